@@ -1,0 +1,3 @@
+//! The crosskern command line.
+
+fn main() {}

@@ -1,0 +1,155 @@
+//! The trait that a driver is wrapped in.
+
+use std::time::Duration;
+
+use crate::{DeviceInfo, Launch, Result, Source};
+
+/// A launch in a backend's own handles.
+pub type RawLaunch<'a, B> = Launch<'a, <B as Backend>::Kernel, <B as Backend>::Buffer>;
+
+/// What a compiled kernel uses, where the driver tells.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct KernelInfo {
+    /// Registers per work item.
+    pub registers: Option<u32>,
+    /// Bytes per work item that do not fit in registers.
+    pub spill_bytes: Option<u64>,
+    /// Local memory that the kernel declares.
+    pub local_bytes: Option<u64>,
+}
+
+/// The driver's own handles of a queue, so that a vendor library can enqueue on it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NativeQueue {
+    /// A `CUcontext` or `cl_context`.
+    pub context: usize,
+    /// A `CUstream` or `cl_command_queue`.
+    pub queue: usize,
+}
+
+/// One open device behind one driver API: bytes and launch lists, and no operation.
+///
+/// The safe layer checks everything that [`DeviceInfo`] can tell before it calls a backend. Sizes,
+/// windows and grids are within the limits, windows and copies lie inside their buffers, sources are
+/// in the device's language, and no copy, grid or launch list is empty. It never runs two of
+/// `upload`, `download`, `launch`, `record` and `replay` at once, nor two timed launches.
+///
+/// # Safety
+///
+/// An implementation promises that:
+/// - uploads, launches, replays and downloads take effect in the order of the calls, each after the
+///   one before has finished, and so do the launches of one list;
+/// - a kernel receives its arguments as its [`Language`](crate::Language) describes;
+/// - live buffers are disjoint, and each starts at a multiple of 64 bytes;
+/// - handles and the backend may be dropped in any order, on any thread, with work in flight.
+pub unsafe trait Backend: Sized + Send + Sync + 'static {
+    /// The name that selectors use: lower-case letters and digits.
+    const NAME: &'static str;
+
+    /// An allocation, freed on drop.
+    type Buffer: Send + Sync + 'static;
+    /// A compiled kernel.
+    type Kernel: Send + Sync + 'static;
+    /// A launch list in the form that the driver replays best; `()` if it has none.
+    type Recording: Send + Sync + 'static;
+
+    /// Lists the devices, in a stable order, each with its position as its index.
+    ///
+    /// No driver or no device is [`Error::Unavailable`](crate::Error::Unavailable), with the cause
+    /// and the cure.
+    fn discover() -> Result<Vec<DeviceInfo>>;
+
+    /// Opens a device that [`discover`](Self::discover) listed. Its limits may have been lowered.
+    fn open(info: &DeviceInfo) -> Result<Self>;
+
+    /// Allocates `bytes`, a non-zero multiple of 16, with unspecified contents.
+    ///
+    /// Lack of memory is [`Error::OutOfMemory`](crate::Error::OutOfMemory), which makes the pool
+    /// give its spare buffers back and try again.
+    fn alloc(&self, bytes: u64) -> Result<Self::Buffer>;
+
+    /// Copies `data` to `offset` in `buffer`. `data` is free again on return.
+    ///
+    /// # Safety
+    ///
+    /// The checks and the exclusion that the trait describes must hold.
+    unsafe fn upload(&self, buffer: &Self::Buffer, offset: u64, data: &[u8]) -> Result<()>;
+
+    /// Waits for earlier work, and fills `data` from `offset` in `buffer`.
+    ///
+    /// # Safety
+    ///
+    /// As for [`upload`](Self::upload), and the bytes must have been written.
+    unsafe fn download(&self, buffer: &Self::Buffer, offset: u64, data: &mut [u8]) -> Result<()>;
+
+    /// Compiles a kernel. A failure is [`Error::Compile`](crate::Error::Compile), with the log.
+    fn compile(&self, source: &Source) -> Result<Self::Kernel>;
+
+    /// Enqueues `launches` in order. It need not wait for them.
+    ///
+    /// # Safety
+    ///
+    /// As for [`upload`](Self::upload), and each kernel must end, stay inside its windows and be
+    /// free of data races.
+    unsafe fn launch(&self, launches: &[RawLaunch<'_, Self>]) -> Result<()>;
+
+    /// Waits for all enqueued work and reports its errors.
+    fn sync(&self) -> Result<()>;
+
+    /// Calls `enqueue` once, waits for everything that it launched, and returns the time that all
+    /// of it took on the device's clock, or `None` if there is no such clock.
+    ///
+    /// With `gate`, the device should hold the work back until `enqueue` returns, so that the time
+    /// leaves out submission. A gate must open by itself after a time-out.
+    fn timed_launch(
+        &self,
+        gate: bool,
+        enqueue: &mut dyn FnMut() -> Result<()>,
+    ) -> Result<Option<Duration>> {
+        let _ = gate;
+        enqueue()?;
+        self.sync().map(|()| None)
+    }
+
+    /// Prepares `launches` for replay without running them. With `None`, the safe layer replays by
+    /// launching the list again.
+    ///
+    /// # Safety
+    ///
+    /// As for [`launch`](Self::launch), and the kernels and buffers must outlive the recording.
+    unsafe fn record(&self, launches: &[RawLaunch<'_, Self>]) -> Result<Option<Self::Recording>> {
+        let _ = launches;
+        Ok(None)
+    }
+
+    /// Enqueues a recording `times` times. A backend that records must implement this.
+    ///
+    /// # Safety
+    ///
+    /// As for [`launch`](Self::launch).
+    unsafe fn replay(&self, recording: &Self::Recording, times: u64) -> Result<()> {
+        let _ = (recording, times);
+        Err(crate::Error::Unsupported {
+            device: Self::NAME.into(),
+            what: "replay of its own recordings".into(),
+        })
+    }
+
+    /// What the compiled kernel uses.
+    fn kernel_info(&self, kernel: &Self::Kernel) -> KernelInfo {
+        let _ = kernel;
+        KernelInfo::default()
+    }
+
+    /// The driver's handles of the queue, made usable on the calling thread.
+    fn native_queue(&self) -> Option<NativeQueue> {
+        None
+    }
+
+    /// The driver's handle of a buffer: a host address, a `CUdeviceptr` or a `cl_mem`.
+    fn native_buffer(&self, buffer: &Self::Buffer) -> Option<usize> {
+        let _ = buffer;
+        None
+    }
+}

@@ -1,0 +1,118 @@
+//! Element types, at run time and at compile time.
+
+use std::fmt;
+
+/// The element type of an array.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum DType {
+    /// IEEE single precision.
+    F32,
+    /// IEEE double precision.
+    F64,
+}
+
+impl DType {
+    /// Bytes per element.
+    pub const fn size(self) -> usize {
+        match self {
+            Self::F32 => 4,
+            Self::F64 => 8,
+        }
+    }
+
+    /// The type's name in Rust and in workload names.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::F32 => "f32",
+            Self::F64 => "f64",
+        }
+    }
+
+    /// Rounds `value` to this type.
+    pub fn scalar(self, value: f64) -> Scalar {
+        match self {
+            Self::F32 => (value as f32).into(),
+            Self::F64 => value.into(),
+        }
+    }
+}
+
+impl fmt::Display for DType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+mod sealed {
+    pub trait Sealed {}
+    impl Sealed for f32 {}
+    impl Sealed for f64 {}
+}
+
+/// A Rust type that tensors can hold.
+pub trait Element:
+    sealed::Sealed + bytemuck::Pod + PartialEq + fmt::Debug + Send + Sync + 'static
+{
+    /// The same type at run time.
+    const DTYPE: DType;
+
+    /// Rounds `value` to this type.
+    fn from_f64(value: f64) -> Self;
+
+    /// Widens the value, exactly.
+    fn to_f64(self) -> f64;
+}
+
+impl Element for f32 {
+    const DTYPE: DType = DType::F32;
+
+    fn from_f64(value: f64) -> Self {
+        value as f32
+    }
+
+    fn to_f64(self) -> f64 {
+        self.into()
+    }
+}
+
+impl Element for f64 {
+    const DTYPE: DType = DType::F64;
+
+    fn from_f64(value: f64) -> Self {
+        value
+    }
+
+    fn to_f64(self) -> f64 {
+        self
+    }
+}
+
+/// A number as the bytes that a kernel receives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Scalar {
+    bytes: [u8; 8],
+    len: u8,
+}
+
+impl Scalar {
+    /// The value in the host's byte order.
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.bytes[..usize::from(self.len)]
+    }
+}
+
+macro_rules! scalar_from {
+    ($($number:ty),*) => {$(
+        impl From<$number> for Scalar {
+            fn from(value: $number) -> Self {
+                const LEN: usize = size_of::<$number>();
+                let mut bytes = [0; 8];
+                bytes[..LEN].copy_from_slice(&value.to_ne_bytes());
+                Self { bytes, len: LEN as u8 }
+            }
+        }
+    )*};
+}
+
+scalar_from!(i32, u32, i64, u64, f32, f64);

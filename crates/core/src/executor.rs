@@ -1,0 +1,90 @@
+//! The safe layer's interface, free of backend types.
+
+use crate::{
+    Buffer, DeviceInfo, Job, Kernel, Launch, NativeQueue, Plan, Recording, Result, Source, Timing,
+};
+
+/// How much of a device's memory is taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MemoryUsage {
+    /// Bytes that live buffers hold.
+    pub in_use: u64,
+    /// Bytes that the pool keeps for reuse, and gives up when they are needed.
+    pub pooled: u64,
+    /// The most that the two may add up to.
+    pub budget: u64,
+}
+
+/// An open device. [`Runtime`](crate::Runtime) implements this once, for every backend.
+///
+/// Work is enqueued, so a fault inside a kernel surfaces at a later call: at the latest, the next
+/// [`sync`](Self::sync) or [`download`](Self::download).
+pub trait Executor: Send + Sync {
+    /// The device and its limits.
+    fn info(&self) -> &DeviceInfo;
+
+    /// Takes `bytes` from the pool or the driver.
+    ///
+    /// # Safety
+    ///
+    /// The contents are uninitialised: no byte may be downloaded or read by a kernel before it is
+    /// written.
+    unsafe fn alloc(&self, bytes: u64) -> Result<Buffer>;
+
+    /// Copies `data` to `offset` in `buffer`, after all earlier work. It is never recorded.
+    fn upload(&self, buffer: &Buffer, offset: u64, data: &[u8]) -> Result<()>;
+
+    /// Waits for earlier work, and fills `data` from `offset` in `buffer`.
+    fn download(&self, buffer: &Buffer, offset: u64, data: &mut [u8]) -> Result<()>;
+
+    /// Compiles a kernel.
+    fn compile(&self, source: &Source) -> Result<Kernel>;
+
+    /// Enqueues `launches` in order, with no other thread's work between them.
+    ///
+    /// # Safety
+    ///
+    /// Each kernel must take these arguments, end, stay inside its windows, read only memory that
+    /// has been written, and be free of data races. A Rust kernel must not call its own device.
+    unsafe fn launch(&self, launches: &[Launch<'_>]) -> Result<()>;
+
+    /// Compiles the plan's kernels into the cache, as its first run otherwise does.
+    fn prepare(&self, plan: &Plan) -> Result<()>;
+
+    /// Enqueues a job, with temporaries from the pool.
+    fn run(&self, job: &Job) -> Result<()>;
+
+    /// Waits for the device, calls `enqueue`, waits again, and times all that it launched.
+    ///
+    /// With `gate`, a device that can holds the work back until `enqueue` returns, which keeps
+    /// submission out of the time. `enqueue` should then launch only a few kernels and wait for none.
+    fn timed(&self, gate: bool, enqueue: &mut dyn FnMut() -> Result<()>) -> Result<Timing>;
+
+    /// Calls `enqueue` and records, in place of running, all that this thread launches meanwhile.
+    fn record(&self, enqueue: &mut dyn FnMut() -> Result<()>) -> Result<Recording>;
+
+    /// Whether this thread's launches are being recorded.
+    fn is_recording(&self) -> bool;
+
+    /// Enqueues a recording `times` times.
+    fn replay(&self, recording: &Recording, times: u64) -> Result<()>;
+
+    /// Waits for all enqueued work and reports its errors.
+    fn sync(&self) -> Result<()>;
+
+    /// How much memory is taken.
+    fn memory(&self) -> MemoryUsage;
+
+    /// Caps the memory that buffers and the pool may hold. Live buffers are left alone.
+    fn set_memory_budget(&self, bytes: u64);
+
+    /// Gives the pool's spare buffers back to the driver.
+    fn release_pooled(&self);
+
+    /// The driver's handles of the queue, made usable on the calling thread.
+    fn native_queue(&self) -> Option<NativeQueue>;
+
+    /// The driver's handle of a buffer: a host address, a `CUdeviceptr` or a `cl_mem`.
+    fn native_buffer(&self, buffer: &Buffer) -> Option<usize>;
+}

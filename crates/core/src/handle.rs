@@ -1,0 +1,84 @@
+//! Shared handles to a device's objects, with the backend's types erased.
+
+use std::any::Any;
+use std::fmt;
+use std::sync::Arc;
+
+use crate::runtime::{Allocation, Captured};
+use crate::{DeviceInfo, KernelInfo};
+
+/// A backend's own buffer, kernel or recording.
+pub(crate) type Raw = Box<dyn Any + Send + Sync>;
+
+/// Device memory. Clones share it, and the last one to go returns it to the pool.
+#[derive(Clone)]
+pub struct Buffer(pub(crate) Arc<Allocation>);
+
+impl Buffer {
+    /// The size in bytes.
+    pub fn bytes(&self) -> u64 {
+        self.0.bytes()
+    }
+
+    /// Whether both handles are to the same memory.
+    pub fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl fmt::Debug for Buffer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Buffer({} bytes on {})", self.bytes(), self.0.device())
+    }
+}
+
+pub(crate) struct Compiled {
+    pub raw: Raw,
+    pub label: String,
+    pub info: KernelInfo,
+    pub device: Arc<DeviceInfo>,
+}
+
+/// A kernel compiled for one device. Clones share it.
+#[derive(Clone)]
+pub struct Kernel(pub(crate) Arc<Compiled>);
+
+impl Kernel {
+    /// The name under which messages refer to the kernel.
+    pub fn label(&self) -> &str {
+        &self.0.label
+    }
+
+    /// What the kernel uses, where the driver tells.
+    pub fn info(&self) -> KernelInfo {
+        self.0.info
+    }
+}
+
+impl fmt::Debug for Kernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Kernel({} on {})", self.0.label, self.0.device)
+    }
+}
+
+/// A launch list that can be replayed. It keeps its kernels, buffers and temporaries alive.
+pub struct Recording {
+    // Declared first, so that it is dropped before what it refers to.
+    pub(crate) raw: Option<Raw>,
+    pub(crate) launches: Vec<Captured>,
+    pub(crate) device: Arc<DeviceInfo>,
+}
+
+impl Recording {
+    /// The number of launches in one replay.
+    pub fn launches(&self) -> usize {
+        self.launches.len()
+    }
+}
+
+impl fmt::Debug for Recording {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let count = self.launches();
+        write!(f, "Recording({count} launches on {})", self.device)
+    }
+}

@@ -1,0 +1,35 @@
+//! The [`Backend`] trait, and the one safe layer over any backend.
+//!
+//! A backend translates a dozen calls on bytes and launch lists into one driver's API. It holds no
+//! policy and knows no operation. [`Runtime`] adds, once for all backends, the limit and argument
+//! checks, buffer lifetimes, the memory pool, the kernel cache and recording. Everything above it
+//! sees a runtime through [`Executor`], whose handles carry no backend type.
+//!
+//! Each device has one in-order queue. Two operations on a device therefore never overlap, whichever
+//! threads they come from, and a buffer can be reused as soon as its last use is enqueued.
+
+mod backend;
+mod element;
+mod error;
+mod executor;
+mod handle;
+mod info;
+mod launch;
+mod native;
+mod plan;
+mod runtime;
+mod source;
+mod timing;
+
+pub use backend::{Backend, KernelInfo, NativeQueue, RawLaunch};
+pub use element::{DType, Element, Scalar};
+pub use error::{Error, Result};
+pub use executor::{Executor, MemoryUsage};
+pub use handle::{Buffer, Kernel, Recording};
+pub use info::{DeviceInfo, DeviceKind, Language, Limits};
+pub use launch::{Arg, Grid, Launch, Window};
+pub use native::{NativeArg, NativeFn, Workgroup};
+pub use plan::{Job, Plan, Slot, Step};
+pub use runtime::Runtime;
+pub use source::Source;
+pub use timing::{Clock, Timing};

@@ -1,0 +1,96 @@
+//! A launch list whose buffers are still to be filled in, and the same list bound to buffers.
+
+use std::sync::{Arc, OnceLock};
+
+use smallvec::SmallVec;
+
+use crate::{Buffer, Grid, Kernel, Scalar, Source, Window};
+
+/// Where one argument of a step comes from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Slot {
+    /// A window of the job's operand with this index.
+    Operand(usize, Window),
+    /// A window of the plan's temporary with this index.
+    Temporary(usize, Window),
+    /// The job's scalar with this index.
+    Scalar(usize),
+    /// Bytes fixed by the plan.
+    Value(Vec<u8>),
+}
+
+/// One launch of a plan.
+#[derive(Debug)]
+pub struct Step {
+    /// The kernel.
+    pub source: Arc<Source>,
+    /// The grid.
+    pub grid: Grid,
+    /// The arguments, in the kernel's order.
+    pub args: Vec<Slot>,
+    /// Spares later runs the look-up in the kernel cache.
+    pub(crate) kernel: OnceLock<Kernel>,
+}
+
+impl Step {
+    /// A launch of `source` over `grid`.
+    pub fn new(source: impl Into<Arc<Source>>, grid: Grid, args: Vec<Slot>) -> Self {
+        Self {
+            source: source.into(),
+            grid,
+            args,
+            kernel: OnceLock::new(),
+        }
+    }
+}
+
+/// The launches that carry out one operation on one device.
+#[derive(Debug, Default)]
+pub struct Plan {
+    /// The launches, in order.
+    pub steps: Vec<Step>,
+    /// The size in bytes of each temporary buffer.
+    pub temporaries: Vec<u64>,
+    /// The kernel configuration in a few words, for run files and messages.
+    pub configuration: String,
+}
+
+impl Plan {
+    /// The memory that a run needs beyond its operands.
+    pub fn workspace_bytes(&self) -> u64 {
+        self.temporaries.iter().sum()
+    }
+}
+
+/// A plan with its operands and scalars: work that is safe to run any number of times.
+#[derive(Clone, Debug)]
+pub struct Job {
+    pub(crate) plan: Arc<Plan>,
+    pub(crate) operands: SmallVec<[Buffer; 3]>,
+    pub(crate) scalars: SmallVec<[Scalar; 2]>,
+}
+
+impl Job {
+    /// Binds `plan` to its operands and scalars.
+    ///
+    /// # Safety
+    ///
+    /// With these operands, every step must end, stay inside its windows, read only memory that has
+    /// been written, and be free of data races.
+    pub unsafe fn new(
+        plan: Arc<Plan>,
+        operands: impl IntoIterator<Item = Buffer>,
+        scalars: impl IntoIterator<Item = Scalar>,
+    ) -> Self {
+        Self {
+            plan,
+            operands: operands.into_iter().collect(),
+            scalars: scalars.into_iter().collect(),
+        }
+    }
+
+    /// The plan.
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+}

@@ -1,0 +1,113 @@
+//! The checks that stand between callers and a backend.
+
+use std::sync::Arc;
+
+use crate::{Buffer, DeviceInfo, Error, Grid, Kernel, Result, Window};
+
+/// Each opening of a device has its own `DeviceInfo`, whose address identifies it.
+pub(super) fn owner(
+    device: &Arc<DeviceInfo>,
+    what: &'static str,
+    found: &Arc<DeviceInfo>,
+) -> Result<()> {
+    if Arc::ptr_eq(device, found) {
+        return Ok(());
+    }
+    Err(Error::WrongDevice {
+        what,
+        expected: device.to_string(),
+        found: match found.id() == device.id() {
+            true => format!("another opening of {found}"),
+            false => found.to_string(),
+        },
+    })
+}
+
+pub(super) fn range(operation: &'static str, buffer: &Buffer, window: Window) -> Result<()> {
+    match window.offset.checked_add(window.bytes) {
+        Some(end) if end <= buffer.bytes() => Ok(()),
+        _ => Err(Error::Invalid {
+            operation,
+            problem: format!(
+                "{} bytes at offset {} do not fit in a buffer of {} bytes",
+                window.bytes,
+                window.offset,
+                buffer.bytes()
+            ),
+        }),
+    }
+}
+
+fn limit(device: &DeviceInfo, kernel: &Kernel, what: &str, requested: u64, max: u64) -> Result<()> {
+    if requested <= max {
+        return Ok(());
+    }
+    Err(Error::Limit {
+        device: device.to_string(),
+        what: format!("{what} in a launch of {}", kernel.label()),
+        requested,
+        max,
+    })
+}
+
+pub(super) fn binding(
+    device: &DeviceInfo,
+    kernel: &Kernel,
+    buffer: &Buffer,
+    window: Window,
+) -> Result<()> {
+    range("launch", buffer, window)?;
+    let limits = &device.limits;
+    let what = "the size of one argument in bytes";
+    limit(device, kernel, what, window.bytes, limits.binding_bytes)?;
+    if window.offset == 0 || window.offset.is_multiple_of(limits.binding_alignment) {
+        return Ok(());
+    }
+    Err(Error::Invalid {
+        operation: "launch",
+        problem: format!(
+            "an argument of {} starts {} bytes into its buffer, and {device} needs a multiple of \
+             {}; pass a copy of the view, or the whole tensor and an offset",
+            kernel.label(),
+            window.offset,
+            limits.binding_alignment
+        ),
+    })
+}
+
+pub(super) fn grid(device: &DeviceInfo, kernel: &Kernel, grid: Grid) -> Result<()> {
+    const GROUPS: [&str; 3] = [
+        "the number of workgroups along x",
+        "the number of workgroups along y",
+        "the number of workgroups along z",
+    ];
+    const ITEMS: [&str; 3] = [
+        "the workgroup size along x",
+        "the workgroup size along y",
+        "the workgroup size along z",
+    ];
+    if grid.workgroup.contains(&0) {
+        return Err(Error::Invalid {
+            operation: "launch",
+            problem: format!(
+                "the workgroup size {:?} of {} has an empty axis",
+                grid.workgroup,
+                kernel.label()
+            ),
+        });
+    }
+    let limits = &device.limits;
+    let check = |what, requested: u64, max: u32| limit(device, kernel, what, requested, max.into());
+    let mut items = 1_u64;
+    for axis in 0..3 {
+        let along = u64::from(grid.workgroup[axis]);
+        check(GROUPS[axis], grid.groups[axis].into(), limits.groups[axis])?;
+        check(ITEMS[axis], along, limits.workgroup_axes[axis])?;
+        items = items.saturating_mul(along);
+    }
+    check("the workgroup size", items, limits.workgroup_size)?;
+    let declared = kernel.info().local_bytes.unwrap_or(0);
+    let local = declared.saturating_add(grid.local_bytes);
+    let what = "local memory in bytes";
+    limit(device, kernel, what, local, limits.local_bytes)
+}

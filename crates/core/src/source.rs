@@ -1,0 +1,125 @@
+//! A kernel before compilation.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::{Language, NativeFn, Workgroup};
+
+/// The text or closure of a kernel, with its compile-time parameters.
+#[derive(Clone)]
+pub struct Source {
+    text: Text,
+    function: Option<NativeFn>,
+}
+
+/// The part of a source that decides what a compiler makes of it.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Text {
+    language: Language,
+    label: String,
+    entry: String,
+    code: String,
+    defines: Vec<(String, String)>,
+    unchecked: bool,
+}
+
+impl Source {
+    /// A kernel in `language` whose function is called `entry`.
+    pub fn new(language: Language, code: impl Into<String>, entry: impl Into<String>) -> Self {
+        let entry = entry.into();
+        Self {
+            text: Text {
+                language,
+                label: entry.clone(),
+                entry,
+                code: code.into(),
+                defines: Vec::new(),
+                unchecked: false,
+            },
+            function: None,
+        }
+    }
+
+    /// A Rust kernel: `function` runs once per workgroup, on many threads at once.
+    pub fn rust(
+        name: impl Into<String>,
+        function: impl Fn(&Workgroup<'_>) + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            function: Some(Arc::new(function)),
+            ..Self::new(Language::Rust, "", name)
+        }
+    }
+
+    /// Sets the name, usually a file's, under which messages refer to the kernel.
+    #[must_use]
+    pub fn with_label(mut self, label: impl Into<String>) -> Self {
+        self.text.label = label.into();
+        self
+    }
+
+    /// Adds a compile-time parameter: a macro in the C languages, an `override` in WGSL.
+    #[must_use]
+    pub fn define(mut self, name: impl Into<String>, value: impl ToString) -> Self {
+        self.text.defines.push((name.into(), value.to_string()));
+        self
+    }
+
+    /// Lets the compiler drop the bounds checks, loop bounding and zeroing of local memory that
+    /// WGSL otherwise adds. Whoever launches the kernel answers for its accesses in any case.
+    #[must_use]
+    pub fn unchecked(mut self) -> Self {
+        self.text.unchecked = true;
+        self
+    }
+
+    /// The kernel's language.
+    pub fn language(&self) -> Language {
+        self.text.language
+    }
+
+    /// The name under which messages refer to the kernel.
+    pub fn label(&self) -> &str {
+        &self.text.label
+    }
+
+    /// The name of the kernel's function.
+    pub fn entry(&self) -> &str {
+        &self.text.entry
+    }
+
+    /// The kernel's text; empty for a Rust kernel.
+    pub fn code(&self) -> &str {
+        &self.text.code
+    }
+
+    /// The compile-time parameters, as names and values.
+    pub fn defines(&self) -> &[(String, String)] {
+        &self.text.defines
+    }
+
+    /// Whether the compiler may drop its run-time checks.
+    pub fn is_unchecked(&self) -> bool {
+        self.text.unchecked
+    }
+
+    /// The closure of a Rust kernel.
+    pub fn function(&self) -> Option<&NativeFn> {
+        self.function.as_ref()
+    }
+
+    /// What identifies the compiled kernel. A closure has no such identity, and needs none.
+    pub(crate) fn cache_key(&self) -> Option<&Text> {
+        self.function.is_none().then_some(&self.text)
+    }
+}
+
+impl fmt::Debug for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Source")
+            .field("label", &self.text.label)
+            .field("language", &self.text.language)
+            .field("defines", &self.text.defines)
+            .finish_non_exhaustive()
+    }
+}

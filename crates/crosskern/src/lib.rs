@@ -1,0 +1,1 @@
+//! Fast, verified matmul and saxpy on CPU, CUDA, OpenCL and wgpu.

@@ -1,0 +1,1 @@
+//! Verification, sampling and the conformance cases of crosskern.

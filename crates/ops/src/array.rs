@@ -1,0 +1,169 @@
+//! A typed, strided view of a buffer.
+
+use bytemuck::Pod;
+use crosskern_core::{Buffer, DType, Element, Error, Executor, Result, Window};
+
+use crate::layout::shape_error;
+use crate::{Layout, Planner};
+
+/// Elements of one type in a buffer. Clones and views share the buffer.
+///
+/// The layout lies inside the buffer, and all of the buffer has been written or is about to be.
+#[derive(Clone, Debug)]
+pub struct Array {
+    buffer: Buffer,
+    dtype: DType,
+    layout: Layout,
+}
+
+impl Array {
+    /// A contiguous array with no contents yet.
+    ///
+    /// # Safety
+    ///
+    /// Every element must be written before anything reads the array.
+    pub unsafe fn uninit(device: &dyn Executor, dtype: DType, shape: &[usize]) -> Result<Self> {
+        let layout = Layout::contiguous(shape)?;
+        // SAFETY: the caller writes all of it first.
+        let buffer = unsafe { device.alloc((layout.len() * dtype.size()) as u64) }?;
+        Ok(Self {
+            buffer,
+            dtype,
+            layout,
+        })
+    }
+
+    /// A contiguous array of `data`, which is in row-major order.
+    pub fn upload<T: Element>(device: &dyn Executor, data: &[T], shape: &[usize]) -> Result<Self> {
+        check_len(
+            "upload",
+            shape,
+            Layout::contiguous(shape)?.len(),
+            data.len(),
+        )?;
+        crate::planner::check_dtype(device.info(), T::DTYPE)?;
+        // SAFETY: the array is returned only after the upload has covered it.
+        let array = unsafe { Self::uninit(device, T::DTYPE, shape) }?;
+        device.upload(&array.buffer, 0, bytemuck::cast_slice(data))?;
+        Ok(array)
+    }
+
+    /// The same buffer under another layout.
+    pub fn view(&self, layout: Layout) -> Result<Self> {
+        let held = self.buffer.bytes() / self.dtype.size() as u64;
+        let end = layout.span().end;
+        if end as u64 > held {
+            let shape = layout.shape();
+            let problem = format!("shape {shape:?} needs {end} elements of a buffer of {held}");
+            return Err(shape_error("view", problem));
+        }
+        Ok(Self {
+            buffer: self.buffer.clone(),
+            dtype: self.dtype,
+            layout,
+        })
+    }
+
+    /// The buffer.
+    pub fn buffer(&self) -> &Buffer {
+        &self.buffer
+    }
+
+    /// The element type.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// Where the elements lie.
+    pub fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    /// The size of each axis.
+    pub fn shape(&self) -> &[usize] {
+        self.layout.shape()
+    }
+
+    /// The bytes from the lowest element to the highest.
+    pub fn window(&self) -> Window {
+        let (span, size) = (self.layout.span(), self.dtype.size());
+        Window {
+            offset: (span.start * size) as u64,
+            bytes: (span.len() * size) as u64,
+        }
+    }
+
+    /// Waits for the device and returns the elements in row-major order.
+    pub fn to_vec<T: Element>(&self, device: &dyn Executor, planner: &Planner) -> Result<Vec<T>> {
+        let mut host = host_buffer(self.layout.len())?;
+        self.read(device, planner, &mut host)?;
+        Ok(host)
+    }
+
+    /// Waits for the device and fills `host` with the elements in row-major order.
+    pub fn read<T: Element>(
+        &self,
+        device: &dyn Executor,
+        planner: &Planner,
+        host: &mut [T],
+    ) -> Result<()> {
+        self.check_host::<T>("download", host.len())?;
+        let bytes = bytemuck::cast_slice_mut(host);
+        // A recording refuses the download, and must not gain a gathering launch on the way.
+        if self.layout.is_contiguous() || device.is_recording() {
+            return device.download(&self.buffer, self.window().offset, bytes);
+        }
+        // SAFETY: the copy writes all of it, and the download runs only if the copy was enqueued.
+        let dense = unsafe { Self::uninit(device, self.dtype, self.shape()) }?;
+        device.run(&planner.copy(self, &dense)?)?;
+        device.download(&dense.buffer, 0, bytes)
+    }
+
+    /// Overwrites the elements with `host`, which is in row-major order.
+    pub fn write<T: Element>(
+        &self,
+        device: &dyn Executor,
+        planner: &Planner,
+        host: &[T],
+    ) -> Result<()> {
+        self.check_host::<T>("upload", host.len())?;
+        if device.is_recording() {
+            return Err(Error::Invalid {
+                operation: "upload",
+                problem: "only launches can be recorded; write the tensor between replays".into(),
+            });
+        }
+        if self.layout.is_contiguous() {
+            let bytes = bytemuck::cast_slice(host);
+            return device.upload(&self.buffer, self.window().offset, bytes);
+        }
+        device.run(&planner.copy(&Self::upload(device, host, self.shape())?, self)?)
+    }
+
+    fn check_host<T: Element>(&self, operation: &'static str, len: usize) -> Result<()> {
+        if T::DTYPE != self.dtype {
+            let problem = format!("the array holds {}, the slice {}", self.dtype, T::DTYPE);
+            return Err(Error::Invalid { operation, problem });
+        }
+        check_len(operation, self.shape(), self.layout.len(), len)
+    }
+}
+
+fn check_len(operation: &'static str, shape: &[usize], needed: usize, len: usize) -> Result<()> {
+    if needed == len {
+        return Ok(());
+    }
+    let problem = format!("shape {shape:?} has {needed} elements, but the slice has {len}");
+    Err(shape_error(operation, problem))
+}
+
+/// `len` zeros in host memory, or an error where the allocator would abort the process.
+pub fn host_buffer<T: Pod>(len: usize) -> Result<Vec<T>> {
+    bytemuck::allocation::try_zeroed_vec(len).map_err(|()| Error::Invalid {
+        operation: "allocation",
+        problem: format!(
+            "{len} elements of {} bytes do not fit in the host's memory",
+            size_of::<T>()
+        ),
+    })
+}

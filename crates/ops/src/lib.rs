@@ -1,0 +1,30 @@
+//! Planners: an operation, the layouts of its operands and a [`DeviceInfo`] in, launches out.
+//!
+//! Every operation is a case of one contraction, `c = alpha * sum(a * b) + beta * c`, over groups
+//! of strided axes. The [`Planner`] checks the operands, brings them into that form, and leaves the
+//! choice of kernels to the module for the device's language. Planning touches no device: the result
+//! is a [`Job`] for an [`Executor`] to run.
+//!
+//! [`DeviceInfo`]: crosskern_core::DeviceInfo
+//! [`Executor`]: crosskern_core::Executor
+//! [`Job`]: crosskern_core::Job
+
+mod array;
+mod contraction;
+mod cpu;
+mod gpu;
+mod layout;
+mod matmul;
+mod overlap;
+mod planner;
+mod probe;
+mod settings;
+
+pub use array::{Array, host_buffer};
+pub use contraction::Label;
+pub use gpu::shipped_sources;
+pub use layout::Layout;
+pub use matmul::matmul_shape;
+pub use planner::{Labelled, Planner};
+pub use probe::PeakProbe;
+pub use settings::Settings;

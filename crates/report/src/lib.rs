@@ -1,0 +1,1 @@
+//! The run file of crosskern and the tables made from it.

@@ -1,0 +1,1 @@
+//! The benchmark suites of crosskern, their peers and their child processes.

@@ -1,0 +1,3 @@
+//! Project tasks: bench, test and dist.
+
+fn main() {}
