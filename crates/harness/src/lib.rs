@@ -1,1 +1,14 @@
-//! Verification, sampling and the conformance cases of crosskern.
+//! Verification, measurement and the conformance cases, for any backend.
+//!
+//! No speed is reported for a wrong answer, and no timer stops before the device does.
+
+mod ceilings;
+pub mod conformance;
+mod measure;
+mod variant;
+mod workload;
+
+pub use ceilings::Ceilings;
+pub use measure::{Bench, Cache, Measured, Measurement, Method, Outcome, Phases, Progress, Stage};
+pub use variant::{Call, Operands, Tuned, Variant};
+pub use workload::{Operation, Workload};

@@ -1,0 +1,111 @@
+//! What an implementation of a workload supplies in order to be verified and timed.
+
+use crosskern_core::{Executor, Job, Result};
+use crosskern_ops::{Array, Label, Planner};
+
+use crate::Workload;
+
+/// The arrays of `output = alpha * (product of the inputs, summed) + beta * output`.
+///
+/// Each array lies inside a larger buffer, between guard zones: a vendor library finds its first
+/// element `array.layout().offset()` elements after `Executor::native_buffer(array.buffer())`. A
+/// workload's arrays are dense, row-major, and start a multiple of 256 bytes into their buffers.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Operands {
+    /// The factor of the product.
+    pub alpha: f64,
+    /// `x` for saxpy; `a` and `b` for matmul.
+    pub inputs: Vec<Array>,
+    /// The factor of the output's old contents, which must stay unread when it is 0.
+    pub beta: f64,
+    /// `y` for saxpy; `c` for matmul.
+    pub output: Array,
+    /// The labels of the axes of each input, then of the output.
+    pub labels: Vec<Vec<Label>>,
+}
+
+impl Operands {
+    /// The job that `planner` makes of these operands.
+    pub fn job(&self, planner: &Planner) -> Result<Job> {
+        let labels = self.labels.iter().map(Vec::as_slice);
+        let inputs: Vec<_> = self.inputs.iter().zip(labels).collect();
+        let output = (&self.output, &self.labels[inputs.len()][..]);
+        planner.contract("contraction", self.alpha, &inputs, self.beta, output)
+    }
+}
+
+/// An implementation bound to its operands. The same call is verified and then timed.
+#[non_exhaustive]
+pub struct Call<'a> {
+    /// Puts one run on the device's queue. On the CPU it may do the work before it returns.
+    pub enqueue: Box<dyn FnMut() -> Result<()> + 'a>,
+    /// The kernel configuration, or the library's version and mode, in a few words.
+    pub configuration: String,
+    /// The device memory that a run takes beyond its operands, where known.
+    pub workspace_bytes: Option<u64>,
+    /// Whether a run may be queued behind a gate: it launches few kernels and waits for none.
+    pub can_gate: bool,
+}
+
+impl<'a> Call<'a> {
+    /// A call that may be gated, with an unknown workspace.
+    pub fn new(configuration: impl Into<String>, enqueue: impl FnMut() -> Result<()> + 'a) -> Self {
+        Self {
+            enqueue: Box::new(enqueue),
+            configuration: configuration.into(),
+            workspace_bytes: None,
+            can_gate: true,
+        }
+    }
+
+    /// Compiles the kernels of `job`, and makes the call that runs it.
+    pub fn of_job(device: &'a dyn Executor, job: Job) -> Result<Self> {
+        /// A driver's queue may block, behind a closed gate, once it holds too many launches.
+        const MOST_GATED_LAUNCHES: usize = 16;
+        let plan = job.plan();
+        device.prepare(plan)?;
+        Ok(Self {
+            configuration: plan.configuration.clone(),
+            workspace_bytes: Some(plan.workspace_bytes()),
+            can_gate: plan.steps.len() <= MOST_GATED_LAUNCHES,
+            enqueue: Box::new(move || device.run(&job)),
+        })
+    }
+}
+
+/// One implementation of workloads: ours, a vendor library's, or a user's kernel.
+pub trait Variant {
+    /// Its name in run files, such as `tuned` or `peer:cublas`.
+    fn name(&self) -> String;
+
+    /// Prepares to run `workload` on `operands`, whose contents change between runs.
+    ///
+    /// [`Error::Unsupported`](crosskern_core::Error::Unsupported) makes the row a skipped one. The
+    /// workload may be a smaller instance of the one asked for, run to predict the time.
+    fn bind<'a>(
+        &'a self,
+        device: &'a dyn Executor,
+        workload: &Workload,
+        operands: &Operands,
+    ) -> Result<Call<'a>>;
+}
+
+/// Our own kernels, as this planner chooses them.
+#[derive(Clone, Copy)]
+pub struct Tuned<'p>(pub &'p Planner);
+
+impl Variant for Tuned<'_> {
+    fn name(&self) -> String {
+        "tuned".into()
+    }
+
+    fn bind<'a>(
+        &'a self,
+        device: &'a dyn Executor,
+        _: &Workload,
+        operands: &Operands,
+    ) -> Result<Call<'a>> {
+        Call::of_job(device, operands.job(self.0)?)
+    }
+}

@@ -1,0 +1,213 @@
+//! Named pieces of work, defined once for tests and benchmarks.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crosskern_core::{DType, Error, Result};
+use crosskern_ops::Layout;
+
+const TYPES: [DType; 2] = [DType::F32, DType::F64];
+const FORMS: &str = "saxpy/TYPE/N and matmul/TYPE/MxNxK";
+
+/// An operation with its sizes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Operation {
+    /// `y = alpha * x + y` on dense vectors.
+    Saxpy {
+        /// The length of both.
+        n: usize,
+    },
+    /// `c = a * b` on dense row-major matrices.
+    Matmul {
+        /// The rows of `a` and `c`.
+        m: usize,
+        /// The columns of `b` and `c`.
+        n: usize,
+        /// The columns of `a` and the rows of `b`.
+        k: usize,
+    },
+}
+
+/// An operation on one element type, written `saxpy/f32/N` or `matmul/f64/MxNxK`.
+///
+/// None of its sizes or counts overflows.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Workload {
+    operation: Operation,
+    dtype: DType,
+}
+
+impl Workload {
+    /// `y = alpha * x + y` on `n` elements.
+    pub fn saxpy(dtype: DType, n: usize) -> Result<Self> {
+        Self::new(dtype, Operation::Saxpy { n })
+    }
+
+    /// An `m` by `k` matrix times a `k` by `n` one.
+    pub fn matmul(dtype: DType, m: usize, n: usize, k: usize) -> Result<Self> {
+        Self::new(dtype, Operation::Matmul { m, n, k })
+    }
+
+    fn new(dtype: DType, operation: Operation) -> Result<Self> {
+        let workload = Self { operation, dtype };
+        let mut sizes = workload.sizes().into_iter().filter(|&size| size != 0);
+        let terms = sizes.try_fold(1_usize, usize::checked_mul);
+        let shapes = workload.shapes();
+        if terms.is_some() && shapes.iter().all(|shape| Layout::contiguous(shape).is_ok()) {
+            return Ok(workload);
+        }
+        Err(Error::Shape {
+            operation: "workload",
+            problem: format!("the size of `{workload}` overflows; use smaller sizes"),
+        })
+    }
+
+    /// The operation and its sizes.
+    pub fn operation(&self) -> &Operation {
+        &self.operation
+    }
+
+    /// The element type.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// Floating-point operations in one run.
+    pub fn flops(&self) -> f64 {
+        2.0 * self.sizes().iter().map(|&n| n as f64).product::<f64>()
+    }
+
+    /// The least that one run moves between memory and processor, in bytes.
+    pub fn bytes(&self) -> u64 {
+        match self.operation {
+            Operation::Saxpy { n } => 3 * (n * self.dtype.size()) as u64,
+            Operation::Matmul { .. } => self.memory_bytes(),
+        }
+    }
+
+    /// The device memory that the operands take.
+    pub fn memory_bytes(&self) -> u64 {
+        let bytes = |shape: &Vec<usize>| shape.iter().product::<usize>() * self.dtype.size();
+        self.shapes().iter().map(|shape| bytes(shape) as u64).sum()
+    }
+
+    /// The sizes, in the order of the name.
+    fn sizes(&self) -> Vec<usize> {
+        match self.operation {
+            Operation::Saxpy { n } => vec![n],
+            Operation::Matmul { m, n, k } => vec![m, n, k],
+        }
+    }
+
+    /// The shapes of the inputs and the output.
+    fn shapes(&self) -> Vec<Vec<usize>> {
+        match self.operation {
+            Operation::Saxpy { n } => vec![vec![n]; 2],
+            Operation::Matmul { m, n, k } => vec![vec![m, k], vec![k, n], vec![m, n]],
+        }
+    }
+}
+
+impl fmt::Display for Workload {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let dtype = self.dtype;
+        f.pad(&match self.operation {
+            Operation::Saxpy { n } => format!("saxpy/{dtype}/{n}"),
+            Operation::Matmul { m, n, k } => format!("matmul/{dtype}/{m}x{n}x{k}"),
+        })
+    }
+}
+
+impl FromStr for Workload {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let refused = |why: String| Error::Invalid {
+            operation: "workload",
+            problem: format!(
+                "`{name}` {why}; the valid forms are {FORMS}, where TYPE is {}",
+                TYPES.map(DType::name).join(" or ")
+            ),
+        };
+        let fields: Vec<_> = name.split('/').collect();
+        let count = match fields[0] {
+            "saxpy" => 1,
+            "matmul" => 3,
+            other => return Err(refused(format!("names the unknown operation `{other}`"))),
+        };
+        let [_, dtype, sizes] = fields[..] else {
+            return Err(refused("does not have three fields".into()));
+        };
+        let known = TYPES.into_iter().find(|known| known.name() == dtype);
+        let dtype = known.ok_or_else(|| refused(format!("names the unknown type `{dtype}`")))?;
+        let size = |text: &str| {
+            if text.is_empty() || !text.bytes().all(|byte| byte.is_ascii_digit()) {
+                return Err(refused(format!("has `{text}` in place of a size")));
+            }
+            text.parse::<usize>().map_err(|_| Error::Shape {
+                operation: "workload",
+                problem: format!("the size {text} in `{name}` overflows; use smaller sizes"),
+            })
+        };
+        let sizes = sizes.split('x').map(size).collect::<Result<Vec<_>>>()?;
+        match (count, &sizes[..]) {
+            (1, &[n]) => Self::saxpy(dtype, n),
+            (3, &[m, n, k]) => Self::matmul(dtype, m, n, k),
+            _ => Err(refused(format!(
+                "has {} sizes in place of {count}",
+                sizes.len()
+            ))),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn refusal(name: &str) -> String {
+        name.parse::<Workload>().unwrap_err().to_string()
+    }
+
+    #[test]
+    fn names_round_trip_and_count_their_work() {
+        let saxpy: Workload = "saxpy/f32/1000".parse().unwrap();
+        assert_eq!(saxpy.to_string(), "saxpy/f32/1000");
+        let counts = |w: &Workload| (w.flops(), w.bytes(), w.memory_bytes());
+        assert_eq!(counts(&saxpy), (2000.0, 12_000, 8000));
+        let matmul: Workload = "matmul/f64/2x3x5".parse().unwrap();
+        assert_eq!(matmul.to_string(), "matmul/f64/2x3x5");
+        assert_eq!(counts(&matmul), (60.0, 248, 248));
+    }
+
+    #[test]
+    fn a_refusal_names_the_cause_and_the_valid_forms() {
+        for (name, cause) in [
+            ("", "unknown operation"),
+            ("gemv/f32/3", "`gemv`"),
+            ("saxpy/f32", "three fields"),
+            ("saxpy/i8/3", "`i8`"),
+            ("saxpy/f32/-3", "`-3`"),
+            ("saxpy/f32/3x3x3", "3 sizes"),
+            ("matmul/f32/3x3", "2 sizes"),
+        ] {
+            let message = refusal(name);
+            for part in [cause, FORMS, "f32 or f64"] {
+                assert!(message.contains(part), "{message}");
+            }
+        }
+    }
+
+    #[test]
+    fn overflow_is_an_error() {
+        for name in [
+            "saxpy/f32/99999999999999999999999",
+            "saxpy/f64/18446744073709551615",
+            "matmul/f32/4294967296x4294967296x0",
+            "matmul/f32/100000000x100000000x100000000",
+        ] {
+            assert!(refusal(name).contains("overflows"), "{name}");
+        }
+    }
+}
