@@ -1,0 +1,116 @@
+//! Device memory, its windows and copies.
+
+use std::collections::VecDeque;
+use std::ffi::c_void;
+use std::ptr;
+use std::sync::Arc;
+
+use cl3::command_queue::{enqueue_fill_buffer, enqueue_read_buffer, enqueue_write_buffer};
+use cl3::error_codes::CL_INVALID_BUFFER_SIZE;
+use cl3::memory::{self, CL_BUFFER_CREATE_TYPE_REGION, CL_MEM_READ_WRITE};
+use cl3::types::CL_BLOCKING;
+use crosskern_core::{Result, Window};
+use parking_lot::Mutex;
+
+use crate::handle::{self, Handle, Status};
+use crate::queue::Queue;
+
+/// A driver may stage a whole copy in host memory, so copies go in pieces of this size.
+const PIECE: usize = 128 << 20;
+/// How many sub-buffers a buffer keeps for reuse.
+const KEPT_WINDOWS: usize = 16;
+
+/// An allocation on an OpenCL device.
+pub struct Buffer {
+    windows: Mutex<VecDeque<(Window, Arc<Handle>)>>,
+    memory: Arc<Handle>,
+}
+
+impl Buffer {
+    pub(crate) fn new(queue: &Queue, bytes: u64) -> Status<Self> {
+        let bytes = usize::try_from(bytes).map_err(|_| CL_INVALID_BUFFER_SIZE)?;
+        let context = queue.context.raw();
+        // SAFETY: no host memory is involved, and the buffer is new.
+        let memory = unsafe {
+            let raw = memory::create_buffer(context, CL_MEM_READ_WRITE, bytes, ptr::null_mut())?;
+            Handle::new(raw, memory::release_mem_object)
+        };
+        // GPU drivers allocate at first use, which would put a lack of memory on some later launch.
+        if let Some(side) = &queue.side {
+            let (side, raw, zero) = (side.raw(), memory.raw(), [0_u8; 4]);
+            // SAFETY: the pattern is copied before the call returns, and the event is new.
+            let filled = unsafe {
+                let zero = zero.as_ptr().cast();
+                handle::event(enqueue_fill_buffer(
+                    side,
+                    raw,
+                    zero,
+                    4,
+                    0,
+                    4,
+                    0,
+                    ptr::null(),
+                )?)
+            };
+            cl3::event::wait_for_events(&[filled.raw()])?;
+        }
+        Ok(Self {
+            windows: Mutex::default(),
+            memory: Arc::new(memory),
+        })
+    }
+
+    pub(crate) fn raw(&self) -> *mut c_void {
+        self.memory.raw()
+    }
+
+    /// A memory object that starts where `window` does.
+    pub(crate) fn window(&self, window: Window) -> Status<Arc<Handle>> {
+        // A sub-buffer cannot be empty, and nothing is read through an empty window.
+        if window.offset == 0 || window.bytes == 0 {
+            return Ok(Arc::clone(&self.memory));
+        }
+        let mut kept = self.windows.lock();
+        if let Some((_, memory)) = kept.iter().find(|(kept, _)| *kept == window) {
+            return Ok(Arc::clone(memory));
+        }
+        let region = [window.offset as usize, window.bytes as usize];
+        // SAFETY: `region` has the layout of `cl_buffer_region`, and the sub-buffer is new.
+        let memory = Arc::new(unsafe {
+            let (kind, region) = (CL_BUFFER_CREATE_TYPE_REGION, region.as_ptr().cast());
+            let raw = memory::create_sub_buffer(self.raw(), CL_MEM_READ_WRITE, kind, region)?;
+            Handle::new(raw, memory::release_mem_object)
+        });
+        kept.truncate(KEPT_WINDOWS - 1);
+        kept.push_front((window, Arc::clone(&memory)));
+        Ok(memory)
+    }
+
+    pub(crate) fn write(&self, queue: &Queue, offset: u64, data: &[u8]) -> Result<()> {
+        for (index, piece) in data.chunks(PIECE).enumerate() {
+            let (at, bytes) = (offset as usize + index * PIECE, piece.len());
+            let (to, from, none) = (self.raw(), piece.as_ptr().cast(), ptr::null());
+            // SAFETY: the call blocks until `piece` is read, and the event is new.
+            unsafe {
+                enqueue_write_buffer(queue.raw(), to, CL_BLOCKING, at, bytes, from, 0, none)
+                    .map(|raw| handle::event(raw))
+            }
+            .map_err(queue.failure("upload"))?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn read(&self, queue: &Queue, offset: u64, data: &mut [u8]) -> Result<()> {
+        for (index, piece) in data.chunks_mut(PIECE).enumerate() {
+            let (at, bytes) = (offset as usize + index * PIECE, piece.len());
+            let (from, to, none) = (self.raw(), piece.as_mut_ptr().cast(), ptr::null());
+            // SAFETY: the call blocks until `piece` is written, and the event is new.
+            unsafe {
+                enqueue_read_buffer(queue.raw(), from, CL_BLOCKING, at, bytes, to, 0, none)
+                    .map(|raw| handle::event(raw))
+            }
+            .map_err(queue.failure("download"))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,154 @@
+//! A device's context and its in-order queue.
+
+use std::ffi::c_void;
+use std::ptr;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+use cl3::command_queue::{self, CL_QUEUE_PROFILING_ENABLE};
+use cl3::error_codes::{DLOPEN_FUNCTION_NOT_AVAILABLE, DLOPEN_RUNTIME_LOAD_FAILED, error_text};
+use crosskern_core::{DeviceInfo, DeviceKind, Error, Grid, Result};
+use opencl3::device::Device;
+use parking_lot::Mutex;
+
+use crate::discover;
+use crate::handle::{self, Handle, Status};
+
+/// Drivers keep every waiting command in host memory, so the host stays at most two such runs of
+/// launches ahead of the device.
+const RUN: u64 = 4096;
+
+pub(crate) struct Queue {
+    /// The end of the last full run of launches.
+    run_end: Mutex<Option<Handle>>,
+    launches: AtomicU64,
+    /// Set while a timed launch collects work, which it then flushes in one go.
+    pub is_held: AtomicBool,
+    queue: Handle,
+    /// Touches new buffers without waiting for the main queue. Software devices need none.
+    pub side: Option<Handle>,
+    pub context: Handle,
+    pub device: Device,
+    pub is_nvidia: bool,
+    pub info: DeviceInfo,
+}
+
+impl Queue {
+    pub fn open(device: Device, info: &DeviceInfo) -> Result<Self> {
+        Self::create(device, info).map_err(|code| Error::Unavailable {
+            device: info.to_string(),
+            cause: format!("opening it gave {} ({code})", error_text(code)),
+            cure: "check that no other process holds the device or its memory, and that the \
+                   OpenCL driver matches the kernel's"
+                .into(),
+        })
+    }
+
+    fn create(device: Device, info: &DeviceInfo) -> Status<Self> {
+        let raw = cl3::context::create_context(&[device.id()], ptr::null(), None, ptr::null_mut())?;
+        // SAFETY: the context is new.
+        let context = unsafe { Handle::new(raw, cl3::context::release_context) };
+        // SAFETY: the device belongs to the context, and the queue is new.
+        let queue = |properties| unsafe {
+            command_queue::create_command_queue(context.raw(), device.id(), properties)
+                .map(|raw| Handle::new(raw, command_queue::release_command_queue))
+        };
+        let needs_side = info.kind != DeviceKind::Software;
+        Ok(Self {
+            run_end: Mutex::default(),
+            launches: AtomicU64::default(),
+            is_held: AtomicBool::default(),
+            queue: queue(CL_QUEUE_PROFILING_ENABLE)?,
+            side: needs_side.then(|| queue(0)).transpose()?,
+            context,
+            device,
+            is_nvidia: discover::is_nvidia(device),
+            info: info.clone(),
+        })
+    }
+
+    pub fn raw(&self) -> *mut c_void {
+        self.queue.raw()
+    }
+
+    /// Turns the status code of `operation` into an error.
+    pub fn failure(&self, operation: &'static str) -> impl Fn(i32) -> Error {
+        move |code| Error::Driver {
+            device: self.info.to_string(),
+            operation,
+            message: format!("{} ({code})", error_text(code)),
+        }
+    }
+
+    /// Enqueues a kernel. Only a launch that is timed by itself pays for an `event`.
+    ///
+    /// # Safety
+    ///
+    /// The kernel's arguments must be set and alive, and it must be sound to run over `grid`.
+    pub unsafe fn enqueue(
+        &self,
+        kernel: &Handle,
+        grid: Grid,
+        event: Option<&mut *mut c_void>,
+    ) -> Status {
+        let local = grid.workgroup.map(|size| size as usize);
+        let global = [0, 1, 2].map(|axis| local[axis].saturating_mul(grid.groups[axis] as usize));
+        let axes = (1..3).rfind(|&axis| global[axis] > 1).unwrap_or(0) + 1;
+        let driver = cl3::load_library().as_ref();
+        let status = driver
+            .map_err(|_| DLOPEN_RUNTIME_LOAD_FAILED)?
+            .clEnqueueNDRangeKernel(
+                self.raw(),
+                kernel.raw(),
+                axes as u32,
+                ptr::null(),
+                global.as_ptr(),
+                local.as_ptr(),
+                0,
+                ptr::null(),
+                event.map_or(ptr::null_mut(), ptr::from_mut),
+            );
+        match status.unwrap_or(DLOPEN_FUNCTION_NOT_AVAILABLE) {
+            0 => self.pace(),
+            code => Err(code),
+        }
+    }
+
+    fn pace(&self) -> Status {
+        if !(self.launches.fetch_add(1, Relaxed) + 1).is_multiple_of(RUN) {
+            return Ok(());
+        }
+        let previous = self.run_end.lock().replace(self.marker(None)?);
+        command_queue::flush(self.raw())?;
+        previous.map_or(Ok(()), |end| cl3::event::wait_for_events(&[end.raw()]))
+    }
+
+    /// Enqueues a command that does nothing, once `after` is complete.
+    pub fn marker(&self, after: Option<&Handle>) -> Status<Handle> {
+        let after = after.map(Handle::raw);
+        let list = after.as_ref().map_or(ptr::null(), ptr::from_ref);
+        // SAFETY: the list has the stated length, and the returned event is new.
+        unsafe {
+            command_queue::enqueue_marker_with_wait_list(self.raw(), after.is_some().into(), list)
+                .map(|raw| handle::event(raw))
+        }
+    }
+
+    /// Makes the device begin on what is enqueued.
+    pub fn start(&self) -> Result<()> {
+        if self.is_held.load(Relaxed) {
+            return Ok(());
+        }
+        command_queue::flush(self.raw()).map_err(self.failure("launch"))
+    }
+
+    pub fn finish(&self) -> Result<()> {
+        command_queue::finish(self.raw()).map_err(self.failure("sync"))
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        // Software drivers crash if the process exits while their threads run a kernel.
+        let _ = self.finish();
+    }
+}
