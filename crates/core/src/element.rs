@@ -29,7 +29,15 @@ impl DType {
         }
     }
 
-    /// Rounds `value` to this type.
+    /// The nearest value of this type.
+    pub fn round(self, value: f64) -> f64 {
+        match self {
+            Self::F32 => f64::from(value as f32),
+            Self::F64 => value,
+        }
+    }
+
+    /// `value`, rounded to this type, as a kernel argument.
     pub fn scalar(self, value: f64) -> Scalar {
         match self {
             Self::F32 => (value as f32).into(),

@@ -193,6 +193,25 @@ impl DeviceInfo {
         format!("{}:{}", self.backend, self.index)
     }
 
+    /// This device with no limit or capability above that of `other`.
+    #[must_use]
+    pub fn lowered_to(mut self, other: &Self) -> Self {
+        let (ours, theirs) = (&mut self.limits, &other.limits);
+        ours.memory_bytes = ours.memory_bytes.min(theirs.memory_bytes);
+        ours.buffer_bytes = ours.buffer_bytes.min(theirs.buffer_bytes);
+        ours.binding_bytes = ours.binding_bytes.min(theirs.binding_bytes);
+        ours.local_bytes = ours.local_bytes.min(theirs.local_bytes);
+        ours.workgroup_size = ours.workgroup_size.min(theirs.workgroup_size);
+        for axis in 0..3 {
+            ours.workgroup_axes[axis] = ours.workgroup_axes[axis].min(theirs.workgroup_axes[axis]);
+            ours.groups[axis] = ours.groups[axis].min(theirs.groups[axis]);
+        }
+        let loops = [ours.loop_iterations, theirs.loop_iterations];
+        ours.loop_iterations = loops.into_iter().flatten().min();
+        self.has_f64 &= other.has_f64;
+        self
+    }
+
     /// Whether kernels can compute in `dtype`.
     pub fn supports(&self, dtype: DType) -> bool {
         match dtype {

@@ -1,1 +1,61 @@
-//! Fast, verified matmul and saxpy on CPU, CUDA, OpenCL and wgpu.
+//! Fast, verified matmul and saxpy on whatever hardware a program meets: CPU, CUDA, OpenCL or wgpu.
+//!
+//! ```
+//! use crosskern::Device;
+//!
+//! let dev = Device::best()?;
+//! let a = dev.upload(&[1.0_f32, 2.0, 3.0, 4.0, 5.0, 6.0], [2, 3])?;
+//! let mut c = a.matmul(&a.t())?;
+//! c.saxpy(-1.0, &dev.full(10.0, [2, 2])?)?;
+//! assert_eq!(c.to_vec()?, [4.0, 22.0, 22.0, 67.0]);
+//! # Ok::<(), crosskern::Error>(())
+//! ```
+//!
+//! # Features
+//!
+//! `cpu` (the default), `cuda`, `opencl` and `wgpu` each add a backend, and `all` adds the four.
+//! Drivers load at run time, so building needs none of them.
+//!
+//! # Order, sharing and errors
+//!
+//! A [`Device`] has one queue. Its operations run one at a time, in the order of the calls from all
+//! threads, and a call may return before its work is done. Wrong arguments are refused at the call.
+//! A fault inside a kernel surfaces later: at the latest at the next [`Device::sync`] or download.
+//!
+//! Cloning a device or a [`Tensor`], or taking a view, copies no data. A write through one handle
+//! shows through every other, after the operation as a whole.
+
+mod device;
+mod dispatch;
+mod launch;
+mod options;
+mod recording;
+mod registry;
+mod select;
+mod tensor;
+mod view;
+
+pub use crosskern_core::{
+    Clock, DType, DeviceInfo, DeviceKind, Element, Error, Grid, Kernel, KernelInfo, Language,
+    Limits, MemoryUsage, Result, Source, Timing, Workgroup,
+};
+pub use device::Device;
+pub use launch::KernelArg;
+pub use options::Options;
+pub use recording::Recording;
+pub use registry::Discovery;
+pub use tensor::Tensor;
+
+/// What a backend in another crate implements, before it calls [`Device::register`].
+pub mod backend {
+    pub use crosskern_core::{
+        Arg, Backend, Launch, NativeArg, NativeFn, NativeQueue, RawLaunch, Window,
+    };
+}
+
+/// Opens a device for the project's own harness. This is no part of the stable interface.
+#[doc(hidden)]
+pub fn open_executor(info: DeviceInfo) -> Result<Box<dyn crosskern_core::Executor>> {
+    use dispatch::Dispatch;
+    registry::open(info).map(Dispatch::into_executor)
+}

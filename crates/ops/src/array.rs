@@ -24,6 +24,7 @@ impl Array {
     /// Every element must be written before anything reads the array.
     pub unsafe fn uninit(device: &dyn Executor, dtype: DType, shape: &[usize]) -> Result<Self> {
         let layout = Layout::contiguous(shape)?;
+        crate::planner::check_dtype(device.info(), dtype)?;
         // SAFETY: the caller writes all of it first.
         let buffer = unsafe { device.alloc((layout.len() * dtype.size()) as u64) }?;
         Ok(Self {
@@ -41,7 +42,6 @@ impl Array {
             Layout::contiguous(shape)?.len(),
             data.len(),
         )?;
-        crate::planner::check_dtype(device.info(), T::DTYPE)?;
         // SAFETY: the array is returned only after the upload has covered it.
         let array = unsafe { Self::uninit(device, T::DTYPE, shape) }?;
         device.upload(&array.buffer, 0, bytemuck::cast_slice(data))?;
@@ -62,6 +62,14 @@ impl Array {
             dtype: self.dtype,
             layout,
         })
+    }
+
+    /// The same buffer with the last two axes swapped.
+    pub fn transpose(&self) -> Self {
+        Self {
+            layout: self.layout.transpose(),
+            ..self.clone()
+        }
     }
 
     /// The buffer.

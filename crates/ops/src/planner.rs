@@ -107,8 +107,9 @@ impl Planner {
     ) -> Result<Job> {
         let (out, dtype) = (output.0, output.0.dtype());
         let shares_buffer = self.check_operands(operation, inputs, out)?;
+        let unread = dtype.round(alpha) == 0.0 && !inputs.is_empty();
         let plan = match self.planned(operation, inputs, output, shares_buffer)? {
-            Planned::Steps(plan) if alpha != 0.0 || inputs.is_empty() => Some(plan),
+            Planned::Steps(plan) if !unread => Some(plan),
             _ => None,
         };
         let (plan, alpha) = match plan {

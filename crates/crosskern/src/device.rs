@@ -1,0 +1,237 @@
+//! An open device.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crosskern_core::{
+    Backend, DeviceInfo, Element, Error, Executor, Job, MemoryUsage, Result, Timing,
+};
+use crosskern_ops::{Array, Planner, Settings, host_buffer};
+use parking_lot::RwLock;
+
+use crate::dispatch::{AnyRuntime, Dispatch};
+use crate::{Discovery, Tensor, registry, select};
+
+/// An open CPU or GPU, with its queue, memory pool and compiled kernels.
+///
+/// Clones share all of that, and tensors keep their device open. Opening a device a second time
+/// gives an independent one, whose tensors do not mix with those of the first.
+#[derive(Clone)]
+pub struct Device(Arc<Shared>);
+
+struct Shared {
+    planner: RwLock<Arc<Planner>>,
+    runtime: AnyRuntime,
+}
+
+impl Device {
+    /// Opens the device that `CROSSKERN_DEVICE` selects, or else the best one: a discrete GPU, an
+    /// integrated one, then the CPU; CUDA, then OpenCL, then wgpu.
+    ///
+    /// If that device fails to open, this is an error: no other is taken in its place.
+    pub fn best() -> Result<Self> {
+        match std::env::var_os("CROSSKERN_DEVICE").filter(|selector| !selector.is_empty()) {
+            Some(selector) => Self::open(&selector.to_string_lossy()),
+            None => Self::open("all"),
+        }
+    }
+
+    /// Opens the best of the devices that `selector` names; see [`select`](Self::select).
+    pub fn open(selector: &str) -> Result<Self> {
+        Self::open_listed(select::best(select::select(selector)?))
+    }
+
+    /// Lists the devices that `selector` names, in any letter case. None is an error that says why.
+    ///
+    /// | Selector | Devices |
+    /// |---|---|
+    /// | `cpu`, `cuda`, `opencl`, `wgpu` | the backend's best |
+    /// | `cuda:1` | the one with this index |
+    /// | `opencl:nvidia` | those with this text in their name or vendor |
+    /// | `gpu` | every real GPU |
+    /// | `all` | every one |
+    pub fn select(selector: &str) -> Result<Vec<DeviceInfo>> {
+        select::select(selector)
+    }
+
+    /// Asks every backend for its devices.
+    pub fn discover() -> Vec<Discovery> {
+        let backends = registry::names().into_iter();
+        backends.map(registry::discover).collect()
+    }
+
+    /// Opens a listed device. Lowering its limits first makes it behave like a smaller one; limits
+    /// that were raised, and other changes, have no effect.
+    pub fn from_info(info: &DeviceInfo) -> Result<Self> {
+        let listed = select::best(select::select(&info.id())?);
+        Self::open_listed(listed.lowered_to(info))
+    }
+
+    fn open_listed(info: DeviceInfo) -> Result<Self> {
+        let planner = RwLock::new(Arc::new(Planner::new(&info, Settings::from_env())?));
+        let runtime = registry::open(info)?;
+        Ok(Self(Arc::new(Shared { planner, runtime })))
+    }
+
+    /// Adds a backend of another crate to those that selectors can name.
+    pub fn register<B: Backend>() -> Result<()> {
+        registry::register::<B>()
+    }
+
+    /// The device's name, capabilities and limits.
+    pub fn info(&self) -> &DeviceInfo {
+        self.executor().info()
+    }
+
+    /// A tensor of `data`, which is in row-major order.
+    pub fn upload<T: Element>(&self, data: &[T], shape: impl AsRef<[usize]>) -> Result<Tensor<T>> {
+        let array = Array::upload(self.executor(), data, shape.as_ref())?;
+        Ok(Tensor::new(self, array))
+    }
+
+    /// A tensor of zeros.
+    pub fn zeros<T: Element>(&self, shape: impl AsRef<[usize]>) -> Result<Tensor<T>> {
+        self.full(T::from_f64(0.0), shape)
+    }
+
+    /// A tensor with `value` everywhere.
+    pub fn full<T: Element>(&self, value: T, shape: impl AsRef<[usize]>) -> Result<Tensor<T>> {
+        // SAFETY: a fill writes every element and reads none.
+        unsafe {
+            self.produce(shape.as_ref(), |planner, out| {
+                planner.fill(value.to_f64(), out)
+            })
+        }
+    }
+
+    /// Waits for all enqueued work, and reports any fault in it.
+    pub fn sync(&self) -> Result<()> {
+        self.executor().sync()
+    }
+
+    /// Waits for earlier work, calls `work`, and times all that it enqueued until the device is done.
+    ///
+    /// The first call of an operation compiles its kernels, so run `work` once beforehand.
+    pub fn time(&self, work: impl FnOnce() -> Result<()>) -> Result<Timing> {
+        self.executor().timed(false, &mut once(work))
+    }
+
+    /// How much of the device's memory tensors and the pool hold.
+    pub fn memory(&self) -> MemoryUsage {
+        self.executor().memory()
+    }
+
+    /// Caps the memory that tensors, workspaces and the pool may hold; at first, all of the device's.
+    pub fn set_memory_budget(&self, bytes: u64) {
+        self.executor().set_memory_budget(bytes);
+    }
+
+    /// Gives the memory that the pool keeps for reuse back to the driver.
+    pub fn release_pooled_memory(&self) {
+        self.executor().release_pooled();
+    }
+
+    /// Caps the memory that one operation may use beyond its operands; at first, 256 MiB.
+    ///
+    /// Every operation works under any cap, 0 included, though some shapes get slower.
+    pub fn set_workspace_limit(&self, bytes: u64) -> Result<()> {
+        self.configure(|settings| settings.workspace_bytes = bytes)
+    }
+
+    /// Makes the CPU use the SIMD path `avx512`, `avx2`, `neon` or `portable`, in place of the best
+    /// one or the one that `CROSSKERN_SIMD` names. Other devices ignore it.
+    pub fn set_simd(&self, path: &str) -> Result<()> {
+        self.configure(|settings| settings.simd = Some(path.into()))
+    }
+
+    fn configure(&self, change: impl FnOnce(&mut Settings)) -> Result<()> {
+        let mut planner = self.0.planner.write();
+        let mut settings = planner.settings().clone();
+        change(&mut settings);
+        *planner = Arc::new(Planner::new(self.info(), settings)?);
+        Ok(())
+    }
+
+    pub(crate) fn runtime(&self) -> &AnyRuntime {
+        &self.0.runtime
+    }
+
+    pub(crate) fn executor(&self) -> &dyn Executor {
+        self.0.runtime.executor()
+    }
+
+    pub(crate) fn planner(&self) -> Arc<Planner> {
+        Arc::clone(&self.0.planner.read())
+    }
+
+    /// Plans and enqueues an operation; without a workspace if there is no memory for one.
+    pub(crate) fn run(&self, plan: impl Fn(&Planner) -> Result<Job>) -> Result<()> {
+        let planner = self.planner();
+        let job = plan(&planner)?;
+        match self.runtime().run_job(&job) {
+            Err(Error::OutOfMemory { .. }) if job.plan().workspace_bytes() > 0 => {
+                let frugal = Settings {
+                    workspace_bytes: 0,
+                    ..planner.settings().clone()
+                };
+                let job = plan(&Planner::new(self.info(), frugal)?)?;
+                self.runtime().run_job(&job)
+            }
+            other => other,
+        }
+    }
+
+    /// Makes a tensor by an operation that writes it.
+    ///
+    /// # Safety
+    ///
+    /// The job must write every element of the array and read none.
+    pub(crate) unsafe fn produce<T: Element>(
+        &self,
+        shape: &[usize],
+        plan: impl Fn(&Planner, &Array) -> Result<Job>,
+    ) -> Result<Tensor<T>> {
+        let executor = self.executor();
+        // SAFETY: the array escapes only after the job or the zeros below have been enqueued.
+        let array = unsafe { Array::uninit(executor, T::DTYPE, shape) }?;
+        self.run(|planner| plan(planner, &array))?;
+        // A recorded job runs at replay, and the tensor can be read before that.
+        if executor.is_recording() {
+            const CHUNK: u64 = 16 << 20;
+            let bytes = array.buffer().bytes();
+            let zeros = host_buffer::<u8>(bytes.min(CHUNK) as usize)?;
+            for offset in (0..bytes).step_by(CHUNK as usize) {
+                let zeros = &zeros[..(bytes - offset).min(CHUNK) as usize];
+                executor.upload(array.buffer(), offset, zeros)?;
+            }
+        }
+        Ok(Tensor::new(self, array))
+    }
+}
+
+/// Passes a closure where a trait object needs `FnMut`, though it calls it once.
+pub(crate) fn once(work: impl FnOnce() -> Result<()>) -> impl FnMut() -> Result<()> {
+    let mut work = Some(work);
+    move || work.take().map_or(Ok(()), |work| work())
+}
+
+/// Devices are equal if one is a clone of the other.
+impl PartialEq for Device {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Device {}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.info().fmt(f)
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Device({self})")
+    }
+}

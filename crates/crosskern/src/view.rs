@@ -1,0 +1,66 @@
+//! Views: the same elements under another layout.
+
+use std::ops::RangeBounds;
+
+use crosskern_core::{Element, Result};
+use crosskern_ops::Layout;
+
+use crate::Tensor;
+
+impl<T: Element> Tensor<T> {
+    fn view(&self, derive: impl FnOnce(&Layout) -> Result<Layout>) -> Result<Self> {
+        let array = self.array.view(derive(self.array.layout())?)?;
+        Ok(Self::new(self.device(), array))
+    }
+
+    /// A view with the last two axes swapped. A vector or scalar stays as it is.
+    pub fn t(&self) -> Self {
+        Self::new(self.device(), self.array.transpose())
+    }
+
+    /// A view whose axis `i` is this tensor's axis `order[i]`.
+    pub fn permute(&self, order: impl AsRef<[usize]>) -> Result<Self> {
+        self.view(|layout| layout.permute(order.as_ref()))
+    }
+
+    /// A view of `range` along `axis`.
+    pub fn slice(&self, axis: usize, range: impl RangeBounds<usize>) -> Result<Self> {
+        self.view(|layout| layout.slice(axis, range, 1))
+    }
+
+    /// A view of every `step`-th index along `axis`, from the first on.
+    pub fn step_by(&self, axis: usize, step: usize) -> Result<Self> {
+        self.view(|layout| layout.slice(axis, .., step))
+    }
+
+    /// A view with `axis` fixed at `index`, and so one axis fewer.
+    pub fn select(&self, axis: usize, index: usize) -> Result<Self> {
+        self.view(|layout| layout.select(axis, index))
+    }
+
+    /// A view with `axis` reversed.
+    pub fn flip(&self, axis: usize) -> Result<Self> {
+        self.view(|layout| layout.flip(axis))
+    }
+
+    /// A view that repeats axes of size 1, and adds leading axes, to reach `shape`.
+    pub fn broadcast_to(&self, shape: impl AsRef<[usize]>) -> Result<Self> {
+        self.view(|layout| layout.broadcast_to(shape.as_ref()))
+    }
+
+    /// A view of the elements, in row-major order, under another shape. It never copies: where no
+    /// strides give that shape, this is an error, and a [`copy`](Self::copy) can be reshaped.
+    pub fn reshape(&self, shape: impl AsRef<[usize]>) -> Result<Self> {
+        self.view(|layout| layout.reshape(shape.as_ref()))
+    }
+
+    /// A view with any shape and strides, from this view's first element on. It must stay inside
+    /// the tensor that the elements were allocated for.
+    pub fn as_strided(
+        &self,
+        shape: impl AsRef<[usize]>,
+        strides: impl AsRef<[isize]>,
+    ) -> Result<Self> {
+        self.view(|layout| Layout::strided(shape.as_ref(), strides.as_ref(), layout.offset()))
+    }
+}

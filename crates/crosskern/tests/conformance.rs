@@ -1,0 +1,3 @@
+//! The conformance suite on every device.
+
+fn main() {}
