@@ -1,1 +1,128 @@
-//! The CUDA backend of crosskern.
+//! The CUDA backend: the driver and NVRTC, both opened at run time.
+//!
+//! A device is its primary context with one stream of our own, and every call makes that context
+//! current on its thread. Kernels are compiled to machine code by a [`Compiler`], which also works
+//! without a device. A recording is a CUDA graph.
+
+mod buffer;
+mod compiler;
+mod discover;
+mod graph;
+mod kernel;
+mod stream;
+mod timer;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crosskern_core::{Backend, DeviceInfo, KernelInfo, NativeQueue, RawLaunch, Result, Source};
+use parking_lot::Mutex;
+
+pub use buffer::Buffer;
+pub use compiler::{Compiler, Image, Parameter};
+pub use graph::Graph;
+pub use kernel::Kernel;
+use stream::Stream;
+use timer::Timer;
+
+/// An open CUDA device.
+pub struct Cuda {
+    /// Made at first use, so that a program that times nothing does not compile the gate.
+    timer: Mutex<Option<Timer>>,
+    compiler: Compiler,
+    stream: Arc<Stream>,
+}
+
+// SAFETY: all work goes through one stream, `Kernel` passes arguments by the CUDA C convention, the
+// driver aligns allocations to 256 bytes, and every handle keeps the context alive and waits for the
+// stream before it frees anything.
+unsafe impl Backend for Cuda {
+    const NAME: &'static str = "cuda";
+
+    type Buffer = Buffer;
+    type Kernel = Kernel;
+    type Recording = Graph;
+
+    fn discover() -> Result<Vec<DeviceInfo>> {
+        discover::devices()
+    }
+
+    fn open(info: &DeviceInfo) -> Result<Self> {
+        let card = discover::find(info)?;
+        Ok(Self {
+            timer: Mutex::default(),
+            compiler: card.compiler?,
+            stream: Arc::new(Stream::open(card.device, info)?),
+        })
+    }
+
+    fn alloc(&self, bytes: u64) -> Result<Buffer> {
+        Buffer::new(&self.stream, bytes)
+    }
+
+    unsafe fn upload(&self, buffer: &Buffer, offset: u64, data: &[u8]) -> Result<()> {
+        // SAFETY: the caller has checked the range.
+        unsafe { buffer.write(offset, data) }
+    }
+
+    unsafe fn download(&self, buffer: &Buffer, offset: u64, data: &mut [u8]) -> Result<()> {
+        // SAFETY: the caller has checked the range.
+        unsafe { buffer.read(offset, data) }
+    }
+
+    fn compile(&self, source: &Source) -> Result<Kernel> {
+        Kernel::build(&self.stream, &self.compiler, source)
+    }
+
+    unsafe fn launch(&self, launches: &[RawLaunch<'_, Self>]) -> Result<()> {
+        // A fault anywhere in the list shows before its first kernel runs.
+        launches.iter().try_for_each(kernel::check)?;
+        self.stream.enter("launch", || {
+            // SAFETY: the arguments are checked, and the caller answers for the kernels.
+            let enqueue = |launch| unsafe { kernel::enqueue(launch) };
+            launches.iter().try_for_each(enqueue)
+        })
+    }
+
+    fn sync(&self) -> Result<()> {
+        self.stream.enter("sync", || self.stream.wait())
+    }
+
+    fn timed_launch(
+        &self,
+        gate: bool,
+        enqueue: &mut dyn FnMut() -> Result<()>,
+    ) -> Result<Option<Duration>> {
+        let mut timer = self.timer.lock();
+        let timer = match &mut *timer {
+            Some(timer) => timer,
+            none => none.insert(Timer::new(&self.stream, &self.compiler)?),
+        };
+        timer.time(gate, enqueue)
+    }
+
+    unsafe fn record(&self, launches: &[RawLaunch<'_, Self>]) -> Result<Option<Graph>> {
+        Graph::new(&self.stream, launches).map(Some)
+    }
+
+    unsafe fn replay(&self, recording: &Graph, times: u64) -> Result<()> {
+        // SAFETY: the caller answers for the kernels, and keeps their buffers alive.
+        unsafe { recording.launch(times) }
+    }
+
+    fn kernel_info(&self, kernel: &Kernel) -> KernelInfo {
+        kernel.info
+    }
+
+    fn native_queue(&self) -> Option<NativeQueue> {
+        self.stream.bind().ok()?;
+        Some(NativeQueue {
+            context: self.stream.context as usize,
+            queue: self.stream.raw as usize,
+        })
+    }
+
+    fn native_buffer(&self, buffer: &Buffer) -> Option<usize> {
+        usize::try_from(buffer.address).ok()
+    }
+}

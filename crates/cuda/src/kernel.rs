@@ -1,0 +1,173 @@
+//! Loads compiled kernels and launches them.
+
+use std::ffi::c_void;
+use std::ptr;
+use std::sync::Arc;
+
+use crosskern_core::{Arg, Error, KernelInfo, RawLaunch, Result, Source};
+use cudarc::driver::result::{function, module};
+use cudarc::driver::sys::CUfunction_attribute::*;
+use cudarc::driver::sys::{self, CUdeviceptr, CUfunction, CUmodule};
+use smallvec::SmallVec;
+
+use crate::stream::{Status, Stream};
+use crate::{Compiler, Cuda, Parameter, discover};
+
+/// Up to this many arguments are passed without an allocation.
+const INLINE_ARGUMENTS: usize = 16;
+/// The shared memory that a kernel gets without asking.
+const PLAIN_SHARED_BYTES: u32 = 48 << 10;
+
+/// A kernel loaded on a CUDA device.
+pub struct Kernel {
+    pub(crate) function: CUfunction,
+    pub(crate) info: KernelInfo,
+    module: CUmodule,
+    label: String,
+    parameters: Vec<Parameter>,
+    /// Registers or launch bounds can put this below the device's limit.
+    largest_workgroup: u64,
+    stream: Arc<Stream>,
+}
+
+// SAFETY: modules and functions belong to a context, not to a thread.
+unsafe impl Send for Kernel {}
+// SAFETY: a launch changes nothing in a function.
+unsafe impl Sync for Kernel {}
+
+impl Kernel {
+    pub(crate) fn build(
+        stream: &Arc<Stream>,
+        compiler: &Compiler,
+        source: &Source,
+    ) -> Result<Self> {
+        let image = compiler.compile_for(&stream.info, source)?;
+        stream.enter("loading a kernel", || {
+            let mut kernel = Self {
+                function: ptr::null_mut(),
+                info: KernelInfo::default(),
+                // SAFETY: the image is a cubin, or PTX that ends in a NUL.
+                module: unsafe { module::load_data(image.code().as_ptr().cast()) }?,
+                label: source.label().into(),
+                parameters: image.parameters().to_vec(),
+                largest_workgroup: 0,
+                stream: Arc::clone(stream),
+            };
+            // SAFETY: the module is loaded.
+            kernel.function = unsafe { module::get_function(kernel.module, image.symbol) }?;
+            kernel.configure()?;
+            Ok(kernel)
+        })
+    }
+
+    /// Reads what the function uses, and lets it have all the shared memory that is left.
+    fn configure(&mut self) -> Status {
+        let raw = self.function;
+        let get = |name| {
+            // SAFETY: the function is loaded.
+            unsafe { function::get_function_attribute(raw, name) }.map(i32::unsigned_abs)
+        };
+        let declared = get(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?;
+        self.info.registers = Some(get(CU_FUNC_ATTRIBUTE_NUM_REGS)?);
+        self.info.spill_bytes = Some(get(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)?.into());
+        self.info.local_bytes = Some(declared.into());
+        self.largest_workgroup = get(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?.into();
+        let most = discover::shared_bytes(self.stream.device)?;
+        if most <= PLAIN_SHARED_BYTES {
+            return Ok(());
+        }
+        let (name, left) = (
+            CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+            most.saturating_sub(declared),
+        );
+        // SAFETY: the function is loaded, and no other thread has it yet.
+        unsafe { function::set_function_attribute(raw, name, left.cast_signed()) }
+    }
+}
+
+impl Drop for Kernel {
+    fn drop(&mut self) {
+        // SAFETY: the module is owned, and not used again.
+        let unload = || unsafe { module::unload(self.module) };
+        self.stream.retire(unload);
+    }
+}
+
+/// Compares a launch with what its kernel takes.
+pub(crate) fn check(launch: &RawLaunch<'_, Cuda>) -> Result<()> {
+    let (kernel, args) = (launch.kernel(), launch.args());
+    let invalid = |problem| {
+        Err(Error::Invalid {
+            operation: "launch",
+            problem: format!("{} {problem}", kernel.label),
+        })
+    };
+    if args.len() != kernel.parameters.len() {
+        let (wanted, given) = (kernel.parameters.len(), args.len());
+        return invalid(format!("takes {wanted} arguments, and got {given}"));
+    }
+    for (index, (&wanted, arg)) in kernel.parameters.iter().zip(args).enumerate() {
+        let given = match arg {
+            Arg::Buffer(..) => Parameter::Pointer,
+            Arg::Value(bytes) => Parameter::Value(bytes.len()),
+            _ => return invalid("got an unknown kind of argument".into()),
+        };
+        if given != wanted {
+            return invalid(format!("takes {wanted} as argument {index}, not {given}"));
+        }
+    }
+    let requested = launch.grid().workgroup.into_iter().map(u64::from).product();
+    if requested <= kernel.largest_workgroup {
+        return Ok(());
+    }
+    Err(Error::Limit {
+        device: kernel.stream.info.to_string(),
+        what: format!("the workgroup size in a launch of {}", kernel.label),
+        requested,
+        max: kernel.largest_workgroup,
+    })
+}
+
+/// Calls `call` with the driver's form of the arguments: the address of each one's bytes.
+pub(crate) fn with_arguments<T>(
+    launch: &RawLaunch<'_, Cuda>,
+    call: impl FnOnce(*mut *mut c_void) -> T,
+) -> T {
+    let args = launch.args();
+    let addresses = args.iter().map(|arg| match arg {
+        Arg::Buffer(buffer, window) => buffer.address + window.offset,
+        _ => 0,
+    });
+    let addresses: SmallVec<[CUdeviceptr; INLINE_ARGUMENTS]> = addresses.collect();
+    let pointers = args.iter().zip(&addresses).map(|(arg, address)| match arg {
+        Arg::Value(bytes) => bytes.as_ptr().cast_mut().cast(),
+        _ => ptr::from_ref(address).cast_mut().cast(),
+    });
+    let mut pointers: SmallVec<[*mut c_void; INLINE_ARGUMENTS]> = pointers.collect();
+    call(pointers.as_mut_ptr())
+}
+
+/// # Safety
+///
+/// As for `Backend::launch`. The launch must have passed [`check`], and the context be current.
+pub(crate) unsafe fn enqueue(launch: &RawLaunch<'_, Cuda>) -> Status {
+    let (kernel, grid) = (launch.kernel(), launch.grid());
+    let ([x, y, z], [width, height, depth]) = (grid.groups, grid.workgroup);
+    // SAFETY: as the caller promises. The driver copies the arguments before it returns.
+    let status = with_arguments(launch, |arguments| unsafe {
+        sys::cuLaunchKernel(
+            kernel.function,
+            x,
+            y,
+            z,
+            width,
+            height,
+            depth,
+            grid.local_bytes as u32,
+            kernel.stream.raw,
+            arguments,
+            ptr::null_mut(),
+        )
+    });
+    status.result()
+}

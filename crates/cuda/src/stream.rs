@@ -1,0 +1,111 @@
+//! A device's context and its one stream.
+
+use std::ptr;
+
+use crosskern_core::{DeviceInfo, Error, Result};
+use cudarc::driver::result::stream::StreamKind;
+use cudarc::driver::result::{self, DriverError};
+use cudarc::driver::sys::{CUcontext, CUdevice, CUresult, CUstream};
+
+/// The result of a driver call.
+pub(crate) type Status<T = ()> = Result<T, DriverError>;
+
+pub(crate) struct Stream {
+    pub raw: CUstream,
+    pub context: CUcontext,
+    pub device: CUdevice,
+    pub info: DeviceInfo,
+}
+
+// SAFETY: the driver is thread-safe, and each call binds the context to its own thread first.
+unsafe impl Send for Stream {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Stream {}
+
+impl Stream {
+    pub fn open(device: CUdevice, info: &DeviceInfo) -> Result<Self> {
+        let create = || {
+            let mut stream = Self {
+                raw: ptr::null_mut(),
+                // SAFETY: the driver listed the device, and `drop` releases the context.
+                context: unsafe { result::primary_ctx::retain(device) }?,
+                device,
+                info: info.clone(),
+            };
+            stream.bind()?;
+            stream.raw = result::stream::create(StreamKind::NonBlocking)?;
+            Ok(stream)
+        };
+        create().map_err(|error| Error::Unavailable {
+            device: info.to_string(),
+            cause: format!("opening it gave {}", describe(error)),
+            cure: "check with nvidia-smi that no other process holds the device or its memory"
+                .into(),
+        })
+    }
+
+    /// Makes the context current on this thread.
+    pub fn bind(&self) -> Status {
+        // SAFETY: the context is retained.
+        unsafe { result::ctx::set_current(self.context) }
+    }
+
+    /// Runs driver calls in the context, and reports their failure as that of `operation`.
+    pub fn enter<T>(
+        &self,
+        operation: &'static str,
+        calls: impl FnOnce() -> Status<T>,
+    ) -> Result<T> {
+        let status = self.bind().and_then(|()| calls());
+        status.map_err(|error| Error::Driver {
+            device: self.info.to_string(),
+            operation,
+            message: describe(error),
+        })
+    }
+
+    /// Waits for all enqueued work. The context must be current.
+    pub fn wait(&self) -> Status {
+        // SAFETY: the stream is alive.
+        unsafe { result::stream::synchronize(self.raw) }
+    }
+
+    /// Frees an object once no enqueued work can use it. A failure has no one to be reported to.
+    pub fn retire(&self, free: impl FnOnce() -> Status) {
+        if self.bind().is_ok() {
+            let _ = self.wait();
+            let _ = free();
+        }
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        if !self.raw.is_null() {
+            // SAFETY: the stream is owned, and not used again.
+            self.retire(|| unsafe { result::stream::destroy(self.raw) });
+        }
+        // SAFETY: this pairs with the `retain` in `open`.
+        let _ = unsafe { result::primary_ctx::release(self.device) };
+    }
+}
+
+/// The driver's name and text of an error, and its consequence where it outlasts the call.
+pub(crate) fn describe(error: DriverError) -> String {
+    let mut message = match (error.error_name(), error.error_string()) {
+        (Ok(name), Ok(text)) => format!("{} ({})", name.to_string_lossy(), text.to_string_lossy()),
+        _ => format!("CUDA error {}", error.0 as u32),
+    };
+    if matches!(
+        error.0,
+        CUresult::CUDA_ERROR_ILLEGAL_ADDRESS
+            | CUresult::CUDA_ERROR_MISALIGNED_ADDRESS
+            | CUresult::CUDA_ERROR_ILLEGAL_INSTRUCTION
+            | CUresult::CUDA_ERROR_LAUNCH_FAILED
+            | CUresult::CUDA_ERROR_LAUNCH_TIMEOUT
+            | CUresult::CUDA_ERROR_ASSERT
+    ) {
+        message += "; a kernel faulted, and CUDA refuses all further work of this process";
+    }
+    message
+}

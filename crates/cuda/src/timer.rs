@@ -1,0 +1,126 @@
+//! Times everything on the stream between two events, whoever enqueued it.
+
+use std::ptr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
+
+use crosskern_core::{Arg, Grid, Language, Launch, Result, Source};
+use cudarc::driver::result::{self, event};
+use cudarc::driver::sys::{self, CUdeviceptr, CUevent, CUevent_flags, CUresult};
+
+use crate::stream::{Status, Stream};
+use crate::{Compiler, Kernel, kernel};
+
+/// The gate opens by itself after this many nanoseconds, in case the host waits for the device.
+const PATIENCE: u32 = 20_000_000;
+
+pub(crate) struct Timer {
+    events: [CUevent; 2],
+    gate: Kernel,
+    /// The last ticket that may pass the gate, in mapped host memory.
+    opened: *mut u32,
+    /// The device's address of `opened`.
+    opened_address: CUdeviceptr,
+    stream: Arc<Stream>,
+}
+
+// SAFETY: events and mapped memory belong to a context, not to a thread.
+unsafe impl Send for Timer {}
+
+/// Opens the gate when it goes, on a panic too.
+struct Ticket<'a>(&'a AtomicU32, u32);
+
+impl Drop for Ticket<'_> {
+    fn drop(&mut self) {
+        self.0.store(self.1, Ordering::SeqCst);
+    }
+}
+
+fn gate_source() -> Source {
+    Source::new(Language::CudaC, include_str!("gate.cu"), "gate")
+}
+
+impl Timer {
+    pub fn new(stream: &Arc<Stream>, compiler: &Compiler) -> Result<Self> {
+        let mut timer = Self {
+            events: [ptr::null_mut(); 2],
+            gate: Kernel::build(stream, compiler, &gate_source())?,
+            opened: ptr::null_mut(),
+            opened_address: 0,
+            stream: Arc::clone(stream),
+        };
+        stream.enter("timing", || {
+            for event in &mut timer.events {
+                *event = event::create(CUevent_flags::CU_EVENT_DEFAULT)?;
+            }
+            // SAFETY: the memory is new, aligned to a page, and written before it is read.
+            unsafe {
+                let host = result::malloc_host(size_of::<u32>(), sys::CU_MEMHOSTALLOC_DEVICEMAP)?;
+                timer.opened = host.cast();
+                timer.opened.write(0);
+                sys::cuMemHostGetDevicePointer_v2(&mut timer.opened_address, host, 0).result()
+            }
+        })?;
+        Ok(timer)
+    }
+
+    pub fn time(
+        &mut self,
+        gate: bool,
+        enqueue: &mut dyn FnMut() -> Result<()>,
+    ) -> Result<Option<Duration>> {
+        let stream = &self.stream;
+        // SAFETY: the events and the stream are alive.
+        let mark = |event| stream.enter("timing", || unsafe { event::record(event, stream.raw) });
+        let ticket = gate.then(|| stream.enter("timing", || self.close()));
+        let ticket = ticket.transpose()?;
+        mark(self.events[0])?;
+        let enqueued = enqueue().and_then(|()| mark(self.events[1]));
+        drop(ticket);
+        let finished = stream.enter("sync", || stream.wait());
+        enqueued.and(finished)?;
+        stream.enter("timing", || self.elapsed())
+    }
+
+    fn close(&self) -> Status<Ticket<'_>> {
+        // SAFETY: the memory lives as long as `self`, and the device only reads it.
+        let opened = unsafe { AtomicU32::from_ptr(self.opened) };
+        let ticket = opened.load(Ordering::Relaxed).wrapping_add(1);
+        let address = self.opened_address.to_ne_bytes();
+        let (number, patience) = (ticket.to_ne_bytes(), PATIENCE.to_ne_bytes());
+        let args = [&address[..], &number, &patience].map(Arg::Value);
+        // SAFETY: these are the gate's parameters. It reads one word, and ends in time.
+        unsafe { kernel::enqueue(&Launch::new(&self.gate, Grid::linear(1, 1), args)) }?;
+        Ok(Ticket(opened, ticket))
+    }
+
+    /// cudarc binds only the second version of this call, which drivers before CUDA 12.8 lack.
+    fn elapsed(&self) -> Status<Option<Duration>> {
+        type Elapsed = unsafe extern "C" fn(*mut f32, CUevent, CUevent) -> CUresult;
+        // SAFETY: the driver is loaded, and both versions have this type.
+        let find = |name| unsafe { sys::culib().get::<Elapsed>(name) }.ok();
+        let Some(elapsed) = find("cuEventElapsedTime_v2").or_else(|| find("cuEventElapsedTime"))
+        else {
+            return Ok(None);
+        };
+        let mut milliseconds = 0.0;
+        // SAFETY: both events are alive and complete.
+        unsafe { elapsed(&mut milliseconds, self.events[0], self.events[1]) }.result()?;
+        Ok(Duration::try_from_secs_f64(f64::from(milliseconds) / 1e3).ok())
+    }
+}
+
+impl Drop for Timer {
+    fn drop(&mut self) {
+        for event in self.events.into_iter().filter(|event| !event.is_null()) {
+            // SAFETY: the event is owned, and not used again.
+            self.stream.retire(|| unsafe { event::destroy(event) });
+        }
+        if !self.opened.is_null() {
+            // SAFETY: the memory is owned, and not used again.
+            let free = || unsafe { result::free_host(self.opened.cast()) };
+            self.stream.retire(free);
+        }
+    }
+}
