@@ -1,1 +1,149 @@
-//! The wgpu backend of crosskern.
+//! The wgpu backend: WGSL kernels on Vulkan, Metal and Direct3D 12.
+//!
+//! A submission costs far more than a dispatch, so launches collect in a batch that becomes one
+//! compute pass. A batch is submitted when it is full or holds a large grid, and before any copy or
+//! wait. Command buffers are single-use, so a recording keeps its bind groups and is encoded anew.
+//!
+//! One dispatch may bind a buffer several times if all those bindings are `read` or all are
+//! `read_write`. WebGPU has no empty binding, so `arrayLength` of an empty window is 1.
+
+mod arguments;
+mod batch;
+mod copy;
+mod discover;
+mod gpu;
+mod kernel;
+mod reflect;
+mod timer;
+#[cfg(any(
+    windows,
+    target_os = "linux",
+    target_os = "android",
+    target_os = "freebsd"
+))]
+mod vulkan;
+
+use std::time::Duration;
+
+use crosskern_core::{Backend, DeviceInfo, KernelInfo, RawLaunch, Result, Source};
+use parking_lot::Mutex;
+use wgpu::BufferUsages;
+
+use batch::{Batch, Dispatch};
+use copy::Copier;
+use gpu::Gpu;
+pub use kernel::Kernel;
+use timer::Timer;
+
+/// An open wgpu device.
+pub struct Wgpu {
+    batch: Mutex<Batch>,
+    copier: Copier,
+    timer: Option<Timer>,
+    gpu: Gpu,
+}
+
+/// An allocation on a wgpu device.
+pub struct Buffer(wgpu::Buffer);
+
+/// Dispatches with their bind groups and values in place.
+pub struct Recording(Vec<Dispatch>);
+
+// SAFETY: one batch and one queue keep the order of calls, wgpu puts a barrier between dispatches
+// that share a written buffer, `arguments` follows the WGSL convention, and wgpu keeps every object
+// alive while work uses it. Kernels cannot see addresses.
+unsafe impl Backend for Wgpu {
+    const NAME: &'static str = "wgpu";
+
+    type Buffer = Buffer;
+    type Kernel = Kernel;
+    type Recording = Recording;
+
+    fn discover() -> Result<Vec<DeviceInfo>> {
+        discover::devices()
+    }
+
+    fn open(info: &DeviceInfo) -> Result<Self> {
+        let gpu = Gpu::open(discover::find(info)?, info)?;
+        Ok(Self {
+            batch: Mutex::new(Batch::new(&gpu)?),
+            copier: Copier::new(&gpu)?,
+            timer: Timer::new(&gpu)?,
+            gpu,
+        })
+    }
+
+    fn alloc(&self, bytes: u64) -> Result<Buffer> {
+        let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
+        self.gpu.buffer(bytes, usage).map(Buffer)
+    }
+
+    unsafe fn upload(&self, buffer: &Buffer, offset: u64, data: &[u8]) -> Result<()> {
+        self.batch.lock().flush(&self.gpu)?;
+        self.copier.write(&self.gpu, &buffer.0, offset, data)
+    }
+
+    unsafe fn download(&self, buffer: &Buffer, offset: u64, data: &mut [u8]) -> Result<()> {
+        self.batch.lock().flush(&self.gpu)?;
+        self.copier.read(&self.gpu, &buffer.0, offset, data)
+    }
+
+    fn compile(&self, source: &Source) -> Result<Kernel> {
+        Kernel::build(&self.gpu, source)
+    }
+
+    unsafe fn launch(&self, launches: &[RawLaunch<'_, Self>]) -> Result<()> {
+        launches.iter().try_for_each(arguments::check)?;
+        let mut batch = self.batch.lock();
+        for launch in launches {
+            batch.launch(&self.gpu, launch)?;
+        }
+        batch.start(&self.gpu)
+    }
+
+    fn sync(&self) -> Result<()> {
+        self.batch.lock().flush(&self.gpu)?;
+        self.gpu.wait()
+    }
+
+    /// Work reaches the device only when `enqueue` has returned, so the batch itself is the gate. It
+    /// opens early when it is full or the closure waits.
+    fn timed_launch(
+        &self,
+        _gate: bool,
+        enqueue: &mut dyn FnMut() -> Result<()>,
+    ) -> Result<Option<Duration>> {
+        match &self.timer {
+            Some(timer) => timer.time(self, enqueue),
+            None => enqueue().and_then(|()| self.sync()).map(|()| None),
+        }
+    }
+
+    unsafe fn record(&self, launches: &[RawLaunch<'_, Self>]) -> Result<Option<Recording>> {
+        launches.iter().try_for_each(arguments::check)?;
+        batch::record(&self.gpu, launches).map(|list| Some(Recording(list)))
+    }
+
+    unsafe fn replay(&self, recording: &Recording, times: u64) -> Result<()> {
+        let mut batch = self.batch.lock();
+        for _ in 0..times {
+            for dispatch in &recording.0 {
+                batch.push(&self.gpu, dispatch.clone())?;
+            }
+        }
+        batch.start(&self.gpu)
+    }
+
+    fn kernel_info(&self, kernel: &Kernel) -> KernelInfo {
+        let mut info = KernelInfo::default();
+        info.local_bytes = Some(kernel.interface.local_bytes);
+        info
+    }
+}
+
+impl Drop for Wgpu {
+    fn drop(&mut self) {
+        // wgpu's queue gives up on running work after a time-out when it is dropped.
+        let _ = self.gpu.wait();
+    }
+}

@@ -1,0 +1,15 @@
+//! Tests that need a driver or a library.
+
+use std::fmt::Display;
+
+use libtest_mimic::Trial;
+
+/// Stands in for the tests of `what`, which is absent: a failure if `CROSSKERN_REQUIRE` lists it,
+/// and an ignored test otherwise.
+pub fn absent(what: &str, reason: impl Display) -> Trial {
+    let list = std::env::var("CROSSKERN_REQUIRE").unwrap_or_default();
+    let is_required = list.split(',').any(|item| item.trim() == what);
+    let reason = reason.to_string();
+    Trial::test(format!("{what}::is_present"), move || Err(reason.into()))
+        .with_ignored_flag(!is_required)
+}

@@ -1,0 +1,119 @@
+//! Collects dispatches, and submits them as one compute pass.
+
+use crosskern_core::{RawLaunch, Result};
+
+use crate::Wgpu;
+use crate::arguments::Arena;
+use crate::gpu::Gpu;
+use crate::timer::Stamps;
+
+/// The most dispatches in a batch.
+const DISPATCHES: usize = 512;
+/// The most in a timed batch, where a gap between two submissions would count as work.
+const TIMED_DISPATCHES: usize = 4096;
+/// Work items that keep a device busy for about as long as a submission takes the host.
+const WORTH_SUBMITTING: u64 = 1 << 22;
+/// Room for a full timed batch with 1 KiB of values a launch.
+const ARENA_BYTES: u64 = 1024 * TIMED_DISPATCHES as u64;
+
+#[derive(Clone)]
+pub(crate) struct Dispatch {
+    pipeline: wgpu::ComputePipeline,
+    bind_group: wgpu::BindGroup,
+    values_offset: Option<u32>,
+    groups: [u32; 3],
+    work_items: u64,
+}
+
+impl Dispatch {
+    fn new(gpu: &Gpu, arena: &mut Arena, launch: &RawLaunch<'_, Wgpu>) -> Result<Self> {
+        let grid = launch.grid();
+        let extents = grid.groups.into_iter().chain(grid.workgroup);
+        Ok(Self {
+            pipeline: launch.kernel().pipeline.clone(),
+            bind_group: arena.bind_group(gpu, launch)?,
+            values_offset: arena.add_values(launch),
+            groups: grid.groups,
+            work_items: extents.map(u64::from).fold(1, u64::saturating_mul),
+        })
+    }
+}
+
+/// Prepares checked launches, with their values in a buffer of their own.
+pub(crate) fn record(gpu: &Gpu, launches: &[RawLaunch<'_, Wgpu>]) -> Result<Vec<Dispatch>> {
+    let mut arena = Arena::holding(gpu, launches)?;
+    let prepare = |launch| Dispatch::new(gpu, &mut arena, launch);
+    let dispatches = launches.iter().map(prepare).collect::<Result<_>>()?;
+    gpu.submit("record", |_| arena.send(gpu))?;
+    Ok(dispatches)
+}
+
+pub(crate) struct Batch {
+    dispatches: Vec<Dispatch>,
+    work_items: u64,
+    arena: Arena,
+    /// Present during a timed launch.
+    pub stamps: Option<Stamps>,
+}
+
+impl Batch {
+    pub fn new(gpu: &Gpu) -> Result<Self> {
+        Ok(Self {
+            dispatches: Vec::new(),
+            work_items: 0,
+            arena: Arena::new(gpu, ARENA_BYTES)?,
+            stamps: None,
+        })
+    }
+
+    /// Adds a checked launch.
+    pub fn launch(&mut self, gpu: &Gpu, launch: &RawLaunch<'_, Wgpu>) -> Result<()> {
+        if !self.arena.has_room(launch) {
+            self.flush(gpu)?;
+        }
+        let dispatch = Dispatch::new(gpu, &mut self.arena, launch)?;
+        self.push(gpu, dispatch)
+    }
+
+    pub fn push(&mut self, gpu: &Gpu, dispatch: Dispatch) -> Result<()> {
+        self.work_items = self.work_items.saturating_add(dispatch.work_items);
+        self.dispatches.push(dispatch);
+        let most = match self.stamps {
+            Some(_) => TIMED_DISPATCHES,
+            None => DISPATCHES,
+        };
+        if self.dispatches.len() < most {
+            return Ok(());
+        }
+        self.flush(gpu)
+    }
+
+    /// Lets the device begin, if there is enough to do.
+    pub fn start(&mut self, gpu: &Gpu) -> Result<()> {
+        if self.stamps.is_some() || self.work_items < WORTH_SUBMITTING {
+            return Ok(());
+        }
+        self.flush(gpu)
+    }
+
+    pub fn flush(&mut self, gpu: &Gpu) -> Result<()> {
+        if self.dispatches.is_empty() {
+            return Ok(());
+        }
+        self.work_items = 0;
+        gpu.submit("launch", |encoder| {
+            self.arena.send(gpu);
+            let mut pass = match &mut self.stamps {
+                Some(stamps) => stamps.begin_pass(encoder),
+                None => encoder.begin_compute_pass(&Default::default()),
+            };
+            // wgpu skips a pipeline that is set already.
+            for dispatch in self.dispatches.drain(..) {
+                let [x, y, z] = dispatch.groups;
+                pass.set_pipeline(&dispatch.pipeline);
+                pass.set_bind_group(0, &dispatch.bind_group, dispatch.values_offset.as_slice());
+                pass.dispatch_workgroups(x, y, z);
+            }
+        })
+    }
+}

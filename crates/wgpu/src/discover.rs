@@ -1,0 +1,142 @@
+//! Lists the adapters, each GPU once.
+
+use std::sync::OnceLock;
+
+use crosskern_core::{Backend, DeviceInfo, DeviceKind, Error, Language, Result};
+use wgpu::{Adapter, Backends, DeviceType, DownlevelFlags, Features, InstanceFlags};
+
+use crate::Wgpu;
+
+/// llvmpipe ends a shader's loops once they have made this many iterations.
+const LLVMPIPE_ITERATIONS: u32 = 65_535;
+
+/// Starting a driver is slow, and not every driver survives being unloaded, so it happens once.
+fn adapters() -> &'static [(Adapter, DeviceInfo)] {
+    static ADAPTERS: OnceLock<Vec<(Adapter, DeviceInfo)>> = OnceLock::new();
+    ADAPTERS.get_or_init(|| {
+        let mut found: Vec<(Adapter, DeviceInfo)> = Vec::new();
+        for backends in [Backends::VULKAN, Backends::METAL, Backends::DX12] {
+            for adapter in enumerate(backends) {
+                let info = describe(&adapter, found.len());
+                if !found.iter().any(|seen| is_same(seen, &adapter, &info)) {
+                    found.push((adapter, info));
+                }
+            }
+        }
+        found
+    })
+}
+
+fn enumerate(backends: Backends) -> Vec<Adapter> {
+    if !wgpu::Instance::enabled_backend_features().contains(backends) {
+        return Vec::new();
+    }
+    let instance = wgpu::Instance::new(wgpu::InstanceDescriptor {
+        backends,
+        // A debug build would otherwise turn on validation layers, and measure those.
+        flags: InstanceFlags::empty().with_env(),
+        ..wgpu::InstanceDescriptor::new_without_display_handle()
+    });
+    let mut adapters = pollster::block_on(instance.enumerate_adapters(backends));
+    adapters.retain(|adapter| {
+        let flags = adapter.get_downlevel_capabilities().flags;
+        flags.contains(DownlevelFlags::COMPUTE_SHADERS)
+    });
+    adapters
+}
+
+/// A GPU shows twice if two APIs reach it, or if its driver is registered twice.
+fn is_same(seen: &(Adapter, DeviceInfo), adapter: &Adapter, info: &DeviceInfo) -> bool {
+    let (old, new) = (seen.0.get_info(), adapter.get_info());
+    if old.backend != new.backend {
+        return (old.vendor, old.device) == (new.vendor, new.device);
+    }
+    // Two cards of one model share a name, which is the identity of last resort.
+    info.identity != info.name && info.identity == seen.1.identity
+}
+
+pub(crate) fn devices() -> Result<Vec<DeviceInfo>> {
+    if adapters().is_empty() {
+        return Err(Error::Unavailable {
+            device: Wgpu::NAME.into(),
+            cause: "no Vulkan, Metal or Direct3D 12 driver offers a device".into(),
+            cure:
+                "install the Vulkan loader and the GPU's Vulkan driver (Debian: libvulkan1, with \
+                   nvidia-vulkan-icd or mesa-vulkan-drivers, which also runs on the CPU)"
+                    .into(),
+        });
+    }
+    Ok(adapters().iter().map(|(_, info)| info.clone()).collect())
+}
+
+/// The adapter that `info` describes.
+pub(crate) fn find(info: &DeviceInfo) -> Result<&'static Adapter> {
+    match adapters().get(info.index) {
+        Some((adapter, found)) if found.identity == info.identity => Ok(adapter),
+        _ => Err(Error::Unavailable {
+            device: info.to_string(),
+            cause: "the driver does not list it".into(),
+            cure: "list the devices again".into(),
+        }),
+    }
+}
+
+fn describe(adapter: &Adapter, index: usize) -> DeviceInfo {
+    let (raw, offered) = (adapter.get_info(), adapter.limits());
+    let mut info = DeviceInfo::new(Wgpu::NAME, index, &raw.name, Language::Wgsl);
+    info.vendor = match raw.vendor {
+        0x1002 => "AMD".into(),
+        0x106b => "Apple".into(),
+        0x10de => "NVIDIA".into(),
+        0x13b5 => "Arm".into(),
+        0x1414 => "Microsoft".into(),
+        0x5143 => "Qualcomm".into(),
+        0x8086 => "Intel".into(),
+        0x1_0005 => "Mesa".into(),
+        0 => String::new(),
+        id => format!("{id:#06x}"),
+    };
+    let driver = format!("{:?} {} {}", raw.backend, raw.driver, raw.driver_info);
+    info.driver = driver.trim_end().into();
+    if !raw.device_pci_bus_id.is_empty() {
+        info.identity.clone_from(&raw.device_pci_bus_id);
+        info.pci_address = Some(raw.device_pci_bus_id);
+    }
+    info.kind = match raw.device_type {
+        DeviceType::DiscreteGpu => DeviceKind::DiscreteGpu,
+        DeviceType::IntegratedGpu => DeviceKind::IntegratedGpu,
+        DeviceType::Cpu => DeviceKind::Software,
+        DeviceType::VirtualGpu | DeviceType::Other => DeviceKind::Other,
+    };
+    if info.kind == DeviceKind::Software {
+        let threads = std::thread::available_parallelism().ok();
+        info.compute_units = threads.and_then(|threads| threads.get().try_into().ok());
+    }
+    info.has_f64 = adapter.features().contains(Features::SHADER_F64);
+    // wgpu does not tell the size of memory, and the largest buffer is the nearest figure.
+    info.limits.memory_bytes = offered.max_buffer_size;
+    #[cfg(any(
+        windows,
+        target_os = "linux",
+        target_os = "android",
+        target_os = "freebsd"
+    ))]
+    crate::vulkan::refine(adapter, &mut info);
+
+    let limits = &mut info.limits;
+    limits.buffer_bytes = offered.max_buffer_size.min(limits.memory_bytes) / 16 * 16;
+    let binding = offered.max_storage_buffer_binding_size / 16 * 16;
+    limits.binding_bytes = binding.min(limits.buffer_bytes);
+    limits.binding_alignment = offered.min_storage_buffer_offset_alignment.into();
+    limits.local_bytes = offered.max_compute_workgroup_storage_size.into();
+    limits.workgroup_size = offered.max_compute_invocations_per_workgroup;
+    limits.workgroup_axes = [
+        offered.max_compute_workgroup_size_x,
+        offered.max_compute_workgroup_size_y,
+        offered.max_compute_workgroup_size_z,
+    ];
+    limits.groups = [offered.max_compute_workgroups_per_dimension; 3];
+    let is_llvmpipe = raw.driver.contains("llvmpipe") || raw.name.contains("llvmpipe");
+    limits.loop_iterations = is_llvmpipe.then_some(LLVMPIPE_ITERATIONS);
+    info
+}
