@@ -152,6 +152,8 @@ pub struct DeviceInfo {
     pub compute_units: Option<u32>,
     /// The size of the last cache before memory, where the driver tells.
     pub cache_bytes: Option<u64>,
+    /// One compute unit's share of the second-level cache, where each core has its own.
+    pub unit_cache_bytes: Option<u64>,
     /// Whether kernels can compute in `f64`.
     pub has_f64: bool,
     /// Whether the language promises IEEE behaviour for NaN and infinity.
@@ -182,6 +184,7 @@ impl DeviceInfo {
             language,
             compute_units: None,
             cache_bytes: None,
+            unit_cache_bytes: None,
             has_f64: false,
             has_non_finite: language != Language::Wgsl,
             limits: Limits::default(),
