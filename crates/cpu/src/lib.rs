@@ -1,1 +1,130 @@
-//! The CPU backend of crosskern.
+//! The CPU backend: Rust kernels on the calling thread and a rayon pool of the device's own.
+//!
+//! A launch has finished when the call returns. The caller runs workgroups itself and never waits
+//! inside rayon, so it may be a job of any other pool. The device's threads stay awake for a moment
+//! after each launch, so the launches of a list, a replay or a loop wake them only once.
+//!
+//! A kernel is already one of many running side by side, and should not use rayon itself: on the
+//! caller's thread, that could start one of the caller's other jobs while the device is held.
+
+mod crew;
+mod discover;
+mod memory;
+mod task;
+
+use std::ptr;
+
+use crosskern_core::{Backend, DeviceInfo, Error, NativeFn, RawLaunch, Result, Source};
+use parking_lot::Mutex;
+
+use crew::Crew;
+pub use memory::Memory;
+use task::{Failure, Scratch, Task};
+
+/// The host's processor, opened as a device.
+pub struct Cpu {
+    info: DeviceInfo,
+    crew: Crew,
+    /// The scratch memory of whichever thread is launching.
+    scratch: Mutex<Scratch>,
+}
+
+/// A Rust kernel with its name.
+pub struct Kernel {
+    function: NativeFn,
+    label: String,
+}
+
+impl Cpu {
+    fn out_of_memory(&self, requested: u64) -> Error {
+        Error::OutOfMemory {
+            device: self.info.to_string(),
+            requested,
+            available: self.info.limits.memory_bytes.min(requested - 1),
+        }
+    }
+}
+
+// SAFETY: every call finishes its work before it returns, `Task` passes arguments in order, and
+// `Memory` is an allocation of its own, aligned to at least 64 bytes.
+unsafe impl Backend for Cpu {
+    const NAME: &'static str = "cpu";
+
+    type Buffer = Memory;
+    type Kernel = Kernel;
+    type Recording = ();
+
+    fn discover() -> Result<Vec<DeviceInfo>> {
+        Ok(vec![discover::processor()])
+    }
+
+    fn open(info: &DeviceInfo) -> Result<Self> {
+        let threads = info.compute_units.unwrap_or(1) as usize;
+        let crew = Crew::new(threads).map_err(|error| Error::Unavailable {
+            device: info.to_string(),
+            cause: format!("{threads} threads cannot be started: {error}"),
+            cure: "set RAYON_NUM_THREADS to a smaller number".into(),
+        })?;
+        Ok(Self {
+            info: info.clone(),
+            crew,
+            scratch: Mutex::default(),
+        })
+    }
+
+    fn alloc(&self, bytes: u64) -> Result<Memory> {
+        Memory::new(bytes).ok_or_else(|| self.out_of_memory(bytes))
+    }
+
+    unsafe fn upload(&self, buffer: &Memory, offset: u64, data: &[u8]) -> Result<()> {
+        // SAFETY: the range lies inside the buffer, which nothing else uses meanwhile.
+        unsafe { ptr::copy_nonoverlapping(data.as_ptr(), buffer.at(offset), data.len()) };
+        Ok(())
+    }
+
+    unsafe fn download(&self, buffer: &Memory, offset: u64, data: &mut [u8]) -> Result<()> {
+        // SAFETY: as for `upload`, and the bytes have been written.
+        unsafe { ptr::copy_nonoverlapping(buffer.at(offset), data.as_mut_ptr(), data.len()) };
+        Ok(())
+    }
+
+    fn compile(&self, source: &Source) -> Result<Kernel> {
+        let label = source.label().to_owned();
+        match source.function().cloned() {
+            Some(function) => Ok(Kernel { function, label }),
+            None => Err(Error::Compile {
+                device: self.info.to_string(),
+                kernel: label,
+                log: "a Rust kernel is a closure, not text; make it with `Source::rust`".into(),
+            }),
+        }
+    }
+
+    unsafe fn launch(&self, launches: &[RawLaunch<'_, Self>]) -> Result<()> {
+        let mut scratch = self.scratch.lock();
+        for launch in launches {
+            // SAFETY: the caller answers for the kernel and its arguments.
+            let task = unsafe { Task::new(launch, self.crew.threads()) };
+            self.crew.run(&task, &mut scratch);
+            task.finish().map_err(|failure| match failure {
+                Failure::NoScratch => self.out_of_memory(launch.grid().local_bytes),
+                Failure::Panic(message) => Error::Driver {
+                    device: self.info.to_string(),
+                    operation: "launch",
+                    message: format!("{} panicked: {message}", launch.kernel().label),
+                },
+            })?;
+        }
+        Ok(())
+    }
+
+    fn sync(&self) -> Result<()> {
+        // Another thread's launch may be under way, and holds this until it ends.
+        drop(self.scratch.lock());
+        Ok(())
+    }
+
+    fn native_buffer(&self, buffer: &Memory) -> Option<usize> {
+        Some(buffer.at(0).expose_provenance())
+    }
+}

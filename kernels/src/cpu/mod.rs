@@ -1,1 +1,26 @@
-//! CPU kernels.
+//! The CPU's kernels, each written once over a small vector trait and compiled for every
+//! instruction set of the architecture.
+//!
+//! All but [`Peak`] compute `c = alpha * sum(a * b) + beta * c` over strided [`Axes`], and differ in
+//! which axis their vectors run along. They hold no policy: the planner gives them their loop order
+//! and block sizes. The order of every sum follows from those alone, so results repeat bit for bit.
+
+mod axes;
+mod dot;
+mod launch;
+mod operands;
+mod peak;
+mod simd;
+mod stream;
+mod sweep;
+
+pub use axes::Axes;
+pub use dot::Dot;
+pub use launch::Frame;
+pub use peak::Peak;
+pub use simd::{Simd, Target};
+pub use stream::Stream;
+pub use sweep::Sweep;
+
+/// The rows of the register tile.
+pub const TILE_ROWS: usize = 6;

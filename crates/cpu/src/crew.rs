@@ -1,0 +1,155 @@
+//! The threads that help the caller with a launch.
+//!
+//! The caller posts its task on a board, works on it, and takes it down. Helpers hold the board's
+//! read lock while they work, so taking the task down is the barrier between launches, and it waits
+//! only for helpers that came: one that wakes late delays nobody. A helper is a rayon job that
+//! watches the board for a moment after each task, and then ends, which lets rayon park its thread.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::time::{Duration, Instant};
+use std::{hint, ptr, thread};
+
+use parking_lot::{Mutex, RwLock};
+use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
+
+use crate::task::{Scratch, Task};
+
+/// How long a thread spins before it parks: some ten times what waking it would cost.
+const PATIENCE: Duration = Duration::from_micros(500);
+/// Looks between two offers of the core to another thread.
+const SPINS: u32 = 128;
+
+pub(crate) struct Crew {
+    /// One thread fewer than the device has, for the caller is one of them.
+    pool: Option<ThreadPool>,
+    board: Arc<Board>,
+}
+
+#[derive(Default)]
+struct Board {
+    task: RwLock<Option<Posted>>,
+    posts: Posts,
+    /// Helpers that the latest task can keep busy.
+    wanted: AtomicUsize,
+    /// Helpers that have been spawned and have not left.
+    awake: AtomicUsize,
+    /// The scratch memory of helpers that have left.
+    spare: Mutex<Vec<Scratch>>,
+}
+
+/// Counts the tasks posted, on a cache line that idle helpers can poll without slowing the caller.
+#[derive(Default)]
+#[repr(align(128))]
+struct Posts(AtomicU64);
+
+/// A task that outlives its time on the board.
+struct Posted(*const Task<'static>);
+
+// SAFETY: this stands for a shared reference, and `Task` is `Sync`.
+unsafe impl Send for Posted {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Posted {}
+
+/// Takes the task down when dropped, after the last helper has let go of it.
+struct Posting<'a>(&'a Board);
+
+impl Drop for Posting<'_> {
+    fn drop(&mut self) {
+        let task = &self.0.task;
+        let free = || (!task.is_locked()).then(|| task.try_write()).flatten();
+        *spin(free).unwrap_or_else(|| task.write()) = None;
+    }
+}
+
+impl Crew {
+    pub fn new(threads: usize) -> Result<Self, ThreadPoolBuildError> {
+        let build = || {
+            ThreadPoolBuilder::new()
+                .num_threads(threads - 1)
+                .thread_name(|index| format!("crosskern-{index}"))
+                .build()
+        };
+        Ok(Self {
+            pool: (threads > 1).then(build).transpose()?,
+            board: Arc::default(),
+        })
+    }
+
+    pub fn threads(&self) -> usize {
+        1 + self
+            .pool
+            .as_ref()
+            .map_or(0, ThreadPool::current_num_threads)
+    }
+
+    /// Runs all of `task`. Calls must not overlap.
+    pub fn run(&self, task: &Task<'_>, scratch: &mut Scratch) {
+        let wanted = task.groups().min(self.threads() as u64) as usize - 1;
+        let Some(pool) = self.pool.as_ref().filter(|_| wanted > 0) else {
+            return task.work(scratch);
+        };
+        let board = &self.board;
+        let _posting = Posting(board);
+        *board.task.write() = Some(Posted(ptr::from_ref(task).cast()));
+        board.wanted.store(wanted, SeqCst);
+        board.posts.0.fetch_add(1, SeqCst);
+        if board.enlist() {
+            let board = Arc::clone(board);
+            pool.spawn(move || board.help());
+        }
+        task.work(scratch);
+    }
+}
+
+impl Board {
+    /// Counts one more helper, if one is wanted.
+    fn enlist(&self) -> bool {
+        let wanted = self.wanted.load(SeqCst);
+        let one_more = |awake| (awake < wanted).then_some(awake + 1);
+        self.awake.fetch_update(SeqCst, SeqCst, one_more).is_ok()
+    }
+
+    /// The life of an enlisted helper, on a thread of the pool.
+    fn help(self: Arc<Self>) {
+        let mut scratch = self.spare.lock().pop().unwrap_or_default();
+        let posts = || self.posts.0.load(SeqCst);
+        loop {
+            let seen = posts();
+            // Helpers wake each other in a tree, which spares the caller a system call for each.
+            for _ in (0..2).take_while(|_| self.enlist()) {
+                let board = Arc::clone(&self);
+                rayon::spawn(move || board.help());
+            }
+            if let Some(Some(Posted(task))) = self.task.try_read().as_deref() {
+                // SAFETY: the caller keeps the task alive until it gets the write lock.
+                unsafe { &**task }.work(&mut scratch);
+            }
+            if spin(|| (posts() != seen).then_some(())).is_none() {
+                self.awake.fetch_sub(1, SeqCst);
+                // A task posted just now may have counted on this helper.
+                if posts() == seen || !self.enlist() {
+                    break;
+                }
+            }
+        }
+        self.spare.lock().push(scratch);
+    }
+}
+
+/// Calls `attempt` until it succeeds or patience runs out.
+fn spin<T>(mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
+    let mut start = None;
+    loop {
+        for _ in 0..SPINS {
+            if let Some(found) = attempt() {
+                return Some(found);
+            }
+            hint::spin_loop();
+        }
+        if start.get_or_insert_with(Instant::now).elapsed() > PATIENCE {
+            return None;
+        }
+        thread::yield_now();
+    }
+}

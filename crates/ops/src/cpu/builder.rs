@@ -1,0 +1,192 @@
+//! Collects the steps of a plan and keeps its memory within the workspace.
+
+use crosskern_core::{Grid, Plan, Slot, Source, Step, Window};
+use crosskern_kernels::cpu::{Axes, Frame};
+
+use super::machine::Machine;
+use super::vector;
+use crate::contraction::{A, ALPHA, Axis, B, BETA, C, Contraction, Group, extent};
+
+/// A contraction's slots from this one on are the plan's temporaries.
+const FIRST_TEMPORARY: usize = 3;
+
+pub(super) fn axes(group: &[Axis]) -> Axes {
+    Axes::new(group.iter().map(|axis| (axis.size, axis.strides)))
+}
+
+/// How a sum is cut into parts that run side by side.
+#[derive(Clone, Copy)]
+pub(super) struct Split {
+    pub parts: usize,
+    /// The summed indices in each part but the last.
+    pub len: usize,
+}
+
+impl Split {
+    pub const NONE: Self = Self {
+        parts: 1,
+        len: usize::MAX,
+    };
+
+    /// Words for a plan's configuration.
+    pub fn describe(self) -> String {
+        match self.parts {
+            1 => String::new(),
+            parts => format!(", sum in {parts} parts"),
+        }
+    }
+}
+
+pub(super) struct Builder<'a> {
+    pub machine: &'a Machine,
+    /// The bytes of workspace that are left.
+    workspace: u64,
+    plan: Plan,
+}
+
+impl<'a> Builder<'a> {
+    pub fn new(machine: &'a Machine, workspace: u64) -> Self {
+        Self {
+            machine,
+            workspace,
+            plan: Plan::default(),
+        }
+    }
+
+    pub fn finish(self, configuration: String) -> Plan {
+        let simd = self.machine.target.simd().name();
+        Plan {
+            configuration: format!("{configuration}, {simd}"),
+            ..self.plan
+        }
+    }
+
+    /// The elements that one more temporary can have.
+    pub fn room(&self) -> usize {
+        self.elements(self.workspace.min(self.machine.max_buffer_bytes))
+    }
+
+    fn elements(&self, bytes: u64) -> usize {
+        usize::try_from(bytes / self.machine.dtype.size() as u64).unwrap_or(usize::MAX)
+    }
+
+    /// Adds a temporary that there is room for, and returns its slot.
+    pub fn temporary(&mut self, elements: usize) -> usize {
+        let bytes = (elements * self.machine.dtype.size()) as u64;
+        self.workspace -= bytes;
+        self.plan.temporaries.push(bytes);
+        FIRST_TEMPORARY + self.plan.temporaries.len() - 1
+    }
+
+    /// At most `wanted` parts, as many as there is room for, with a multiple of `unit` terms each.
+    pub fn split(&self, work: &Contraction, wanted: usize, unit: usize) -> Split {
+        let depth = extent(&work.k);
+        let parts = wanted.min(self.room() / self.part_stride(work)).max(1);
+        let len = depth.div_ceil(parts).next_multiple_of(unit);
+        Split {
+            parts: depth.div_ceil(len),
+            len,
+        }
+    }
+
+    /// Parts share no cache line.
+    fn part_stride(&self, work: &Contraction) -> usize {
+        extent(&work.output_axes()).next_multiple_of(self.machine.line())
+    }
+
+    /// Adds the steps that carry out `work` with the kernel that `make` returns.
+    ///
+    /// With several parts, `make` is given the same work with a dense temporary as its output, in
+    /// which the axes keep their order.
+    pub fn push(
+        &mut self,
+        work: &Contraction,
+        split: Split,
+        make: impl FnOnce(&Contraction, Frame) -> (Source, Grid),
+    ) {
+        if split.parts == 1 {
+            return self.step(work, Split::NONE, 0, make);
+        }
+        let stride = self.part_stride(work);
+        let slot = self.temporary(split.parts * stride);
+        let outputs = work.output_axes();
+        let dense = |axis: &Axis| {
+            let inner = outputs.partition_point(|other| other.strides[C] < axis.strides[C]);
+            extent(&outputs[..inner]) as isize
+        };
+        let mut partial = work.clone();
+        (partial.slots[C], partial.offsets[C]) = (slot, 0);
+        for axis in [&mut partial.batch, &mut partial.m, &mut partial.n]
+            .into_iter()
+            .flatten()
+        {
+            axis.strides[C] = dense(axis);
+        }
+        self.step(&partial, split, stride, make);
+
+        let gathered = |axis: &Axis| Axis {
+            size: axis.size,
+            strides: [dense(axis), 0, axis.strides[C]],
+        };
+        let parts = Axis {
+            size: split.parts,
+            strides: [stride as isize, 0, 0],
+        };
+        let mut total = Contraction {
+            inputs: 1,
+            batch: Group::new(),
+            m: outputs.iter().map(gathered).collect(),
+            n: Group::new(),
+            k: [parts].into_iter().collect(),
+            offsets: [0, 0, work.offsets[C]],
+            slots: [slot, slot, work.slots[C]],
+            ..work.clone()
+        };
+        total.tidy();
+        // With no room left, this sum is not cut again.
+        self.workspace = 0;
+        vector::sum(self, &total, None, false);
+    }
+
+    fn step(
+        &mut self,
+        work: &Contraction,
+        split: Split,
+        part_stride: usize,
+        make: impl FnOnce(&Contraction, Frame) -> (Source, Grid),
+    ) {
+        let frame = Frame {
+            target: self.machine.target,
+            inputs: work.inputs,
+            offsets: work.offsets,
+            part_len: split.len,
+            part_stride,
+            max_groups: self.machine.max_groups,
+        };
+        let buffer = |operand: usize| {
+            let operand = if operand < work.inputs { operand } else { C };
+            let slot = work.slots[operand];
+            match slot.checked_sub(FIRST_TEMPORARY) {
+                Some(index) => Slot::Temporary(index, Window::first(self.plan.temporaries[index])),
+                None => {
+                    let bytes = work.span(operand).end * work.dtype.size();
+                    Slot::Operand(slot, Window::first(bytes as u64))
+                }
+            }
+        };
+        // Alpha and beta belong to the step that writes the job's output.
+        let scalar = |index: usize, neutral: f64| match work.slots[C] < FIRST_TEMPORARY {
+            true => Slot::Scalar(index),
+            false => Slot::Value(work.dtype.scalar(neutral).as_bytes().into()),
+        };
+        let args = vec![
+            buffer(A),
+            buffer(B),
+            buffer(C),
+            scalar(ALPHA, 1.0),
+            scalar(BETA, 0.0),
+        ];
+        let (source, grid) = make(work, frame);
+        self.plan.steps.push(Step::new(source, grid, args));
+    }
+}
