@@ -5,7 +5,8 @@
 //! wait. Command buffers are single-use, so a recording keeps its bind groups and is encoded anew.
 //!
 //! One dispatch may bind a buffer several times if all those bindings are `read` or all are
-//! `read_write`. WebGPU has no empty binding, so `arrayLength` of an empty window is 1.
+//! `read_write`. WebGPU has no empty binding, so `arrayLength` of an empty window is 1. A shader that
+//! uses `f64` starts with `enable wgpu_f64;`.
 
 mod arguments;
 mod batch;

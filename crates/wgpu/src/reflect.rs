@@ -127,14 +127,18 @@ fn bindings(
         match &global.binding {
             // Entry points of one module may give a number to different variables.
             Some(at) if at.group == 0 && (is_used || !slots.contains_key(&at.binding)) => {
-                slots.insert(at.binding, global);
+                slots.insert(at.binding, (global, is_used));
             }
             Some(_) if is_used => return Err(misplaced(global)),
             _ => {}
         }
     }
     let (mut storage, mut uniform) = (Vec::new(), None);
-    for (binding, global) in slots {
+    for (binding, (global, is_used)) in slots {
+        // What follows the uniform belongs to another entry point.
+        if uniform.is_some() && !is_used {
+            continue;
+        }
         if binding as usize != storage.len() {
             return Err(misplaced(global));
         }

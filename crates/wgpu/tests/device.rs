@@ -59,8 +59,11 @@ fn a_kibibyte_of_values_is_packed(f: &Fixture) {
 }
 
 fn f64_works_where_it_is_offered(f: &Fixture) {
-    let uniform = "@group(0) @binding(1) var<uniform> value: f64;";
-    let kernel = compile(f, uniform, "y[0] = f32(value - f64(1.0));");
+    let code = "enable wgpu_f64;
+        @group(0) @binding(0) var<storage, read_write> y: array<f32>;
+        @group(0) @binding(1) var<uniform> value: f64;
+        @compute @workgroup_size(1) fn main() { y[0] = f32(value - f64(1.0)); }";
+    let kernel = f.device.compile(&Source::new(Language::Wgsl, code, "main"));
     if !f.device.info().has_f64 {
         return assert_refused(kernel, "does not compile");
     }
