@@ -1,3 +1,139 @@
-//! Project tasks: bench, test and dist.
+//! The project's tasks, run as `cargo xtask`.
 
-fn main() {}
+mod setup;
+mod workspace;
+
+use std::ffi::OsString;
+use std::process::{Command, ExitCode};
+
+use anyhow::Result;
+use clap::Parser;
+use xshell::cmd;
+
+use workspace::Workspace;
+
+/// What `--setup` provides, under the names that the tests know.
+const PROVIDED: &str = "opencl,wgpu,nvrtc,nvrtc12,clblast,openblas";
+
+/// The tasks of crosskern.
+#[derive(Debug, PartialEq, Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Build in release, and run `crosskern bench ARGS`
+    #[command(disable_help_flag = true)]
+    Bench {
+        /// Arguments of `crosskern bench`
+        #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
+        args: Vec<OsString>,
+    },
+    /// Build one stripped binary, and print its path
+    Dist {
+        /// Build in faer, the one peer that is not loaded at run time
+        #[arg(long)]
+        peers: bool,
+    },
+    /// Run all tests on every backend that this machine has
+    Test {
+        /// Install missing drivers and libraries first, and fail the tests that still lack one
+        #[arg(long)]
+        setup: bool,
+    },
+}
+
+fn main() -> ExitCode {
+    run(Task::parse()).unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+fn run(task: Task) -> Result<ExitCode> {
+    let workspace = Workspace::find()?;
+    match task {
+        Task::Bench { args } => bench(&workspace, &args),
+        Task::Dist { peers } => dist(&workspace, peers),
+        Task::Test { setup } => test(&workspace, setup),
+    }
+}
+
+/// Runs in the caller's folder, so that relative paths among `args` mean what they say.
+fn bench(workspace: &Workspace, args: &[OsString]) -> Result<ExitCode> {
+    let binary = workspace.build_cli(args.iter().any(|arg| arg == "--peers"))?;
+    let mut command = Command::new(binary);
+    command.arg("bench").args(args);
+    command.envs(setup::library_variables(workspace)?);
+    if std::env::var_os("CROSSKERN_RUNS").is_none() {
+        command.env("CROSSKERN_RUNS", workspace.own_folder("runs"));
+    }
+    let status = command.status()?;
+    match status.code().and_then(|code| u8::try_from(code).ok()) {
+        Some(code) => Ok(code.into()),
+        None => anyhow::bail!("crosskern ended with {status}"),
+    }
+}
+
+fn dist(workspace: &Workspace, peers: bool) -> Result<ExitCode> {
+    let (binary, folder) = (workspace.build_cli(peers)?, workspace.own_folder("dist"));
+    let copy = folder.join(binary.file_name().unwrap_or_default());
+    workspace.shell.create_dir(folder)?;
+    workspace.shell.copy_file(binary, &copy)?;
+    println!("{}", copy.display());
+    Ok(ExitCode::SUCCESS)
+}
+
+fn test(workspace: &Workspace, setup: bool) -> Result<ExitCode> {
+    let (shell, cargo) = (&workspace.shell, &workspace.cargo);
+    if setup {
+        setup::install(workspace)?;
+        let own = shell.var("CROSSKERN_REQUIRE").unwrap_or_default();
+        let required = format!("{PROVIDED},{own}");
+        shell.set_var("CROSSKERN_REQUIRE", required.trim_end_matches(','));
+    }
+    for (name, value) in setup::library_variables(workspace)? {
+        shell.set_var(name, value);
+    }
+    let all = ["test", "--workspace", "--all-features"];
+    cmd!(shell, "{cargo} {all...} --no-fail-fast").run()?;
+
+    let ignored = cmd!(shell, "{cargo} {all...} --tests -- --list --ignored");
+    let ignored = ignored.quiet().ignore_stderr().read()?;
+    let skipped = test_names(&ignored);
+    if !skipped.is_empty() {
+        eprintln!("Skipped, not passed:\n  {}", skipped.join("\n  "));
+        if !setup {
+            eprintln!("`cargo xtask test --setup` installs what needs no GPU: {PROVIDED}.");
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// The distinct names in the output of `--list`.
+fn test_names(listing: &str) -> Vec<&str> {
+    let names = listing
+        .lines()
+        .filter_map(|line| line.strip_suffix(": test"));
+    let mut names: Vec<_> = names.collect();
+    names.sort_unstable();
+    names.dedup();
+    names
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bench_passes_every_argument_on() {
+        for given in [&["--peers", "saxpy/f32/8", "--out", "a b"][..], &["--help"]] {
+            let task = Task::parse_from([&["xtask", "bench"], given].concat());
+            let args = given.iter().map(OsString::from).collect();
+            assert_eq!(task, Task::Bench { args });
+        }
+    }
+
+    #[test]
+    fn a_listing_yields_each_test_once() {
+        let listing = "wgpu: test\n\n1 test, 0 benchmarks\ncuda::a: test\nwgpu: test\n";
+        assert_eq!(test_names(listing), ["cuda::a", "wgpu"]);
+    }
+}

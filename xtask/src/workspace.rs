@@ -1,0 +1,64 @@
+//! The Cargo workspace, and the release build of its binary.
+
+use std::env;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+use xshell::{Shell, cmd};
+
+pub struct Workspace {
+    /// Runs commands in the workspace's root.
+    pub shell: Shell,
+    pub cargo: PathBuf,
+    target: PathBuf,
+}
+
+impl Workspace {
+    pub fn find() -> Result<Self> {
+        let shell = Shell::new()?;
+        let cargo = PathBuf::from(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+        let metadata = cmd!(shell, "{cargo} metadata --no-deps --format-version 1").read()?;
+        let metadata: Value = serde_json::from_str(&metadata)?;
+        let path = |key: &str| {
+            let path = metadata[key].as_str().map(PathBuf::from);
+            path.with_context(|| format!("cargo metadata gives no {key}"))
+        };
+        shell.change_dir(path("workspace_root")?);
+        Ok(Self {
+            shell,
+            cargo,
+            target: path("target_directory")?,
+        })
+    }
+
+    /// A folder of ours under Cargo's target folder. It need not exist.
+    pub fn own_folder(&self, name: &str) -> PathBuf {
+        self.target.join("crosskern").join(name)
+    }
+
+    /// Builds `crosskern` in release, stripped, and returns its path. What is measured is thus what
+    /// is shipped.
+    pub fn build_cli(&self, with_faer: bool) -> Result<PathBuf> {
+        let (cargo, features) = (&self.cargo, with_faer.then_some("--features=faer"));
+        let build = cmd!(
+            self.shell,
+            "{cargo} rustc --release --package crosskern-cli"
+        )
+        .args([
+            "--bin",
+            "crosskern",
+            "--message-format=json-render-diagnostics",
+        ])
+        .args(features)
+        // Stripping through the profile would rebuild every dependency.
+        .args(["--", "-Cstrip=symbols"]);
+        let messages = build.read().context("crosskern does not build")?;
+        let executable = |line| {
+            let message: Value = serde_json::from_str(line).ok()?;
+            message["executable"].as_str().map(PathBuf::from)
+        };
+        let binary = messages.lines().rev().find_map(executable);
+        binary.context("cargo built no binary")
+    }
+}
