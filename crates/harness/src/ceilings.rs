@@ -1,6 +1,20 @@
 //! The most that a device can move and compute.
 
-use crosskern_core::{DType, Result};
+use std::time::Duration;
+
+use crosskern_core::{DType, Element, Error, Result};
+use crosskern_ops::{Label, PeakProbe};
+
+use crate::measure::beyond_cache;
+use crate::verify::Pass;
+use crate::{Bench, Cache, Call, Failure, Method, Problem, Verifier};
+
+/// A GPU needs this much to move before its start and its tail stop counting.
+const STREAM_ON_GPU: u64 = 512 << 20;
+/// The peak probe grows until a run takes this long.
+const PEAK_RUN: Duration = Duration::from_millis(4);
+const FIRST_ITERATIONS: u32 = 16;
+const SAMPLING_TIME: Duration = Duration::from_millis(120);
 
 /// A device's measured limits. A probe that failed, or gave a wrong result, has its error.
 #[derive(Clone, Debug)]
@@ -10,4 +24,91 @@ pub struct Ceilings {
     pub bandwidth: Result<f64>,
     /// Floating-point operations per second, for each type that the device has.
     pub peaks: Vec<(DType, Result<f64>)>,
+}
+
+impl Bench<'_> {
+    /// Measures the device's memory bandwidth and peak rates, each from its fastest sample.
+    pub fn ceilings(&mut self) -> Ceilings {
+        let (copy, sum) = (self.stream(&[0]), self.stream(&[]));
+        let bandwidth = copy.and_then(|copy| Ok(copy.max(sum?)));
+        let mut peaks = vec![(DType::F32, self.peak::<f32>())];
+        if self.device.info().supports(DType::F64) {
+            peaks.push((DType::F64, self.peak::<f64>()));
+        }
+        let explain = |operation, rate: Result<f64, Failure>| {
+            rate.map_err(|failure| match failure {
+                Failure::Error(error) => error,
+                Failure::Wrong(what) => Error::Invalid {
+                    operation,
+                    problem: format!("wrong result on {}: {what}", self.device.info()),
+                },
+            })
+        };
+        Ceilings {
+            bandwidth: explain("bandwidth probe", bandwidth),
+            peaks: (peaks.into_iter())
+                .map(|(dtype, rate)| (dtype, explain("peak probe", rate)))
+                .collect(),
+        }
+    }
+
+    /// The bytes per second of a copy of a long vector, or with no output label, of its sum.
+    fn stream(&mut self, output: &[Label]) -> Result<f64, Failure> {
+        let (device, dtype) = (self.device, DType::F32);
+        let least = STREAM_ON_GPU * u64::from(device.info().kind.is_gpu());
+        let len = beyond_cache(device, least) as usize / dtype.size();
+        let problem = Problem::dense(dtype, &[len], &[&[0]], output)?;
+        let mut verifier = Verifier::new(device, &problem, Method::default().seed)?;
+        let mut call = Call::of_job(device, verifier.operands().job(self.planner)?)?;
+        verifier.check(Pass::Integers, &mut call.enqueue)?;
+        let bytes = (len + problem.output().layout.len()) * dtype.size();
+        Ok(bytes as f64 / self.fastest(&mut call, Cache::Cold)?)
+    }
+
+    fn peak<T: Element>(&mut self) -> Result<f64, Failure> {
+        let device = self.device;
+        let probe = self.long_probe(T::DTYPE)?;
+        let mut call = Call::of_job(device, probe.job.clone())?;
+        let seconds = self.fastest(&mut call, Cache::Hot)?;
+        let results: Vec<T> = probe.output.to_vec(device, self.planner)?;
+        let right = probe.expected;
+        match results.iter().position(|found| found.to_f64() != right) {
+            None => Ok(probe.flops / seconds),
+            Some(index) => {
+                let found = results[index];
+                let what = format!("element {index} is {found:?}, not {right}");
+                Err(Failure::Wrong(what))
+            }
+        }
+    }
+
+    /// A peak probe that is long enough to time, or else the longest that there is.
+    fn long_probe(&self, dtype: DType) -> Result<PeakProbe> {
+        let (device, mut iterations) = (self.device, FIRST_ITERATIONS);
+        let mut probe = self.planner.peak_probe(device, dtype, iterations)?;
+        // The first run may compile.
+        device.run(&probe.job)?;
+        while device.timed(false, &mut || device.run(&probe.job))?.elapsed < PEAK_RUN {
+            iterations = iterations.saturating_mul(4);
+            let longer = self.planner.peak_probe(device, dtype, iterations)?;
+            if longer.flops <= probe.flops {
+                break;
+            }
+            probe = longer;
+        }
+        Ok(probe)
+    }
+
+    /// The seconds of the fastest sample.
+    fn fastest(&mut self, call: &mut Call<'_>, cache: Cache) -> Result<f64> {
+        let method = Method {
+            cache,
+            sampling_time: SAMPLING_TIME,
+            min_samples: 3,
+            ..Method::default()
+        };
+        let series = self.sampler(&method)?.sample(vec![call]).remove(0)?;
+        let seconds = series.samples.iter().map(Duration::as_secs_f64);
+        Ok(seconds.fold(f64::INFINITY, f64::min))
+    }
 }

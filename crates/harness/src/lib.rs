@@ -5,10 +5,14 @@
 mod ceilings;
 pub mod conformance;
 mod measure;
+mod problem;
 mod variant;
+mod verify;
 mod workload;
 
 pub use ceilings::Ceilings;
 pub use measure::{Bench, Cache, Measured, Measurement, Method, Outcome, Phases, Progress, Stage};
+pub use problem::{Operand, Problem};
 pub use variant::{Call, Operands, Tuned, Variant};
+pub use verify::{Failure, Verifier};
 pub use workload::{Operation, Workload};

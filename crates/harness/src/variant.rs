@@ -46,16 +46,20 @@ pub struct Call<'a> {
     pub workspace_bytes: Option<u64>,
     /// Whether a run may be queued behind a gate: it launches few kernels and waits for none.
     pub can_gate: bool,
+    /// Whether, on the CPU, a run has worker threads other than the device's. The device's then get
+    /// time to fall asleep before each sample.
+    pub own_threads: bool,
 }
 
 impl<'a> Call<'a> {
-    /// A call that may be gated, with an unknown workspace.
+    /// A call that may be gated, with threads of its own and an unknown workspace.
     pub fn new(configuration: impl Into<String>, enqueue: impl FnMut() -> Result<()> + 'a) -> Self {
         Self {
             enqueue: Box::new(enqueue),
             configuration: configuration.into(),
             workspace_bytes: None,
             can_gate: true,
+            own_threads: true,
         }
     }
 
@@ -69,6 +73,7 @@ impl<'a> Call<'a> {
             configuration: plan.configuration.clone(),
             workspace_bytes: Some(plan.workspace_bytes()),
             can_gate: plan.steps.len() <= MOST_GATED_LAUNCHES,
+            own_threads: false,
             enqueue: Box::new(move || device.run(&job)),
         })
     }

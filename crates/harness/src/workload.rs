@@ -6,7 +6,11 @@ use std::str::FromStr;
 use crosskern_core::{DType, Error, Result};
 use crosskern_ops::Layout;
 
+use crate::Problem;
+
 const TYPES: [DType; 2] = [DType::F32, DType::F64];
+/// Neither 1 nor a power of two, which would hide a factor that is dropped or rounded.
+const SAXPY_ALPHA: f64 = -3.0;
 const FORMS: &str = "saxpy/TYPE/N and matmul/TYPE/MxNxK";
 
 /// An operation with its sizes.
@@ -90,6 +94,29 @@ impl Workload {
     pub fn memory_bytes(&self) -> u64 {
         let bytes = |shape: &Vec<usize>| shape.iter().product::<usize>() * self.dtype.size();
         self.shapes().iter().map(|shape| bytes(shape) as u64).sum()
+    }
+
+    /// The contraction to verify. Its `beta` is 0 or 1, so repeated runs grow the output at most
+    /// linearly, and it stays finite however many samples are taken.
+    pub fn problem(&self) -> Result<Problem> {
+        let dense = |inputs, output| Problem::dense(self.dtype, &self.sizes(), inputs, output);
+        match self.operation {
+            Operation::Saxpy { .. } => Ok(dense(&[&[0]], &[0])?.scaled(SAXPY_ALPHA, 1.0)),
+            Operation::Matmul { .. } => dense(&[&[0, 2], &[2, 1]], &[0, 1]),
+        }
+    }
+
+    /// The same operation with its largest size halved.
+    pub(crate) fn halved(&self) -> Self {
+        let mut halved = self.clone();
+        let sizes = match &mut halved.operation {
+            Operation::Saxpy { n } => vec![n],
+            Operation::Matmul { m, n, k } => vec![m, n, k],
+        };
+        if let Some(largest) = sizes.into_iter().max() {
+            *largest = largest.div_ceil(2);
+        }
+        halved
     }
 
     /// The sizes, in the order of the name.

@@ -1,27 +1,77 @@
 //! Verifies variants of a workload, and times those that are right.
-#![allow(unused)]
 
+mod flush;
 mod method;
 mod outcome;
+mod predict;
+mod sampling;
+mod statistics;
+mod threads;
 
-use crosskern_core::{Executor, Result};
+use std::time::{Duration, Instant};
+
+use crosskern_core::{DeviceKind, Error, Executor, Job, Result};
 use crosskern_ops::Planner;
 
+pub(crate) use flush::beyond_cache;
 pub use method::{Cache, Method};
 pub use outcome::{Measured, Measurement, Outcome, Phases, Progress, Stage};
+pub(crate) use sampling::Sampler;
 
-use crate::{Ceilings, Variant, Workload};
+use crate::verify::Pass;
+use crate::{Call, Variant, Verifier, Workload};
+use predict::Trial;
+use sampling::Series;
 
 /// Measures on one open device. It keeps the buffer that flushes the cache between measurements.
 pub struct Bench<'d> {
-    device: &'d dyn Executor,
-    planner: &'d Planner,
+    pub(crate) device: &'d dyn Executor,
+    pub(crate) planner: &'d Planner,
+    flush: Option<Job>,
+}
+
+/// A variant that has not failed so far.
+struct Contender<'a> {
+    /// Its position among the variants.
+    index: usize,
+    call: Call<'a>,
+    /// Planning and compiling.
+    setup: Duration,
+    first_enqueue: Option<Duration>,
+    rel_error: f64,
+}
+
+/// What has become of each variant.
+struct Field<'p> {
+    names: Vec<String>,
+    configurations: Vec<Option<String>>,
+    outcomes: Vec<Option<Outcome>>,
+    progress: &'p mut dyn FnMut(Progress<'_>),
+}
+
+impl Field<'_> {
+    /// Takes a variant through one stage. If it drops out there, its outcome is kept.
+    fn stage<T, E: Into<Outcome>>(
+        &mut self,
+        stage: Stage,
+        index: usize,
+        step: impl FnOnce() -> Result<T, E>,
+    ) -> Option<T> {
+        let variant = &self.names[index];
+        (self.progress)(Progress { stage, variant });
+        let out = |outcome: E| self.outcomes[index] = Some(outcome.into());
+        step().map_err(out).ok()
+    }
 }
 
 impl<'d> Bench<'d> {
     /// A bench whose flushes and ceilings `planner` plans.
     pub fn new(device: &'d dyn Executor, planner: &'d Planner) -> Self {
-        Self { device, planner }
+        Self {
+            device,
+            planner,
+            flush: None,
+        }
     }
 
     /// Verifies each variant and alternates the samples of the right ones. The results are in the
@@ -33,11 +83,157 @@ impl<'d> Bench<'d> {
         method: &Method,
         progress: &mut dyn FnMut(Progress<'_>),
     ) -> Vec<Measurement> {
-        todo!()
+        let mut field = Field {
+            names: variants.iter().map(|variant| variant.name()).collect(),
+            configurations: vec![None; variants.len()],
+            outcomes: vec![None; variants.len()],
+            progress,
+        };
+        if let Err(error) = self.compete(workload, variants, method, &mut field) {
+            for outcome in &mut field.outcomes {
+                outcome.get_or_insert_with(|| error.clone().into());
+            }
+        }
+        let rows = field.names.into_iter().zip(field.configurations);
+        let measurement = |((variant, configuration), outcome): (_, Option<_>)| Measurement {
+            variant,
+            configuration,
+            outcome: outcome.expect("every variant drops out or is sampled"),
+        };
+        rows.zip(field.outcomes).map(measurement).collect()
     }
 
-    /// Measures the device's memory bandwidth and peak rates.
-    pub fn ceilings(&mut self) -> Ceilings {
-        todo!()
+    /// Gives every variant its outcome, or fails in a step that all of them share.
+    fn compete(
+        &mut self,
+        workload: &Workload,
+        variants: &[&dyn Variant],
+        method: &Method,
+        field: &mut Field<'_>,
+    ) -> Result<()> {
+        let (device, problem) = (self.device, workload.problem()?);
+        self.check_room(workload, problem.output().layout.len())?;
+        let mut admitted = Vec::new();
+        for (index, &variant) in variants.iter().enumerate() {
+            let admit = || predict::admit(device, variant, workload, method);
+            let trial = field.stage(Stage::Predicting, index, admit);
+            admitted.extend(trial.map(|trial| (index, trial)));
+        }
+        if admitted.is_empty() {
+            return Ok(());
+        }
+
+        let mut verifier = Verifier::new(device, &problem, method.seed)?;
+        let mut contenders = Vec::new();
+        for (index, trial) in admitted {
+            let began = Instant::now();
+            let bind = || variants[index].bind(device, workload, verifier.operands());
+            if let Some(call) = field.stage(Stage::Compiling, index, bind) {
+                field.configurations[index] = Some(call.configuration.clone());
+                contenders.push(Contender::new(index, call, began.elapsed(), trial));
+            }
+        }
+        for pass in Pass::all_for(&problem) {
+            contenders.retain_mut(|contender| {
+                let index = contender.index;
+                let check = || verifier.check(pass, &mut || contender.enqueue());
+                let error = field.stage(Stage::Verifying, index, check);
+                error.map(|error| contender.rel_error = error).is_some()
+            });
+        }
+        let Some(first) = contenders.first() else {
+            return Ok(());
+        };
+
+        let (stage, variant) = (Stage::Sampling, &field.names[first.index]);
+        (field.progress)(Progress { stage, variant });
+        let transfers = verifier.transfers();
+        verifier.restore()?;
+        let calls = contenders.iter_mut().map(|it| &mut it.call).collect();
+        let all_series = self.sampler(method)?.sample(calls);
+        for (contender, series) in contenders.iter().zip(all_series) {
+            field.outcomes[contender.index] = Some(match series {
+                Ok(series) => Outcome::Ok(contender.measured(series, method, transfers).into()),
+                Err(error) => error.into(),
+            });
+        }
+        Ok(())
+    }
+
+    /// Refuses a workload that cannot fit, before any time goes into it.
+    fn check_room(&self, workload: &Workload, output_len: usize) -> Result<()> {
+        let (info, memory) = (self.device.info(), self.device.memory());
+        // The verifier's copy of the output takes from the same memory as the CPU's operands.
+        let copy = output_len * workload.dtype().size() * usize::from(info.kind == DeviceKind::Cpu);
+        let requested = workload.memory_bytes() + copy as u64;
+        let available = memory.budget.saturating_sub(memory.in_use);
+        let device = info.to_string();
+        if !info.supports(workload.dtype()) {
+            let what = workload.dtype().to_string();
+            return Err(Error::Unsupported { device, what });
+        }
+        if requested <= available {
+            return Ok(());
+        }
+        Err(Error::OutOfMemory {
+            device,
+            requested,
+            available,
+        })
+    }
+
+    pub(crate) fn sampler<'s>(&'s mut self, method: &'s Method) -> Result<Sampler<'s>> {
+        let cold = method.cache == Cache::Cold;
+        if cold && self.flush.is_none() {
+            self.flush = Some(flush::job(self.device, self.planner)?);
+        }
+        Ok(Sampler {
+            device: self.device,
+            method,
+            flush: self.flush.as_ref().filter(|_| cold),
+        })
+    }
+}
+
+impl<'a> Contender<'a> {
+    fn new(index: usize, call: Call<'a>, binding: Duration, trial: Option<Trial>) -> Self {
+        // A trial with the same kernels has paid for their compilation.
+        let trial = trial.filter(|trial| trial.configuration == call.configuration);
+        Self {
+            index,
+            call,
+            setup: binding + trial.map_or(Duration::ZERO, |trial| trial.compile),
+            first_enqueue: None,
+            rel_error: 0.0,
+        }
+    }
+
+    fn enqueue(&mut self) -> Result<()> {
+        let began = Instant::now();
+        (self.call.enqueue)()?;
+        self.first_enqueue.get_or_insert(began.elapsed());
+        Ok(())
+    }
+
+    fn measured(&self, series: Series, method: &Method, copies: (Duration, Duration)) -> Measured {
+        let median = statistics::median(series.samples.iter().copied());
+        let first_enqueue = self.first_enqueue.unwrap_or_default();
+        Measured {
+            median,
+            noise: statistics::noise(&series.samples),
+            samples: series.samples,
+            rel_error: self.rel_error,
+            clock: series.clock,
+            cache: method.cache,
+            gated: series.gated,
+            workspace_bytes: self.call.workspace_bytes,
+            phases: Phases {
+                compile: self.setup + first_enqueue.saturating_sub(series.enqueue),
+                upload: copies.0,
+                enqueue: series.enqueue,
+                kernel: median,
+                download: copies.1,
+            },
+        }
     }
 }

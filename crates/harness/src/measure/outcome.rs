@@ -5,6 +5,7 @@ use std::time::Duration;
 use crosskern_core::{Clock, Error};
 
 use super::Cache;
+use crate::Failure;
 
 /// One variant's result on one workload.
 #[derive(Clone, Debug)]
@@ -29,6 +30,24 @@ pub enum Outcome {
     Skipped(String),
     /// A call failed.
     Error(Error),
+}
+
+impl From<Failure> for Outcome {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Wrong(what) => Self::Wrong(what),
+            Failure::Error(error) => error.into(),
+        }
+    }
+}
+
+impl From<Error> for Outcome {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Unsupported { .. } => Self::Skipped(error.to_string()),
+            _ => Self::Error(error),
+        }
+    }
 }
 
 /// The times and the accuracy of a verified variant.

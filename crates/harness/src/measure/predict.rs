@@ -1,0 +1,111 @@
+//! Predicts a variant's time from smaller instances, before anything long is launched.
+
+use std::time::{Duration, Instant};
+
+use crosskern_core::Executor;
+
+use super::{Method, Outcome};
+use crate::verify::Pass;
+use crate::{Failure, Variant, Verifier, Workload};
+
+/// A workload of this much work is brief on any device.
+const BRIEF_WORK: f64 = (1 << 26) as f64;
+/// Moving a byte counts as this many operations.
+const WORK_PER_BYTE: f64 = 8.0;
+/// From one instance to the next, the largest size doubles this many times.
+const DOUBLINGS: usize = 3;
+/// A run of this length is past the fixed costs, so larger ones take time in proportion.
+const STEADY: Duration = Duration::from_millis(10);
+/// A prediction below one part in this many of the cap is safe even if caches flattered it.
+const SAFE_SHARE: f64 = 4.0;
+/// No instance is tried that would take more than one part in this many of the cap.
+const TRIAL_SHARE: f64 = 10.0;
+
+/// What one smaller instance took.
+pub(super) struct Trial {
+    workload: Workload,
+    run: Duration,
+    /// The host's part of one pass of verification.
+    check: Duration,
+    pub configuration: String,
+    pub compile: Duration,
+}
+
+impl Trial {
+    fn take(
+        device: &dyn Executor,
+        variant: &dyn Variant,
+        workload: &Workload,
+        seed: u64,
+    ) -> Result<Self, Failure> {
+        let mut verifier = Verifier::new(device, &workload.problem()?, seed)?;
+        let began = Instant::now();
+        let mut call = variant.bind(device, workload, verifier.operands())?;
+        // Some drivers compile at the first launch.
+        let first = device.timed(false, &mut call.enqueue)?;
+        let setup = began.elapsed();
+        let second = device.timed(false, &mut call.enqueue)?;
+        let (began, mut third) = (Instant::now(), second);
+        verifier.check(Pass::Integers, &mut || {
+            device.timed(false, &mut call.enqueue).map(|it| third = it)
+        })?;
+        Ok(Self {
+            workload: workload.clone(),
+            run: first.elapsed.min(second.elapsed).min(third.elapsed),
+            check: began.elapsed().saturating_sub(third.wall),
+            configuration: call.configuration,
+            compile: setup.saturating_sub(second.wall),
+        })
+    }
+
+    /// The seconds that `runs` runs of `workload` would take, `checks` of them verified.
+    fn scaled_to(&self, workload: &Workload, runs: usize, checks: usize) -> f64 {
+        let small = &self.workload;
+        let bytes = workload.bytes() as f64 / small.bytes().max(1) as f64;
+        let flops = workload.flops() / small.flops().max(1.0);
+        runs as f64 * self.run.as_secs_f64() * flops.max(bytes)
+            + checks as f64 * self.check.as_secs_f64() * bytes
+    }
+}
+
+/// Smaller instances of `workload`, the smallest last. There is none if it is brief itself.
+fn ladder(workload: &Workload) -> Vec<Workload> {
+    let is_long = |it: &Workload| it.flops() + WORK_PER_BYTE * it.bytes() as f64 > BRIEF_WORK;
+    let halve = |it: &Workload| is_long(it).then(|| it.halved());
+    let smaller: Vec<_> = std::iter::successors(halve(workload), halve).collect();
+    smaller.into_iter().rev().step_by(DOUBLINGS).rev().collect()
+}
+
+/// Lets a variant go ahead, with its last trial if it needed one, or says what became of it.
+pub(super) fn admit(
+    device: &dyn Executor,
+    variant: &dyn Variant,
+    workload: &Workload,
+    method: &Method,
+) -> Result<Option<Trial>, Outcome> {
+    let passes = Pass::all_for(&workload.problem()?).len();
+    let runs = passes + 1 + method.min_samples.max(1);
+    let cap = method.time_cap.as_secs_f64();
+    let mut ladder = ladder(workload);
+    while let Some(small) = ladder.pop() {
+        let trial = Trial::take(device, variant, &small, method.seed).map_err(|it| match it {
+            Failure::Wrong(what) => Outcome::Wrong(format!("already as {small}, {what}")),
+            Failure::Error(error) => error.into(),
+        })?;
+        let predicted = trial.scaled_to(workload, runs, passes);
+        let affordable = |next: &Workload| trial.scaled_to(next, 3, 2) < cap / TRIAL_SHARE;
+        let is_vague = predicted > cap / SAFE_SHARE && trial.run < STEADY;
+        if is_vague && ladder.last().is_some_and(affordable) {
+            continue;
+        }
+        if predicted <= cap {
+            return Ok(Some(trial));
+        }
+        return Err(Outcome::Skipped(format!(
+            "predicted to take {predicted:.1} s, over the time cap of {cap} s ({small} ran in \
+             {:.1?})",
+            trial.run
+        )));
+    }
+    Ok(None)
+}

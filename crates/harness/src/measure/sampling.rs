@@ -1,0 +1,192 @@
+//! Warms calls up, and alternates their samples under one method.
+
+use std::time::{Duration, Instant};
+
+use crosskern_core::{Clock, DeviceKind, Executor, Job, Result, Timing};
+
+use super::{Method, statistics, threads};
+use crate::Call;
+
+/// Above this time, submission is too small a part to need a gate.
+const LONGEST_GATED: Duration = Duration::from_millis(20);
+/// More than a driver needs to submit work and to notice its end.
+const LATENCY: Duration = Duration::from_millis(3);
+/// Fewer samples than this say too little about their own spread.
+const FEWEST_STABLE: usize = 12;
+/// Warming up takes one part in this many of the sampling time, and at least one run.
+const WARM_UP_SHARE: u32 = 16;
+/// Calls with threads of their own take about this many turns, of several samples each.
+const TURNS: u32 = 4;
+
+/// The samples of one call.
+pub(crate) struct Series {
+    pub samples: Vec<Duration>,
+    pub enqueue: Duration,
+    pub clock: Clock,
+    pub gated: bool,
+}
+
+/// A call while it is sampled.
+struct Runner<'r, 'a> {
+    call: &'r mut Call<'a>,
+    timings: Result<Vec<Timing>>,
+    /// The time that its samples have taken, flushes included.
+    spent: Duration,
+}
+
+impl Runner<'_, '_> {
+    fn timings(&self) -> &[Timing] {
+        self.timings.as_deref().unwrap_or_default()
+    }
+
+    fn wants_more(&self, method: &Method) -> bool {
+        let count = self.timings().len();
+        let has_room = count < method.max_samples && self.spent < method.sampling_time;
+        self.timings.is_ok() && (count < method.min_samples.max(1) || has_room)
+    }
+
+    fn is_stable(&self, method: &Method) -> bool {
+        let samples: Vec<_> = self.timings().iter().map(|timing| timing.elapsed).collect();
+        samples.len() >= method.min_samples.max(FEWEST_STABLE)
+            && statistics::uncertainty(&samples) < method.stability
+    }
+
+    /// Whether the device's clock gave nearly all samples, and accounts for the host's wait.
+    fn trusts_device(&self, gated: bool) -> bool {
+        let on_device = || (self.timings().iter()).filter(|timing| timing.clock == Clock::Device);
+        // Other work on the host can lengthen any one wait, so a single sample that agrees will do.
+        let agrees = |timing: &Timing| {
+            let held = if gated {
+                timing.enqueue
+            } else {
+                Duration::ZERO
+            };
+            timing.wall <= timing.elapsed + timing.elapsed / 4 + held + LATENCY
+        };
+        self.timings.is_err()
+            || (10 * on_device().count() >= 9 * self.timings().len() && on_device().any(agrees))
+    }
+}
+
+/// How samples are taken on one device.
+pub(crate) struct Sampler<'s> {
+    pub device: &'s dyn Executor,
+    pub method: &'s Method,
+    /// What runs before each sample, to make it cold.
+    pub flush: Option<&'s Job>,
+}
+
+impl Sampler<'_> {
+    /// Samples all calls in turns, with one clock and with or without a gate for all.
+    pub fn sample(&self, calls: Vec<&mut Call<'_>>) -> Vec<Result<Series>> {
+        let runner = |call| Runner {
+            call,
+            timings: Ok(Vec::new()),
+            spent: Duration::ZERO,
+        };
+        let mut runners: Vec<_> = calls.into_iter().map(runner).collect();
+        for runner in &mut runners {
+            runner.timings = self.warm_up(runner.call).map(|timing| vec![timing]);
+        }
+        let warm = || runners.iter().flat_map(Runner::timings);
+        let mut gated = runners.iter().all(|runner| runner.call.can_gate)
+            && warm().any(|timing| timing.clock == Clock::Device && timing.elapsed < LONGEST_GATED);
+        let clock = loop {
+            self.alternate(&mut runners, gated);
+            if runners.iter().all(|runner| runner.trusts_device(gated)) {
+                break Clock::Device;
+            }
+            // On the host's clock a gate would be part of the time.
+            if !std::mem::take(&mut gated) {
+                break Clock::Host;
+            }
+        };
+
+        let series = |timings: Vec<Timing>| Series {
+            enqueue: statistics::median(timings.iter().map(|timing| timing.enqueue)),
+            samples: (timings.iter())
+                .filter_map(|timing| match (clock, timing.clock) {
+                    (Clock::Host, Clock::Device) => Some(timing.wall),
+                    _ => (clock == timing.clock).then_some(timing.elapsed),
+                })
+                .collect(),
+            clock,
+            gated,
+        };
+        let timings = runners.into_iter().map(|runner| runner.timings);
+        timings.map(|timings| timings.map(series)).collect()
+    }
+
+    /// Returns the times of the last run.
+    fn warm_up(&self, call: &mut Call<'_>) -> Result<Timing> {
+        let began = Instant::now();
+        loop {
+            let timing = self.device.timed(false, &mut call.enqueue)?;
+            if began.elapsed() >= self.method.sampling_time / WARM_UP_SHARE {
+                return Ok(timing);
+            }
+        }
+    }
+
+    /// Replaces the runners' timings by new ones, until every median is stable or out of time.
+    fn alternate(&self, runners: &mut [Runner<'_, '_>], gated: bool) {
+        for runner in runners.iter_mut() {
+            runner.timings.iter_mut().for_each(Vec::clear);
+            runner.spent = Duration::ZERO;
+        }
+        let method = self.method;
+        let rivals = runners.len() > 1 && runners.iter().any(|it| self.has_threads(it.call));
+        let unsettled = |it: &Runner<'_, '_>| it.wants_more(method) && !it.is_stable(method);
+        while runners.iter().any(unsettled) {
+            for runner in runners.iter_mut().filter(|it| it.wants_more(method)) {
+                let turn = match rivals {
+                    true => self.long_turn(runner, gated),
+                    false => self.take_one(runner, gated),
+                };
+                if let Err(error) = turn {
+                    runner.timings = Err(error);
+                }
+            }
+        }
+    }
+
+    fn has_threads(&self, call: &Call<'_>) -> bool {
+        call.own_threads && self.device.info().kind == DeviceKind::Cpu
+    }
+
+    /// Waits for the other calls' threads to sleep, wakes this one's, and takes several samples.
+    fn long_turn(&self, runner: &mut Runner<'_, '_>, gated: bool) -> Result<()> {
+        let method = self.method;
+        let (time, count) = (
+            method.sampling_time / TURNS,
+            method.max_samples / TURNS as usize,
+        );
+        threads::wait_until_alone();
+        // Waking threads is no measurable part of a run that fills a turn.
+        if runner.timings().last().is_none_or(|last| last.wall < time) {
+            self.device.timed(false, &mut runner.call.enqueue)?;
+        }
+        let end = runner.spent + time;
+        for _ in 0..count.max(1) {
+            self.take_one(runner, gated)?;
+            if runner.spent >= end || !runner.wants_more(method) {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn take_one(&self, runner: &mut Runner<'_, '_>, gated: bool) -> Result<()> {
+        let began = Instant::now();
+        if let Some(flush) = self.flush {
+            self.device.run(flush)?;
+            if self.has_threads(runner.call) {
+                threads::outlast_own_workers();
+            }
+        }
+        let timing = self.device.timed(gated, &mut runner.call.enqueue)?;
+        runner.timings.iter_mut().for_each(|all| all.push(timing));
+        runner.spent += began.elapsed();
+        Ok(())
+    }
+}

@@ -1,0 +1,167 @@
+//! A labelled contraction with its layouts: the form in which every operation is verified.
+
+use std::fmt;
+
+use crosskern_core::{DType, Error, Result};
+use crosskern_ops::{Label, Layout};
+
+/// Where the elements of one operand lie, counted from the end of the leading guard zone.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Operand {
+    /// The shape, strides and offset.
+    pub layout: Layout,
+    /// A label for each axis.
+    pub labels: Vec<Label>,
+}
+
+/// `output = alpha * (the product of the inputs, summed over the labels that the output lacks) +
+/// beta * output`, for any number of inputs. Size 1 broadcasts in the inputs.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Problem {
+    pub(crate) dtype: DType,
+    pub(crate) alpha: f64,
+    pub(crate) beta: f64,
+    /// The inputs, then the output.
+    pub(crate) operands: Vec<Operand>,
+    /// The input in whose buffer the output lies.
+    pub(crate) host_of_output: Option<usize>,
+    /// Each label with its size, those of the output first and in its order.
+    axes: Vec<(Label, usize)>,
+}
+
+impl Problem {
+    /// A problem with `alpha` 1 and `beta` 0, and a buffer for each operand.
+    pub fn new(dtype: DType, inputs: Vec<Operand>, output: Operand) -> Result<Self> {
+        let refused = |problem| Error::Shape {
+            operation: "verification",
+            problem,
+        };
+        let mut axes: Vec<(Label, usize)> = Vec::new();
+        for (order, operand) in [&output].into_iter().chain(&inputs).enumerate() {
+            let (shape, labels) = (operand.layout.shape(), &operand.labels);
+            if shape.len() != labels.len() {
+                return Err(refused(format!("labels {labels:?} do not fit {shape:?}")));
+            }
+            for (&label, &size) in labels.iter().zip(shape) {
+                match axes.iter_mut().find(|(known, _)| *known == label) {
+                    None => axes.push((label, size)),
+                    Some(_) if order == 0 => {
+                        return Err(refused(format!("the output repeats label {label}")));
+                    }
+                    Some((_, known)) if size == 1 || size == *known => {}
+                    Some((_, known @ 1)) if !output.labels.contains(&label) => *known = size,
+                    Some((_, known)) => {
+                        let problem = format!("label {label} has size {known}, but also {size}");
+                        return Err(refused(problem));
+                    }
+                }
+            }
+        }
+        Ok(Self {
+            dtype,
+            alpha: 1.0,
+            beta: 0.0,
+            operands: inputs.into_iter().chain([output]).collect(),
+            host_of_output: None,
+            axes,
+        })
+    }
+
+    /// A problem on dense row-major operands. A label is an index into `sizes`.
+    pub(crate) fn dense(
+        dtype: DType,
+        sizes: &[usize],
+        inputs: &[&[Label]],
+        output: &[Label],
+    ) -> Result<Self> {
+        let operand = |labels: &[Label]| {
+            let shape: Vec<_> = labels.iter().map(|&label| sizes[label as usize]).collect();
+            Ok(Operand {
+                layout: Layout::contiguous(&shape)?,
+                labels: labels.to_vec(),
+            })
+        };
+        let inputs = inputs.iter().map(|labels| operand(labels));
+        Self::new(dtype, inputs.collect::<Result<_>>()?, operand(output)?)
+    }
+
+    /// Sets both factors, rounded to the element type.
+    ///
+    /// Unless both are small integers, no result is exact, and every element is compared with the
+    /// slow reference.
+    #[must_use]
+    pub fn scaled(mut self, alpha: f64, beta: f64) -> Self {
+        (self.alpha, self.beta) = (self.dtype.round(alpha), self.dtype.round(beta));
+        self
+    }
+
+    /// Puts the output into the buffer of input `index`, with which it must share no element.
+    #[must_use]
+    pub(crate) fn beside_input(mut self, index: usize) -> Self {
+        self.host_of_output = Some(index);
+        self
+    }
+
+    pub(crate) fn inputs(&self) -> &[Operand] {
+        &self.operands[..self.operands.len() - 1]
+    }
+
+    pub(crate) fn output(&self) -> &Operand {
+        &self.operands[self.operands.len() - 1]
+    }
+
+    /// The sizes of the summed axes, which follow those of the output.
+    pub(crate) fn summed_sizes(&self) -> impl Iterator<Item = usize> {
+        let summed = &self.axes[self.output().labels.len()..];
+        summed.iter().map(|&(_, size)| size)
+    }
+
+    /// The number of terms in each sum.
+    pub(crate) fn terms(&self) -> f64 {
+        self.summed_sizes().map(|size| size as f64).product()
+    }
+
+    /// How far `operand` moves along each axis of the output, then along each summed axis.
+    pub(crate) fn strides(&self, operand: &Operand) -> Vec<isize> {
+        let layout = &operand.layout;
+        let stride = |&(label, _): &(Label, usize)| {
+            (0..layout.rank())
+                .filter(|&axis| operand.labels[axis] == label && layout.shape()[axis] > 1)
+                .map(|axis| layout.strides()[axis])
+                .sum::<isize>()
+        };
+        self.axes.iter().map(stride).collect()
+    }
+}
+
+/// `ab[2, 3]`, with the strides and the offset unless it is dense.
+impl fmt::Display for Operand {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for &label in &self.labels {
+            match label {
+                0..26 => write!(f, "{}", char::from(b'a' + label as u8))?,
+                _ => write!(f, "({label})")?,
+            }
+        }
+        let layout = &self.layout;
+        write!(f, "{:?}", layout.shape())?;
+        if !layout.is_contiguous() || layout.offset() != 0 {
+            write!(f, " by {:?} from {}", layout.strides(), layout.offset())?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {} = {}", self.dtype, self.output(), self.alpha)?;
+        for input in self.inputs() {
+            write!(f, " * {input}")?;
+        }
+        write!(f, " + {} * itself", self.beta)?;
+        match self.host_of_output {
+            Some(index) => write!(f, ", in the buffer of input {index}"),
+            None => Ok(()),
+        }
+    }
+}
