@@ -187,6 +187,30 @@ impl Contraction {
         axes
     }
 
+    /// The same work with all output axes in `m`, for kernels that treat them alike.
+    pub fn with_outputs_in_m(&self) -> Self {
+        Self {
+            m: self.output_axes(),
+            batch: Group::new(),
+            n: Group::new(),
+            ..self.clone()
+        }
+    }
+
+    /// The number of elements of the output.
+    pub fn outputs(&self) -> usize {
+        extent(&self.batch) * extent(&self.m) * extent(&self.n)
+    }
+
+    /// The elements of all operands together, with those that a broadcast repeats counted once.
+    pub fn elements(&self) -> usize {
+        let of = |operand: usize| {
+            let moving = self.axes().filter(|axis| axis.strides[operand] != 0);
+            moving.map(|axis| axis.size).product()
+        };
+        [A, B, C].map(of).into_iter().fold(0, usize::saturating_add)
+    }
+
     /// The positions from an operand's lowest element to just past its highest.
     pub fn span(&self, operand: usize) -> Range<usize> {
         let axes = self.axes().map(|axis| (axis.size, axis.strides[operand]));

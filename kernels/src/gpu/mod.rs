@@ -1,1 +1,13 @@
-//! GPU kernels.
+//! The GPU kernels as sources for a device's compiler.
+//!
+//! Each kernel is written once for CUDA C and OpenCL C, behind a prelude, and once in WGSL. This
+//! module joins the files, sets their parameters, and gives the layout of their arguments.
+
+mod arguments;
+mod expand;
+mod kernel;
+mod tile;
+
+pub use arguments::{AxisEntry, DirectSchedule, Problem, Ranks, TiledSchedule};
+pub use kernel::{DIRECT_TERMS, Kernel, PEAK_CHAINS, PEAK_STEPS, Variant};
+pub use tile::Tile;

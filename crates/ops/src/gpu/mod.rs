@@ -1,21 +1,78 @@
-//! Plans for gpu devices.
-#![allow(unused)]
-use crosskern_core::{DType, DeviceInfo, Error, Plan, Result, Source};
+//! Plans for devices that take CUDA C, OpenCL C or WGSL.
+//!
+//! [`pieces`] cuts a contraction until each piece is within the device's limits. For each piece, the
+//! modules of the three kernels offer a way to compute it, [`machine`] predicts their times, and
+//! [`steps`] turns the best into launches.
+
+mod catalog;
+mod direct;
+mod elementwise;
+mod machine;
+mod peak;
+mod pieces;
+mod steps;
+mod tiled;
+
+use crosskern_core::{DType, DeviceInfo, Plan, Result};
+
+pub use catalog::shipped_sources;
+pub(crate) use peak::peak;
 
 use crate::Settings;
-use crate::contraction::Contraction;
-use crate::probe::PeakPlan;
+use crate::contraction::{Contraction, extent};
+use catalog::Candidate;
+use machine::Machine;
+use steps::{Builder, Excess, Piece};
+
+/// Up to this many multiply-adds, any kernel takes about as long as its launch. Such products all
+/// use the direct kernel, so that a new shape costs no compilation.
+const SMALL_PRODUCT: usize = 1 << 18;
 
 pub(crate) fn plan(info: &DeviceInfo, settings: &Settings, work: &Contraction) -> Result<Plan> {
-    todo!()
+    let machine = Machine::new(info, work.dtype, settings.workspace_bytes);
+    let forced = settings.candidate.as_ref().and_then(|name| {
+        let mut all = catalog::candidates(&machine).into_iter();
+        all.find(|candidate| candidate.to_string() == *name)
+    });
+    let mut builder = Builder::new(&machine);
+    pieces::cover(&machine, Piece::whole(work), &mut |piece| {
+        choose(&mut builder, piece, forced)
+    })?;
+    Ok(builder.finish())
 }
+
 pub(crate) fn candidates(info: &DeviceInfo, dtype: DType) -> Vec<String> {
-    Vec::new()
+    let all = catalog::candidates(&Machine::new(info, dtype, 0));
+    all.iter().map(ToString::to_string).collect()
 }
-pub(crate) fn peak(info: &DeviceInfo, dtype: DType, iterations: u32) -> Result<PeakPlan> {
-    todo!()
-}
-/// Built-in kernels for `info`, covering every kernel file, tile shape and parameter value.
-pub fn shipped_sources(info: &DeviceInfo) -> Vec<Source> {
-    Vec::new()
+
+/// Adds the launches of the best kernel for `piece`, or of `forced` if that can compute it.
+fn choose(builder: &mut Builder, piece: &Piece, forced: Option<Candidate>) -> Result<(), Excess> {
+    let (machine, work) = (builder.machine(), &piece.work);
+    let has_sum = !work.k.is_empty();
+    let tiled = match forced {
+        Some(Candidate::Direct { split }) if work.inputs > 0 => {
+            return direct::Choice::new(machine, work, split).emit(builder, piece);
+        }
+        Some(Candidate::Elementwise(shape)) if !has_sum => {
+            return elementwise::emit(builder, piece, Some(shape));
+        }
+        Some(Candidate::Tiled(tile)) => tiled::Choice::best(machine, work, Some(tile), false),
+        Some(Candidate::TiledSplit) => tiled::Choice::best(machine, work, None, true),
+        _ => None,
+    };
+    if let Some(tiled) = tiled {
+        return tiled.emit(builder, piece);
+    }
+    if !has_sum {
+        return elementwise::emit(builder, piece, None);
+    }
+
+    let direct = direct::Choice::new(machine, work, false);
+    let products: usize = work.groups().map(|group| extent(group)).iter().product();
+    let tiled = (products > SMALL_PRODUCT).then(|| tiled::Choice::best(machine, work, None, false));
+    match tiled.flatten() {
+        Some(tiled) if tiled.cycles < direct.cycles => tiled.emit(builder, piece),
+        _ => direct.emit(builder, piece),
+    }
 }

@@ -1,0 +1,171 @@
+//! The kernel configurations that plans choose from.
+
+use std::fmt;
+
+use crosskern_core::{DType, DeviceInfo, Source};
+use crosskern_kernels::gpu::{Kernel, Ranks, Tile, Variant};
+
+use super::elementwise::Shape;
+use super::machine::Machine;
+use super::steps::RANK_STEP;
+use super::{direct, peak};
+
+/// A tile with the share of the peak arithmetic rate that it reaches on a large product.
+#[derive(Clone, Copy)]
+pub(super) struct Rated {
+    pub tile: Tile,
+    pub efficiency: f64,
+}
+
+const fn rated(tile: [u32; 3], thread: [u32; 2], resident: u32, efficiency: f64) -> Rated {
+    let ([m, n, k], [thread_m, thread_n]) = (tile, thread);
+    let tile = Tile {
+        m,
+        n,
+        k,
+        thread_m,
+        thread_n,
+        resident,
+    };
+    Rated { tile, efficiency }
+}
+
+const F32_TILES: &[Rated] = &[
+    rated([128, 256, 8], [8, 16], 1, 0.78),
+    rated([256, 128, 8], [16, 8], 1, 0.77),
+    rated([256, 128, 8], [8, 16], 1, 0.77),
+    rated([128, 128, 8], [8, 16], 2, 0.76),
+    rated([128, 128, 8], [16, 8], 2, 0.76),
+    rated([128, 128, 16], [16, 8], 2, 0.76),
+    rated([128, 128, 16], [8, 8], 2, 0.74),
+    rated([128, 128, 8], [8, 8], 2, 0.72),
+    rated([64, 128, 8], [8, 8], 3, 0.70),
+    rated([64, 128, 16], [8, 8], 3, 0.70),
+    rated([64, 64, 8], [8, 8], 6, 0.65),
+    rated([64, 64, 16], [4, 8], 4, 0.6),
+    rated([64, 64, 16], [4, 4], 3, 0.5),
+    rated([32, 128, 16], [4, 8], 4, 0.55),
+    rated([32, 32, 16], [4, 4], 8, 0.45),
+    rated([32, 32, 32], [4, 4], 8, 0.45),
+    rated([16, 128, 16], [4, 4], 5, 0.45),
+    rated([16, 128, 32], [4, 4], 4, 0.45),
+];
+
+const F64_TILES: &[Rated] = &[
+    rated([128, 128, 8], [8, 8], 1, 0.85),
+    rated([64, 64, 8], [4, 8], 3, 0.75),
+    rated([32, 32, 8], [4, 4], 8, 0.55),
+    rated([16, 128, 8], [4, 4], 4, 0.55),
+];
+
+const fn shape(vector: bool, threads: u32, items: u32) -> Shape {
+    Shape {
+        vector,
+        threads,
+        items,
+    }
+}
+
+/// The first that suits a problem is taken.
+pub(super) const ELEMENTWISE: [Shape; 7] = [
+    shape(true, 256, 1),
+    shape(false, 256, 4),
+    shape(true, 256, 2),
+    shape(true, 256, 4),
+    shape(true, 128, 1),
+    shape(true, 128, 2),
+    shape(true, 1024, 1),
+];
+
+/// The tiles that fit the device.
+pub(super) fn tiles(machine: &Machine) -> impl Iterator<Item = Rated> {
+    let tiles = match machine.dtype {
+        DType::F64 => F64_TILES,
+        _ => F32_TILES,
+    };
+    tiles.iter().copied().filter(|Rated { tile, .. }| {
+        tile.threads() <= machine.max_threads()
+            && tile.local_bytes(machine.dtype) <= machine.local_bytes()
+    })
+}
+
+/// A configuration that a caller can force.
+#[derive(Clone, Copy)]
+pub(super) enum Candidate {
+    Elementwise(Shape),
+    Direct { split: bool },
+    Tiled(Tile),
+    TiledSplit,
+}
+
+impl fmt::Display for Candidate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Elementwise(shape) => shape.fmt(f),
+            Self::Direct { split: false } => f.write_str("direct"),
+            Self::Direct { split: true } => f.write_str("direct-split"),
+            Self::Tiled(tile) => write!(f, "tiled-{tile}"),
+            Self::TiledSplit => f.write_str("tiled-split"),
+        }
+    }
+}
+
+pub(super) fn candidates(machine: &Machine) -> Vec<Candidate> {
+    let mut all = ELEMENTWISE.map(Candidate::Elementwise).to_vec();
+    all.extend([false, true].map(|split| Candidate::Direct { split }));
+    all.extend(tiles(machine).map(|rated| Candidate::Tiled(rated.tile)));
+    all.extend(tiles(machine).next().map(|_| Candidate::TiledSplit));
+    all
+}
+
+/// The variant for separate buffers and one axis per group.
+pub(super) fn plain_variant(machine: &Machine) -> Variant {
+    Variant {
+        language: machine.info.language,
+        dtype: machine.dtype,
+        ranks: Ranks([1; 4]),
+        shares_buffer: false,
+    }
+}
+
+/// Built-in kernels for `info`, covering every kernel file, tile shape and parameter value.
+pub fn shipped_sources(info: &DeviceInfo) -> Vec<Source> {
+    let mut sources = Vec::new();
+    for dtype in [DType::F32, DType::F64] {
+        if !info.supports(dtype) {
+            continue;
+        }
+        let machine = Machine::new(info, dtype, 0);
+        let mut kernels = vec![Kernel::Peak {
+            threads: machine.threads(peak::THREADS),
+        }];
+        for inputs in 0..=2 {
+            kernels.extend(ELEMENTWISE.map(|shape| Kernel::Elementwise {
+                inputs,
+                vector: shape.vector,
+                threads: machine.threads(shape.threads),
+                items: shape.items,
+            }));
+            let threads = machine.threads(direct::THREADS);
+            kernels.extend((inputs > 0).then_some(Kernel::Direct { inputs, threads }));
+        }
+        kernels.extend(
+            tiles(&machine)
+                .enumerate()
+                .map(|(nth, rated)| Kernel::Tiled {
+                    tile: rated.tile,
+                    vector: [1, 2, 3].map(|operand| (nth + operand) % 3 != 1),
+                }),
+        );
+        // The shared parameters take turns, with a period that the lists above do not have.
+        for (nth, kernel) in kernels.into_iter().enumerate() {
+            let is_general = nth % 5 >= 3;
+            sources.push(kernel.source(Variant {
+                ranks: Ranks([if is_general { RANK_STEP } else { 1 }; 4]),
+                shares_buffer: is_general,
+                ..plain_variant(&machine)
+            }));
+        }
+    }
+    sources
+}

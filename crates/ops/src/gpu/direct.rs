@@ -1,0 +1,165 @@
+//! Plans sums that are read straight from global memory.
+
+use crosskern_core::Step;
+use crosskern_kernels::gpu::{DIRECT_TERMS, DirectSchedule, Kernel};
+
+use super::machine::{LATENCY, Machine};
+use super::steps::{Builder, Excess, Piece};
+use crate::contraction::{A, Axis, B, C, Contraction, extent};
+
+pub(super) const THREADS: u32 = 256;
+/// Threads per multiprocessor that hide the latency of memory.
+const BUSY_THREADS: usize = 2048;
+/// Threads whose accesses are served together.
+const WARP: usize = 32;
+/// Elements that memory delivers at the least.
+const SECTOR: usize = 8;
+/// A split runs this many iterations at the least, to be worth its partial result.
+const MIN_ITERATIONS: usize = 4;
+/// And at the most, which keeps sums accurate and the load even.
+const MAX_ITERATIONS: usize = 16;
+
+/// A way to run the direct kernel.
+pub(super) struct Choice {
+    /// The problem, with all outputs in `m` and the axis that neighbouring threads run along first
+    /// in its group.
+    work: Contraction,
+    along_k: bool,
+    threads: usize,
+    lanes: usize,
+    splits: usize,
+    pub cycles: f64,
+}
+
+impl Choice {
+    /// With `split`, k is split wherever that is possible.
+    pub fn new(machine: &Machine, work: &Contraction, split: bool) -> Self {
+        let mut choice = Self::unsplit(machine, work);
+        let (outputs, terms) = (extent(&choice.work.m), extent(&choice.work.k));
+        let iterations = choice.iterations();
+        let (threads, busy) = (outputs * choice.lanes, machine.units() * BUSY_THREADS);
+        if threads < busy / 2 {
+            let filling = busy.div_ceil(threads).min(iterations / MIN_ITERATIONS);
+            choice.splits = filling.max(iterations.div_ceil(MAX_ITERATIONS));
+        }
+        if split {
+            choice.splits = choice.splits.max(3);
+        }
+        choice.splits = choice.splits.min(machine.max_splits(outputs));
+        choice.splits = terms.div_ceil(terms.div_ceil(choice.splits));
+
+        let waves = (threads * choice.splits).div_ceil(busy);
+        let latency = (waves * (choice.iterations() + 1)) as f64 * LATENCY;
+        choice.cycles = choice.cycles.max(latency) + machine.split_cycles(outputs, choice.splits);
+        choice
+    }
+
+    fn unsplit(machine: &Machine, work: &Contraction) -> Self {
+        let mut work = work.with_outputs_in_m();
+        let (outputs, terms) = (extent(&work.m), extent(&work.k));
+        // The sectors that a warp touches along an axis, in all its loads and its store.
+        let sectors = |axis: &Axis| {
+            let run = axis.size.min(SECTOR) as f64;
+            let of = |operand: usize| {
+                let spacing = axis.strides[operand].unsigned_abs().min(SECTOR) as f64;
+                spacing.max(SECTOR as f64 / run)
+            };
+            [A, B][..work.inputs].iter().map(|&x| of(x)).sum::<f64>() + of(C) / terms as f64
+        };
+        let best = |group: &[Axis]| {
+            let costs = group.iter().map(sectors).enumerate();
+            costs.min_by(|x, y| x.1.total_cmp(&y.1))
+        };
+        let (along_k, (position, sectors)) = match (best(&work.m), best(&work.k)) {
+            (Some(m), Some(k)) if k.1 < m.1 => (true, k),
+            (Some(m), _) => (false, m),
+            (None, k) => (true, k.unwrap_or((0, 1.0))),
+        };
+        let leading = if along_k { &mut work.k } else { &mut work.m };
+        if position > 0 {
+            leading[..=position].rotate_right(1);
+        }
+
+        let threads = machine.threads(THREADS) as usize;
+        let useful = terms.div_ceil(4).next_power_of_two().min(threads);
+        let (fewest, most) = match along_k {
+            true => (
+                terms.next_power_of_two().min(SECTOR).max(useful.min(WARP)),
+                threads,
+            ),
+            false => (1, threads / outputs.next_power_of_two().min(WARP)),
+        };
+        let filling = (machine.units() * BUSY_THREADS / 2 / outputs).next_power_of_two();
+        let lanes = filling.min(useful).max(fewest).min(most).max(1);
+
+        let products = outputs as f64 * terms as f64;
+        let issue = products * (sectors + 2.0) / (WARP * machine.units()) as f64;
+        Self {
+            cycles: issue.max(machine.memory_cycles(work.elements())),
+            work,
+            along_k,
+            threads,
+            lanes,
+            splits: 1,
+        }
+    }
+
+    fn k_per_split(&self) -> usize {
+        extent(&self.work.k).div_ceil(self.splits)
+    }
+
+    fn iterations(&self) -> usize {
+        let per_iteration = self.lanes * DIRECT_TERMS as usize;
+        self.k_per_split().div_ceil(per_iteration)
+    }
+
+    pub fn emit(self, builder: &mut Builder, piece: &Piece) -> Result<(), Excess> {
+        let piece = piece.with(self.work.clone());
+        let steps = split_steps(builder, piece, self.splits, |builder, piece| {
+            self.step(builder, piece)
+        })?;
+        let configuration = match self.splits {
+            1 => format!("direct, {} lanes", self.lanes),
+            splits => format!("direct-split, {} lanes, {splits} splits", self.lanes),
+        };
+        builder.add(configuration, steps);
+        Ok(())
+    }
+
+    fn step(&self, builder: &mut Builder, piece: &Piece) -> Result<Step, Excess> {
+        if self.iterations() > builder.machine().max_iterations() {
+            return Err(Excess::Terms);
+        }
+        let outputs = extent(&self.work.m);
+        let schedule = DirectSchedule {
+            lanes: self.lanes as u32,
+            along_k: self.along_k.into(),
+            k_per_split: self.k_per_split() as u32,
+            split_stride: outputs as i32,
+        };
+        let kernel = Kernel::Direct {
+            inputs: self.work.inputs as u32,
+            threads: self.threads as u32,
+        };
+        let workgroups = outputs.div_ceil(self.threads / self.lanes) * self.splits;
+        let schedule = Some(bytemuck::bytes_of(&schedule));
+        builder.step(kernel, piece, schedule, workgroups, self.splits)
+    }
+}
+
+/// The step that `first` makes, and after it, if k is split, the one that adds up the splits. They
+/// are added in a fixed order, so that results repeat bit for bit.
+pub(super) fn split_steps(
+    builder: &mut Builder,
+    piece: Piece,
+    splits: usize,
+    first: impl FnOnce(&mut Builder, &Piece) -> Result<Step, Excess>,
+) -> Result<Vec<Step>, Excess> {
+    if splits == 1 {
+        return Ok(vec![first(builder, &piece)?]);
+    }
+    let [partial, total] = piece.through_workspace(splits);
+    let sum = Choice::unsplit(builder.machine(), &total.work);
+    let total = total.with(sum.work.clone());
+    Ok(vec![first(builder, &partial)?, sum.step(builder, &total)?])
+}

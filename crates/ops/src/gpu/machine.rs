@@ -1,0 +1,101 @@
+//! A rough model of a GPU, good enough to rank the ways to compute one problem.
+//!
+//! Times are in clock cycles and rates per multiprocessor. The figures are those of an H100; what
+//! matters is their ratios, which differ little between GPUs.
+
+use crosskern_core::{DType, DeviceInfo, Language};
+
+/// Cycles from asking global memory for a value to having it.
+pub(super) const LATENCY: f64 = 600.0;
+/// Bytes per cycle between a multiprocessor and the last cache.
+pub(super) const CACHE_RATE: f64 = 32.0;
+/// Bytes per cycle from memory, when all multiprocessors ask at once.
+const MEMORY_RATE: f64 = 12.0;
+/// Cycles that one more launch costs.
+const LAUNCH: f64 = 4000.0;
+/// Assumed of a GPU whose driver does not tell.
+const DEFAULT_UNITS: u32 = 32;
+/// The most local memory that a CUDA kernel can declare statically.
+const STATIC_LOCAL_BYTES: u64 = 48 << 10;
+
+/// Indices and offsets within one launch are signed 32-bit numbers.
+pub(super) const MAX_INDEX: usize = i32::MAX as usize;
+
+/// A device, with the type and workspace of one plan.
+pub(super) struct Machine<'a> {
+    pub info: &'a DeviceInfo,
+    pub dtype: DType,
+    workspace_bytes: u64,
+}
+
+impl<'a> Machine<'a> {
+    pub fn new(info: &'a DeviceInfo, dtype: DType, workspace_bytes: u64) -> Self {
+        Self {
+            info,
+            dtype,
+            workspace_bytes,
+        }
+    }
+
+    pub fn units(&self) -> usize {
+        let is_gpu = self.info.kind.is_gpu();
+        let assumed = if is_gpu { DEFAULT_UNITS } else { 4 };
+        self.info.compute_units.unwrap_or(assumed).max(1) as usize
+    }
+
+    /// Multiply-adds per cycle.
+    pub fn arithmetic_rate(&self) -> f64 {
+        512.0 / self.dtype.size() as f64
+    }
+
+    /// The least time to move `elements` to or from memory.
+    pub fn memory_cycles(&self, elements: usize) -> f64 {
+        elements as f64 * self.dtype.size() as f64 / (MEMORY_RATE * self.units() as f64)
+    }
+
+    /// What it costs to write `splits` partial results of `outputs` elements and add them up.
+    pub fn split_cycles(&self, outputs: usize, splits: usize) -> f64 {
+        match splits {
+            1 => 0.0,
+            _ => LAUNCH + self.memory_cycles(outputs * (splits + 1)),
+        }
+    }
+
+    /// How many partial results of `outputs` elements the workspace holds; at least 1, for none.
+    pub fn max_splits(&self, outputs: usize) -> usize {
+        let limits = &self.info.limits;
+        let bytes = self.workspace_bytes.min(limits.buffer_bytes);
+        let elements = bytes.min(self.binding_bytes()) / self.dtype.size() as u64;
+        (elements.min(MAX_INDEX as u64) as usize / outputs).max(1)
+    }
+
+    /// The largest window. WGSL's indices count from its start.
+    pub fn binding_bytes(&self) -> u64 {
+        let bytes = self.info.limits.binding_bytes;
+        match self.info.language {
+            Language::Wgsl => bytes.min(MAX_INDEX as u64 * self.dtype.size() as u64),
+            _ => bytes,
+        }
+    }
+
+    pub fn local_bytes(&self) -> u64 {
+        self.info.limits.local_bytes.min(STATIC_LOCAL_BYTES)
+    }
+
+    pub fn max_threads(&self) -> u32 {
+        let limits = &self.info.limits;
+        limits.workgroup_size.min(limits.workgroup_axes[0]).max(1)
+    }
+
+    /// The largest power of two up to `wanted` that a workgroup can have.
+    pub fn threads(&self, wanted: u32) -> u32 {
+        1 << wanted.min(self.max_threads()).ilog2()
+    }
+
+    /// The iterations of a kernel's main loop that the driver is sure to run. The rest of its
+    /// allowance is left to the other loops.
+    pub fn max_iterations(&self) -> usize {
+        let allowance = self.info.limits.loop_iterations;
+        allowance.map_or(MAX_INDEX, |allowance| (allowance as usize / 4).max(1))
+    }
+}

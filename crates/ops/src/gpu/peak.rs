@@ -1,0 +1,45 @@
+//! Plans the probe of the peak arithmetic rate.
+
+use crosskern_core::{DType, DeviceInfo, Grid, Plan, Result, Slot, Step, Window};
+use crosskern_kernels::gpu::{Kernel, PEAK_CHAINS, PEAK_STEPS};
+
+use super::catalog::plain_variant;
+use super::machine::Machine;
+use crate::probe::PeakPlan;
+
+pub(super) const THREADS: u32 = 256;
+/// Workgroups per multiprocessor: several rounds, so that an unknown count of them matters little.
+const WORKGROUPS: usize = 16;
+/// More would take the sum of the chains past the integers that `f32` holds.
+const MAX_ITERATIONS: usize = (1 << 23) / (PEAK_CHAINS * PEAK_STEPS) as usize;
+
+pub(crate) fn peak(info: &DeviceInfo, dtype: DType, iterations: u32) -> Result<PeakPlan> {
+    let machine = Machine::new(info, dtype, 0);
+    let iterations = (iterations as usize).min(machine.max_iterations());
+    let iterations = iterations.clamp(1, MAX_ITERATIONS) as u32;
+    let threads = machine.threads(THREADS);
+    let fitting = machine.binding_bytes() as usize / (threads as usize * dtype.size());
+    let workgroups = (machine.units() * WORKGROUPS).min(fitting.max(1)) as u32;
+    let workgroups = workgroups.min(info.limits.groups[0]);
+    let outputs = (workgroups * threads) as usize;
+
+    let one = Slot::Value(dtype.scalar(1.0).as_bytes().to_vec());
+    let args = vec![
+        Slot::Operand(0, Window::first((outputs * dtype.size()) as u64)),
+        one.clone(),
+        one,
+        Slot::Value(iterations.to_ne_bytes().to_vec()),
+    ];
+    let source = Kernel::Peak { threads }.source(plain_variant(&machine));
+    let per_thread = PEAK_CHAINS * PEAK_STEPS * iterations;
+    Ok(PeakPlan {
+        plan: Plan {
+            steps: vec![Step::new(source, Grid::linear(workgroups, threads), args)],
+            temporaries: Vec::new(),
+            configuration: "peak".into(),
+        },
+        outputs,
+        flops: 2.0 * f64::from(per_thread) * outputs as f64,
+        expected: f64::from(per_thread + (0..PEAK_CHAINS).sum::<u32>()),
+    })
+}

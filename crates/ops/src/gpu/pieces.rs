@@ -1,0 +1,86 @@
+//! Cuts a contraction into pieces that each fit one launch.
+
+use crosskern_core::{Error, Result};
+
+use super::machine::{MAX_INDEX, Machine};
+use super::steps::{Excess, Piece, window};
+use crate::contraction::{A, Axis, B, C, Contraction, extent};
+
+/// Far more than any real device needs. It bounds the planning under absurd limits.
+const MAX_PIECES: usize = 1 << 16;
+
+/// Calls `emit` on pieces that together make `whole`, and cuts again each one that it refuses.
+pub(super) fn cover(
+    machine: &Machine,
+    whole: Piece,
+    emit: &mut dyn FnMut(&Piece) -> Result<(), Excess>,
+) -> Result<()> {
+    let refusal = |requested: usize| Error::Limit {
+        device: machine.info.to_string(),
+        what: "the number of launches that this operation needs within the device's limits".into(),
+        requested: requested as u64,
+        max: MAX_PIECES as u64,
+    };
+    let mut pending = vec![whole];
+    let mut pieces = 1;
+    while let Some(piece) = pending.pop() {
+        let Err(excess) = check(machine, &piece.work).and_then(|()| emit(&piece)) else {
+            continue;
+        };
+        pieces += 1;
+        match axis_to_cut(&piece.work, excess) {
+            Some(axis) if pieces <= MAX_PIECES => pending.extend(halves(&piece, axis)),
+            _ => return Err(refusal(MAX_PIECES + 1)),
+        }
+    }
+    Ok(())
+}
+
+fn check(machine: &Machine, work: &Contraction) -> Result<(), Excess> {
+    for operand in [A, B].into_iter().take(work.inputs).chain([C]) {
+        let span = work.span(operand);
+        if span.len() > MAX_INDEX || window(machine, span).bytes > machine.binding_bytes() {
+            return Err(Excess::Span(operand));
+        }
+    }
+    match extent(&work.k) > MAX_INDEX {
+        true => Err(Excess::Terms),
+        false => Ok(()),
+    }
+}
+
+/// The group and position of the axis whose halving does most against `excess`.
+fn axis_to_cut(work: &Contraction, excess: Excess) -> Option<(usize, usize)> {
+    let benefit = |axis: &Axis| match excess {
+        Excess::Span(operand) => (axis.size - 1) * axis.strides[operand].unsigned_abs(),
+        Excess::Workgroups => (axis.size - 1) * axis.strides[C].unsigned_abs(),
+        Excess::Terms if axis.strides[C] == 0 => axis.size,
+        Excess::Terms => 0,
+        Excess::Axes => usize::MAX - axis.size,
+    };
+    let groups = work.groups().into_iter().enumerate();
+    let axes = groups.flat_map(|(group, axes)| {
+        let axes = axes.iter().enumerate();
+        axes.map(move |(position, axis)| (benefit(axis), (group, position)))
+    });
+    let (benefit, place) = axes.max()?;
+    (benefit > 0).then_some(place)
+}
+
+/// The upper half, then the lower, which a stack gives back first.
+fn halves(piece: &Piece, (group, position): (usize, usize)) -> [Piece; 2] {
+    let axis = piece.work.groups()[group][position];
+    // A round cut keeps vectors aligned and tiles whole.
+    let mut roundings = [256, 4, 1].into_iter();
+    let rounding = roundings.find(|rounding| axis.size >= 2 * rounding);
+    let cut = (axis.size / 2).next_multiple_of(rounding.unwrap_or(1));
+    let part = |first: usize, size: usize| {
+        let mut part = piece.clone();
+        part.work.advance(&axis, first);
+        part.work.groups_mut()[group][position].size = size;
+        part.work.tidy();
+        part.accumulates |= first > 0 && axis.strides[C] == 0;
+        part
+    };
+    [part(cut, axis.size - cut), part(0, cut)]
+}

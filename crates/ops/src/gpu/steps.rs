@@ -1,0 +1,269 @@
+//! Turns a kernel and a piece of work into a step of a plan.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use crosskern_core::{Grid, Plan, Slot, Source, Step, Window};
+use crosskern_kernels::gpu::{AxisEntry, Kernel, Problem, Ranks, Variant};
+
+use super::machine::{MAX_INDEX, Machine};
+use crate::contraction::{A, ALPHA, Axis, B, BETA, C, Contraction, Group, extent};
+
+/// Stands for the plan's one temporary among a contraction's slots.
+const WORKSPACE: usize = usize::MAX;
+
+/// Groups of up to this many axes share one compiled kernel, and so do each further as many.
+pub(super) const RANK_STEP: u32 = 4;
+
+/// What a piece has too much of for one launch.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Excess {
+    /// The elements of this operand lie too far apart.
+    Span(usize),
+    Workgroups,
+    Terms,
+    Axes,
+}
+
+/// A part of the operation.
+#[derive(Clone)]
+pub(super) struct Piece {
+    pub work: Contraction,
+    /// Whether an earlier piece has written the same outputs, so that this one adds to them.
+    pub accumulates: bool,
+}
+
+impl Piece {
+    pub fn whole(work: &Contraction) -> Self {
+        Self {
+            work: work.clone(),
+            accumulates: false,
+        }
+    }
+
+    pub fn with(&self, work: Contraction) -> Self {
+        Self { work, ..*self }
+    }
+
+    /// Two pieces that do the same: one writes `splits` partial results to the workspace, laid out
+    /// in the order of n, m and batch, and the other adds them up.
+    pub fn through_workspace(&self, splits: usize) -> [Self; 2] {
+        let mut partial = self.work.clone();
+        let mut outputs = Group::new();
+        for group in [&mut partial.n, &mut partial.m, &mut partial.batch] {
+            for axis in group {
+                let stride = extent(&outputs) as isize;
+                let strides = [stride, 0, std::mem::replace(&mut axis.strides[C], stride)];
+                outputs.push(Axis { strides, ..*axis });
+            }
+        }
+        (partial.slots[C], partial.offsets[C]) = (WORKSPACE, 0);
+        let mut total = Contraction {
+            inputs: 1,
+            k: Group::from_slice(&[Axis {
+                size: splits,
+                strides: [extent(&outputs) as isize, 0, 0],
+            }]),
+            m: outputs,
+            batch: Group::new(),
+            n: Group::new(),
+            offsets: [0, 0, self.work.offsets[C]],
+            slots: [WORKSPACE, WORKSPACE, self.work.slots[C]],
+            ..self.work
+        };
+        total.tidy();
+        [self.with(partial), self.with(total)]
+    }
+}
+
+/// The window over the elements of `span`. It starts with the buffer where it can, which spares
+/// OpenCL a sub-buffer.
+pub(super) fn window(machine: &Machine, span: Range<usize>) -> Window {
+    let size = machine.dtype.size() as u64;
+    let (start, end) = (span.start as u64 * size, span.end as u64 * size);
+    if end <= machine.binding_bytes() {
+        return Window::first(end);
+    }
+    let alignment = machine.info.limits.binding_alignment.max(4 * size);
+    let offset = start - start % alignment;
+    Window {
+        offset,
+        bytes: end - offset,
+    }
+}
+
+/// Whether `operand` can be read in aligned vectors of four along the first axis of `group`.
+pub(super) fn has_vectors(work: &Contraction, group: &[Axis], operand: usize) -> bool {
+    let is_run = |axis: &Axis| axis.strides[operand] == 1 && axis.size.is_multiple_of(4);
+    let unaligned = work.axes().filter(|axis| axis.strides[operand] % 4 != 0);
+    group.first().is_some_and(is_run)
+        && unaligned.count() == 1
+        && work.offsets[operand].is_multiple_of(4)
+}
+
+/// Collects the steps of a plan.
+pub(super) struct Builder<'a> {
+    machine: &'a Machine<'a>,
+    steps: Vec<Step>,
+    sources: Vec<(Kernel, Variant, Arc<Source>)>,
+    workspace_bytes: u64,
+    configurations: Vec<String>,
+}
+
+impl<'a> Builder<'a> {
+    pub fn new(machine: &'a Machine<'a>) -> Self {
+        Self {
+            machine,
+            steps: Vec::new(),
+            sources: Vec::new(),
+            workspace_bytes: 0,
+            configurations: Vec::new(),
+        }
+    }
+
+    pub fn machine(&self) -> &'a Machine<'a> {
+        self.machine
+    }
+
+    /// Adds the steps that compute one piece.
+    pub fn add(&mut self, configuration: String, steps: impl IntoIterator<Item = Step>) {
+        self.configurations.push(configuration);
+        for step in steps {
+            for slot in &step.args {
+                if let Slot::Temporary(_, window) = slot {
+                    self.workspace_bytes = self.workspace_bytes.max(window.bytes);
+                }
+            }
+            self.steps.push(step);
+        }
+    }
+
+    pub fn finish(self) -> Plan {
+        let first = self.configurations.first().cloned().unwrap_or_default();
+        Plan {
+            steps: self.steps,
+            temporaries: Vec::from_iter((self.workspace_bytes > 0).then_some(self.workspace_bytes)),
+            configuration: match self.configurations.len() {
+                1 => first,
+                pieces => format!("{first}, in {pieces} pieces"),
+            },
+        }
+    }
+
+    /// A launch of `workgroups` of `kernel` on `piece`, which writes `splits` copies of its output.
+    pub fn step(
+        &mut self,
+        kernel: Kernel,
+        piece: &Piece,
+        schedule: Option<&[u8]>,
+        workgroups: usize,
+        splits: usize,
+    ) -> Result<Step, Excess> {
+        let (machine, work) = (self.machine, &piece.work);
+        let grid = grid(machine, workgroups, kernel.threads())?;
+        let ranks = ranks(kernel, work)?;
+        // A missing input is bound to another operand, which the kernel then leaves alone.
+        let bound = [[C, C, C], [A, A, C], [A, B, C]][work.inputs];
+        let windows = bound.map(|operand| {
+            let Range { start, end } = work.span(operand);
+            let copies = if operand == C { splits } else { 1 };
+            window(machine, start..start + (end - start) * copies)
+        });
+
+        let is_vector = matches!(kernel, Kernel::Elementwise { vector: true, .. });
+        let item = if is_vector { 4 } else { 1 };
+        let origin = |index: usize| {
+            let first = windows[index].offset / work.dtype.size() as u64;
+            (work.offsets[bound[index]] as u64 - first) / item as u64
+        };
+        let entry = |axis: &Axis| match axis.strides[C] {
+            1 => AxisEntry {
+                size: (axis.size / item) as u32,
+                strides: axis.strides.map(|stride| stride as i32),
+            },
+            _ => AxisEntry {
+                size: axis.size as u32,
+                strides: axis.strides.map(|stride| (stride / item as isize) as i32),
+            },
+        };
+        let problem = Problem {
+            origins: [A, B, C].map(origin),
+            workgroups: workgroups as u32,
+            groups: work.groups().map(|group| group.iter().map(entry).collect()),
+        };
+
+        let buffers = bound.into_iter().zip(windows);
+        let buffers = buffers.map(|(operand, window)| match work.slots[operand] {
+            WORKSPACE => Slot::Temporary(0, window),
+            slot => Slot::Operand(slot, window),
+        });
+        let constant = |value| Slot::Value(work.dtype.scalar(value).as_bytes().to_vec());
+        let scalars = match work.slots[C] {
+            WORKSPACE => [constant(1.0), constant(0.0)],
+            _ if piece.accumulates => [Slot::Scalar(ALPHA), constant(1.0)],
+            _ => [Slot::Scalar(ALPHA), Slot::Scalar(BETA)],
+        };
+        let args = buffers
+            .chain([Slot::Value(problem.to_bytes(ranks))])
+            .chain(schedule.map(|bytes| Slot::Value(bytes.to_vec())))
+            .chain(scalars);
+
+        let variant = Variant {
+            language: machine.info.language,
+            dtype: work.dtype,
+            ranks,
+            shares_buffer: work.inputs == 0
+                || work.shares_buffer && !work.slots.contains(&WORKSPACE),
+        };
+        let source = self.source(kernel, variant);
+        Ok(Step::new(source, grid, args.collect()))
+    }
+
+    fn source(&mut self, kernel: Kernel, variant: Variant) -> Arc<Source> {
+        let mut sources = self.sources.iter();
+        if let Some((.., source)) = sources.find(|known| (known.0, known.1) == (kernel, variant)) {
+            return Arc::clone(source);
+        }
+        let source = Arc::new(kernel.source(variant));
+        self.sources.push((kernel, variant, Arc::clone(&source)));
+        source
+    }
+}
+
+/// A grid of at least `workgroups`, with as few axes and spare workgroups as the limits allow.
+fn grid(machine: &Machine, workgroups: usize, threads: u32) -> Result<Grid, Excess> {
+    let limit = |axis: usize| machine.info.limits.groups[axis].max(1) as usize;
+    let rows = workgroups.div_ceil(limit(0));
+    let z = rows.div_ceil(limit(1));
+    let y = rows.div_ceil(z);
+    let x = workgroups.div_ceil(y * z);
+    if z > limit(2) || x * y * z > MAX_INDEX {
+        return Err(Excess::Workgroups);
+    }
+    Ok(Grid::new([x, y, z].map(|n| n as u32), [threads, 1, 1]))
+}
+
+/// The shape of the table of axes, rounded up so that few kernels serve all problems.
+fn ranks(kernel: Kernel, work: &Contraction) -> Result<Ranks, Excess> {
+    let rounded = |group: &Group| match group.len() as u32 {
+        0 | 1 => 1,
+        rank => rank.next_multiple_of(RANK_STEP),
+    };
+    let mut ranks = work.groups().map(rounded);
+    let has_several = |ranks: &[u32]| ranks.iter().any(|&rank| rank > 1);
+    match kernel {
+        // Its tables are made once per workgroup, so spare slots cost next to nothing.
+        Kernel::Tiled { .. } if has_several(&ranks) => {
+            ranks[..3]
+                .iter_mut()
+                .for_each(|rank| *rank = RANK_STEP.max(*rank));
+        }
+        // It finds its output once per thread.
+        Kernel::Direct { .. } => ranks[1] = RANK_STEP.max(ranks[1]),
+        _ => {}
+    }
+    match ranks.iter().sum::<u32>() > Ranks::MAX_SLOTS {
+        true => Err(Excess::Axes),
+        false => Ok(Ranks(ranks)),
+    }
+}

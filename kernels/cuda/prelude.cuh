@@ -1,0 +1,32 @@
+// Makes the kernels of portable/ CUDA C. It includes no header, since NVRTC has no include path.
+//
+// Parameters: F64 (0 or 1).
+
+#define KERNEL(threads, resident) extern "C" __global__ __launch_bounds__(threads, resident) void
+#define INLINE __device__ __forceinline__
+#define GLOBAL
+#define LOCAL
+#define SHARED __shared__
+#define RESTRICT __restrict__
+#define UNROLL _Pragma("unroll")
+#define BARRIER() __syncthreads()
+#define THREAD_ID threadIdx.x
+#define WORKGROUP_ID ((blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x)
+
+typedef unsigned int uint;
+typedef long long int64;
+
+#if F64
+typedef double real;
+#else
+typedef float real;
+#endif
+
+struct __align__(16) real4 {
+    real x, y, z, w;
+};
+
+INLINE real4 make4(real x, real y, real z, real w) { return {x, y, z, w}; }
+INLINE real4 operator+(real4 p, real4 q) { return {p.x + q.x, p.y + q.y, p.z + q.z, p.w + q.w}; }
+INLINE real4 operator*(real4 p, real4 q) { return {p.x * q.x, p.y * q.y, p.z * q.z, p.w * q.w}; }
+INLINE real4 operator*(real s, real4 q) { return {s * q.x, s * q.y, s * q.z, s * q.w}; }

@@ -1,0 +1,32 @@
+// Makes the kernels of portable/ OpenCL C 1.2.
+//
+// Parameters: F64 (0 or 1).
+
+#pragma OPENCL FP_CONTRACT ON
+
+#define KERNEL(threads, resident) __kernel __attribute__((reqd_work_group_size(threads, 1, 1))) void
+#define INLINE static inline __attribute__((always_inline))
+#define GLOBAL __global
+#define LOCAL __local
+#define SHARED __local
+#define RESTRICT restrict
+#define UNROLL _Pragma("unroll")
+#define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
+#define THREAD_ID ((uint)get_local_id(0))
+#define WORKGROUP_ID                                                                      \
+    (((uint)get_group_id(2) * (uint)get_num_groups(1) + (uint)get_group_id(1)) *          \
+         (uint)get_num_groups(0) +                                                        \
+     (uint)get_group_id(0))
+
+typedef long int64;
+
+#if F64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+typedef double real;
+typedef double4 real4;
+#else
+typedef float real;
+typedef float4 real4;
+#endif
+
+#define make4(x, y, z, w) ((real4)(x, y, z, w))

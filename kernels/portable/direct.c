@@ -1,0 +1,65 @@
+// c = alpha * (the sum over k of a * b) + beta * c, straight from global memory: sums, dot and
+// matrix-vector products, and products too small to tile.
+//
+// Parameters: INPUTS (1 or 2), THREADS (a power of two), TERMS (loads in flight per thread).
+//
+// All output axes are in the group m. `lanes` threads share one output, each takes every lanes-th
+// term, and a tree in local memory adds them up. With several splits of k, each split writes its
+// own copy of the output.
+
+typedef struct {
+    // Threads per output, a power of two.
+    uint lanes;
+    // Whether neighbouring threads take neighbouring terms, rather than neighbouring outputs.
+    uint along_k;
+    uint k_per_split;
+    int split_stride;
+} Schedule;
+
+KERNEL(THREADS, 1) direct(GLOBAL const real *RESTRICT a, GLOBAL const real *RESTRICT b,
+                          GLOBAL real *RESTRICT c, const Problem problem, const Schedule schedule,
+                          const real alpha, const real beta) {
+    SHARED real partial[THREADS];
+    if (WORKGROUP_ID >= problem.workgroups) return;
+    const uint thread = THREAD_ID, lanes = schedule.lanes, outputs = THREADS / lanes;
+    const uint lane = schedule.along_k ? thread % lanes : thread / outputs;
+    const uint slot = schedule.along_k ? thread / lanes : thread % outputs;
+    const uint blocks = (problem.m + outputs - 1) / outputs;
+    const uint split = WORKGROUP_ID / blocks;
+    const uint output = WORKGROUP_ID % blocks * outputs + slot;
+    const bool inside = output < problem.m;
+
+    const Offsets origin = LOCATE(M, inside ? output : 0);
+    a += problem.origin_a + origin.a;
+    b += problem.origin_b + origin.b;
+    const uint start = split * schedule.k_per_split;
+    const uint end = inside ? min(start + schedule.k_per_split, problem.k) : 0;
+
+    real sum = 0;
+    for (uint k = start + lane; k < end; k += TERMS * lanes) {
+        real of_a[TERMS], of_b[TERMS];
+        UNROLL for (int i = 0; i < TERMS; i++) {
+            const uint term = k + i * lanes;
+            of_a[i] = of_b[i] = 0;
+            if (term >= end) continue;
+            const Offsets at = LOCATE(K, term);
+            of_a[i] = a[at.a];
+            if (INPUTS > 1) of_b[i] = b[at.b];
+        }
+        real block = 0;
+        UNROLL for (int i = 0; i < TERMS; i++) block += INPUTS > 1 ? of_a[i] * of_b[i] : of_a[i];
+        sum += block;
+    }
+
+    const uint lane_step = schedule.along_k ? 1 : outputs;
+    partial[thread] = sum;
+    for (uint reach = lanes / 2; reach > 0; reach /= 2) {
+        BARRIER();
+        if (lane < reach) partial[thread] += partial[thread + reach * lane_step];
+    }
+    if (inside && lane == 0) {
+        c += problem.origin_c + origin.c + (int)split * schedule.split_stride;
+        const real value = alpha * partial[thread];
+        *c = beta != 0 ? value + beta * *c : value;
+    }
+}

@@ -1,0 +1,276 @@
+// c[batch, m, n] = alpha * (the sum over k of a[batch, m, k] * b[batch, k, n]) + beta * c, where
+// each of batch, m, n and k is a group of strided axes.
+//
+// Parameters: TILE_M, TILE_N, TILE_K (per workgroup); THREAD_M, THREAD_N (per thread, multiples of
+// 4); THREADS; RESIDENT (workgroups that should fit one multiprocessor); WARP_N (threads of a warp
+// side by side along n); A_VECTOR, B_VECTOR, C_VECTOR (a quad is contiguous and aligned in that
+// operand); A_QUAD_LANES, A_K_LANES, A_QUAD_PASSES, A_K_PASSES and the same for B (how the threads
+// cover a slice to load it).
+//
+// The unit of data is the quad: four neighbouring rows of the tile, or four columns, at one k. The
+// workgroup first tabulates the offsets of its rows and columns, so the layout costs nothing after
+// that. Rows past the edge repeat the last one, and are never stored.
+//
+// Slices of TILE_K terms then pass through two stages of local memory: while one is multiplied, the
+// next is on its way from global memory. The last slice, which alone can be partial, goes first, so
+// the loop needs no mask. A thread's quads are a whole row of threads apart, so that a warp reads
+// local memory without bank conflicts.
+
+#define QUADS_M (TILE_M / 4)
+#define QUADS_N (TILE_N / 4)
+#define LANES_M (TILE_M / THREAD_M)
+#define LANES_N (TILE_N / THREAD_N)
+// One quad of padding sends the stores of threads that run along k to different banks.
+#define PITCH_A (QUADS_M + 1)
+#define PITCH_B (QUADS_N + 1)
+#define STAGE (TILE_K * (PITCH_A + PITCH_B))
+// Tiles are visited in bands of this many along m, so that those in flight share cache lines.
+#define BAND 8
+// Where k has several axes, its offsets are tabulated too, this many at a time, one chunk ahead.
+#define K_CHUNK (4 * TILE_K)
+#define K_RING (K_RANK > 1 ? 2 * K_CHUNK : 1)
+#define OUTSIDE (-1)
+
+typedef struct {
+    // Whether neighbouring threads load neighbouring terms, rather than neighbouring quads.
+    uint a_along_k, b_along_k;
+    // Whether a quad holds rows a quarter of the tile apart, which coalesces scalar accesses.
+    uint spread_m, spread_n;
+    uint tiles_m, tiles_n;
+    uint k_per_split;
+    int split_stride;
+} Schedule;
+
+// How the threads share the loading of one operand's slice. All but the last two are constants.
+typedef struct {
+    int quads, quad_lanes, k_lanes, quad_passes, k_passes;
+    bool vector;
+    uint quad, k;
+} Loader;
+
+INLINE Loader make_loader(const int quads, const int quad_lanes, const int k_lanes,
+                          const bool vector, const uint along_k) {
+    const Loader loader = {
+        quads, quad_lanes, k_lanes, (quads + quad_lanes - 1) / quad_lanes, TILE_K / k_lanes, vector,
+        along_k ? THREAD_ID / k_lanes : THREAD_ID % quad_lanes,
+        along_k ? THREAD_ID % k_lanes : THREAD_ID / quad_lanes,
+    };
+    return loader;
+}
+
+// Whether this thread has a quad in `pass`. Where the lanes cover the slice evenly, it is constant.
+INLINE bool takes_part(const Loader loader, const int pass) {
+    const int lanes = loader.quad_lanes * loader.k_lanes;
+    return (lanes == THREADS || THREAD_ID < lanes) &&
+           ((pass + 1) * loader.quad_lanes <= loader.quads ||
+            loader.quad + pass * loader.quad_lanes < loader.quads);
+}
+
+// Points a cursor at each of the thread's rows, in the slice that starts at the term `first`.
+INLINE void aim(const Loader loader, GLOBAL const real *operand, LOCAL const int *table,
+                const int stride, const uint first, GLOBAL const real **cursors) {
+    if (K_RANK == 1) operand += (int64)(first + loader.k) * stride;
+    UNROLL for (int pass = 0; pass < loader.quad_passes; pass++) {
+        const uint quad = takes_part(loader, pass) ? loader.quad + pass * loader.quad_lanes : 0;
+        UNROLL for (int i = 0; i < 4; i++) {
+            cursors[4 * pass + i] = operand + table[4 * quad + i];
+        }
+    }
+}
+
+// Loads the thread's part of a slice of which `terms` terms exist, then moves the cursors `onward`
+// terms. Where k has several axes the cursors stand still, and its offsets are `gathered`.
+INLINE void fetch(const Loader loader, GLOBAL const real **cursors, LOCAL const int *gathered,
+                  const int stride, const uint terms, const int onward, real4 *staged) {
+    UNROLL for (int step = 0; step < loader.k_passes; step++) {
+        const uint k = loader.k + step * loader.k_lanes;
+        UNROLL for (int pass = 0; pass < loader.quad_passes; pass++) {
+            real4 quad = make4(0, 0, 0, 0);
+            if (takes_part(loader, pass) && (terms == TILE_K || k < terms)) {
+                const int at = K_RANK > 1 ? gathered[k] : step * loader.k_lanes * stride;
+                GLOBAL const real **row = cursors + 4 * pass;
+                quad = loader.vector ? *(GLOBAL const real4 *)(row[0] + at)
+                                     : make4(row[0][at], row[1][at], row[2][at], row[3][at]);
+            }
+            staged[step * loader.quad_passes + pass] = quad;
+        }
+    }
+    if (K_RANK > 1) return;
+    UNROLL for (int i = 0; i < 4 * loader.quad_passes; i++) cursors[i] += (int64)onward * stride;
+}
+
+INLINE void stash(const Loader loader, const real4 *staged, LOCAL real4 *target) {
+    UNROLL for (int step = 0; step < loader.k_passes; step++) {
+        UNROLL for (int pass = 0; pass < loader.quad_passes; pass++) {
+            if (!takes_part(loader, pass)) continue;
+            target[step * loader.k_lanes * (loader.quads + 1) + pass * loader.quad_lanes] =
+                staged[step * loader.quad_passes + pass];
+        }
+    }
+}
+
+// The index, within its group, of the row or column at `position` in a tile of `size`.
+INLINE uint tile_index(const uint tile, const uint size, const uint position, const uint spread) {
+    return tile * size + (spread ? position / 4 + position % 4 * (size / 4) : position);
+}
+
+// The row that stands in for `index`: itself, or one of the last quad or the last row.
+INLINE uint clamped(const uint index, const uint count, const bool vector) {
+    return index < count ? index : count - (vector ? 4 : 1);
+}
+
+// Tabulates the chunk of terms that starts `chunk` terms into the order of loading.
+#define GATHER(chunk)                                                                     \
+    for (uint nth = (chunk) + thread; K_RANK > 1 && nth < (chunk) + K_CHUNK; nth += THREADS) { \
+        const uint term = nth < TILE_K ? last_slice + nth : start + nth - TILE_K;         \
+        const Offsets at = LOCATE(K, min(term, end - 1));                                 \
+        a_terms[nth % K_RING] = at.a;                                                     \
+        b_terms[nth % K_RING] = at.b;                                                     \
+    }
+
+#define FETCH(turn, terms, onward)                                                              \
+    fetch(a_loader, a_cursors, a_terms + (turn) % K_RING, k_stride.a, terms, onward, a_staged); \
+    fetch(b_loader, b_cursors, b_terms + (turn) % K_RING, k_stride.b, terms, onward, b_staged)
+
+#define STASH()                          \
+    stash(a_loader, a_staged, a_target); \
+    stash(b_loader, b_staged, b_target)
+
+#define READ(set, k)                                             \
+    UNROLL for (int i = 0; i < THREAD_M / 4; i++)                \
+        a_quads[set][i] = a_source[(k) * PITCH_A + i * LANES_M]; \
+    UNROLL for (int j = 0; j < THREAD_N / 4; j++)                \
+        b_quads[set][j] = b_source[(k) * PITCH_B + j * LANES_N]
+
+INLINE void put(GLOBAL real *row, const int col, const real value, const real beta) {
+    if (col != OUTSIDE) row[col] = beta != 0 ? value + beta * row[col] : value;
+}
+
+INLINE void put_quad(GLOBAL real *row, const int *cols, real4 value, const real beta) {
+    if (!C_VECTOR) {
+        put(row, cols[0], value.x, beta);
+        put(row, cols[1], value.y, beta);
+        put(row, cols[2], value.z, beta);
+        put(row, cols[3], value.w, beta);
+    } else if (cols[0] != OUTSIDE) {
+        GLOBAL real4 *target = (GLOBAL real4 *)(row + cols[0]);
+        if (beta != 0) value = value + beta * *target;
+        *target = value;
+    }
+}
+
+KERNEL(THREADS, RESIDENT) tiled(GLOBAL const real *RESTRICT a, GLOBAL const real *RESTRICT b,
+                                GLOBAL real *RESTRICT c, const Problem problem,
+                                const Schedule schedule, const real alpha, const real beta) {
+    SHARED real4 stages[2 * STAGE];
+    SHARED int a_rows[TILE_M], c_rows[TILE_M], b_cols[TILE_N], c_cols[TILE_N];
+    SHARED int a_terms[K_RING], b_terms[K_RING];
+    if (WORKGROUP_ID >= problem.workgroups) return;
+    const uint thread = THREAD_ID;
+
+    const uint tiles = schedule.tiles_m * schedule.tiles_n;
+    const uint tile = WORKGROUP_ID % tiles, layer = WORKGROUP_ID / tiles;
+    const uint band = tile / (BAND * schedule.tiles_n), in_band = tile % (BAND * schedule.tiles_n);
+    const uint band_height = min(schedule.tiles_m - band * BAND, (uint)BAND);
+    const uint tile_m = band * BAND + in_band % band_height, tile_n = in_band / band_height;
+    const uint split = layer / problem.batch;
+    const Offsets matrix = LOCATE(BATCH, layer % problem.batch);
+    a += problem.origin_a + matrix.a;
+    b += problem.origin_b + matrix.b;
+    const int c_matrix = matrix.c + (int)split * schedule.split_stride;
+
+    const uint start = split * schedule.k_per_split;
+    const uint end = min(start + schedule.k_per_split, problem.k);
+    const uint last_slice = start + (end - 1 - start) / TILE_K * TILE_K;
+    const Offsets k_stride = problem.axes[K_FIRST].stride;
+
+    for (uint position = thread; position < TILE_M + TILE_N; position += THREADS) {
+        if (position < TILE_M) {
+            const uint m = tile_index(tile_m, TILE_M, position, schedule.spread_m);
+            const Offsets at = LOCATE(M, clamped(m, problem.m, A_VECTOR));
+            a_rows[position] = at.a;
+            c_rows[position] = m < problem.m ? c_matrix + at.c : OUTSIDE;
+        } else {
+            const uint n = tile_index(tile_n, TILE_N, position - TILE_M, schedule.spread_n);
+            const Offsets at = LOCATE(N, clamped(n, problem.n, B_VECTOR));
+            b_cols[position - TILE_M] = at.b;
+            c_cols[position - TILE_M] = n < problem.n ? at.c : OUTSIDE;
+        }
+    }
+    GATHER(0);
+    BARRIER();
+
+    const Loader a_loader =
+        make_loader(QUADS_M, A_QUAD_LANES, A_K_LANES, A_VECTOR, schedule.a_along_k);
+    const Loader b_loader =
+        make_loader(QUADS_N, B_QUAD_LANES, B_K_LANES, B_VECTOR, schedule.b_along_k);
+    GLOBAL const real *a_cursors[4 * A_QUAD_PASSES], *b_cursors[4 * B_QUAD_PASSES];
+    aim(a_loader, a, a_rows, k_stride.a, last_slice, a_cursors);
+    aim(b_loader, b, b_cols, k_stride.b, last_slice, b_cursors);
+    LOCAL real4 *a_target = stages + a_loader.k * PITCH_A + a_loader.quad;
+    LOCAL real4 *b_target = stages + TILE_K * PITCH_A + b_loader.k * PITCH_B + b_loader.quad;
+    real4 a_staged[A_QUAD_PASSES * A_K_PASSES], b_staged[B_QUAD_PASSES * B_K_PASSES];
+    const uint depth = last_slice - start + TILE_K;
+    FETCH(0, end - last_slice, start - last_slice);
+    STASH();
+    if (TILE_K < depth) {
+        FETCH(TILE_K, TILE_K, TILE_K);
+    }
+    BARRIER();
+
+    // Each pair of threads shares its columns, and each second thread its rows: NVIDIA's local
+    // memory serves 16-byte reads in that pattern at twice the rate.
+    const uint lane_m = thread / (2 * WARP_N) % (LANES_M / 2) * 2 + thread % 2;
+    const uint lane_n = thread / (LANES_M * WARP_N) * WARP_N + thread / 2 % WARP_N;
+    real4 sums[THREAD_M][THREAD_N / 4];
+    UNROLL for (int i = 0; i < THREAD_M; i++) {
+        UNROLL for (int j = 0; j < THREAD_N / 4; j++) sums[i][j] = make4(0, 0, 0, 0);
+    }
+    real4 a_quads[2][THREAD_M / 4], b_quads[2][THREAD_N / 4];
+    LOCAL const real4 *a_source = stages + lane_m, *b_source = stages + TILE_K * PITCH_A + lane_n;
+    READ(0, 0);
+
+    // `turn` counts terms in the order of loading, and runs two slices ahead of the products.
+    int flip = STAGE;
+    for (uint turn = 2 * TILE_K; turn < depth + 2 * TILE_K; turn += TILE_K) {
+        UNROLL for (int k = 0; k < TILE_K; k++) {
+            // The barrier comes one term early, so that the last products hide the first reads.
+            if (k == TILE_K - 1) {
+                a_target += flip, b_target += flip, a_source += flip, b_source += flip;
+                flip = -flip;
+                STASH();
+                if (turn < depth) {
+                    FETCH(turn, TILE_K, TILE_K);
+                    if ((turn + TILE_K) % K_CHUNK == 0) {
+                        GATHER(turn + TILE_K);
+                    }
+                }
+                BARRIER();
+            }
+            READ((k + 1) % 2, (k + 1) % TILE_K);
+            UNROLL for (int i = 0; i < THREAD_M / 4; i++) {
+                const real4 rows = a_quads[k % 2][i];
+                UNROLL for (int j = 0; j < THREAD_N / 4; j++) {
+                    const real4 cols = b_quads[k % 2][j];
+                    sums[4 * i + 0][j] = rows.x * cols + sums[4 * i + 0][j];
+                    sums[4 * i + 1][j] = rows.y * cols + sums[4 * i + 1][j];
+                    sums[4 * i + 2][j] = rows.z * cols + sums[4 * i + 2][j];
+                    sums[4 * i + 3][j] = rows.w * cols + sums[4 * i + 3][j];
+                }
+            }
+        }
+    }
+
+    c += problem.origin_c;
+    int cols[THREAD_N];
+    UNROLL for (int j = 0; j < THREAD_N; j++) {
+        cols[j] = c_cols[4 * (lane_n + j / 4 * LANES_N) + j % 4];
+    }
+    UNROLL for (int i = 0; i < THREAD_M; i++) {
+        const int row = c_rows[4 * (lane_m + i / 4 * LANES_M) + i % 4];
+        if (row == OUTSIDE) continue;
+        UNROLL for (int j = 0; j < THREAD_N / 4; j++) {
+            put_quad(c + row, cols + 4 * j, alpha * sums[i][j], beta);
+        }
+    }
+}

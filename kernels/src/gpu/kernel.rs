@@ -1,0 +1,147 @@
+//! The kernel files, joined and given their parameters.
+
+use crosskern_core::{DType, Language, Source};
+
+use super::expand::{Parameters, expand};
+use super::{Ranks, Tile};
+
+/// Loads that a thread of the direct kernel has in flight.
+pub const DIRECT_TERMS: u32 = 8;
+/// Independent values per thread of the peak probe.
+pub const PEAK_CHAINS: u32 = 16;
+/// Multiply-adds per value and iteration of the peak probe.
+pub const PEAK_STEPS: u32 = 16;
+
+/// A kernel with the parameters that are its own.
+///
+/// The contraction kernels take `a`, `b`, `c`, a [`Problem`](super::Problem), their schedule if they
+/// have one, `alpha` and `beta`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kernel {
+    /// A contraction that sums nothing.
+    Elementwise {
+        /// How many of `a` and `b` are read.
+        inputs: u32,
+        /// Whether an item is four elements.
+        vector: bool,
+        /// The workgroup's size.
+        threads: u32,
+        /// Items per thread.
+        items: u32,
+    },
+    /// Any contraction, with no tiling.
+    Direct {
+        /// How many of `a` and `b` are read.
+        inputs: u32,
+        /// The workgroup's size, a power of two.
+        threads: u32,
+    },
+    /// A product of two inputs, through local memory.
+    Tiled {
+        /// The shape of the work.
+        tile: Tile,
+        /// Whether `a` is read in vectors along m, and `b` and `c` along n.
+        vector: [bool; 3],
+    },
+    /// The probe of the arithmetic rate. It takes an output, 1, 1 and the number of iterations.
+    Peak {
+        /// The workgroup's size.
+        threads: u32,
+    },
+}
+
+/// The parameters that all kernels share.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Variant {
+    /// The device's language.
+    pub language: Language,
+    /// The type of all operands.
+    pub dtype: DType,
+    /// The shape of the table of axes.
+    pub ranks: Ranks,
+    /// Whether the output's buffer is also bound as an input.
+    pub shares_buffer: bool,
+}
+
+/// A kernel's name, its portable C and its WGSL.
+macro_rules! files {
+    ($name:literal) => {
+        (
+            $name,
+            include_str!(concat!("../../portable/", $name, ".c")),
+            include_str!(concat!("../../wgsl/", $name, ".wgsl")),
+        )
+    };
+}
+
+impl Kernel {
+    /// The workgroup's size.
+    pub fn threads(&self) -> u32 {
+        match *self {
+            Self::Elementwise { threads, .. }
+            | Self::Direct { threads, .. }
+            | Self::Peak { threads } => threads,
+            Self::Tiled { tile, .. } => tile.threads(),
+        }
+    }
+
+    /// The kernel's text. Any language but CUDA C and WGSL gets OpenCL C.
+    pub fn source(&self, variant: Variant) -> Source {
+        let (name, portable, wgsl) = match self {
+            Self::Elementwise { .. } => files!("elementwise"),
+            Self::Direct { .. } => files!("direct"),
+            Self::Tiled { .. } => files!("tiled"),
+            Self::Peak { .. } => files!("peak"),
+        };
+        let mut parameters = self.parameters();
+        parameters.push(("F64", (variant.dtype == DType::F64).into()));
+        let ranks = ["BATCH_RANK", "M_RANK", "N_RANK", "K_RANK"];
+        parameters.extend(ranks.into_iter().zip(variant.ranks.0));
+        let join = |prelude, axes, kernel| match self {
+            Self::Peak { .. } => [prelude, kernel].join("\n"),
+            _ => [prelude, axes, kernel].join("\n"),
+        };
+
+        let prelude = match variant.language {
+            Language::Wgsl => {
+                parameters.push(("SHARES_BUFFER", variant.shares_buffer.into()));
+                let prelude = include_str!("../../wgsl/prelude.wgsl");
+                let text = join(prelude, include_str!("../../wgsl/axes.wgsl"), wgsl);
+                return Source::new(Language::Wgsl, expand(&text, &parameters), name).unchecked();
+            }
+            Language::CudaC => include_str!("../../cuda/prelude.cuh"),
+            _ => include_str!("../../opencl/prelude.cl"),
+        };
+        let text = join(prelude, include_str!("../../portable/axes.h"), portable);
+        let source = Source::new(variant.language, text, name);
+        let parameters = parameters.into_iter();
+        parameters.fold(source, |source, (name, value)| source.define(name, value))
+    }
+
+    fn parameters(&self) -> Parameters {
+        let threads = ("THREADS", self.threads());
+        match *self {
+            Self::Elementwise {
+                inputs,
+                vector,
+                items,
+                ..
+            } => vec![
+                threads,
+                ("INPUTS", inputs),
+                ("VECTOR", vector.into()),
+                ("ITEMS", items),
+            ],
+            Self::Direct { inputs, .. } => {
+                vec![threads, ("INPUTS", inputs), ("TERMS", DIRECT_TERMS)]
+            }
+            Self::Tiled { tile, vector } => {
+                let mut parameters = tile.parameters();
+                let names = ["A_VECTOR", "B_VECTOR", "C_VECTOR"];
+                parameters.extend(names.into_iter().zip(vector.map(u32::from)));
+                parameters
+            }
+            Self::Peak { .. } => vec![threads, ("CHAINS", PEAK_CHAINS), ("STEPS", PEAK_STEPS)],
+        }
+    }
+}

@@ -1,0 +1,58 @@
+// c = alpha * a * b + beta * c, element by element: fill, copy, saxpy and products.
+//
+// The parameters and the mapping to threads are those of portable/elementwise.c.
+
+#if VECTOR
+alias item = real4;
+#else
+alias item = real;
+#end
+alias A_item = item;
+alias B_item = item;
+alias C_item = item;
+
+struct Values {
+    problem: Problem,
+    alpha: real,
+    beta: real,
+}
+
+@compute @workgroup_size(THREADS)
+fn elementwise(at: Invocation) {
+    let group = workgroup_id(at.position, at.grid);
+    if group >= values.problem.workgroups {
+        return;
+    }
+    let first = group * (THREADS * ITEMS) + at.thread;
+
+    #for i below ITEMS
+    var value$i = item(1);
+    var old$i: item;
+    var target$i: i32;
+    if first + $i * THREADS < values.problem.m {
+        let offsets = origins() + locate_M(first + $i * THREADS);
+        target$i = offsets.z;
+        if INPUTS > 0 {
+            value$i = a[offsets.x];
+        }
+        if INPUTS > 1 {
+            value$i *= b[offsets.y];
+        }
+        if values.beta != 0 {
+            old$i = c[offsets.z];
+        }
+    }
+    #end
+
+    #for i below ITEMS
+    if first + $i * THREADS < values.problem.m {
+        // A copy does no arithmetic, which could flush a subnormal or change a NaN.
+        if values.beta != 0 {
+            value$i = values.alpha * value$i + values.beta * old$i;
+        } else if values.alpha != 1 {
+            value$i *= values.alpha;
+        }
+        c[target$i] = value$i;
+    }
+    #end
+}
