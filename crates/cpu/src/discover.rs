@@ -18,8 +18,9 @@ pub(crate) fn processor() -> DeviceInfo {
     let wanted = RefreshKind::nothing()
         .with_cpu(CpuRefreshKind::nothing())
         .with_memory(MemoryRefreshKind::nothing().with_ram());
-    let system = System::new_with_specifics(wanted);
-    let first = system.cpus().first();
+    let system = System::new_with_specifics(wanted).ok();
+    let system = system.as_ref();
+    let first = system.and_then(|system| system.cpus().first());
     let name = match first.map_or("", |cpu| cpu.brand().trim()) {
         "" => format!("{} processor", env::consts::ARCH),
         brand => brand.into(),
@@ -38,8 +39,10 @@ pub(crate) fn processor() -> DeviceInfo {
     info.unit_cache_bytes = second_level_share(&caches);
     info.has_f64 = true;
 
-    let allowed = system.cgroup_limits().map(|limits| limits.total_memory);
-    let known = allowed.into_iter().chain([system.total_memory()]);
+    let allowed = system
+        .and_then(System::cgroup_limits)
+        .map(|limits| limits.total_memory);
+    let known = allowed.into_iter().chain(system.map(System::total_memory));
     let addressable = isize::MAX as u64;
     let memory = known.filter(|&bytes| bytes > 0).fold(addressable, u64::min);
     let limits = &mut info.limits;
