@@ -1,3 +1,41 @@
-//! The crosskern command line.
+//! The `crosskern` command: arguments and printing. The work is in `crosskern-suite`.
 
-fn main() {}
+mod arguments;
+mod bench;
+mod devices;
+mod output;
+mod selftest;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use crosskern_suite::{Failure, Launcher};
+
+use arguments::Command;
+
+fn main() -> ExitCode {
+    let Err(failure) = run(Command::parse()) else {
+        return ExitCode::SUCCESS;
+    };
+    output::remark(&format!("error: {failure}"));
+    ExitCode::from(match failure {
+        Failure::Failed(_) => 1,
+        Failure::Usage(_) => 2,
+        Failure::Unavailable(_) => 3,
+    })
+}
+
+fn run(command: Command) -> Result<(), Failure> {
+    let program = std::env::current_exe().map_err(|error| {
+        Failure::Failed(format!(
+            "cannot find this program to start children: {error}"
+        ))
+    })?;
+    let launcher = Launcher::new(program, arguments::CHILD);
+    match command {
+        Command::Devices { json } => devices::run(&launcher, json),
+        Command::Bench(arguments) => bench::run(&launcher, arguments),
+        Command::Selftest(arguments) => selftest::run(&launcher, &arguments),
+        Command::Child => crosskern_suite::serve().map_err(|e| Failure::Failed(e.to_string())),
+    }
+}

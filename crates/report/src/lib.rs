@@ -1,1 +1,18 @@
-//! The run file of crosskern and the tables made from it.
+//! The run file, and the table made from it. Nothing here touches a device.
+//!
+//! A [`Run`] is all that one `crosskern bench` found out, and every report is a function of runs
+//! alone. Files are read for ever, so within a format a field is never renamed, removed or given
+//! another meaning; new fields are optional, and readers ignore those that they do not know. Names
+//! carry their unit, which is always an unscaled one: seconds, bytes, operations per second.
+
+mod device;
+mod file;
+mod row;
+mod run;
+mod table;
+
+pub use device::{Ceilings, Device, Peer};
+pub use file::FileError;
+pub use row::{Bound, Cache, Clock, Measurement, Outcome, Phases, Row, TUNED, Work};
+pub use run::{Driver, FORMAT, Machine, Method, Run};
+pub use table::{speed, table};

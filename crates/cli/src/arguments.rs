@@ -1,0 +1,95 @@
+//! The command line.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser};
+
+/// The hidden command that a child process is started with.
+pub const CHILD: &str = "child";
+
+/// Verifies and times the same computations on every CPU and GPU.
+#[derive(Parser)]
+#[command(
+    name = "crosskern",
+    version,
+    after_help = "Exit status: 0 fine; 1 a wrong result or a failed row; 2 bad usage or input; \
+                  3 a device that was asked for is unavailable."
+)]
+pub enum Command {
+    /// List the devices and their limits, and say why a backend is absent
+    Devices {
+        /// Print JSON, with every limit and the names of the kernels
+        #[arg(long)]
+        json: bool,
+    },
+    /// Verify and time workloads on each device, print a table and write a run file
+    Bench(Bench),
+    /// Run the conformance suite on each device
+    Selftest(Selftest),
+    #[command(name = CHILD, hide = true)]
+    Child,
+}
+
+#[derive(Args)]
+pub struct Devices {
+    /// cpu, cuda, opencl, wgpu, cuda:1, opencl:nvidia, gpu or all; repeatable
+    /// [default: $CROSSKERN_DEVICE, or all]
+    #[arg(long = "device", short = 'd', value_name = "SEL")]
+    pub selectors: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Bench {
+    /// saxpy/TYPE/N or matmul/TYPE/MxNxK, where TYPE is f32 or f64
+    #[arg(value_name = "WORKLOAD")]
+    pub workloads: Vec<String>,
+    /// default (about a minute; used when no workload is named) or matmul (ten shapes)
+    #[arg(long, value_name = "NAME")]
+    pub suite: Option<String>,
+    #[command(flatten)]
+    pub devices: Devices,
+    /// Also verify and time cuBLAS, CLBlast and OpenBLAS, where they are installed
+    #[arg(long)]
+    pub peers: bool,
+    /// Also verify and time this kernel configuration, or all; repeatable
+    #[arg(long = "kernel", value_name = "NAME")]
+    pub kernels: Vec<String>,
+    /// The run file [default: a new one in $CROSSKERN_RUNS, or the current folder]
+    #[arg(long, short, value_name = "RUN.json")]
+    pub out: Option<PathBuf>,
+    /// Leave the operands in the caches between samples
+    #[arg(long)]
+    pub hot: bool,
+    /// Measure each device this many times, each in a fresh process
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=1000))]
+    pub rounds: u32,
+    /// Skip a row that is predicted to take longer [default: the suite's, or 120 with named workloads]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub time_cap: Option<Duration>,
+    /// Stop a row after this long without progress [default: 120, plus 3 time caps per variant]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub timeout: Option<Duration>,
+}
+
+#[derive(Args)]
+pub struct Selftest {
+    /// Run only the cases with this text in their name
+    pub filter: Option<String>,
+    #[command(flatten)]
+    pub devices: Devices,
+    /// Print the names of the cases and run none
+    #[arg(long)]
+    pub list: bool,
+    /// Fail a case that takes longer [default: 300]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub timeout: Option<Duration>,
+}
+
+fn seconds(text: &str) -> Result<Duration, String> {
+    const MOST: f64 = 1e6;
+    let seconds = text.parse().ok().filter(|s| (1e-6..=MOST).contains(s));
+    let refusal = || format!("give a number of seconds above 0 and up to {MOST}");
+    seconds.map(Duration::from_secs_f64).ok_or_else(refusal)
+}

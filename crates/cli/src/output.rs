@@ -1,0 +1,87 @@
+//! Results go to the standard output, progress and notices to the standard error.
+
+use std::io::{self, ErrorKind, Write};
+
+use crosskern_report::{Outcome, Row};
+use crosskern_suite::{Event, Failure};
+use indicatif::{ProgressBar, ProgressStyle};
+
+/// The width of output that goes to a file or a pipe.
+const PLAIN_WIDTH: usize = 120;
+
+/// Prints a result. A reader that has gone, as `head` does, is no error.
+pub fn result(text: &str) -> Result<(), Failure> {
+    let mut stdout = io::stdout().lock();
+    match writeln!(stdout, "{}", text.trim_end()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            Err(Failure::Failed(format!("cannot print: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Prints a line for the user. If that fails there is nowhere left to say so.
+pub fn remark(text: &str) {
+    writeln!(io::stderr(), "{text}").ok();
+}
+
+/// The columns that results may take.
+pub fn width() -> usize {
+    let terminal = console::Term::stdout().size_checked();
+    let set = std::env::var("COLUMNS").ok().and_then(|n| n.parse().ok());
+    let width = set.or(terminal.map(|(_, columns)| columns.into()));
+    width.unwrap_or(PLAIN_WIDTH)
+}
+
+/// A line for each finished row, and on a terminal a bar beneath them.
+///
+/// The bar has no timer of its own, which would take processor time from a measurement.
+pub struct Progress(ProgressBar);
+
+impl Progress {
+    pub fn new() -> Self {
+        let template = ProgressStyle::with_template("[{bar:20}] {pos}/{len} {wide_msg}");
+        let style = template.unwrap_or_else(|_| ProgressStyle::default_bar());
+        Self(ProgressBar::new(0).with_style(style.progress_chars("=> ")))
+    }
+
+    pub fn show(&self, event: Event<'_>) {
+        let bar = &self.0;
+        match event {
+            Event::Planned(steps) => bar.set_length(steps as u64),
+            Event::Step => bar.inc(1),
+            Event::Activity(text) => {
+                bar.set_message(text.to_owned());
+                bar.force_draw();
+            }
+            Event::Notice(text) => self.above(|| remark(&format!("note: {text}"))),
+            Event::Row(row) => {
+                let (step, steps) = (bar.position() + 1, bar.length().unwrap_or(0));
+                self.above(|| remark(&format!("[{step}/{steps}] {}", summary(row))));
+            }
+            Event::Case { .. } => {}
+        }
+    }
+
+    /// Lets `print` write without tearing the bar.
+    pub fn above<T>(&self, print: impl FnOnce() -> T) -> T {
+        self.0.suspend(print)
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.0.finish_and_clear();
+    }
+}
+
+fn summary(row: &Row) -> String {
+    let detail = match &row.outcome {
+        Outcome::Ok(measurement) => &measurement.configuration,
+        other => other.reason().unwrap_or_default(),
+    };
+    let detail = detail.lines().next().unwrap_or_default();
+    let (device, workload, variant) = (&row.device, &row.workload, &row.variant);
+    let speed = crosskern_report::speed(row);
+    format!("{device} {workload} {variant}: {speed} ({detail})")
+}

@@ -1,0 +1,70 @@
+//! `crosskern selftest`
+
+use crosskern_suite::{Event, Failure, Launcher, Selftest, Survey, Tally, Verdict};
+
+use crate::arguments;
+use crate::output::{self, Progress};
+
+pub fn run(launcher: &Launcher, arguments: &arguments::Selftest) -> Result<(), Failure> {
+    let mut selftest = Selftest::new(arguments.filter.as_deref().unwrap_or_default())?;
+    selftest.timeout = arguments.timeout.unwrap_or(selftest.timeout);
+    if arguments.list {
+        return output::result(&selftest.names().join("\n"));
+    }
+    let survey = Survey::select(launcher, &arguments.devices.selectors)?;
+
+    let progress = Progress::new();
+    let tallies = selftest.run(launcher, &survey, &mut |event| match case_line(event) {
+        // If printing fails, it fails again at the summary, which reports it.
+        Some(line) => drop(progress.above(|| output::result(&line))),
+        None => progress.show(event),
+    });
+    drop(progress);
+
+    let mut summary = String::new();
+    for (device, tally) in survey.selected.iter().zip(&tallies) {
+        summary += &format!("\n{} ({}): ", device.record.id, device.record.name);
+        summary += &match tally {
+            Ok(tally) => tally_lines(tally),
+            Err(failure) => format!("not tested: {failure}"),
+        };
+    }
+    for absence in survey.absences() {
+        summary += &format!("\nnot tested: {absence}");
+    }
+    output::result(&summary)?;
+
+    let failed: usize = tallies.iter().flatten().map(|t| t.failed.len()).sum();
+    if failed > 0 {
+        return Err(Failure::Failed(format!("{failed} of the cases failed")));
+    }
+    let tallies = tallies.into_iter().collect::<Result<Vec<_>, _>>()?;
+    if tallies.iter().all(|tally| tally.passed == 0) {
+        let nothing = "every case was skipped, so nothing was tested";
+        return Err(Failure::Failed(nothing.into()));
+    }
+    Ok(())
+}
+
+fn case_line(event: Event<'_>) -> Option<String> {
+    let Event::Case {
+        device,
+        name,
+        verdict,
+        elapsed,
+    } = event
+    else {
+        return None;
+    };
+    Some(match verdict {
+        Verdict::Passed => format!("ok      {device} {name} ({:.2} s)", elapsed.as_secs_f64()),
+        Verdict::Failed(reason) => format!("FAILED  {device} {name}: {reason}"),
+        Verdict::Skipped(reason) => format!("skipped {device} {name}: {reason}"),
+    })
+}
+
+fn tally_lines(tally: &Tally) -> String {
+    let (passed, failed, skipped) = (tally.passed, tally.failed.len(), tally.skipped);
+    let names = tally.failed.iter().map(|name| format!("\n  FAILED {name}"));
+    format!("{passed} passed, {failed} failed, {skipped} skipped") + &names.collect::<String>()
+}

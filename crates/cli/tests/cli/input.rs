@@ -1,0 +1,90 @@
+//! Bad input ends the command before it measures, with the cause and the valid choices.
+
+use libtest_mimic::Trial;
+
+use crate::sandbox::{SAXPY, Sandbox, mentions, row};
+
+pub fn trials() -> Vec<Trial> {
+    crate::trials![
+        bad_usage_ends_with_2_and_leaves_no_file,
+        an_unavailable_device_ends_with_3,
+        an_unwritable_run_file_is_found_before_measuring,
+        a_bad_setting_is_bad_usage,
+    ]
+}
+
+fn bad_usage_ends_with_2_and_leaves_no_file() {
+    let sandbox = Sandbox::new();
+    let cases: &[(&str, &[&str])] = &[
+        ("", &["devices", "bench", "selftest"]),
+        (
+            "bench gemv/f32/3",
+            &["`gemv`", "saxpy/TYPE/N", "matmul/TYPE/MxNxK"],
+        ),
+        ("bench matmul/i8/3x3x3", &["`i8`", "f32 or f64"]),
+        ("bench matmul/f32/3x3", &["2 sizes"]),
+        ("bench saxpy/f32/99999999999999999999999", &["overflows"]),
+        ("bench --suite huge", &["`huge`", "default, matmul"]),
+        (
+            "bench --device metal",
+            &["`metal`", "cpu, cuda, opencl, wgpu"],
+        ),
+        ("bench --device cpu:", &["`cpu:`", "BACKEND:INDEX"]),
+        (
+            "bench -d cpu --kernel best",
+            &["`best`", "valid ones are all, "],
+        ),
+        ("bench --rounds 0", &["--rounds"]),
+        ("bench --time-cap 0", &["--time-cap", "seconds"]),
+        ("bench --time-cap NaN", &["--time-cap", "seconds"]),
+        ("bench --timeout 1e99", &["--timeout", "seconds"]),
+        ("selftest --device metal", &["`metal`", "cpu, cuda"]),
+        ("selftest no-such-case", &["`no-such-case`", "matmul"]),
+    ];
+    for (arguments, parts) in cases {
+        let printed = sandbox.run(arguments, 2);
+        mentions(&printed.stderr, parts);
+        assert_eq!(printed.stdout, "", "{arguments}");
+        assert!(sandbox.files(".").is_empty(), "{arguments}");
+    }
+}
+
+fn an_unavailable_device_ends_with_3() {
+    let sandbox = Sandbox::without_drivers();
+    let cases: &[(&str, &[&str])] = &[
+        ("bench -d cpu -d opencl", &["opencl is unavailable"]),
+        ("bench -d cpu:7", &["cpu:7", "choose from cpu:0"]),
+        (
+            "bench -d gpu",
+            &["`gpu`", "cpu has only", "cuda is unavailable"],
+        ),
+        ("selftest -d wgpu", &["wgpu is unavailable"]),
+    ];
+    for (arguments, parts) in cases {
+        mentions(&sandbox.run(arguments, 3).stderr, parts);
+        assert_eq!(sandbox.files("."), ["no-drivers"], "{arguments}");
+    }
+}
+
+fn an_unwritable_run_file_is_found_before_measuring() {
+    let sandbox = Sandbox::new().set("CROSSKERN_RUNS", "file/runs");
+    std::fs::write(sandbox.path("file"), "").unwrap();
+    for (out, part) in [
+        ("--out missing/run.json", "missing/run.json"),
+        ("--out file/run.json", "file/run.json"),
+        ("--out .", "not a regular file"),
+        ("", "CROSSKERN_RUNS"),
+    ] {
+        let printed = sandbox.run(&format!("bench {SAXPY} -d cpu {out}"), 2);
+        mentions(&printed.stderr, &["cannot write", part]);
+        assert!(!printed.stderr.contains(SAXPY), "{}", printed.stderr);
+    }
+}
+
+fn a_bad_setting_is_bad_usage() {
+    let sandbox = Sandbox::new().set("CROSSKERN_SIMD", "mmx");
+    let (printed, run) = sandbox.bench(&format!("{SAXPY} -d cpu"), 2);
+    mentions(&printed.stderr, &["mmx", "portable"]);
+    row(&run, SAXPY, "tuned", "error");
+    mentions(&sandbox.run("selftest -d cpu", 2).stdout, &["not tested"]);
+}

@@ -1,0 +1,38 @@
+//! The `crosskern` binary as a user meets it, on small workloads.
+
+mod bench;
+mod devices;
+mod faults;
+mod input;
+mod peers;
+#[path = "../../../core/tests/contract/require.rs"]
+mod require;
+mod sandbox;
+mod selftest;
+
+use libtest_mimic::Arguments;
+
+/// A trial for each of a module's functions.
+macro_rules! trials {
+    ($($test:ident),* $(,)?) => {{
+        let module = module_path!().rsplit("::").next().unwrap();
+        vec![$(libtest_mimic::Trial::test(format!("{module}::{}", stringify!($test)), || {
+            $test();
+            Ok(())
+        })),*]
+    }};
+}
+use trials;
+
+fn main() -> std::process::ExitCode {
+    let groups = [
+        bench::trials(),
+        devices::trials(),
+        faults::trials(),
+        input::trials(),
+        peers::trials(),
+        selftest::trials(),
+    ];
+    let trials = groups.into_iter().flatten().collect();
+    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+}

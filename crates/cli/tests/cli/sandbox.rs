@@ -1,0 +1,129 @@
+//! Runs the binary in a folder of its own, and reads what it leaves.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use assert_cmd::prelude::OutputAssertExt;
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub const SAXPY: &str = "saxpy/f32/1000";
+/// Three different sizes, so that swapped ones give a wrong result.
+pub const MATMUL: &str = "matmul/f32/33x17x29";
+
+pub struct Sandbox {
+    folder: TempDir,
+    variables: Vec<(&'static str, PathBuf)>,
+}
+
+pub struct Printed {
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Sandbox {
+    pub fn new() -> Self {
+        Self {
+            folder: TempDir::new().unwrap(),
+            variables: Vec::new(),
+        }
+    }
+
+    pub fn set(mut self, variable: &'static str, value: impl Into<PathBuf>) -> Self {
+        self.variables.push((variable, value.into()));
+        self
+    }
+
+    /// A machine on which no loader finds a driver.
+    pub fn without_drivers() -> Self {
+        let sandbox = Self::new();
+        let empty = sandbox.path("no-drivers");
+        fs::create_dir(&empty).unwrap();
+        let none = empty.join("none.json");
+        let lists = [
+            "VK_DRIVER_FILES",
+            "VK_ICD_FILENAMES",
+            "__EGL_VENDOR_LIBRARY_FILENAMES",
+        ];
+        (lists
+            .into_iter()
+            .fold(sandbox, |sandbox, list| sandbox.set(list, &none)))
+        .set("OCL_ICD_VENDORS", empty)
+        .set("OCL_ICD_FILENAMES", "")
+        .set("CUDA_VISIBLE_DEVICES", "-1")
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    /// The binary with `arguments`, which are separated by spaces.
+    pub fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_crosskern"));
+        for variable in ["CROSSKERN_DEVICE", "CROSSKERN_RUNS", "COLUMNS"] {
+            command.env_remove(variable);
+        }
+        command.envs(self.variables.clone());
+        command.current_dir(&self.folder);
+        command.args(arguments.split_whitespace());
+        command
+    }
+
+    /// Runs the binary, which must end with `status` and without a panic.
+    #[track_caller]
+    pub fn run(&self, arguments: &str, status: i32) -> Printed {
+        let ended = self.command(arguments).assert().code(status);
+        let text = |bytes: &[u8]| String::from_utf8(bytes.to_vec()).unwrap();
+        let output = ended.get_output();
+        let (stdout, stderr) = (text(&output.stdout), text(&output.stderr));
+        assert!(!stderr.contains("panicked"), "{stderr}");
+        Printed { stdout, stderr }
+    }
+
+    /// Runs `bench`, and reads the run file as any other program would.
+    #[track_caller]
+    pub fn bench(&self, arguments: &str, status: i32) -> (Printed, Value) {
+        let printed = self.run(&format!("bench {arguments} --out run.json"), status);
+        (printed, self.json("run.json"))
+    }
+
+    pub fn json(&self, name: &str) -> Value {
+        serde_json::from_slice(&fs::read(self.path(name)).unwrap()).unwrap()
+    }
+
+    /// The names in one of its folders.
+    pub fn files(&self, folder: &str) -> Vec<String> {
+        let entries = fs::read_dir(self.path(folder)).unwrap();
+        let names = entries.map(|entry| entry.unwrap().file_name());
+        names.map(|name| name.into_string().unwrap()).collect()
+    }
+}
+
+pub fn list(value: &Value) -> &[Value] {
+    value.as_array().unwrap()
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap()
+}
+
+/// The one row of a workload and variant, which must have `status`, and a speed only if that is ok.
+#[track_caller]
+pub fn row<'a>(run: &'a Value, workload: &str, variant: &str, status: &str) -> &'a Value {
+    let wanted = |row: &&Value| row["workload"] == workload && row["variant"] == variant;
+    let rows: Vec<_> = list(&run["results"]).iter().filter(wanted).collect();
+    assert_eq!(rows.len(), 1, "{workload} by {variant} in {run}");
+    assert_eq!(rows[0]["status"], status, "{}", rows[0]);
+    for field in ["median_s", "samples_s", "rel_error"] {
+        assert_eq!(rows[0].get(field).is_some(), status == "ok", "{}", rows[0]);
+    }
+    rows[0]
+}
+
+#[track_caller]
+pub fn mentions(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "no `{part}` in:\n{text}");
+    }
+}

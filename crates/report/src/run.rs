@@ -1,0 +1,149 @@
+//! A whole run: where and how it was measured, and its results.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Cache, Device, Outcome, Row};
+
+/// The format that this version writes, and the newest that it reads.
+pub const FORMAT: u32 = 1;
+
+/// The contents of a run file.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    /// The version of the file's layout: [`FORMAT`] when written.
+    pub format: u32,
+    /// When the run began, in RFC 3339 and UTC.
+    #[serde(default)]
+    pub started: String,
+    /// Whether it ran to its end. An interrupted run holds the rows that were finished.
+    #[serde(default)]
+    pub complete: bool,
+    /// The version of crosskern.
+    #[serde(default)]
+    pub version: String,
+    /// The git commit that the binary was built from, with `-dirty` after it if files differed.
+    #[serde(default)]
+    pub revision: Option<String>,
+    /// The host.
+    #[serde(default)]
+    pub machine: Machine,
+    /// The backends that were looked for.
+    #[serde(default)]
+    pub drivers: Vec<Driver>,
+    /// How the rows were measured.
+    #[serde(default)]
+    pub method: Method,
+    /// The devices that were measured.
+    #[serde(default)]
+    pub devices: Vec<Device>,
+    /// One row for each workload, device and variant.
+    pub results: Vec<Row>,
+}
+
+/// The host that a run was measured on.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Machine {
+    /// Its network name.
+    pub hostname: String,
+    /// The operating system and its version.
+    pub os: String,
+    /// The version of the system's kernel.
+    pub kernel: String,
+    /// The instruction set, such as `x86_64`.
+    pub architecture: String,
+    /// The processor's name.
+    pub cpu: String,
+    /// The threads that the process could run side by side.
+    pub threads: usize,
+    /// All of its memory.
+    pub memory_bytes: u64,
+}
+
+/// What a backend found on the machine.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Driver {
+    /// The backend's name.
+    pub backend: String,
+    /// The drivers behind its devices, with their versions.
+    #[serde(default)]
+    pub versions: Vec<String>,
+    /// Why it has no device, and the cure.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unavailable: Option<String>,
+}
+
+/// The choices that make two runs comparable or not.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Method {
+    /// The suite that named the workloads, if one did.
+    pub suite: Option<String>,
+    /// The workloads in the order asked for, whether or not the run reached them.
+    pub workloads: Vec<String>,
+    /// The state of the caches before a sample.
+    pub cache: Cache,
+    /// How many fresh processes measured each device.
+    pub rounds: u32,
+    /// A row that was predicted to take longer than this in one round was skipped.
+    pub time_cap_s: f64,
+    /// Whether peers were asked for.
+    pub peers: bool,
+    /// Whether the binary was an unoptimised build, whose host times mean little.
+    pub debug_build: bool,
+    /// The variables that were set among those known to change speeds.
+    pub environment: BTreeMap<String, String>,
+}
+
+impl Run {
+    /// The device with this [`id`](Device::id).
+    pub fn device(&self, id: &str) -> Option<&Device> {
+        self.devices.iter().find(|device| device.id == id)
+    }
+
+    /// The row of one workload, device and variant.
+    pub fn row(&self, workload: &str, device: &str, variant: &str) -> Option<&Row> {
+        let key = (workload, device, variant);
+        self.results.iter().find(|row| row.key() == key)
+    }
+
+    /// Adds one round's row, or merges it into the same row of earlier rounds.
+    ///
+    /// The gravest outcome stands, so a row that is wrong in any round is wrong and has no speed.
+    pub fn record(&mut self, row: Row) {
+        match self.results.iter_mut().find(|old| old.key() == row.key()) {
+            Some(old) => old.outcome.merge(row.outcome),
+            None => self.results.push(row),
+        }
+    }
+
+    /// Whether any row is wrong, failed or timed out.
+    pub fn has_failures(&self) -> bool {
+        let fine = |row: &Row| matches!(row.outcome, Outcome::Ok(_) | Outcome::Skipped { .. });
+        !self.results.iter().all(fine)
+    }
+
+    /// The device through which `backend` reaches the same card as `device`.
+    ///
+    /// PCI addresses decide. Where an API gives none the name does, if it is unique on both sides.
+    pub fn same_card(&self, device: &Device, backend: &str) -> Option<&Device> {
+        let namesakes = |backend: &str| {
+            let same = |other: &&Device| other.backend == backend && other.name == device.name;
+            self.devices.iter().filter(same).count()
+        };
+        let others = self.devices.iter().filter(|other| other.backend == backend);
+        others.filter(|other| other.id != device.id).find(|other| {
+            match (&device.pci_address, &other.pci_address) {
+                (Some(ours), Some(theirs)) => ours.eq_ignore_ascii_case(theirs),
+                _ => {
+                    other.name == device.name
+                        && !(device.has_namesake || other.has_namesake)
+                        && namesakes(backend) == 1
+                        && namesakes(&device.backend) == 1
+                }
+            }
+        })
+    }
+}

@@ -1,0 +1,201 @@
+//! The terminal table: workloads down, devices across.
+//!
+//! A device has one column however narrow the terminal is. What gives way is the number of figures
+//! on a line: all of a row's, two, or one.
+
+mod cell;
+mod grid;
+mod notes;
+mod number;
+
+use cell::{Cell, Figure, Subject};
+use grid::Grid;
+
+use crate::{Bound, Row, Run, TUNED};
+
+/// How many figures share a line.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Fold {
+    Wide,
+    Pairs,
+    Single,
+}
+
+/// The run as plain text: its devices, the table, and what the table cannot say.
+///
+/// It keeps within `width` columns where the number of devices allows: six fit in 80.
+pub fn table(run: &Run, width: usize) -> String {
+    let mut workloads: Vec<&str> = Vec::new();
+    let measured = run.results.iter().map(|row| &row.workload);
+    for workload in run.method.workloads.iter().chain(measured) {
+        let has_rows = || run.results.iter().any(|row| row.workload == *workload);
+        if !workloads.contains(&workload.as_str()) && has_rows() {
+            workloads.push(workload);
+        }
+    }
+    let cells = |workload| {
+        let cell = |device| Cell::new(run, workload, device);
+        (workload, run.devices.iter().map(cell).collect())
+    };
+    let blocks: Vec<(&str, Vec<Cell<'_>>)> = workloads.into_iter().map(cells).collect();
+
+    let fitting = [Fold::Wide, Fold::Pairs]
+        .into_iter()
+        .map(|fold| lay_out(run, &blocks, fold))
+        .find(|grid| grid.width() <= width);
+    let grid = fitting.unwrap_or_else(|| lay_out(run, &blocks, Fold::Single));
+    let parts = [
+        notes::devices(run, width),
+        grid.to_string(),
+        notes::key(run, width),
+        notes::reasons(run, width),
+    ];
+    let parts: Vec<_> = parts.into_iter().filter(|part| !part.is_empty()).collect();
+    parts.join("\n")
+}
+
+/// A row's time and rate as the table prints them, or its status if it has none.
+pub fn speed(row: &Row) -> String {
+    let Some(measurement) = row.measurement() else {
+        return row.outcome.status().to_owned();
+    };
+    let (time, unit) = (measurement.median_s, number::unit(row.work.bound));
+    let rate = row.rate().map(|r| format!(", {} {unit}", number::giga(r)));
+    number::seconds(time) + &rate.unwrap_or_default()
+}
+
+fn lay_out(run: &Run, blocks: &[(&str, Vec<Cell<'_>>)], fold: Fold) -> Grid {
+    let mut grid = Grid::default();
+    let ids = run.devices.iter().map(|device| device.id.clone());
+    grid.spanning("", ids.collect());
+    let clocks = run.devices.iter().map(|device| cell::clocks(run, device));
+    grid.spanning("clock", clocks.map(str::to_owned).collect());
+    if fold == Fold::Wide {
+        let names = |device: &crate::Device| {
+            let mut rows = run.results.iter().filter(|row| row.variant != TUNED);
+            let compared = rows.any(|row| row.device == device.id)
+                || cell::card_peer_device(run, device).is_some();
+            let names = ["time", "noise", "rate", "ceiling", "ratio", "peer"];
+            let count = if compared { 6 } else { 4 };
+            names.map(str::to_owned)[..count].to_vec()
+        };
+        grid.figures("", run.devices.iter().map(names).collect());
+    }
+    grid.rule();
+    for (workload, cells) in blocks {
+        if fold != Fold::Wide {
+            grid.heading(workload);
+        }
+        let rows = run.results.iter().filter(|row| row.workload == *workload);
+        let bound = rows.clone().map(|row| row.work.bound).next();
+        let bound = bound.unwrap_or_default();
+        let others = other_variants(rows);
+        let peers = cells.iter().map(Cell::peer_count).max().unwrap_or(0);
+        for (label, subject, figures) in lines(fold, workload, bound, peers, &others) {
+            let texts = |cell: &Cell<'_>| {
+                let text = |&figure| cell.text(subject, figure);
+                figures.iter().map(text).collect()
+            };
+            grid.figures(&label, cells.iter().map(texts).collect());
+        }
+    }
+    grid.rule();
+    means(&mut grid, run, blocks);
+    grid
+}
+
+/// The variants that are neither ours nor a peer, in the order measured.
+fn other_variants<'a>(rows: impl Iterator<Item = &'a Row>) -> Vec<&'a str> {
+    let mut variants = Vec::new();
+    for row in rows.filter(|row| row.variant != TUNED && !row.is_peer()) {
+        if !variants.contains(&row.variant.as_str()) {
+            variants.push(&row.variant);
+        }
+    }
+    variants
+}
+
+/// Each device's geometric means, over those of its workloads that have the figure.
+fn means(grid: &mut Grid, run: &Run, blocks: &[(&str, Vec<Cell<'_>>)]) {
+    type Value = fn(&Cell<'_>) -> Option<f64>;
+    let mut heading = Some("geometric mean (of how many)");
+    let mut line = |label: &str, value: Value, print: fn(f64) -> String| {
+        let mean = |device: usize| {
+            let values = blocks.iter().filter_map(|(_, cells)| value(&cells[device]));
+            let logs: Vec<_> = values.filter(|&v| v > 0.0).map(f64::ln).collect();
+            let mean = (logs.iter().sum::<f64>() / logs.len() as f64).exp();
+            match logs.len() {
+                0 => String::new(),
+                count => format!("{} ({count})", print(mean)),
+            }
+        };
+        let texts: Vec<_> = (0..run.devices.len()).map(mean).collect();
+        if blocks.len() > 1 && texts.iter().any(|text| !text.is_empty()) {
+            if let Some(heading) = heading.take() {
+                grid.heading(heading);
+            }
+            grid.spanning(label, texts);
+        }
+    };
+    line("  ceiling", |cell| cell.share(), number::percent);
+    line("  to peer", |c| c.ratio(Subject::Peer(0)), number::ratio);
+    line("  to cuBLAS", |c| c.ratio(Subject::Card), number::ratio);
+}
+
+/// The lines of one workload: a label, whose figures the line shows, and which.
+fn lines<'a>(
+    fold: Fold,
+    workload: &str,
+    bound: Bound,
+    peers: usize,
+    others: &[&'a str],
+) -> Vec<(String, Subject<'a>, &'static [Figure])> {
+    use Figure::{Blank, Name, Noise, Rate, RateAndUnit, Ratio, Share, Time};
+    use Subject::{Card, Other, Ours, Peer};
+
+    let unit = number::unit(bound);
+    let mut lines = Vec::new();
+    let mut line = |label: &str, subject, figures: &'static [Figure]| {
+        lines.push((label.to_owned(), subject, figures));
+    };
+    match fold {
+        Fold::Wide => {
+            const ALL: &[Figure] = &[Time, Noise, RateAndUnit, Share, Ratio, Name];
+            line(workload, Ours, &ALL[..4]);
+            (0..peers).for_each(|peer| line("  peer", Peer(peer), ALL));
+            let ratio = &[Blank, Blank, Blank, Blank, Ratio, Name];
+            line("  on the same card", Card, ratio);
+        }
+        Fold::Pairs => {
+            line("  time, noise", Ours, &[Time, Noise]);
+            line(&format!("  {unit}, ceiling"), Ours, &[Rate, Share]);
+            for peer in (0..peers).map(Peer) {
+                line("  ratio to peer", peer, &[Ratio, Name]);
+                line(&format!("    time, {unit}"), peer, &[Time, Rate]);
+            }
+            line("  on the same card", Card, &[Ratio, Name]);
+        }
+        Fold::Single => {
+            line("  time", Ours, &[Time]);
+            line("  noise", Ours, &[Noise]);
+            line(&format!("  {unit}"), Ours, &[Rate]);
+            line("  ceiling", Ours, &[Share]);
+            for peer in (0..peers).map(Peer) {
+                line("  peer", peer, &[Name]);
+                line("    time", peer, &[Time]);
+                line(&format!("    {unit}"), peer, &[Rate]);
+                line("    ratio", peer, &[Ratio]);
+            }
+            line("  to cuBLAS", Card, &[Ratio]);
+        }
+    }
+    for other in others {
+        let figures: &[Figure] = match fold {
+            Fold::Wide => &[Time, Noise, RateAndUnit, Share, Ratio],
+            Fold::Pairs => &[Time, Rate],
+            Fold::Single => &[Time],
+        };
+        line(&format!("  {other}"), Other(other), figures);
+    }
+    lines
+}

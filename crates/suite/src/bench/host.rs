@@ -1,0 +1,68 @@
+//! What a run takes from the host: its description, its settings and a place for the file.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::ErrorKind;
+use std::path::PathBuf;
+use std::{env, thread};
+
+use crosskern_report::Machine;
+use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
+
+use crate::Failure;
+
+/// Variables that change speeds or the way in which they are measured.
+const RECORDED: [&str; 8] = [
+    "CROSSKERN_SIMD",
+    "CROSSKERN_OPENCL_GATE",
+    "CROSSKERN_OPENCL_BRACKET",
+    "CUDA_VISIBLE_DEVICES",
+    "CUDA_LAUNCH_BLOCKING",
+    "LP_NUM_THREADS",
+    "OPENBLAS_THREAD_TIMEOUT",
+    "RAYON_NUM_THREADS",
+];
+
+pub fn machine() -> Machine {
+    let wanted = RefreshKind::nothing()
+        .with_cpu(CpuRefreshKind::nothing())
+        .with_memory(MemoryRefreshKind::nothing().with_ram());
+    let system = System::new_with_specifics(wanted).ok();
+    let cpu = system.as_ref().and_then(|system| system.cpus().first());
+    Machine {
+        hostname: System::host_name().unwrap_or_default(),
+        os: System::long_os_version().unwrap_or_else(|_| env::consts::OS.into()),
+        kernel: System::kernel_version().unwrap_or_default(),
+        architecture: env::consts::ARCH.into(),
+        cpu: cpu.map_or("", |cpu| cpu.brand()).trim().into(),
+        threads: thread::available_parallelism().map_or(1, usize::from),
+        memory_bytes: system.as_ref().map_or(0, System::total_memory),
+    }
+}
+
+pub fn environment() -> BTreeMap<String, String> {
+    let set = |name: &str| Some((name.into(), env::var(name).ok()?));
+    RECORDED.into_iter().filter_map(set).collect()
+}
+
+/// Creates an empty file that is named after the start of the run and that no other run has.
+pub fn reserve_run_file(started: &str) -> Result<PathBuf, Failure> {
+    let folder = PathBuf::from(env::var_os("CROSSKERN_RUNS").unwrap_or_default());
+    let refused = |error| {
+        Failure::Usage(format!(
+            "cannot write a run file in {}: {error}; set CROSSKERN_RUNS or use --out",
+            folder.join(".").display()
+        ))
+    };
+    fs::create_dir_all(&folder).map_err(refused)?;
+    let stem = format!("crosskern-{}", started.replace(['-', ':'], ""));
+    let (mut path, mut taken) = (folder.join(format!("{stem}.json")), 1);
+    while let Err(error) = File::create_new(&path) {
+        if error.kind() != ErrorKind::AlreadyExists {
+            return Err(refused(error));
+        }
+        taken += 1;
+        path = folder.join(format!("{stem}-{taken}.json"));
+    }
+    Ok(path)
+}

@@ -1,0 +1,264 @@
+//! One round on one device: keeps a child alive, and charges each death to the rows that caused it.
+
+use std::time::Duration;
+
+use crosskern_harness::Workload;
+use crosskern_report::{Ceilings, Device, Outcome, Peer, Row, Run, TUNED};
+
+use super::{ALL_KERNELS, Bench};
+use crate::child::{Child, Death, Doing, Heard, KERNEL_PREFIX, Measured, Request, Task, work_of};
+use crate::event::Observer;
+use crate::{Event, Failure, Launcher, Listed, peers};
+
+/// What the time cap does not cover: loading libraries and compiling, on a busy machine.
+const SET_UP: Duration = Duration::from_secs(120);
+/// How many times its cap a row may take before it counts as hung, since predictions err.
+const OVERRUN: u32 = 3;
+
+pub struct Visit<'a> {
+    bench: &'a Bench,
+    launcher: &'a Launcher,
+    device: &'a Listed,
+    /// The device's place in the run's list.
+    index: usize,
+    round: u32,
+    child: Option<Child>,
+    refusal: Option<Failure>,
+}
+
+impl<'a> Visit<'a> {
+    pub fn new(
+        bench: &'a Bench,
+        launcher: &'a Launcher,
+        device: &'a Listed,
+        index: usize,
+        round: u32,
+    ) -> Self {
+        Self {
+            bench,
+            launcher,
+            device,
+            index,
+            round,
+            child: None,
+            refusal: None,
+        }
+    }
+
+    /// Why the device did not open, if it did not.
+    pub fn refusal(self) -> Option<Failure> {
+        self.refusal
+    }
+
+    /// Adds this round's rows of `workload` to `run`.
+    pub fn measure(&mut self, workload: &Workload, run: &mut Run, observer: &mut Observer<'_>) {
+        let (name, id) = (workload.to_string(), &self.device.record.id);
+        let mut pending = self.variants(workload);
+        // Later rounds add samples, so they leave out the rows that have none.
+        let has_samples = |v: &String| run.row(&name, id, v).and_then(Row::measurement).is_some();
+        pending.retain(|variant| self.round == 0 || has_samples(variant));
+        while !pending.is_empty() {
+            let record = &mut run.devices[self.index];
+            let child = self.ready_child(record, observer);
+            let loaded =
+                |peer: &Peer, name: &str| peer.variant == name && peer.unavailable.is_none();
+            pending.retain(|variant| {
+                !variant.starts_with("peer:") || record.peers.iter().any(|p| loaded(p, variant))
+            });
+            let rows = match child {
+                _ if pending.is_empty() => return,
+                Ok(child) => self.ask(child, workload, &pending, observer),
+                Err(failure) => {
+                    let reason = failure.to_string();
+                    self.refusal = Some(failure);
+                    self.failed(workload, &pending, &Outcome::Error { reason })
+                }
+            };
+            for row in rows.rows {
+                pending.retain(|variant| *variant != row.variant);
+                // Of `all`, only the kernels that can compute the workload were asked for.
+                let kernel = row.variant.strip_prefix(KERNEL_PREFIX);
+                let named = self.bench.kernels.iter().any(|k| Some(&**k) == kernel);
+                if named || !rows.inapplicable.contains(&row.variant) {
+                    observer(Event::Row(&row));
+                    run.record(row);
+                }
+            }
+        }
+    }
+
+    fn variants(&self, workload: &Workload) -> Vec<String> {
+        let asked = &self.bench.kernels;
+        let wanted = |name: &&String| asked.iter().any(|k| k == ALL_KERNELS || k == *name);
+        let kernels = self.device.kernels.get(workload.dtype().name());
+        let kernels = kernels.into_iter().flatten().filter(wanted);
+        let mut variants = vec![TUNED.to_owned()];
+        variants.extend(kernels.map(|name| format!("{KERNEL_PREFIX}{name}")));
+        variants.extend(self.peers().map(|peer| peer.variant));
+        variants
+    }
+
+    fn peers(&self) -> impl Iterator<Item = Peer> {
+        peers::of_backend(&self.device.record.backend).filter(|_| self.bench.peers)
+    }
+
+    /// The running child, or a fresh one with the peers loaded. What it learns goes to `record`.
+    fn ready_child(
+        &mut self,
+        record: &mut Device,
+        observer: &mut Observer<'_>,
+    ) -> Result<Child, Failure> {
+        if let Some(child) = self.child.take() {
+            return Ok(child);
+        }
+        if let Some(failure) = &self.refusal {
+            return Err(failure.clone());
+        }
+        // A step that kills its child is noted in the record, and so is not taken again.
+        loop {
+            observer(Event::Activity(&format!("{} opening", record.id)));
+            let mut child = self.launcher.open(&record.id, observer)?;
+            if self.measure_ceilings(&mut child, record, observer)
+                && self.load_peers(&mut child, record, observer)
+            {
+                return Ok(child);
+            }
+        }
+    }
+
+    /// Says whether the child is fit for more.
+    fn measure_ceilings(
+        &self,
+        child: &mut Child,
+        record: &mut Device,
+        observer: &mut Observer<'_>,
+    ) -> bool {
+        if record.ceilings != Ceilings::default() {
+            return true;
+        }
+        let id = &self.device.record.id;
+        observer(Event::Activity(&format!("{id} measuring ceilings")));
+        let patience = self.patience(0).max(SET_UP);
+        let reply = child.ask(
+            &Request::Ceilings,
+            patience,
+            &mut Heard::relay(id, observer),
+        );
+        record.ceilings = reply.unwrap_or_else(|death| Ceilings {
+            reason: Some(format!("all ({death})")),
+            ..Ceilings::default()
+        });
+        record.ceilings.reason.is_none()
+    }
+
+    /// Says whether the child is fit for more.
+    fn load_peers(
+        &self,
+        child: &mut Child,
+        record: &mut Device,
+        observer: &mut Observer<'_>,
+    ) -> bool {
+        let id = &self.device.record.id;
+        for blank in self.peers() {
+            let known = record.peers.iter().position(|p| p.variant == blank.variant);
+            if known.is_some_and(|known| record.peers[known].unavailable.is_some()) {
+                continue;
+            }
+            observer(Event::Activity(&format!("{id} loading {}", blank.name)));
+            let variant = blank.variant.clone();
+            let request = Request::LoadPeer { variant };
+            let patience = self.patience(0).max(SET_UP);
+            let reply = child.ask(&request, patience, &mut Heard::relay(id, observer));
+            let alive = reply.is_ok();
+            let peer = reply.unwrap_or_else(|death| Peer {
+                unavailable: Some(format!("while it loaded, {death}; use another build of it")),
+                ..blank
+            });
+            if let Some(reason) = &peer.unavailable {
+                observer(Event::Notice(&format!("{id}: no {}: {reason}", peer.name)));
+            }
+            match known {
+                Some(known) => record.peers[known] = peer,
+                None => record.peers.push(peer),
+            }
+            if !alive {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// Measures `variants` side by side, and gives rows for at least one of them.
+    fn ask(
+        &mut self,
+        mut child: Child,
+        workload: &Workload,
+        variants: &[String],
+        observer: &mut Observer<'_>,
+    ) -> Measured {
+        let id = &self.device.record.id;
+        let request = Request::Measure(Task {
+            workload: workload.to_string(),
+            variants: variants.to_vec(),
+            cache: self.bench.cache,
+            time_cap: self.bench.work.time_cap,
+            round: self.round,
+        });
+        let mut last = Doing {
+            stage: "preparing".into(),
+            variants: variants.to_vec(),
+        };
+        let mut listener = |heard: Heard<'_>| match heard {
+            Heard::Progress(doing) => {
+                let what = format!(
+                    "{id} {workload} {} {}",
+                    doing.stage,
+                    doing.variants.join(" ")
+                );
+                observer(Event::Activity(&what));
+                if doing.variants.iter().all(|name| variants.contains(name)) {
+                    last = doing.clone();
+                }
+            }
+            chatter => Heard::relay(id, observer)(chatter),
+        };
+        let patience = self.patience(variants.len());
+        match child.ask::<Measured>(&request, patience, &mut listener) {
+            Ok(measured) => {
+                self.child = (!measured.poisoned).then_some(child);
+                measured
+            }
+            Err(death) => {
+                let reason = format!("while {}, {death}", last.stage);
+                let outcome = match death {
+                    Death::Ended(_) => Outcome::Error { reason },
+                    Death::Hung(_) => Outcome::Timeout {
+                        reason: format!("{reason}; --timeout allows more"),
+                    },
+                };
+                self.failed(workload, &last.variants, &outcome)
+            }
+        }
+    }
+
+    fn patience(&self, variants: usize) -> Duration {
+        let cap = self.bench.work.time_cap;
+        let rows = cap.saturating_mul(OVERRUN * variants as u32);
+        self.bench.timeout.unwrap_or(SET_UP.saturating_add(rows))
+    }
+
+    fn failed(&self, workload: &Workload, variants: &[String], outcome: &Outcome) -> Measured {
+        let row = |variant: &String| Row {
+            workload: workload.to_string(),
+            device: self.device.record.id.clone(),
+            variant: variant.clone(),
+            outcome: outcome.clone(),
+            work: work_of(workload),
+        };
+        Measured {
+            rows: variants.iter().map(row).collect(),
+            inapplicable: Vec::new(),
+            poisoned: true,
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! One of our kernel configurations, used whatever the planner would choose.
+
+use std::cell::Cell;
+
+use crosskern_core::{Error, Executor, Result};
+use crosskern_harness::{Call, Operands, Variant, Workload};
+use crosskern_ops::{Planner, Settings};
+
+/// A forced kernel's variant is this and the kernel's name.
+pub const KERNEL_PREFIX: &str = "kernel:";
+
+pub struct Forced<'a> {
+    kernel: &'a str,
+    workload: &'a Workload,
+    settings: &'a Settings,
+    /// Set once the planner has passed the kernel over for `workload`.
+    pub inapplicable: Cell<bool>,
+}
+
+impl<'a> Forced<'a> {
+    pub fn new(kernel: &'a str, workload: &'a Workload, settings: &'a Settings) -> Self {
+        Self {
+            kernel,
+            workload,
+            settings,
+            inapplicable: Cell::new(false),
+        }
+    }
+}
+
+impl Variant for Forced<'_> {
+    fn name(&self) -> String {
+        format!("{KERNEL_PREFIX}{}", self.kernel)
+    }
+
+    fn bind<'a>(
+        &'a self,
+        device: &'a dyn Executor,
+        workload: &Workload,
+        operands: &Operands,
+    ) -> Result<Call<'a>> {
+        let settings = Settings {
+            candidate: Some(self.kernel.into()),
+            ..self.settings.clone()
+        };
+        let planner = Planner::new(device.info(), settings)?;
+        let job = operands.job(&planner)?;
+        // One name may be the start of another.
+        let mut used = planner.candidates(workload.dtype());
+        used.retain(|name| job.plan().configuration.starts_with(name));
+        let used = used.into_iter().max_by_key(String::len);
+        // A smaller instance only predicts the time, so any kernel will do for it.
+        if workload == self.workload && used.as_deref() != Some(self.kernel) {
+            self.inapplicable.set(true);
+            return Err(Error::Unsupported {
+                device: device.info().id(),
+                what: "this workload with this kernel".into(),
+            });
+        }
+        Call::of_job(device, job)
+    }
+}

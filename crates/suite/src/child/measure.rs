@@ -1,0 +1,196 @@
+//! Runs the harness on an open device, and turns its results into rows.
+
+use std::io;
+
+use crosskern_core::{Clock, Error, Executor};
+use crosskern_harness::{
+    Bench, Cache, Measurement, Method, Operation, Outcome, Progress, Stage, Tuned, Variant,
+    Workload,
+};
+use crosskern_ops::Planner;
+use crosskern_report as report;
+
+use super::forced::{Forced, KERNEL_PREFIX};
+use super::{Doing, Measured, Task};
+use crate::peers;
+
+pub struct Measurer<'d> {
+    device: &'d dyn Executor,
+    planner: &'d Planner,
+    bench: Bench<'d>,
+    peers: Vec<Box<dyn Variant>>,
+}
+
+impl<'d> Measurer<'d> {
+    pub fn new(device: &'d dyn Executor, planner: &'d Planner) -> Self {
+        Self {
+            device,
+            planner,
+            bench: Bench::new(device, planner),
+            peers: Vec::new(),
+        }
+    }
+
+    pub fn ceilings(&mut self) -> report::Ceilings {
+        let measured = self.bench.ceilings();
+        let mut reasons = Vec::new();
+        let mut keep = |name: &str, rate: Result<f64, Error>| {
+            let failed = |error: &Error| reasons.push(format!("{name} ({error})"));
+            rate.inspect_err(failed).ok().filter(|r| r.is_finite())
+        };
+        let bytes_per_s = keep("bandwidth", measured.bandwidth);
+        let peaks = measured.peaks.into_iter();
+        let flops_per_s = peaks
+            .filter_map(|(dtype, rate)| Some((dtype.to_string(), keep(dtype.name(), rate)?)))
+            .collect();
+        report::Ceilings {
+            bytes_per_s,
+            flops_per_s,
+            reason: (!reasons.is_empty()).then(|| reasons.join(", ")),
+        }
+    }
+
+    pub fn load_peer(&mut self, variant: &str) -> report::Peer {
+        let (record, peer) = peers::load(variant, self.device);
+        self.peers.extend(peer);
+        record
+    }
+
+    pub fn measure(&mut self, task: &Task, report: &mut dyn FnMut(Doing)) -> io::Result<Measured> {
+        let workload: Workload = task.workload.parse().map_err(io::Error::other)?;
+        let tuned = Tuned(self.planner);
+        let kernels = task.variants.iter();
+        let forced: Vec<_> = kernels
+            .filter_map(|variant| variant.strip_prefix(KERNEL_PREFIX))
+            .map(|kernel| Forced::new(kernel, &workload, self.planner.settings()))
+            .collect();
+        let mut variants: Vec<&dyn Variant> = vec![&tuned];
+        variants.extend(forced.iter().map(|forced| forced as &dyn Variant));
+        variants.extend(self.peers.iter().map(Box::as_ref));
+        variants.retain(|variant| task.variants.contains(&variant.name()));
+        if variants.len() != task.variants.len() {
+            return Err(io::Error::other(format!("{task:?} has an unknown variant")));
+        }
+
+        let mut history = History::default();
+        let mut progress = |progress: Progress<'_>| report(history.note(progress));
+        let method = method(task);
+        let mut results = (self.bench).measure(&workload, &variants, &method, &mut progress);
+
+        // After one variant has poisoned the context, every other call fails as well.
+        let fault = |m: &Measurement| {
+            let faulted = matches!(m.outcome, Outcome::Error(Error::Driver { .. }));
+            faulted.then(|| history.last_step_of(&m.variant))
+        };
+        let first_fault = results.iter().filter_map(fault).min();
+        results.retain(|m| fault(m).is_none() || fault(m) == first_fault);
+        let row = |result: Measurement| report::Row {
+            workload: task.workload.clone(),
+            device: self.device.info().id(),
+            outcome: outcome(result.outcome, result.configuration, task),
+            variant: result.variant,
+            work: work_of(&workload),
+        };
+        let inapplicable = forced.iter().filter(|forced| forced.inapplicable.get());
+        Ok(Measured {
+            rows: results.into_iter().map(row).collect(),
+            inapplicable: inapplicable.map(Variant::name).collect(),
+            poisoned: first_fault.is_some(),
+        })
+    }
+}
+
+/// The steps of one measurement, from which a fault is laid at a variant's door.
+#[derive(Default)]
+struct History(Vec<(Stage, Vec<String>)>);
+
+impl History {
+    fn note(&mut self, Progress { stage, variant, .. }: Progress<'_>) -> Doing {
+        let mut variants = vec![variant.to_owned()];
+        if stage == Stage::Sampling {
+            // Samples alternate, so this step belongs to all that came as far as the one named.
+            let checks = self.0.iter().filter(|step| step.0 == Stage::Verifying);
+            let checked = checks.flat_map(|step| &step.1);
+            let passes = |name: &str| checked.clone().filter(|other| *other == name).count();
+            for name in checked.clone() {
+                if passes(name) == passes(variant) && !variants.contains(name) {
+                    variants.push(name.clone());
+                }
+            }
+        }
+        self.0.push((stage, variants.clone()));
+        let stage = stage.to_string();
+        Doing { stage, variants }
+    }
+
+    fn last_step_of(&self, variant: &str) -> Option<usize> {
+        let concerns = |step: &(Stage, Vec<String>)| step.1.iter().any(|name| name == variant);
+        self.0.iter().rposition(concerns)
+    }
+}
+
+fn method(task: &Task) -> Method {
+    let mut method = Method::default();
+    method.time_cap = task.time_cap;
+    method.seed += u64::from(task.round);
+    method.cache = match task.cache {
+        report::Cache::Cold => Cache::Cold,
+        report::Cache::Hot => Cache::Hot,
+    };
+    method
+}
+
+/// The counts from which a workload's rates follow.
+pub fn work_of(workload: &Workload) -> report::Work {
+    report::Work {
+        flops: workload.flops(),
+        bytes: workload.bytes() as f64,
+        bound: match workload.operation() {
+            Operation::Saxpy { .. } => report::Bound::Memory,
+            _ => report::Bound::Compute,
+        },
+    }
+}
+
+fn outcome(outcome: Outcome, configuration: Option<String>, task: &Task) -> report::Outcome {
+    let with_configuration = |reason: String| match &configuration {
+        Some(configuration) => format!("{reason} [{configuration}]"),
+        None => reason,
+    };
+    let measured = match outcome {
+        Outcome::Ok(measured) => measured,
+        Outcome::Skipped(reason) => return report::Outcome::Skipped { reason },
+        Outcome::Wrong(reason) => {
+            let reason = with_configuration(reason);
+            return report::Outcome::Wrong { reason };
+        }
+        Outcome::Error(error) => {
+            let reason = with_configuration(error.to_string());
+            return report::Outcome::Error { reason };
+        }
+    };
+    let samples = measured.samples.iter().map(|sample| sample.as_secs_f64());
+    let phases = measured.phases;
+    report::Outcome::Ok(report::Measurement {
+        rel_error: measured.rel_error,
+        clock: match measured.clock {
+            Clock::Device => report::Clock::Device,
+            _ => report::Clock::Host,
+        },
+        cache: match measured.cache {
+            Cache::Cold => report::Cache::Cold,
+            Cache::Hot => report::Cache::Hot,
+        },
+        configuration: configuration.unwrap_or_default(),
+        gated: measured.gated,
+        workspace_bytes: measured.workspace_bytes,
+        phases: report::Phases {
+            compile_s: Some(phases.compile.as_secs_f64()),
+            upload_s: Some(phases.upload.as_secs_f64()),
+            enqueue_s: Some(phases.enqueue.as_secs_f64()),
+            kernel_s: Some(phases.kernel.as_secs_f64()),
+            download_s: Some(phases.download.as_secs_f64()),
+        },
+        ..report::Measurement::from_samples(samples.collect(), task.round)
+    })
+}

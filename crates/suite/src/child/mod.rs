@@ -1,0 +1,99 @@
+//! The conversation between a command and its child processes.
+//!
+//! The parent writes one [`Request`] as a line of JSON to the child's standard input. The child
+//! answers on its standard output with any number of progress lines and one reply. Drivers print
+//! there too, so the child's own lines carry a marker. Between requests the child is idle, and during
+//! one the parent is, so neither disturbs a measurement.
+
+mod describe;
+mod forced;
+mod measure;
+mod process;
+mod serve;
+
+use std::time::Duration;
+
+use crosskern_report::{Cache, Row};
+use serde::{Deserialize, Serialize};
+
+pub(crate) use forced::KERNEL_PREFIX;
+pub(crate) use measure::work_of;
+pub use process::Launcher;
+pub(crate) use process::{Child, Death, Heard};
+pub use serve::serve;
+
+use crate::survey::Matches;
+use crate::{Listed, Verdict};
+
+const MARKER: &str = "@crosskern ";
+
+/// What a child is asked to do. All but the first two need an open device.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Request {
+    /// The reply is [`Discovered`].
+    Discover {
+        backend: String,
+        selectors: Vec<String>,
+    },
+    /// The reply is `Result<(), Failure>`.
+    Open { device: String },
+    /// The reply is [`crosskern_report::Ceilings`].
+    Ceilings,
+    /// The reply is [`crosskern_report::Peer`].
+    LoadPeer { variant: String },
+    /// The reply is [`Measured`].
+    Measure(Task),
+    /// The reply is [`CaseReply`].
+    Case { name: String },
+}
+
+/// One workload in several variants, whose samples alternate.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Task {
+    pub workload: String,
+    pub variants: Vec<String>,
+    pub cache: Cache,
+    pub time_cap: Duration,
+    pub round: u32,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+enum Message {
+    Progress(Doing),
+    Reply(serde_json::Value),
+}
+
+/// What a measurement is about to do.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Doing {
+    pub stage: String,
+    /// The variants that are to blame if the process dies now.
+    pub variants: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Discovered {
+    pub devices: Result<Vec<Listed>, String>,
+    pub matches: Matches,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Measured {
+    /// At least one row. A variant that has none was harmed by another's fault.
+    pub rows: Vec<Row>,
+    /// The forced kernels among them that cannot compute this workload.
+    pub inapplicable: Vec<String>,
+    /// Whether the driver failed, so that this process cannot be trusted with more.
+    pub poisoned: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct CaseReply(#[serde(with = "VerdictFields")] pub Verdict);
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Verdict")]
+enum VerdictFields {
+    Passed,
+    Failed(String),
+    Skipped(String),
+}

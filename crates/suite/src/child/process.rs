@@ -1,0 +1,220 @@
+//! The parent's end: starts a child, asks it, and notices when it dies or hangs.
+
+use std::collections::VecDeque;
+use std::ffi::OsString;
+use std::fmt;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::path::PathBuf;
+use std::process::{self, Command, ExitStatus, Stdio};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use serde::de::DeserializeOwned;
+
+use super::{Doing, MARKER, Message, Request};
+use crate::event::Observer;
+use crate::{Event, Failure, peers};
+
+/// How long a device may take to open, and a process to end once it should.
+const OPENING: Duration = Duration::from_secs(120);
+const ENDING: Duration = Duration::from_secs(3);
+/// How many of a dead child's last lines go into the reason.
+const LAST_WORDS: usize = 3;
+
+/// The command that makes a process call [`serve`](crate::serve).
+#[derive(Clone, Debug)]
+pub struct Launcher {
+    program: PathBuf,
+    argument: OsString,
+}
+
+/// A running child. Dropping it ends the process.
+pub(crate) struct Child {
+    process: process::Child,
+    lines: Receiver<Line>,
+}
+
+enum Line {
+    Message(Message),
+    Chatter(String),
+    /// The standard output has ended, and with it all hope of a reply.
+    Closed,
+}
+
+/// What a child says before its reply.
+pub(crate) enum Heard<'a> {
+    Progress(&'a Doing),
+    /// A line that a driver, a library or a panic printed.
+    Chatter(&'a str),
+}
+
+/// Why a child gave no reply.
+#[derive(Debug)]
+pub(crate) enum Death {
+    /// How the process ended, as the end of a sentence about it.
+    Ended(String),
+    Hung(Duration),
+}
+
+impl fmt::Display for Death {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Ended(how) => write!(f, "the child process {how}"),
+            Self::Hung(patience) => write!(
+                f,
+                "the child process was stopped after {} s without progress",
+                patience.as_secs_f64()
+            ),
+        }
+    }
+}
+
+impl Heard<'_> {
+    /// A listener that passes chatter on as notices.
+    pub fn relay(device: &str, observer: &mut Observer<'_>) -> impl FnMut(Heard<'_>) {
+        move |heard| {
+            if let Heard::Chatter(line) = heard {
+                observer(Event::Notice(&format!("{device} printed: {line}")));
+            }
+        }
+    }
+}
+
+impl Launcher {
+    /// Children are `program argument`.
+    pub fn new(program: PathBuf, argument: impl Into<OsString>) -> Self {
+        let argument = argument.into();
+        Self { program, argument }
+    }
+
+    pub(crate) fn start(&self) -> Result<Child, Death> {
+        let mut command = Command::new(&self.program);
+        command.arg(&self.argument).stdin(Stdio::piped());
+        command.stdout(Stdio::piped()).stderr(Stdio::piped());
+        for variable in peers::OVERRIDES {
+            command.env_remove(variable);
+        }
+        let mut process = command.spawn().map_err(|error| {
+            let program = self.program.display();
+            Death::Ended(format!("{program} did not start: {error}"))
+        })?;
+        let (sender, lines) = mpsc::channel();
+        if let (Some(stdout), Some(stderr)) = (process.stdout.take(), process.stderr.take()) {
+            let errors = sender.clone();
+            thread::spawn(move || forward(stderr, &errors));
+            thread::spawn(move || {
+                forward(stdout, &sender);
+                sender.send(Line::Closed).ok();
+            });
+        }
+        Ok(Child { process, lines })
+    }
+
+    /// A fresh child with the device of this id open.
+    pub(crate) fn open(&self, id: &str, observer: &mut Observer<'_>) -> Result<Child, Failure> {
+        let died = |death| Failure::Unavailable(format!("{id} did not open: {death}"));
+        let mut child = self.start().map_err(died)?;
+        let request = Request::Open { device: id.into() };
+        let reply = child.ask(&request, OPENING, &mut Heard::relay(id, observer));
+        let opened: Result<(), Failure> = reply.map_err(died)?;
+        opened.map(|()| child)
+    }
+}
+
+fn forward(pipe: impl Read, lines: &Sender<Line>) {
+    for bytes in BufReader::new(pipe).split(b'\n').map_while(Result::ok) {
+        let text = String::from_utf8_lossy(&bytes);
+        // A driver's text may lack its newline, and so share a line with a message.
+        let parts = text.split_once(MARKER);
+        let parts = parts.and_then(|(text, json)| Some((text, serde_json::from_str(json).ok()?)));
+        let (text, message) = parts.map_or((&*text, None), |(text, json)| (text, Some(json)));
+        let text = text.replace(char::is_control, " ").trim().to_owned();
+        let chatter = (!text.is_empty()).then_some(Line::Chatter(text));
+        for line in chatter.into_iter().chain(message.map(Line::Message)) {
+            lines.send(line).ok();
+        }
+    }
+}
+
+impl Child {
+    /// Sends `request` and waits for the reply, for `patience` after each sign of progress.
+    pub fn ask<T: DeserializeOwned>(
+        &mut self,
+        request: &Request,
+        patience: Duration,
+        listener: &mut dyn FnMut(Heard<'_>),
+    ) -> Result<T, Death> {
+        let garbled = |error| Death::Ended(format!("is of another version: {error}"));
+        let line = serde_json::to_string(request).map_err(garbled)? + "\n";
+        if let Some(stdin) = &mut self.process.stdin {
+            // If the pipe is broken the child is dead, and the loop finds out how.
+            stdin.write_all(line.as_bytes()).ok();
+        }
+        let mut last_words = VecDeque::new();
+        let mut since = Instant::now();
+        let mut wait = patience;
+        let mut closed = false;
+        loop {
+            let left = wait.saturating_sub(since.elapsed());
+            let line = match left.is_zero() {
+                true => Err(RecvTimeoutError::Timeout),
+                false => self.lines.recv_timeout(left),
+            };
+            match line {
+                Ok(Line::Message(Message::Reply(reply))) => {
+                    return serde_json::from_value(reply).map_err(garbled);
+                }
+                Ok(Line::Message(Message::Progress(doing))) => {
+                    since = Instant::now();
+                    listener(Heard::Progress(&doing));
+                }
+                Ok(Line::Chatter(text)) => {
+                    listener(Heard::Chatter(&text));
+                    last_words.push_back(text);
+                    last_words.drain(..last_words.len().saturating_sub(LAST_WORDS));
+                }
+                // The standard error may still hold the cause.
+                Ok(Line::Closed) => (closed, since, wait) = (true, Instant::now(), ENDING),
+                Err(RecvTimeoutError::Timeout) if !closed => {
+                    self.process.kill().ok();
+                    return Err(Death::Hung(patience));
+                }
+                Err(_) => return Err(self.obituary(last_words.into())),
+            }
+        }
+    }
+
+    fn obituary(&mut self, last_words: Vec<String>) -> Death {
+        let mut how = match self.ended() {
+            Some(status) => format!("ended with {status}"),
+            None => "closed its output".into(),
+        };
+        if !last_words.is_empty() {
+            how += &format!(" after printing \"{}\"", last_words.join(" "));
+        }
+        Death::Ended(how)
+    }
+
+    /// Waits a short while only: a process stuck in a driver may not even die when killed.
+    fn ended(&mut self) -> Option<ExitStatus> {
+        let start = Instant::now();
+        loop {
+            match self.process.try_wait() {
+                Ok(None) if start.elapsed() < ENDING => thread::sleep(Duration::from_millis(2)),
+                other => return other.ok().flatten(),
+            }
+        }
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        // The end of its input asks it to leave, which lets drivers and profilers write their files.
+        drop(self.process.stdin.take());
+        if self.ended().is_none() {
+            self.process.kill().ok();
+            self.ended();
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! The child's end: answers requests until its input ends.
+
+use std::io::{self, Write};
+use std::sync::mpsc::{self, Receiver};
+use std::time::Duration;
+use std::{process, thread};
+
+use crosskern_core::{DeviceInfo, Executor};
+use crosskern_harness::conformance::{Subject, cases};
+use crosskern_ops::{Planner, Settings};
+use serde::Serialize;
+
+use super::measure::Measurer;
+use super::{CaseReply, MARKER, Message, Request, describe};
+use crate::{Failure, Verdict};
+
+/// How long a child may outlive its input, which ends at the latest when its parent dies.
+const GRACE: Duration = Duration::from_secs(5);
+
+/// Serves the parent process over standard input and output.
+pub fn serve() -> io::Result<()> {
+    let requests = requests();
+    let Ok(first) = requests.recv() else {
+        return Ok(());
+    };
+    match first? {
+        Request::Discover { backend, selectors } => reply(describe::discover(&backend, &selectors)),
+        Request::Open { device } => match open(&device) {
+            Ok((planner, device)) => {
+                reply(Ok::<(), Failure>(()))?;
+                serve_device(&*device, &planner, &requests)
+            }
+            Err(error) => reply(Err::<(), Failure>(error.into())),
+        },
+        other => Err(out_of_turn(&other)),
+    }
+}
+
+fn requests() -> Receiver<io::Result<Request>> {
+    let (sender, requests) = mpsc::channel();
+    thread::spawn(move || {
+        for line in io::stdin().lines() {
+            let request = line.and_then(|line| Ok(serde_json::from_str(&line)?));
+            let broken = request.is_err();
+            if sender.send(request).is_err() || broken {
+                break;
+            }
+        }
+        drop(sender);
+        // Otherwise a hung orphan would hold its device for ever.
+        thread::sleep(GRACE);
+        process::exit(1);
+    });
+    requests
+}
+
+fn open(id: &str) -> crosskern_core::Result<(Planner, Box<dyn Executor>)> {
+    let info: DeviceInfo = crosskern::Device::select(id)?.swap_remove(0);
+    let planner = Planner::new(&info, Settings::from_env())?;
+    Ok((planner, crosskern::open_executor(info)?))
+}
+
+fn serve_device(
+    device: &dyn Executor,
+    planner: &Planner,
+    requests: &Receiver<io::Result<Request>>,
+) -> io::Result<()> {
+    let mut measurer = Measurer::new(device, planner);
+    let subject = Subject::new(device.info().clone(), crosskern::open_executor);
+    for request in requests {
+        match request? {
+            Request::Ceilings => reply(measurer.ceilings()),
+            Request::LoadPeer { variant } => reply(measurer.load_peer(&variant)),
+            Request::Measure(task) => {
+                // A parent that has gone is noticed at the reply.
+                let mut report = |doing| drop(send(&Message::Progress(doing)));
+                reply(measurer.measure(&task, &mut report)?)
+            }
+            Request::Case { name } => {
+                let case = cases().into_iter().find(|case| case.name() == name);
+                let missing = || Verdict::Failed("there is no such case".into());
+                reply(CaseReply(case.map_or_else(missing, |c| c.run(&subject))))
+            }
+            other => Err(out_of_turn(&other)),
+        }?;
+    }
+    Ok(())
+}
+
+fn out_of_turn(request: &Request) -> io::Error {
+    io::Error::other(format!("{request:?} came out of turn"))
+}
+
+fn reply(reply: impl Serialize) -> io::Result<()> {
+    send(&Message::Reply(serde_json::to_value(reply)?))
+}
+
+fn send(message: &Message) -> io::Result<()> {
+    let line = format!("{MARKER}{}\n", serde_json::to_string(message)?);
+    let mut stdout = io::stdout().lock();
+    stdout.write_all(line.as_bytes())?;
+    stdout.flush()
+}

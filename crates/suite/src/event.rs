@@ -1,0 +1,35 @@
+//! What a command reports while it runs.
+
+use std::time::Duration;
+
+use crosskern_report::Row;
+
+use crate::Verdict;
+
+/// One piece of news from a running command.
+#[derive(Clone, Copy, Debug)]
+pub enum Event<'a> {
+    /// The command will take this many steps.
+    Planned(usize),
+    /// What is being done now, in a few words.
+    Activity(&'a str),
+    /// Something that the user should read: a missing peer, or a line that a driver printed.
+    Notice(&'a str),
+    /// One round's result of a row.
+    Row(&'a Row),
+    /// A conformance case has ended.
+    Case {
+        /// The device's id.
+        device: &'a str,
+        /// The case's name.
+        name: &'a str,
+        /// How it ended.
+        verdict: &'a Verdict,
+        /// How long it took.
+        elapsed: Duration,
+    },
+    /// One of the planned steps is over.
+    Step,
+}
+
+pub(crate) type Observer<'a> = dyn FnMut(Event<'_>) + 'a;

@@ -1,0 +1,204 @@
+//! Finds devices and resolves selectors, with each backend's driver in a process of its own.
+
+use std::collections::BTreeMap;
+use std::thread;
+use std::time::Duration;
+
+use crosskern_report::{Device, Driver};
+use serde::{Deserialize, Serialize};
+
+use crate::child::{Discovered, Request};
+use crate::{Failure, Launcher};
+
+const BACKENDS: [&str; 4] = ["cpu", "cuda", "opencl", "wgpu"];
+/// A driver that has to wake several cards can take many seconds to list them.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// A device as a child process described it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Listed {
+    /// What a run file says of it.
+    pub record: Device,
+    /// The kernel configurations that it can be made to use, for each element type that it has.
+    pub kernels: BTreeMap<String, Vec<String>>,
+    /// Every field of its [`DeviceInfo`](crosskern_core::DeviceInfo).
+    pub details: serde_json::Map<String, serde_json::Value>,
+}
+
+impl Listed {
+    /// Whether its work is done by the host's processor.
+    pub(crate) fn is_cpu(&self) -> bool {
+        matches!(self.record.kind.as_str(), "cpu" | "software")
+    }
+
+    fn is_gpu(&self) -> bool {
+        self.record.kind.ends_with("-gpu")
+    }
+}
+
+/// What one backend has.
+#[derive(Clone, Debug)]
+pub struct Found {
+    /// The backend's name.
+    pub backend: &'static str,
+    /// Its devices, or the cause and the cure of their absence.
+    pub devices: Result<Vec<Listed>, String>,
+}
+
+/// The backends that some selectors concern, and the devices that they name.
+#[derive(Clone, Debug)]
+pub struct Survey {
+    /// The backends that were asked.
+    pub backends: Vec<Found>,
+    /// The devices named, each once, in the order of the selectors.
+    pub selected: Vec<Listed>,
+    /// Whether every selector asked for particular devices, and none for whatever there is.
+    particular: bool,
+}
+
+impl Survey {
+    /// Every backend's devices.
+    pub fn everything(launcher: &Launcher) -> Vec<Found> {
+        let found = discover(launcher, &BACKENDS, &[]);
+        found.into_iter().map(|(found, _)| found).collect()
+    }
+
+    /// Resolves `selectors`; with none, the one in `CROSSKERN_DEVICE`, or else `all`.
+    ///
+    /// A selector that names no device is an error, and no driver is loaded that none concerns.
+    pub fn select(launcher: &Launcher, selectors: &[String]) -> Result<Self, Failure> {
+        let default = std::env::var_os("CROSSKERN_DEVICE").filter(|value| !value.is_empty());
+        let default = [default.map_or("all".into(), |value| value.to_string_lossy().into())];
+        let selectors = match selectors {
+            [] => &default,
+            given => given,
+        };
+        let tidy = |selector: &String| selector.trim().to_lowercase();
+        let selectors: Vec<_> = selectors.iter().map(tidy).collect();
+        let is_group = |selector: &str| matches!(selector, "all" | "gpu");
+        for selector in &selectors {
+            if !is_group(selector) && !BACKENDS.contains(&head(selector)) {
+                // This loads no driver, and its error lists the valid selectors.
+                crosskern::Device::select(selector)?;
+            }
+        }
+        let concerned = |name: &&str| selectors.iter().any(|s| is_group(s) || head(s) == *name);
+        let backends: Vec<_> = BACKENDS.into_iter().filter(concerned).collect();
+        let (backends, matches): (Vec<_>, Vec<_>) = discover(launcher, &backends, &selectors)
+            .into_iter()
+            .unzip();
+        let matches: Matches = matches.into_iter().flatten().collect();
+
+        let listed = backends.iter().flat_map(|b| b.devices.iter().flatten());
+        let mut selected: Vec<Listed> = Vec::new();
+        for selector in &selectors {
+            let ids = matches.get(selector).cloned().transpose()?;
+            let named = |device: &&Listed| match &ids {
+                Some(ids) => ids.contains(&device.record.id),
+                None => selector == "all" || device.is_gpu(),
+            };
+            let named: Vec<_> = listed.clone().filter(named).collect();
+            if named.is_empty() {
+                return Err(nothing_matches(selector, &backends));
+            }
+            for device in named {
+                if selected.iter().all(|old| old.record.id != device.record.id) {
+                    selected.push(device.clone());
+                }
+            }
+        }
+        Ok(Self {
+            backends,
+            selected,
+            particular: selectors.iter().all(|selector| selector != "all"),
+        })
+    }
+
+    /// Why each backend that has no device has none, with the cure.
+    pub fn absences(&self) -> impl Iterator<Item = &str> {
+        let reasons = self.backends.iter().map(|b| b.devices.as_ref().err());
+        reasons.flatten().map(String::as_str)
+    }
+
+    /// A device that does not open is unavailable if it was asked for, and else one failure among
+    /// the results.
+    pub(crate) fn blame(&self, failure: Failure) -> Failure {
+        match failure {
+            Failure::Unavailable(reason) if !self.particular => Failure::Failed(reason),
+            other => other,
+        }
+    }
+
+    pub(crate) fn drivers(&self) -> Vec<Driver> {
+        let driver = |found: &Found| {
+            let devices = found.devices.iter().flatten();
+            let mut versions: Vec<_> = devices.map(|d| d.record.driver.clone()).collect();
+            versions.retain(|version| !version.is_empty());
+            versions.sort();
+            versions.dedup();
+            Driver {
+                backend: found.backend.into(),
+                versions,
+                unavailable: found.devices.as_ref().err().cloned(),
+            }
+        };
+        self.backends.iter().map(driver).collect()
+    }
+}
+
+/// The ids of the devices that each selector names.
+pub(crate) type Matches = BTreeMap<String, Result<Vec<String>, Failure>>;
+
+fn head(selector: &str) -> &str {
+    selector.split_once(':').map_or(selector, |(head, _)| head)
+}
+
+fn discover(
+    launcher: &Launcher,
+    backends: &[&'static str],
+    selectors: &[String],
+) -> Vec<(Found, Matches)> {
+    let ask = |backend: &'static str| {
+        let own = selectors.iter().filter(|s| head(s) == backend).cloned();
+        let request = Request::Discover {
+            backend: backend.into(),
+            selectors: own.clone().collect(),
+        };
+        let child = launcher.start();
+        let reply = child.and_then(|mut child| child.ask(&request, PATIENCE, &mut |_| {}));
+        let Discovered { devices, matches } = reply.unwrap_or_else(|death| {
+            let reason = format!(
+                "{backend} is unavailable: while its driver listed devices, {death}; \
+                 update or remove that driver"
+            );
+            let failure = Failure::Unavailable(reason.clone());
+            Discovered {
+                devices: Err(reason),
+                matches: own.map(|s| (s, Err(failure.clone()))).collect(),
+            }
+        });
+        (Found { backend, devices }, matches)
+    };
+    thread::scope(|scope| {
+        let spawn = |&backend| scope.spawn(move || ask(backend));
+        let threads: Vec<_> = backends.iter().map(spawn).collect();
+        let results = threads.into_iter().map(|thread| thread.join());
+        results
+            .map(|result| result.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect()
+    })
+}
+
+fn nothing_matches(selector: &str, backends: &[Found]) -> Failure {
+    let mut message = format!("no device on this machine matches `{selector}`:");
+    for Found { backend, devices } in backends {
+        message += &match devices {
+            Ok(devices) => {
+                let names: Vec<_> = devices.iter().map(|d| d.record.name.as_str()).collect();
+                format!("\n  {backend} has only {}", names.join(", "))
+            }
+            Err(reason) => format!("\n  {reason}"),
+        };
+    }
+    Failure::Unavailable(message)
+}
