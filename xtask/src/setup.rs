@@ -144,7 +144,7 @@ fn install_packages(shell: &Shell, packages: &[&str]) -> Result<()> {
     if let Err(error) = apt().arg("update").run() {
         eprintln!("warning: {error}");
     }
-    let install = apt().args(["install", "--yes", "--no-install-recommends"]);
+    let install = apt().args(["install", "--yes"]);
     let installed = install.args(packages).run();
     installed.with_context(|| format!("installing failed; as root, run `apt-get install {names}`"))
 }

@@ -64,7 +64,8 @@ impl Image {
         &self.parameters
     }
 
-    /// The compiler's warnings and, for a cubin, its report on registers and spills.
+    /// The compiler's warnings and, for a cubin that is not from the driver's cache, its report on
+    /// registers and spills.
     pub fn log(&self) -> &str {
         &self.log
     }
@@ -114,13 +115,6 @@ impl Compiler {
             faults.push(format!("NVRTC {major}.{minor} {fault}"));
         }
         through_ptx.ok_or_else(|| missing(faults, capability < OLDEST_FOR_13 || newest < 13))
-    }
-
-    /// Makes the compiler stop at PTX, which checks a source in a fraction of the time.
-    #[must_use]
-    pub fn ptx_only(mut self) -> Self {
-        self.is_ptx = true;
-        self
     }
 
     /// NVRTC's major and minor version.

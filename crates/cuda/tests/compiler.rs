@@ -1,0 +1,157 @@
+//! NVRTC without a device: every built-in kernel compiles for every architecture that is promised.
+
+#[path = "../../core/tests/contract/require.rs"]
+mod require;
+
+use std::collections::HashSet;
+use std::process::ExitCode;
+
+use crosskern_core::{DeviceInfo, DeviceKind, Error, Language, Source};
+use crosskern_cuda::Compiler;
+use crosskern_cuda::Parameter::{Pointer, Value};
+use libtest_mimic::{Arguments, Failed, Trial};
+
+/// How much of the built-in kernels a target compiles.
+#[derive(Clone, Copy, PartialEq)]
+enum Coverage {
+    EverySource,
+    /// One source of each kernel, which keeps the targets between the oldest and the newest cheap.
+    EveryKernel,
+}
+
+/// A compute capability, its shared memory per block in KiB, and its coverage.
+const TARGETS: [(u32, u64, Coverage); 6] = [
+    (61, 48, Coverage::EverySource),
+    (75, 64, Coverage::EveryKernel),
+    (80, 163, Coverage::EveryKernel),
+    (86, 99, Coverage::EveryKernel),
+    (89, 99, Coverage::EveryKernel),
+    (90, 227, Coverage::EverySource),
+];
+
+fn main() -> ExitCode {
+    let mut trials = Vec::new();
+    for (what, oldest, targets) in [("nvrtc12", 61, &TARGETS[..1]), ("nvrtc", 75, &TARGETS[1..])] {
+        if let Err(error) = Compiler::new(oldest) {
+            trials.push(require::absent(what, error));
+            continue;
+        }
+        for (name, case) in [
+            ("reads_signatures", reads_signatures as fn(&Compiler)),
+            ("errors_carry_the_log", errors_carry_the_log),
+            (
+                "compiles_the_backends_own_kernels",
+                compiles_the_backends_own_kernels,
+            ),
+        ] {
+            trials.push(Trial::test(format!("{what}::{name}"), move || {
+                case(&Compiler::new(oldest)?);
+                Ok(())
+            }));
+        }
+        for &target in targets {
+            let name = format!("{what}::built_in_kernels_compile_for_sm_{}", target.0);
+            trials.push(Trial::test(name, move || built_in_kernels_compile(target)));
+        }
+    }
+    if Compiler::new(90).is_ok() {
+        trials.push(Trial::test(
+            "the_target_follows_the_device",
+            the_target_follows_the_device,
+        ));
+    }
+    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+}
+
+fn source(code: &str, entry: &str) -> Source {
+    Source::new(Language::CudaC, code, entry)
+}
+
+fn built_in_kernels_compile(
+    (capability, shared, coverage): (u32, u64, Coverage),
+) -> Result<(), Failed> {
+    let mut info = DeviceInfo::new("cuda", 0, "any card", Language::CudaC);
+    info.architecture = Some(format!("sm_{capability}"));
+    info.vendor = "NVIDIA".into();
+    info.kind = DeviceKind::DiscreteGpu;
+    info.has_f64 = true;
+    info.limits.binding_alignment = 1;
+    info.limits.local_bytes = shared << 10;
+    info.limits.workgroup_size = 1024;
+    info.limits.workgroup_axes = [1024, 1024, 64];
+    info.limits.groups[0] = i32::MAX.unsigned_abs();
+
+    let mut sources = crosskern_ops::shipped_sources(&info);
+    assert!(!sources.is_empty());
+    if coverage == Coverage::EveryKernel {
+        let mut seen = HashSet::new();
+        sources.retain(|source| seen.insert((source.code().to_owned(), source.entry().to_owned())));
+    }
+    let compiler = Compiler::new(capability)?;
+    for source in sources {
+        let image = compiler.compile(&source);
+        let image = image.map_err(|error| format!("{source:?}: {error}"))?;
+        assert!(image.code().starts_with(b"\x7fELF"), "{source:?}");
+    }
+    Ok(())
+}
+
+fn reads_signatures(compiler: &Compiler) {
+    let code = r#"
+        struct Five { int words[5]; };
+        extern "C" __global__ void plain(const float *__restrict__, Five, T, T *const, char) {}
+        namespace own { template <class U> __global__ void generic(U, U *) {} }
+        __global__ void bare() {}
+    "#;
+    for (entry, parameters) in [
+        (
+            "plain",
+            &[Pointer, Value(20), Value(8), Pointer, Value(1)][..],
+        ),
+        ("own::generic<short>", &[Value(2), Pointer]),
+        ("bare", &[]),
+    ] {
+        let image = compiler.compile(&source(code, entry).define("T", "long long"));
+        assert_eq!(image.unwrap().parameters(), parameters, "{entry}");
+    }
+}
+
+fn errors_carry_the_log(compiler: &Compiler) {
+    for (code, part) in [
+        (
+            "__global__ void k() {\n undeclared;\n}",
+            "mine.cu(2): error",
+        ),
+        ("__global__ void other() {}", "no kernel is called `k`"),
+        ("__global__ void k() { asm(\"nonsense;\"); }", "nonsense"),
+        ("\0", "NUL"),
+    ] {
+        let broken = source(code, "k").define("UNUSED", 1).with_label("mine.cu");
+        let error = compiler.compile(&broken).unwrap_err();
+        assert!(
+            matches!(&error, Error::Compile { log, .. } if log.contains(part)),
+            "{error}"
+        );
+    }
+}
+
+fn compiles_the_backends_own_kernels(compiler: &Compiler) {
+    let gate = compiler.compile(&source(include_str!("../src/gate.cu"), "gate"));
+    assert_eq!(gate.unwrap().parameters(), [Value(8), Value(4), Value(4)]);
+    let axpy = compiler.compile(&source(include_str!("kernels.cu"), "axpy").define("BIAS", 0));
+    assert_eq!(
+        axpy.unwrap().parameters(),
+        [Pointer, Pointer, Value(4), Value(4)]
+    );
+}
+
+fn the_target_follows_the_device() -> Result<(), Failed> {
+    assert_eq!(Compiler::new(86)?.target(), "sm_86");
+    assert_eq!(Compiler::new(90)?.target(), "sm_90a");
+    let image = Compiler::new(990)?.compile(&source("__global__ void k() {}", "k"))?;
+    assert!(std::str::from_utf8(image.code())?.contains(".entry"));
+    assert!(image.code().ends_with(b"\0"));
+    let error = Compiler::new(20).unwrap_err().to_string();
+    assert!(error.contains("does not compile for sm_20"), "{error}");
+    Ok(())
+}
