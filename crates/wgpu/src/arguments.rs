@@ -17,7 +17,7 @@ type Ranges = SmallVec<[(Buffer, u64, u64); 6]>;
 
 fn windows<'a>(launch: &Launch<'a>) -> impl Iterator<Item = (&'a Buffer, Window)> {
     launch.args().iter().filter_map(|arg| match *arg {
-        Arg::Buffer(buffer, window) => Some((&buffer.0, window)),
+        Arg::Buffer(buffer, window) => Some((&buffer.raw, window)),
         _ => None,
     })
 }

@@ -24,6 +24,8 @@ mod timer;
 ))]
 mod vulkan;
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use crosskern_core::{Backend, DeviceInfo, KernelInfo, RawLaunch, Result, Source};
@@ -36,8 +38,13 @@ use gpu::Gpu;
 pub use kernel::Kernel;
 use timer::Timer;
 
+/// The most memory of dropped buffers that queued work may hold on to when more is allocated.
+const LINGERING_BYTES: u64 = 64 << 20;
+
 /// An open wgpu device.
 pub struct Wgpu {
+    /// The size of the buffers dropped since the last `sync`. wgpu frees them only after their work.
+    dropped_bytes: Arc<AtomicU64>,
     batch: Mutex<Batch>,
     copier: Copier,
     timer: Option<Timer>,
@@ -45,7 +52,16 @@ pub struct Wgpu {
 }
 
 /// An allocation on a wgpu device.
-pub struct Buffer(wgpu::Buffer);
+pub struct Buffer {
+    raw: wgpu::Buffer,
+    dropped_bytes: Arc<AtomicU64>,
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        self.dropped_bytes.fetch_add(self.raw.size(), Relaxed);
+    }
+}
 
 /// Dispatches with their bind groups and values in place.
 pub struct Recording(Vec<Dispatch>);
@@ -67,6 +83,7 @@ unsafe impl Backend for Wgpu {
     fn open(info: &DeviceInfo) -> Result<Self> {
         let gpu = Gpu::open(discover::find(info)?, info)?;
         Ok(Self {
+            dropped_bytes: Arc::default(),
             batch: Mutex::new(Batch::new(&gpu)?),
             copier: Copier::new(&gpu)?,
             timer: Timer::new(&gpu)?,
@@ -75,18 +92,24 @@ unsafe impl Backend for Wgpu {
     }
 
     fn alloc(&self, bytes: u64) -> Result<Buffer> {
+        if self.dropped_bytes.load(Relaxed) > LINGERING_BYTES {
+            self.sync()?;
+        }
         let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
-        self.gpu.buffer(bytes, usage).map(Buffer)
+        Ok(Buffer {
+            raw: self.gpu.buffer(bytes, usage)?,
+            dropped_bytes: Arc::clone(&self.dropped_bytes),
+        })
     }
 
     unsafe fn upload(&self, buffer: &Buffer, offset: u64, data: &[u8]) -> Result<()> {
         self.batch.lock().flush(&self.gpu)?;
-        self.copier.write(&self.gpu, &buffer.0, offset, data)
+        self.copier.write(&self.gpu, &buffer.raw, offset, data)
     }
 
     unsafe fn download(&self, buffer: &Buffer, offset: u64, data: &mut [u8]) -> Result<()> {
         self.batch.lock().flush(&self.gpu)?;
-        self.copier.read(&self.gpu, &buffer.0, offset, data)
+        self.copier.read(&self.gpu, &buffer.raw, offset, data)
     }
 
     fn compile(&self, source: &Source) -> Result<Kernel> {
@@ -103,6 +126,7 @@ unsafe impl Backend for Wgpu {
     }
 
     fn sync(&self) -> Result<()> {
+        self.dropped_bytes.store(0, Relaxed);
         self.batch.lock().flush(&self.gpu)?;
         self.gpu.wait()
     }
