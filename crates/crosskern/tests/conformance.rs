@@ -1,3 +1,56 @@
-//! The conformance suite on every device.
+//! The conformance suite, as a named test for each device and case.
+//!
+//! `CROSSKERN_DEVICE` narrows the devices. A backend with no device fails if `CROSSKERN_REQUIRE`
+//! lists it, and is ignored otherwise.
 
-fn main() {}
+use std::env;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use crosskern::{Device, DeviceInfo, Error};
+use crosskern_harness::conformance::{Subject, Verdict, cases};
+use libtest_mimic::{Arguments, Completion, Trial};
+
+fn trials_of(info: DeviceInfo) -> impl Iterator<Item = Trial> {
+    let id = info.id();
+    let subject = Arc::new(Subject::new(info, crosskern::open_executor));
+    cases().into_iter().map(move |case| {
+        let (name, subject) = (format!("{id}::{}", case.name()), Arc::clone(&subject));
+        Trial::ignorable_test(name, move || match case.run(&subject) {
+            Verdict::Passed => Ok(Completion::Completed),
+            Verdict::Skipped(why) => Ok(Completion::ignored_with(why)),
+            Verdict::Failed(what) => Err(what.into()),
+        })
+    })
+}
+
+/// Stands in for the tests of devices that are not there.
+fn absent(name: &str, is_required: bool, error: Error) -> Trial {
+    Trial::ignorable_test(format!("{name}::is_present"), move || match is_required {
+        true => Err(error.into()),
+        false => Ok(Completion::ignored_with(error)),
+    })
+}
+
+fn main() -> ExitCode {
+    let setting = |name| env::var(name).unwrap_or_default();
+    let (selector, required) = (setting("CROSSKERN_DEVICE"), setting("CROSSKERN_REQUIRE"));
+    let is_required = |backend| required.split(',').any(|item| item.trim() == backend);
+    let found = match selector.as_str() {
+        "" => (Device::discover().into_iter())
+            .map(|found| (found.backend, is_required(found.backend), found.devices))
+            .collect(),
+        selector => vec![(selector, true, Device::select(selector))],
+    };
+    let mut trials = Vec::new();
+    for (name, is_required, devices) in found {
+        match devices {
+            Ok(devices) => trials.extend(devices.into_iter().flat_map(trials_of)),
+            Err(error) => trials.push(absent(name, is_required, error)),
+        }
+    }
+    // Cases share a device, and some of them time it or change its budget.
+    let mut arguments = Arguments::from_args();
+    arguments.test_threads = Some(1);
+    libtest_mimic::run(&arguments, trials).exit_code()
+}

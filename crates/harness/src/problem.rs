@@ -23,7 +23,7 @@ pub struct Problem {
     pub(crate) beta: f64,
     /// The inputs, then the output.
     pub(crate) operands: Vec<Operand>,
-    /// The input in whose buffer the output lies.
+    /// The input in whose buffer the output lies. The two share no element.
     pub(crate) host_of_output: Option<usize>,
     /// Each label with its size, those of the output first and in its order.
     axes: Vec<(Label, usize)>,
@@ -92,13 +92,6 @@ impl Problem {
     #[must_use]
     pub fn scaled(mut self, alpha: f64, beta: f64) -> Self {
         (self.alpha, self.beta) = (self.dtype.round(alpha), self.dtype.round(beta));
-        self
-    }
-
-    /// Puts the output into the buffer of input `index`, with which it must share no element.
-    #[must_use]
-    pub(crate) fn beside_input(mut self, index: usize) -> Self {
-        self.host_of_output = Some(index);
         self
     }
 

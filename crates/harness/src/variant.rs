@@ -9,7 +9,7 @@ use crate::Workload;
 ///
 /// Each array lies inside a larger buffer, between guard zones: a vendor library finds its first
 /// element `array.layout().offset()` elements after `Executor::native_buffer(array.buffer())`. A
-/// workload's arrays are dense, row-major, and start a multiple of 256 bytes into their buffers.
+/// workload's arrays are dense, row-major, and start a multiple of 4096 bytes into their buffers.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Operands {

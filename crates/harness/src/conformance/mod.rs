@@ -1,7 +1,26 @@
 //! One suite of named cases that every device must pass.
-#![allow(unused)]
+//!
+//! Most cases hand a list of problems to the [`Verifier`](crate::Verifier), so each checks guard
+//! zones, unchanged inputs, every element and the precision. Devices that compile kernels spend
+//! most of the suite's time on that, so shapes are many where kernels are shared, and few where not.
 
-use crosskern_core::{DeviceInfo, Executor, Result};
+mod candidates;
+mod errors;
+mod faults;
+mod limits;
+mod operations;
+mod problems;
+mod property;
+mod queue;
+mod session;
+mod values;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::OnceLock;
+
+use crosskern_core::{DType, DeviceInfo, Executor, Result};
+
+use session::{Check, Session, Stop};
 
 /// Opens a device, perhaps with lowered limits.
 pub type Opener = dyn Fn(DeviceInfo) -> Result<Box<dyn Executor>> + Send + Sync;
@@ -20,6 +39,8 @@ pub enum Verdict {
 /// A device under test. It is opened once, at the first case, so that cases share compiled kernels.
 pub struct Subject {
     info: DeviceInfo,
+    open: Box<Opener>,
+    device: OnceLock<Result<Box<dyn Executor>>>,
 }
 
 impl Subject {
@@ -28,13 +49,21 @@ impl Subject {
         info: DeviceInfo,
         open: impl Fn(DeviceInfo) -> Result<Box<dyn Executor>> + Send + Sync + 'static,
     ) -> Self {
-        Self { info }
+        Self {
+            info,
+            open: Box::new(open),
+            device: OnceLock::new(),
+        }
     }
 }
+
+type Body = fn(&Session<'_>) -> Check;
 
 /// One named check.
 pub struct Case {
     name: String,
+    dtype: DType,
+    body: Body,
 }
 
 impl Case {
@@ -45,11 +74,85 @@ impl Case {
 
     /// Runs the case. An error or a panic is a failure.
     pub fn run(&self, subject: &Subject) -> Verdict {
-        todo!()
+        if !subject.info.supports(self.dtype) {
+            return Verdict::Skipped(format!("{} is unsupported", self.dtype));
+        }
+        let run = || {
+            let open = || (subject.open)(subject.info.clone());
+            let device = subject.device.get_or_init(open).as_deref();
+            let device = device.map_err(Clone::clone)?;
+            (self.body)(&Session::new(device, &*subject.open, self.dtype)?)
+        };
+        match catch_unwind(AssertUnwindSafe(run)) {
+            Ok(Ok(())) => Verdict::Passed,
+            Ok(Err(Stop::Skipped(why))) => Verdict::Skipped(why),
+            Ok(Err(Stop::Failed(what))) => Verdict::Failed(what),
+            Err(panic) => {
+                let text = panic.downcast_ref::<String>().map(String::as_str);
+                let text = text.or(panic.downcast_ref::<&str>().copied());
+                Verdict::Failed(format!("panic: {}", text.unwrap_or("no message")))
+            }
+        }
     }
 }
 
+/// Cases that run for each element type.
+const TYPED: &[(&str, Body)] = &[
+    ("saxpy::sizes", operations::saxpy_sizes),
+    ("saxpy::views", operations::saxpy_views),
+    ("copy::views", operations::copies),
+    ("fill::views", operations::fills),
+    ("sum::views", operations::sums),
+    ("matmul::primes", operations::primes),
+    ("matmul::zero_and_one", operations::zero_and_one),
+    ("matmul::alpha_beta", operations::alpha_beta),
+    ("matmul::transposes", operations::transposes),
+    ("matmul::batches", operations::batches),
+    ("matmul::views", operations::matmul_views),
+    ("contract::axis_groups", operations::axis_groups),
+    ("contract::shared_buffer", operations::shared_buffer),
+    ("candidates::tile_edges", candidates::tile_edges),
+    ("values::non_finite", values::non_finite),
+    ("values::subnormals", values::subnormals),
+    ("limits::workspace", limits::workspace),
+    ("limits::older_device", limits::older_device),
+    ("property::matmul", property::matmuls),
+    ("property::contractions", property::contractions),
+];
+
+/// Cases about something other than the element type, which run on `f32`.
+const UNTYPED: &[(&str, Body)] = &[
+    ("limits::small_bindings", limits::small_bindings),
+    ("limits::small_grids", limits::small_grids),
+    ("limits::over_2_31_elements", limits::over_2_31_elements),
+    ("queue::replay", queue::replay),
+    ("queue::threads", queue::threads),
+    ("queue::user_kernel", queue::user_kernel),
+    ("errors::shapes", errors::shapes),
+    ("errors::overlap", errors::overlap),
+    ("errors::another_device", errors::another_device),
+    ("errors::too_large", errors::too_large),
+    ("errors::compile", errors::compile),
+    ("errors::unsupported_type", errors::unsupported_type),
+    ("faults::many_groups", faults::many_groups),
+    ("faults::many_batches", faults::many_batches),
+    ("faults::beyond_one_binding", faults::beyond_one_binding),
+    ("faults::matrices_of_ones", faults::matrices_of_ones),
+    ("faults::very_long_sum", faults::very_long_sum),
+    (
+        "faults::every_kernel_is_timed",
+        faults::every_kernel_is_timed,
+    ),
+    ("faults::memory_is_returned", faults::memory_is_returned),
+    ("faults::cold_and_hot", faults::cold_and_hot),
+];
+
 /// All cases, in the order in which to run them.
 pub fn cases() -> Vec<Case> {
-    todo!()
+    let typed = [DType::F32, DType::F64].into_iter().flat_map(|dtype| {
+        (TYPED.iter()).map(move |&(name, body)| (format!("{name}::{dtype}"), dtype, body))
+    });
+    let untyped = (UNTYPED.iter()).map(|&(name, body)| (name.into(), DType::F32, body));
+    let case = |(name, dtype, body)| Case { name, dtype, body };
+    typed.chain(untyped).map(case).collect()
 }

@@ -1,0 +1,91 @@
+//! Random problems from a fixed seed. A failure prints its problem in full.
+
+use super::problems::View;
+use super::session::{CONTRACT, Check, MATMUL, SEED, Session, each};
+use crate::Problem;
+use crate::verify::random;
+
+/// A sequence of random choices.
+struct Dice {
+    seed: u64,
+    thrown: u64,
+}
+
+impl Dice {
+    fn below(&mut self, bound: usize) -> usize {
+        self.thrown += 1;
+        (random(self.seed, self.thrown) % bound as u64) as usize
+    }
+
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.below(choices.len())]
+    }
+
+    /// From 1 to `most`, with small sizes and multiples of four more likely than others.
+    fn size(&mut self, most: usize) -> usize {
+        let size = 1 + self.below(most);
+        let choices = [size, size, size.div_ceil(8), size.next_multiple_of(4)];
+        self.pick(&choices)
+    }
+
+    fn shuffled(&mut self, mut letters: Vec<char>) -> String {
+        for last in (1..letters.len()).rev() {
+            letters.swap(last, self.below(last + 1));
+        }
+        letters.into_iter().collect()
+    }
+
+    /// Gives a problem random factors and views.
+    fn vary(&mut self, problem: Problem) -> Problem {
+        let (alpha, beta) = (
+            self.pick(&[1.0, -2.0, 3.0]),
+            self.pick(&[0.0, 0.0, 1.0, -3.0]),
+        );
+        let views = std::iter::repeat_with(|| {
+            let view = self.pick(&View::WRITABLE);
+            self.pick(&[View::Dense, view])
+        });
+        problem.scaled(alpha, beta).viewed(views)
+    }
+}
+
+/// Calls `check` with `count` different dice, and with the SIMD paths in turns.
+fn throws(s: &Session<'_>, count: usize, check: fn(&Session<'_>, &mut Dice) -> Check) -> Check {
+    let paths = s.simd_paths()?;
+    each((0..count as u64).zip(paths.iter().cycle()), |(index, s)| {
+        let seed = random(SEED, index);
+        check(s, &mut Dice { seed, thrown: 0 })
+    })
+}
+
+pub(super) fn matmuls(s: &Session<'_>) -> Check {
+    throws(s, if s.is_native() { 300 } else { 60 }, |s, dice| {
+        let depth = dice.pick(&[70, 70, 70, 1500]);
+        let sizes = [200, 200, depth, 3].map(|most| dice.size(most));
+        let spec = dice.pick(&["ac,cb->ab", "ac,cb->ab", "dac,dcb->dab", "dac,cb->dab"]);
+        s.verify(&dice.vary(s.problem(spec, &sizes)), MATMUL)
+            .map(drop)
+    })
+}
+
+pub(super) fn contractions(s: &Session<'_>) -> Check {
+    /// The operands that a label is in, as bits for the two inputs and the output. The roles in a
+    /// matrix product come twice.
+    const ROLES: [u8; 9] = [
+        0b101, 0b110, 0b011, 0b101, 0b110, 0b011, 0b111, 0b001, 0b010,
+    ];
+    throws(s, if s.is_native() { 600 } else { 12 }, |s, dice| {
+        let labels = 2 + dice.below(5);
+        let most = [300, 90, 30, 16, 10][labels - 2];
+        let sizes: Vec<_> = (0..labels).map(|_| dice.size(most)).collect();
+        let roles: Vec<_> = (0..labels).map(|_| dice.pick(&ROLES)).collect();
+        let [a, b, c] = [0, 1, 2].map(|operand| {
+            let letters = ('a'..)
+                .zip(&roles)
+                .filter(|(_, role)| *role >> operand & 1 == 1);
+            dice.shuffled(letters.map(|(letter, _)| letter).collect())
+        });
+        let problem = s.problem(&format!("{a},{b}->{c}"), &sizes);
+        s.verify(&dice.vary(problem), CONTRACT).map(drop)
+    })
+}

@@ -1,0 +1,206 @@
+//! What a case works with: a device, a planner and an element type.
+
+use crosskern_core::{DType, DeviceInfo, Error, Executor, Job, Language, Result};
+use crosskern_kernels::cpu::Simd;
+use crosskern_ops::{Array, Planner, Settings};
+
+use super::Opener;
+use crate::{Failure, Operands, Problem, Verifier};
+
+pub(super) const SEED: u64 = 0x5eed;
+/// A case goes on after a failure, as that tells more, until it has this many.
+const MOST_FAILURES: usize = 4;
+
+/// Why a case did not pass.
+pub(super) enum Stop {
+    Failed(String),
+    Skipped(String),
+}
+
+pub(super) type Check<T = ()> = Result<T, Stop>;
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Failed(error.to_string())
+    }
+}
+
+impl From<Failure> for Stop {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure.to_string())
+    }
+}
+
+/// Fails the case with a formatted message unless a condition holds.
+macro_rules! ensure {
+    ($holds:expr, $($message:tt)+) => {
+        let holds: bool = $holds;
+        if !holds {
+            return Err(super::session::Stop::Failed(format!($($message)+)));
+        }
+    };
+}
+pub(super) use ensure;
+
+/// Checks each item, and reports the first few failures together.
+pub(super) fn each<T>(items: impl IntoIterator<Item = T>, check: impl FnMut(T) -> Check) -> Check {
+    let mut failures = Vec::new();
+    let stops = items.into_iter().map(check).filter_map(Result::err);
+    for stop in stops.take(MOST_FAILURES) {
+        let (Stop::Failed(what) | Stop::Skipped(what)) = stop;
+        failures.push(what);
+    }
+    ensure!(failures.is_empty(), "{}", failures.join("\n"));
+    Ok(())
+}
+
+/// One of the planner's entry points.
+pub(super) type Entry = fn(&Operands, &Planner) -> Result<Job>;
+
+pub(super) const CONTRACT: Entry = Operands::job;
+pub(super) const MATMUL: Entry =
+    |it, planner| planner.matmul(it.alpha, &it.inputs[0], &it.inputs[1], it.beta, &it.output);
+pub(super) const SAXPY: Entry = |it, planner| planner.saxpy(it.alpha, &it.inputs[0], &it.output);
+
+pub(super) struct Session<'s> {
+    pub device: &'s dyn Executor,
+    pub planner: Planner,
+    pub dtype: DType,
+    open: &'s Opener,
+}
+
+impl<'s> Session<'s> {
+    pub fn new(device: &'s dyn Executor, open: &'s Opener, dtype: DType) -> Result<Self> {
+        Ok(Self {
+            planner: Planner::new(device.info(), Settings::from_env())?,
+            device,
+            dtype,
+            open,
+        })
+    }
+
+    pub fn info(&self) -> &DeviceInfo {
+        self.device.info()
+    }
+
+    /// Whether kernels are part of the program, so that a new one costs nothing.
+    pub fn is_native(&self) -> bool {
+        self.info().language == Language::Rust
+    }
+
+    /// The same device under other settings.
+    pub fn with(&self, change: impl FnOnce(&mut Settings)) -> Result<Self> {
+        let mut settings = self.planner.settings().clone();
+        change(&mut settings);
+        let planner = Planner::new(self.info(), settings)?;
+        Ok(Self { planner, ..*self })
+    }
+
+    /// A session for each SIMD path that the processor has; just one on any other device.
+    pub fn simd_paths(&self) -> Result<Vec<Self>> {
+        let on = |path: Simd| self.with(|settings| settings.simd = Some(path.name().into()));
+        match self.is_native() {
+            true => Simd::available().map(on).collect(),
+            false => Ok(vec![self.with(|_| ())?]),
+        }
+    }
+
+    /// A session for each candidate on each SIMD path.
+    pub fn candidates(&self) -> Result<Vec<Self>> {
+        let mut sessions = Vec::new();
+        for path in self.simd_paths()? {
+            for name in path.planner.candidates(self.dtype) {
+                sessions.push(path.with(|settings| settings.candidate = Some(name))?);
+            }
+        }
+        Ok(sessions)
+    }
+
+    /// Opens the device once more, with whatever `lower` takes from it, for the length of `body`.
+    pub fn reopened(
+        &self,
+        lower: impl FnOnce(&mut DeviceInfo),
+        body: impl FnOnce(&Session<'_>) -> Check,
+    ) -> Check {
+        let mut info = self.info().clone();
+        lower(&mut info);
+        let device = (self.open)(info.lowered_to(self.info()))?;
+        body(&Session::new(&*device, self.open, self.dtype)?)
+    }
+
+    /// Verifies the job that `entry` plans, and returns it.
+    pub fn verify(&self, problem: &Problem, entry: Entry) -> Check<Job> {
+        let settings = self.planner.settings();
+        let failed = |configuration: &str, failure: Failure| {
+            let forced = settings.simd.iter().chain(&settings.candidate);
+            let forced: String = forced.map(|name| format!(", forcing {name}")).collect();
+            Stop::Failed(format!("{problem} ({configuration}{forced}): {failure}"))
+        };
+        let unplanned = |error: Error| failed("no plan", error.into());
+        let mut verifier = Verifier::new(self.device, problem, SEED).map_err(unplanned)?;
+        let job = entry(verifier.operands(), &self.planner).map_err(unplanned)?;
+        let (plan, cap) = (job.plan(), settings.workspace_bytes);
+        let verdict = match plan.workspace_bytes() {
+            used if used > cap => {
+                let what = format!("its workspace of {used} bytes is over the cap of {cap}");
+                Err(Failure::Wrong(what))
+            }
+            _ => verifier.verify(&mut || self.device.run(&job)),
+        };
+        verdict.map_err(|failure| failed(&plan.configuration, failure))?;
+        Ok(job)
+    }
+
+    pub fn verify_all(&self, problems: impl IntoIterator<Item = Problem>, entry: Entry) -> Check {
+        each(problems, |problem| self.verify(&problem, entry).map(drop))
+    }
+
+    /// A dense array with `value(position)` at each position.
+    pub fn array(&self, shape: &[usize], value: impl Fn(usize) -> f64) -> Result<Array> {
+        let values = (0..shape.iter().product()).map(value);
+        if self.dtype == DType::F32 {
+            let values: Vec<_> = values.map(|value| value as f32).collect();
+            return Array::upload(self.device, &values, shape);
+        }
+        Array::upload(self.device, &values.collect::<Vec<_>>(), shape)
+    }
+
+    /// Checks that each element of `array`, in row-major order, is `right(position)`.
+    pub fn expect(&self, what: &str, array: &Array, right: impl Fn(usize) -> f64) -> Check {
+        let differs = |&(position, found): &(usize, f64)| match right(position) {
+            right if right.is_nan() => !found.is_nan(),
+            right => found != right,
+        };
+        let wrong = if self.dtype == DType::F32 {
+            let found: Vec<f32> = array.to_vec(self.device, &self.planner)?;
+            found.into_iter().map(f64::from).enumerate().find(differs)
+        } else {
+            let found: Vec<f64> = array.to_vec(self.device, &self.planner)?;
+            found.into_iter().enumerate().find(differs)
+        };
+        wrong.map_or(Ok(()), |(position, found)| {
+            let (shape, right) = (array.shape(), right(position));
+            Err(Stop::Failed(format!(
+                "{what}: position {position} of shape {shape:?} holds {found:?}, not {right:?}"
+            )))
+        })
+    }
+
+    /// Runs `job`, and checks its `output` as [`expect`](Self::expect) does.
+    pub fn expect_run(&self, job: &Job, output: &Array, right: impl Fn(usize) -> f64) -> Check {
+        self.device.run(job)?;
+        self.expect(&job.plan().configuration, output, right)
+    }
+
+    /// Checks that `result` is an error whose message has all of `parts`.
+    pub fn expect_refusal<T>(&self, result: Result<T>, parts: &[&str]) -> Check {
+        let message = result.err().map(|error| error.to_string());
+        let names_all = |message: &String| parts.iter().all(|part| message.contains(part));
+        ensure!(
+            message.as_ref().is_some_and(names_all),
+            "expected an error with {parts:?}, and got {message:?}"
+        );
+        // The device must still be usable.
+        self.verify(&self.saxpy(5), SAXPY).map(drop)
+    }
+}

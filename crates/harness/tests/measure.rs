@@ -1,0 +1,244 @@
+//! The measurement's rules, on the CPU behind clocks that lie and with variants that misbehave.
+
+use std::cell::RefCell;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use crosskern_core::{
+    Backend, Clock, DeviceInfo, DeviceKind, Error, Executor, RawLaunch, Result, Runtime, Source,
+};
+use crosskern_cpu::Cpu;
+use crosskern_harness::{
+    Bench, Cache, Call, Measured, Method, Operands, Outcome, Tuned, Variant, Workload,
+};
+use crosskern_ops::{Planner, Settings};
+
+/// The CPU with a device clock that shows `PERCENT` of the true time.
+struct Clocked<const PERCENT: u32>(Cpu);
+
+// SAFETY: every call that touches memory goes to the CPU's backend unchanged.
+unsafe impl<const PERCENT: u32> Backend for Clocked<PERCENT> {
+    const NAME: &'static str = "clocked";
+    type Buffer = <Cpu as Backend>::Buffer;
+    type Kernel = <Cpu as Backend>::Kernel;
+    type Recording = ();
+
+    fn discover() -> Result<Vec<DeviceInfo>> {
+        Cpu::discover()
+    }
+
+    fn open(info: &DeviceInfo) -> Result<Self> {
+        Cpu::open(info).map(Self)
+    }
+
+    fn alloc(&self, bytes: u64) -> Result<Self::Buffer> {
+        self.0.alloc(bytes)
+    }
+
+    unsafe fn upload(&self, buffer: &Self::Buffer, offset: u64, data: &[u8]) -> Result<()> {
+        // SAFETY: the caller's promises are passed on.
+        unsafe { self.0.upload(buffer, offset, data) }
+    }
+
+    unsafe fn download(&self, buffer: &Self::Buffer, offset: u64, data: &mut [u8]) -> Result<()> {
+        // SAFETY: the caller's promises are passed on.
+        unsafe { self.0.download(buffer, offset, data) }
+    }
+
+    fn compile(&self, source: &Source) -> Result<Self::Kernel> {
+        self.0.compile(source)
+    }
+
+    unsafe fn launch(&self, launches: &[RawLaunch<'_, Self>]) -> Result<()> {
+        // SAFETY: the caller's promises are passed on.
+        unsafe { self.0.launch(launches) }
+    }
+
+    fn sync(&self) -> Result<()> {
+        self.0.sync()
+    }
+
+    fn timed_launch(
+        &self,
+        _: bool,
+        enqueue: &mut dyn FnMut() -> Result<()>,
+    ) -> Result<Option<Duration>> {
+        let began = Instant::now();
+        enqueue()?;
+        Ok(Some(began.elapsed() * PERCENT / 100))
+    }
+}
+
+type Script<'s> = dyn Fn(&dyn Executor, &Planner, &Workload, &Operands) -> Result<()> + 's;
+
+/// A variant whose every run is a call of a closure.
+struct Scripted<'s>(&'s Planner, &'s Script<'s>);
+
+impl Variant for Scripted<'_> {
+    fn name(&self) -> String {
+        "scripted".into()
+    }
+
+    fn bind<'a>(
+        &'a self,
+        device: &'a dyn Executor,
+        workload: &Workload,
+        operands: &Operands,
+    ) -> Result<Call<'a>> {
+        let (workload, operands) = (workload.clone(), operands.clone());
+        let mut call = Call::new("", move || self.1(device, self.0, &workload, &operands));
+        call.can_gate = false;
+        Ok(call)
+    }
+}
+
+fn right(device: &dyn Executor, planner: &Planner, _: &Workload, it: &Operands) -> Result<()> {
+    device.run(&it.job(planner)?)
+}
+
+fn open<B: Backend>() -> (Runtime<B>, Planner) {
+    let mut info = B::discover().unwrap().remove(0);
+    // A small memory keeps the flush short, and on a CPU alone samples come in long turns.
+    (info.kind, info.limits.memory_bytes) = (DeviceKind::Other, 256 << 20);
+    let planner = Planner::new(&info, Settings::default()).unwrap();
+    (Runtime::open(info).unwrap(), planner)
+}
+
+/// Takes exactly `samples` hot samples.
+fn method(samples: usize) -> Method {
+    let mut method = Method::default();
+    (method.min_samples, method.max_samples) = (samples, samples);
+    (method.cache, method.sampling_time) = (Cache::Hot, Duration::ZERO);
+    method
+}
+
+fn outcomes<B: Backend>(workload: &str, method: &Method, scripts: &[&Script<'_>]) -> Vec<Outcome> {
+    let (device, planner) = open::<B>();
+    let scripted: Vec<_> = scripts.iter().map(|it| Scripted(&planner, it)).collect();
+    let variants: Vec<_> = scripted.iter().map(|it| it as &dyn Variant).collect();
+    let mut bench = Bench::new(&device, &planner);
+    let rows = bench.measure(&workload.parse().unwrap(), &variants, method, &mut |_| ());
+    rows.into_iter().map(|row| row.outcome).collect()
+}
+
+#[track_caller]
+fn measured(outcome: &Outcome) -> &Measured {
+    match outcome {
+        Outcome::Ok(measured) => measured,
+        other => panic!("{other:?}"),
+    }
+}
+
+#[test]
+fn a_clock_that_stands_still_lags_or_races_gives_way_to_the_hosts() {
+    const PAUSE: Duration = Duration::from_millis(15);
+    fn clock<const PERCENT: u32>() -> Clock {
+        let slow: &Script<'_> = &|device, planner, workload, operands| {
+            sleep(PAUSE);
+            right(device, planner, workload, operands)
+        };
+        let outcomes = outcomes::<Clocked<PERCENT>>("saxpy/f32/100", &method(3), &[slow]);
+        let measured = measured(&outcomes[0]);
+        assert!(measured.median >= PAUSE, "{measured:?}");
+        measured.clock
+    }
+    assert_eq!(clock::<100>(), Clock::Device);
+    assert_eq!(
+        [clock::<0>(), clock::<30>(), clock::<900>()],
+        [Clock::Host; 3]
+    );
+}
+
+#[test]
+fn wrong_variants_get_no_time_and_leave_no_trace() {
+    let half = |start: usize| {
+        move |device: &dyn Executor, planner: &Planner, _: &Workload, it: &Operands| {
+            let rows =
+                |of: &crosskern_ops::Array| of.view(of.layout().slice(0, start..start + 4, 1)?);
+            let (a, c) = (rows(&it.inputs[0])?, rows(&it.output)?);
+            device.run(&planner.matmul(1.0, &a, &it.inputs[1], 0.0, &c)?)
+        }
+    };
+    let spoils_input: &Script<'_> = &|device, planner, workload, it| {
+        right(device, planner, workload, it)?;
+        device.run(&planner.fill(0.0, &it.inputs[1])?)
+    };
+    let scripts: [&Script<'_>; 5] = [&right, &half(0), &half(4), spoils_input, &right];
+    let outcomes = outcomes::<Cpu>("matmul/f32/8x8x8", &method(4), &scripts);
+    for outcome in &outcomes[1..4] {
+        assert!(matches!(outcome, Outcome::Wrong(_)), "{outcome:?}");
+    }
+    for outcome in [&outcomes[0], &outcomes[4]] {
+        assert_eq!(measured(outcome).samples.len(), 4);
+    }
+}
+
+#[test]
+fn samples_alternate_and_an_in_place_output_stays_finite() {
+    let order = RefCell::new(Vec::new());
+    let logged = |name: u8| {
+        let order = &order;
+        move |device: &dyn Executor, planner: &Planner, workload: &Workload, it: &Operands| {
+            right(device, planner, workload, it)?;
+            let output: Vec<f32> = it.output.to_vec(device, planner)?;
+            assert!(output.iter().all(|value| value.is_finite()));
+            order.borrow_mut().push(name);
+            Ok(())
+        }
+    };
+    let outcomes = outcomes::<Cpu>("saxpy/f32/50", &method(200), &[&logged(0), &logged(1)]);
+    assert_eq!(measured(&outcomes[1]).samples.len(), 200);
+    assert!(order.borrow().ends_with(&[0, 1].repeat(200)));
+}
+
+#[test]
+fn a_row_over_its_cap_is_skipped_before_it_runs() {
+    let asked = "matmul/f32/2048x2048x2048";
+    let slow: &Script<'_> = &|device, planner, workload, operands| {
+        assert_ne!(workload.to_string(), asked);
+        sleep(Duration::from_secs_f64(workload.flops() / 1e9));
+        right(device, planner, workload, operands)
+    };
+    let outcomes = outcomes::<Cpu>(asked, &Method::default(), &[slow]);
+    let skipped = matches!(&outcomes[0], Outcome::Skipped(why) if why.contains("time cap of 6 s"));
+    assert!(skipped, "{outcomes:?}");
+}
+
+#[test]
+fn a_workload_that_does_not_fit_is_an_error_with_both_sizes() {
+    let outcomes = outcomes::<Cpu>("saxpy/f32/100000000", &method(1), &[&right]);
+    let Outcome::Error(Error::OutOfMemory {
+        requested,
+        available,
+        ..
+    }) = outcomes[0]
+    else {
+        panic!("{outcomes:?}");
+    };
+    assert_eq!((requested, available), (800_000_000, 256 << 20));
+}
+
+#[test]
+fn cold_samples_are_labelled_and_keep_a_flush_buffer() {
+    let (device, planner) = open::<Cpu>();
+    let (mut bench, mut method) = (Bench::new(&device, &planner), method(3));
+    let workload = "saxpy/f32/262144".parse().unwrap();
+    for cache in [Cache::Hot, Cache::Cold] {
+        method.cache = cache;
+        let rows = bench.measure(&workload, &[&Tuned(&planner)], &method, &mut |_| ());
+        let measured = measured(&rows[0].outcome);
+        assert_eq!((measured.cache, measured.clock), (cache, Clock::Host));
+        assert_eq!(device.memory().in_use > 0, cache == Cache::Cold);
+    }
+}
+
+#[test]
+fn ceilings_are_verified_finite_rates() {
+    let (device, planner) = open::<Cpu>();
+    let ceilings = Bench::new(&device, &planner).ceilings();
+    assert_eq!(ceilings.peaks.len(), 2);
+    let peaks = ceilings.peaks.into_iter().map(|(_, rate)| rate);
+    for rate in peaks.chain([ceilings.bandwidth]) {
+        assert!(rate.unwrap().is_normal());
+    }
+}
