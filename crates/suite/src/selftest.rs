@@ -81,7 +81,12 @@ impl Selftest {
             observer(Event::Activity(&format!("{device} {name}")));
             let mut child = match healthy.take() {
                 Some(child) => child,
-                None => launcher.open(device, observer)?,
+                None => (launcher.open(device, observer)).map_err(|failure| {
+                    match tally.failed.last() {
+                        Some(case) => Failure::Failed(format!("after {case} failed, {failure}")),
+                        None => failure,
+                    }
+                })?,
             };
             let start = Instant::now();
             let request = Request::Case { name: name.clone() };

@@ -9,7 +9,7 @@ pub fn trials() -> Vec<Trial> {
         every_device_is_measured_into_one_table,
         the_run_file_says_where_and_how,
         without_drivers_the_cpu_runs_and_the_rest_is_explained,
-        a_row_over_its_cap_or_the_memory_is_skipped,
+        a_row_that_is_too_slow_or_too_large_says_so_and_the_next_runs,
         forced_kernels_stand_beside_the_tuned_one,
         default_run_files_never_replace_each_other,
         closed_pipes_cost_only_the_printing,
@@ -117,15 +117,18 @@ fn without_drivers_the_cpu_runs_and_the_rest_is_explained() {
     }
 }
 
-fn a_row_over_its_cap_or_the_memory_is_skipped() {
+fn a_row_that_is_too_slow_or_too_large_says_so_and_the_next_runs() {
     let (slow, huge) = ("matmul/f32/6000x6000x6000", "saxpy/f64/1000000000000");
-    let arguments = format!("{slow} {huge} -d cpu --time-cap 0.001");
-    let (printed, run) = Sandbox::new().bench(&arguments, 0);
-    for (workload, cause) in [(slow, "cap"), (huge, "bytes")] {
-        let reason = text(&row(&run, workload, "tuned", "skipped")["reason"]);
-        mentions(reason, &[cause]);
-        mentions(&printed.stdout, &[workload, "skipped", cause]);
-    }
+    let sandbox = Sandbox::new();
+    let (printed, run) = sandbox.bench(&format!("{slow} -d cpu --time-cap 0.001"), 0);
+    let reason = text(&row(&run, slow, "tuned", "skipped")["reason"]);
+    mentions(reason, &["predicted", "0.001 s", "--time-cap"]);
+    mentions(&printed.stdout, &["skipped", "predicted"]);
+
+    let (_, run) = sandbox.bench(&format!("{huge} {SAXPY} -d cpu"), 1);
+    let reason = text(&row(&run, huge, "tuned", "error")["reason"]);
+    mentions(reason, &["out of memory", "bytes requested"]);
+    row(&run, SAXPY, "tuned", "ok");
 }
 
 fn forced_kernels_stand_beside_the_tuned_one() {
@@ -141,12 +144,10 @@ fn forced_kernels_stand_beside_the_tuned_one() {
     }
 }
 
-/// A run that ends at once, because its only row is skipped.
-const BRIEF: &str = "bench saxpy/f64/1000000000000";
-
 fn default_run_files_never_replace_each_other() {
+    let bench = format!("bench {SAXPY} --hot");
     let sandbox = Sandbox::new().set("CROSSKERN_DEVICE", "cpu");
-    let printed = sandbox.run(BRIEF, 0);
+    let printed = sandbox.run(&bench, 0);
     let [file] = &sandbox.files(".")[..] else {
         panic!("{:?}", sandbox.files("."));
     };
@@ -156,7 +157,7 @@ fn default_run_files_never_replace_each_other() {
     let sandbox = sandbox.set("CROSSKERN_RUNS", "new/runs");
     std::thread::scope(|scope| {
         for _ in 0..2 {
-            scope.spawn(|| sandbox.run(BRIEF, 0));
+            scope.spawn(|| sandbox.run(&bench, 0));
         }
     });
     assert_eq!(sandbox.files("new/runs").len(), 2);

@@ -56,7 +56,14 @@ extern "C" fn openblas_get_num_threads() -> i32 {
 macro_rules! routines {
     ($real:ty, $axpy:ident, $gemm:ident) => {
         #[unsafe(no_mangle)]
-        unsafe extern "C" fn $axpy(n: i32, alpha: $real, x: *const $real, _: i32, y: *mut $real, _: i32) {
+        unsafe extern "C" fn $axpy(
+            n: i32,
+            alpha: $real,
+            x: *const $real,
+            _: i32,
+            y: *mut $real,
+            _: i32,
+        ) {
             for i in 0..n as usize {
                 // SAFETY: both vectors have `n` elements.
                 unsafe { *y.add(i) += alpha * *x.add(i) };
@@ -66,8 +73,20 @@ macro_rules! routines {
         /// Right in every element but the last.
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $gemm(
-            _: i32, _: i32, _: i32, m: i32, n: i32, k: i32, alpha: $real,
-            a: *const $real, _: i32, b: *const $real, _: i32, _: $real, c: *mut $real, _: i32,
+            _: i32,
+            _: i32,
+            _: i32,
+            m: i32,
+            n: i32,
+            k: i32,
+            alpha: $real,
+            a: *const $real,
+            _: i32,
+            b: *const $real,
+            _: i32,
+            _: $real,
+            c: *mut $real,
+            _: i32,
         ) {
             misbehave("product");
             let (m, n, k) = (m as usize, n as usize, k as usize);

@@ -115,7 +115,8 @@ impl fmt::Display for Grid {
                     self.line(&"-".repeat(self.label_width), RULE_GAP, dashes)
                 }
             };
-            writeln!(f, "{}", text.trim_end())?;
+            // Names come from files and drivers, and must not steer the terminal.
+            writeln!(f, "{}", text.replace(char::is_control, " ").trim_end())?;
         }
         Ok(())
     }

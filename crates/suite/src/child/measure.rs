@@ -159,7 +159,12 @@ fn outcome(outcome: Outcome, configuration: Option<String>, task: &Task) -> repo
     };
     let measured = match outcome {
         Outcome::Ok(measured) => measured,
-        Outcome::Skipped(reason) => return report::Outcome::Skipped { reason },
+        Outcome::Skipped(mut reason) => {
+            if reason.contains("time cap") {
+                reason += "; --time-cap allows more";
+            }
+            return report::Outcome::Skipped { reason };
+        }
         Outcome::Wrong(reason) => {
             let reason = with_configuration(reason);
             return report::Outcome::Wrong { reason };

@@ -1,0 +1,78 @@
+//! Files that were written once stay readable, and damaged ones are refused.
+
+use std::fs;
+
+use crosskern_report::{FileError, Measurement, Outcome, Run, TUNED};
+
+/// A file of format 1 with invented, round figures. It never changes.
+const FORMAT_1: &str = include_str!("format-1.json");
+
+fn read(bytes: impl AsRef<[u8]>) -> Result<Run, FileError> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, bytes).unwrap();
+    Run::read(file.path())
+}
+
+#[test]
+fn format_1_is_read_and_survives_writing() {
+    let run = read(FORMAT_1).unwrap();
+    let row = run.row("saxpy/f32/1000000", "cuda:0", TUNED).unwrap();
+    assert_eq!(row.rate(), Some(12e6 / 8e-6));
+    assert!(run.has_failures());
+
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("run.json");
+    fs::write(&path, "old").unwrap();
+    run.write(&path).unwrap();
+    assert_eq!(Run::read(&path).unwrap(), run);
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+}
+
+#[test]
+fn what_other_tools_add_changes_nothing() {
+    let run = read(FORMAT_1).unwrap();
+    let windows = format!("\u{feff}{}", FORMAT_1.replace('\n', "\r\n"));
+    let wide: Vec<_> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let extended = FORMAT_1.replace("{", r#"{"later": 1, "#);
+    assert_eq!(read(&windows).unwrap(), run);
+    assert_eq!(read(wide).unwrap(), run);
+    assert_eq!(read(extended).unwrap().results, run.results);
+}
+
+#[test]
+fn a_newer_or_damaged_file_is_refused_with_the_cause() {
+    for (text, cause) in [
+        (r#"{"format": 2, "results": "elsewhere"}"#, "has format 2"),
+        (&FORMAT_1[..FORMAT_1.len() / 2], "not a whole run file"),
+        ("", "not a whole run file"),
+        (r#"{"results": []}"#, "`format`"),
+        (
+            &FORMAT_1.replace("\"median_s\"", "\"mean_s\""),
+            "`median_s`",
+        ),
+        (&FORMAT_1.replace("\"wrong\"", "\"fine\""), "`fine`"),
+    ] {
+        let message = read(text).unwrap_err().to_string();
+        assert!(message.contains(cause), "{message}");
+    }
+}
+
+#[test]
+fn rounds_merge_and_one_wrong_round_takes_the_speed_away() {
+    let mut run = read(FORMAT_1).unwrap();
+    let mut row = run.results[0].clone();
+    run.results.clear();
+    let mut record = |outcome| {
+        row.outcome = outcome;
+        run.record(row.clone());
+        assert_eq!(run.results.len(), 1);
+        run.results[0].measurement().cloned()
+    };
+    let ok = |samples: &[f64], round| Outcome::Ok(Measurement::from_samples(samples.into(), round));
+    record(ok(&[4.0, 1.0], 0));
+    let both = record(ok(&[2.0], 1)).unwrap();
+    assert_eq!((both.median_s, both.sample_rounds), (2.0, vec![0, 0, 1]));
+    let reason = "element 3".into();
+    assert_eq!(record(Outcome::Wrong { reason }), None);
+    assert_eq!(record(ok(&[1.0], 3)), None);
+}

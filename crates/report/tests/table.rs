@@ -1,0 +1,74 @@
+//! What the table says about a run whose figures can be checked in the head.
+
+use crosskern_report::{Run, table};
+
+fn run() -> Run {
+    serde_json::from_str(include_str!("format-1.json")).unwrap()
+}
+
+/// For each line of the wide table that starts with `label`, its text under each device.
+fn cells(run: &Run, label: &str) -> Vec<Vec<String>> {
+    let tidy = |cell: &str| cell.split_whitespace().collect::<Vec<_>>().join(" ");
+    let text = table(run, 300);
+    let lines = text.lines().filter(|line| line.contains('|'));
+    let lines = lines.filter(|line| line.trim_start().starts_with(label));
+    let cells = |line: &str| line.split('|').skip(1).map(tidy).collect();
+    lines.map(cells).collect()
+}
+
+#[test]
+fn a_row_has_its_figures_and_marks_and_a_wrong_one_has_none() {
+    let run = run();
+    assert_eq!(
+        cells(&run, "clock"),
+        [["host", "device", "mixed", "device"]]
+    );
+    let saxpy = &cells(&run, "saxpy")[0];
+    assert_eq!(saxpy[0], "200 µs ±3.0% 60.0 GB/s !120%");
+    assert_eq!(saxpy[2], "*10.0 µs ±3.0% 1200 GB/s 60%");
+    let matmul = &cells(&run, "matmul")[0];
+    assert_eq!(matmul[1], "100 µs ±3.0% 20000 GFLOP/s 40%");
+    assert_eq!(matmul[3], "WRONG");
+    let text = table(&run, 300);
+    for part in [
+        "! Above",
+        "* On the host's",
+        "cold",
+        "wgpu:1: element 7 is 3",
+    ] {
+        assert!(text.contains(part), "{part}");
+    }
+}
+
+#[test]
+fn means_hold_us_against_the_faster_peer_of_each_workload() {
+    // On the CPU: twice OpenBLAS on saxpy, and half of faer, the faster one, on matmul.
+    assert_eq!(
+        cells(&run(), "to peer"),
+        [["1.00x (2)", "0.71x (2)", "", ""]]
+    );
+}
+
+#[test]
+fn only_the_same_card_is_held_against_cublas() {
+    let mut run = run();
+    assert_eq!(cells(&run, "to cuBLAS"), [["", "", "0.40x (2)", ""]]);
+    // Without addresses, two cards of one name cannot be told apart.
+    run.devices[1].pci_address = None;
+    assert!(cells(&run, "to cuBLAS").is_empty());
+    run.devices.pop();
+    assert_eq!(cells(&run, "to cuBLAS"), [["", "", "0.40x (2)"]]);
+}
+
+#[test]
+fn it_fits_its_width_and_prints_no_control_character() {
+    let mut run = run();
+    run.devices[0].peers[0].name = "\x1b[2J\n".into();
+    run.devices[0].name = "\x1b[2J".into();
+    for width in [80, 120, 300] {
+        for line in table(&run, width).lines() {
+            assert!(line.chars().count() <= width, "{line}");
+            assert!(!line.contains(char::is_control), "{line:?}");
+        }
+    }
+}
