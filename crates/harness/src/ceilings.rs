@@ -107,7 +107,7 @@ impl Bench<'_> {
             min_samples: 3,
             ..Method::default()
         };
-        let series = self.sampler(&method)?.sample(vec![call]).remove(0)?;
+        let series = self.sampler(&method)?.sample(vec![call])?.remove(0)?;
         let seconds = series.samples.iter().map(Duration::as_secs_f64);
         Ok(seconds.fold(f64::INFINITY, f64::min))
     }

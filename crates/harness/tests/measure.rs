@@ -9,7 +9,7 @@ use crosskern_core::{
 };
 use crosskern_cpu::Cpu;
 use crosskern_harness::{
-    Bench, Cache, Call, Measured, Method, Operands, Outcome, Tuned, Variant, Workload,
+    Bench, Cache, Call, Measured, Method, Operands, Outcome, Stage, Tuned, Variant, Workload,
 };
 use crosskern_ops::{Planner, Settings};
 
@@ -189,6 +189,34 @@ fn samples_alternate_and_an_in_place_output_stays_finite() {
     let outcomes = outcomes::<Cpu>("saxpy/f32/50", &method(200), &[&logged(0), &logged(1)]);
     assert_eq!(measured(&outcomes[1]).samples.len(), 200);
     assert!(order.borrow().ends_with(&[0, 1].repeat(200)));
+}
+
+#[test]
+fn an_in_place_workload_is_reset_after_the_runs_that_predict_it() {
+    let mut method = method(2);
+    method.time_cap = Duration::MAX;
+    let outcomes = outcomes::<Cpu>("saxpy/f32/2000000", &method, &[&right]);
+    assert_eq!(measured(&outcomes[0]).samples.len(), 2);
+}
+
+#[test]
+fn a_gpu_is_kept_busy_before_its_first_sample() {
+    let mut info = open::<Cpu>().0.info().clone();
+    (info.kind, info.limits.memory_bytes) = (DeviceKind::DiscreteGpu, 8 << 20);
+    let planner = Planner::new(&info, Settings::default()).unwrap();
+    let device = Runtime::<Cpu>::open(info).unwrap();
+    let (workload, mut sampling) = ("saxpy/f32/100".parse().unwrap(), None);
+    let mut bench = Bench::new(&device, &planner);
+    let rows = bench.measure(
+        &workload,
+        &[&Tuned(&planner)],
+        &method(2),
+        &mut |progress| {
+            sampling = (progress.stage == Stage::Sampling).then(Instant::now);
+        },
+    );
+    assert_eq!(measured(&rows[0].outcome).samples.len(), 2);
+    assert!(sampling.unwrap().elapsed() >= Duration::from_millis(400));
 }
 
 #[test]

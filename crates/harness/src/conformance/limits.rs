@@ -51,6 +51,11 @@ pub(super) fn older_device(s: &Session<'_>) -> Check {
 }
 
 pub(super) fn small_bindings(s: &Session<'_>) -> Check {
+    if s.is_native() {
+        return Err(Stop::Skipped(
+            "a Rust kernel reaches all of a buffer".into(),
+        ));
+    }
     s.reopened(
         |info| info.limits.binding_bytes = 128 << 10,
         |s| s.verify_all(assorted(s), CONTRACT),

@@ -1,5 +1,6 @@
 //! Verifies variants of a workload, and times those that are right.
 
+mod clocks;
 mod flush;
 mod method;
 mod outcome;
@@ -150,7 +151,7 @@ impl<'d> Bench<'d> {
         let transfers = verifier.transfers();
         verifier.restore()?;
         let calls = contenders.iter_mut().map(|it| &mut it.call).collect();
-        let all_series = self.sampler(method)?.sample(calls);
+        let all_series = self.sampler(method)?.sample(calls)?;
         for (contender, series) in contenders.iter().zip(all_series) {
             field.outcomes[contender.index] = Some(match series {
                 Ok(series) => Outcome::Ok(contender.measured(series, method, transfers).into()),
@@ -183,14 +184,18 @@ impl<'d> Bench<'d> {
     }
 
     pub(crate) fn sampler<'s>(&'s mut self, method: &'s Method) -> Result<Sampler<'s>> {
-        let cold = method.cache == Cache::Cold;
-        if cold && self.flush.is_none() {
+        let (cold, is_gpu) = (
+            method.cache == Cache::Cold,
+            self.device.info().kind.is_gpu(),
+        );
+        if (cold || is_gpu) && self.flush.is_none() {
             self.flush = Some(flush::job(self.device, self.planner)?);
         }
         Ok(Sampler {
             device: self.device,
             method,
             flush: self.flush.as_ref().filter(|_| cold),
+            load: self.flush.as_ref().filter(|_| is_gpu),
         })
     }
 }

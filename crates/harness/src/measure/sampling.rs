@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use crosskern_core::{Clock, DeviceKind, Executor, Job, Result, Timing};
 
+use super::clocks::Raised;
 use super::{Method, statistics, threads};
 use crate::Call;
 
@@ -74,11 +75,15 @@ pub(crate) struct Sampler<'s> {
     pub method: &'s Method,
     /// What runs before each sample, to make it cold.
     pub flush: Option<&'s Job>,
+    /// What keeps the device busy, if its clock depends on that.
+    pub load: Option<&'s Job>,
 }
 
 impl Sampler<'_> {
     /// Samples all calls in turns, with one clock and with or without a gate for all.
-    pub fn sample(&self, calls: Vec<&mut Call<'_>>) -> Vec<Result<Series>> {
+    pub fn sample(&self, calls: Vec<&mut Call<'_>>) -> Result<Vec<Result<Series>>> {
+        let raised = self.load.map(|load| Raised::new(self.device, load));
+        let mut raised = raised.transpose()?;
         let runner = |call| Runner {
             call,
             timings: Ok(Vec::new()),
@@ -86,13 +91,14 @@ impl Sampler<'_> {
         };
         let mut runners: Vec<_> = calls.into_iter().map(runner).collect();
         for runner in &mut runners {
+            raised.as_mut().map(Raised::hold).transpose()?;
             runner.timings = self.warm_up(runner.call).map(|timing| vec![timing]);
         }
         let warm = || runners.iter().flat_map(Runner::timings);
         let mut gated = runners.iter().all(|runner| runner.call.can_gate)
             && warm().any(|timing| timing.clock == Clock::Device && timing.elapsed < LONGEST_GATED);
         let clock = loop {
-            self.alternate(&mut runners, gated);
+            self.alternate(&mut runners, gated, &mut raised)?;
             if runners.iter().all(|runner| runner.trusts_device(gated)) {
                 break Clock::Device;
             }
@@ -114,7 +120,7 @@ impl Sampler<'_> {
             gated,
         };
         let timings = runners.into_iter().map(|runner| runner.timings);
-        timings.map(|timings| timings.map(series)).collect()
+        Ok(timings.map(|timings| timings.map(series)).collect())
     }
 
     /// Returns the times of the last run.
@@ -129,7 +135,12 @@ impl Sampler<'_> {
     }
 
     /// Replaces the runners' timings by new ones, until every median is stable or out of time.
-    fn alternate(&self, runners: &mut [Runner<'_, '_>], gated: bool) {
+    fn alternate(
+        &self,
+        runners: &mut [Runner<'_, '_>],
+        gated: bool,
+        raised: &mut Option<Raised<'_>>,
+    ) -> Result<()> {
         for runner in runners.iter_mut() {
             runner.timings.iter_mut().for_each(Vec::clear);
             runner.spent = Duration::ZERO;
@@ -139,8 +150,13 @@ impl Sampler<'_> {
         let unsettled = |it: &Runner<'_, '_>| it.wants_more(method) && !it.is_stable(method);
         while runners.iter().any(unsettled) {
             for runner in runners.iter_mut().filter(|it| it.wants_more(method)) {
+                let was_loaded = raised.as_mut().map_or(Ok(false), Raised::hold)?;
                 let turn = match rivals {
                     true => self.long_turn(runner, gated),
+                    // The load has emptied the cache that a hot sample needs.
+                    false if was_loaded && self.flush.is_none() => {
+                        (runner.call.enqueue)().and_then(|()| self.take_one(runner, gated))
+                    }
                     false => self.take_one(runner, gated),
                 };
                 if let Err(error) = turn {
@@ -148,6 +164,7 @@ impl Sampler<'_> {
                 }
             }
         }
+        Ok(())
     }
 
     fn has_threads(&self, call: &Call<'_>) -> bool {

@@ -205,8 +205,10 @@ impl<'d> Storage<'d> {
         })
     }
 
-    /// Gives each operand its pattern. Inputs that already hold theirs are left alone.
+    /// Gives each operand its pattern. Inputs that already hold theirs are left alone; the output
+    /// never is, since any run may have changed it.
     pub fn load(&mut self, patterns: &[Pattern]) -> Result<()> {
+        self.buffers[self.written].holds = None;
         for buffer in &mut self.buffers {
             let tenants = buffer.tenants.iter();
             let wanted = Some(tenants.map(|tenant| patterns[tenant.operand]).collect());
