@@ -48,3 +48,8 @@ INLINE Offsets locate(const Problem *problem, const int first, const int rank, u
 }
 
 #define LOCATE(group, index) locate(&problem, group##_FIRST, group##_RANK, index)
+
+// Whether this workgroup has no work. It still goes through every barrier, and no loop with a
+// barrier is ever skipped: where a path avoids the barriers, PoCL takes the branches of the first
+// thread for those of all.
+#define IS_SPARE (WORKGROUP_ID >= problem.workgroups)

@@ -20,14 +20,13 @@ KERNEL(THREADS, 1) direct(GLOBAL const real *RESTRICT a, GLOBAL const real *REST
                           GLOBAL real *RESTRICT c, const Problem problem, const Schedule schedule,
                           const real alpha, const real beta) {
     SHARED real partial[THREADS];
-    if (WORKGROUP_ID >= problem.workgroups) return;
     const uint thread = THREAD_ID, lanes = schedule.lanes, outputs = THREADS / lanes;
     const uint lane = schedule.along_k ? thread % lanes : thread / outputs;
     const uint slot = schedule.along_k ? thread / lanes : thread % outputs;
     const uint blocks = (problem.m + outputs - 1) / outputs;
     const uint split = WORKGROUP_ID / blocks;
     const uint output = WORKGROUP_ID % blocks * outputs + slot;
-    const bool inside = output < problem.m;
+    const bool inside = output < problem.m && !IS_SPARE;
 
     const Offsets origin = LOCATE(M, inside ? output : 0);
     a += problem.origin_a + origin.a;
@@ -53,10 +52,12 @@ KERNEL(THREADS, 1) direct(GLOBAL const real *RESTRICT a, GLOBAL const real *REST
 
     const uint lane_step = schedule.along_k ? 1 : outputs;
     partial[thread] = sum;
-    for (uint reach = lanes / 2; reach > 0; reach /= 2) {
+    uint reach = lanes;
+    do {
+        reach /= 2;
         BARRIER();
         if (lane < reach) partial[thread] += partial[thread + reach * lane_step];
-    }
+    } while (reach > 1);
     if (inside && lane == 0) {
         c += problem.origin_c + origin.c + (int)split * schedule.split_stride;
         const real value = alpha * partial[thread];

@@ -17,7 +17,7 @@ typedef real item;
 KERNEL(THREADS, 1) elementwise(GLOBAL const item *RESTRICT a, GLOBAL const item *RESTRICT b,
                                GLOBAL item *RESTRICT c, const Problem problem, const real alpha,
                                const real beta) {
-    if (WORKGROUP_ID >= problem.workgroups) return;
+    if (IS_SPARE) return;
     a += problem.origin_a;
     b += problem.origin_b;
     c += problem.origin_c;

@@ -3,9 +3,7 @@
 //
 // Parameters: TILE_M, TILE_N, TILE_K (per workgroup); THREAD_M, THREAD_N (per thread, multiples of
 // 4); THREADS; RESIDENT (workgroups that should fit one multiprocessor); WARP_N (threads of a warp
-// side by side along n); A_VECTOR, B_VECTOR, C_VECTOR (a quad is contiguous and aligned in that
-// operand); A_QUAD_LANES, A_K_LANES, A_QUAD_PASSES, A_K_PASSES and the same for B (how the threads
-// cover a slice to load it).
+// side by side along n); C_VECTOR (a quad is contiguous and aligned in c); and those of loader.h.
 //
 // The unit of data is the quad: four neighbouring rows of the tile, or four columns, at one k. The
 // workgroup first tabulates the offsets of its rows and columns, so the layout costs nothing after
@@ -16,13 +14,10 @@
 // the loop needs no mask. A thread's quads are a whole row of threads apart, so that a warp reads
 // local memory without bank conflicts.
 
-#define QUADS_M (TILE_M / 4)
-#define QUADS_N (TILE_N / 4)
 #define LANES_M (TILE_M / THREAD_M)
 #define LANES_N (TILE_N / THREAD_N)
-// One quad of padding sends the stores of threads that run along k to different banks.
-#define PITCH_A (QUADS_M + 1)
-#define PITCH_B (QUADS_N + 1)
+#define PITCH_A (TILE_M / 4 + 1)
+#define PITCH_B (TILE_N / 4 + 1)
 #define STAGE (TILE_K * (PITCH_A + PITCH_B))
 // Tiles are visited in bands of this many along m, so that those in flight share cache lines.
 #define BAND 8
@@ -40,74 +35,6 @@ typedef struct {
     uint k_per_split;
     int split_stride;
 } Schedule;
-
-// How the threads share the loading of one operand's slice. All but the last two are constants.
-typedef struct {
-    int quads, quad_lanes, k_lanes, quad_passes, k_passes;
-    bool vector;
-    uint quad, k;
-} Loader;
-
-INLINE Loader make_loader(const int quads, const int quad_lanes, const int k_lanes,
-                          const bool vector, const uint along_k) {
-    const Loader loader = {
-        quads, quad_lanes, k_lanes, (quads + quad_lanes - 1) / quad_lanes, TILE_K / k_lanes, vector,
-        along_k ? THREAD_ID / k_lanes : THREAD_ID % quad_lanes,
-        along_k ? THREAD_ID % k_lanes : THREAD_ID / quad_lanes,
-    };
-    return loader;
-}
-
-// Whether this thread has a quad in `pass`. Where the lanes cover the slice evenly, it is constant.
-INLINE bool takes_part(const Loader loader, const int pass) {
-    const int lanes = loader.quad_lanes * loader.k_lanes;
-    return (lanes == THREADS || THREAD_ID < lanes) &&
-           ((pass + 1) * loader.quad_lanes <= loader.quads ||
-            loader.quad + pass * loader.quad_lanes < loader.quads);
-}
-
-// Points a cursor at each of the thread's rows, in the slice that starts at the term `first`.
-INLINE void aim(const Loader loader, GLOBAL const real *operand, LOCAL const int *table,
-                const int stride, const uint first, GLOBAL const real **cursors) {
-    if (K_RANK == 1) operand += (int64)(first + loader.k) * stride;
-    UNROLL for (int pass = 0; pass < loader.quad_passes; pass++) {
-        const uint quad = takes_part(loader, pass) ? loader.quad + pass * loader.quad_lanes : 0;
-        UNROLL for (int i = 0; i < 4; i++) {
-            cursors[4 * pass + i] = operand + table[4 * quad + i];
-        }
-    }
-}
-
-// Loads the thread's part of a slice of which `terms` terms exist, then moves the cursors `onward`
-// terms. Where k has several axes the cursors stand still, and its offsets are `gathered`.
-INLINE void fetch(const Loader loader, GLOBAL const real **cursors, LOCAL const int *gathered,
-                  const int stride, const uint terms, const int onward, real4 *staged) {
-    UNROLL for (int step = 0; step < loader.k_passes; step++) {
-        const uint k = loader.k + step * loader.k_lanes;
-        UNROLL for (int pass = 0; pass < loader.quad_passes; pass++) {
-            real4 quad = make4(0, 0, 0, 0);
-            if (takes_part(loader, pass) && (terms == TILE_K || k < terms)) {
-                const int at = K_RANK > 1 ? gathered[k] : step * loader.k_lanes * stride;
-                GLOBAL const real **row = cursors + 4 * pass;
-                quad = loader.vector ? *(GLOBAL const real4 *)(row[0] + at)
-                                     : make4(row[0][at], row[1][at], row[2][at], row[3][at]);
-            }
-            staged[step * loader.quad_passes + pass] = quad;
-        }
-    }
-    if (K_RANK > 1) return;
-    UNROLL for (int i = 0; i < 4 * loader.quad_passes; i++) cursors[i] += (int64)onward * stride;
-}
-
-INLINE void stash(const Loader loader, const real4 *staged, LOCAL real4 *target) {
-    UNROLL for (int step = 0; step < loader.k_passes; step++) {
-        UNROLL for (int pass = 0; pass < loader.quad_passes; pass++) {
-            if (!takes_part(loader, pass)) continue;
-            target[step * loader.k_lanes * (loader.quads + 1) + pass * loader.quad_lanes] =
-                staged[step * loader.quad_passes + pass];
-        }
-    }
-}
 
 // The index, within its group, of the row or column at `position` in a tile of `size`.
 INLINE uint tile_index(const uint tile, const uint size, const uint position, const uint spread) {
@@ -165,11 +92,10 @@ KERNEL(THREADS, RESIDENT) tiled(GLOBAL const real *RESTRICT a, GLOBAL const real
     SHARED real4 stages[2 * STAGE];
     SHARED int a_rows[TILE_M], c_rows[TILE_M], b_cols[TILE_N], c_cols[TILE_N];
     SHARED int a_terms[K_RING], b_terms[K_RING];
-    if (WORKGROUP_ID >= problem.workgroups) return;
-    const uint thread = THREAD_ID;
+    const uint thread = THREAD_ID, workgroup = IS_SPARE ? 0 : WORKGROUP_ID;
 
     const uint tiles = schedule.tiles_m * schedule.tiles_n;
-    const uint tile = WORKGROUP_ID % tiles, layer = WORKGROUP_ID / tiles;
+    const uint tile = workgroup % tiles, layer = workgroup / tiles;
     const uint band = tile / (BAND * schedule.tiles_n), in_band = tile % (BAND * schedule.tiles_n);
     const uint band_height = min(schedule.tiles_m - band * BAND, (uint)BAND);
     const uint tile_m = band * BAND + in_band % band_height, tile_n = in_band / band_height;
@@ -189,7 +115,7 @@ KERNEL(THREADS, RESIDENT) tiled(GLOBAL const real *RESTRICT a, GLOBAL const real
             const uint m = tile_index(tile_m, TILE_M, position, schedule.spread_m);
             const Offsets at = LOCATE(M, clamped(m, problem.m, A_VECTOR));
             a_rows[position] = at.a;
-            c_rows[position] = m < problem.m ? c_matrix + at.c : OUTSIDE;
+            c_rows[position] = m < problem.m && !IS_SPARE ? c_matrix + at.c : OUTSIDE;
         } else {
             const uint n = tile_index(tile_n, TILE_N, position - TILE_M, schedule.spread_n);
             const Offsets at = LOCATE(N, clamped(n, problem.n, B_VECTOR));
@@ -200,16 +126,14 @@ KERNEL(THREADS, RESIDENT) tiled(GLOBAL const real *RESTRICT a, GLOBAL const real
     GATHER(0);
     BARRIER();
 
-    const Loader a_loader =
-        make_loader(QUADS_M, A_QUAD_LANES, A_K_LANES, A_VECTOR, schedule.a_along_k);
-    const Loader b_loader =
-        make_loader(QUADS_N, B_QUAD_LANES, B_K_LANES, B_VECTOR, schedule.b_along_k);
-    GLOBAL const real *a_cursors[4 * A_QUAD_PASSES], *b_cursors[4 * B_QUAD_PASSES];
+    const Loader a_loader = LOADER(A, TILE_M, schedule.a_along_k);
+    const Loader b_loader = LOADER(B, TILE_N, schedule.b_along_k);
+    GLOBAL const real *a_cursors[4 * A_ROW_PASSES], *b_cursors[4 * B_ROW_PASSES];
     aim(a_loader, a, a_rows, k_stride.a, last_slice, a_cursors);
     aim(b_loader, b, b_cols, k_stride.b, last_slice, b_cursors);
-    LOCAL real4 *a_target = stages + a_loader.k * PITCH_A + a_loader.quad;
-    LOCAL real4 *b_target = stages + TILE_K * PITCH_A + b_loader.k * PITCH_B + b_loader.quad;
-    real4 a_staged[A_QUAD_PASSES * A_K_PASSES], b_staged[B_QUAD_PASSES * B_K_PASSES];
+    LOCAL real *a_target = place(a_loader, stages);
+    LOCAL real *b_target = place(b_loader, stages + TILE_K * PITCH_A);
+    real4 a_staged[A_ROW_PASSES * A_K_PASSES], b_staged[B_ROW_PASSES * B_K_PASSES];
     const uint depth = last_slice - start + TILE_K;
     FETCH(0, end - last_slice, start - last_slice);
     STASH();
@@ -232,11 +156,12 @@ KERNEL(THREADS, RESIDENT) tiled(GLOBAL const real *RESTRICT a, GLOBAL const real
 
     // `turn` counts terms in the order of loading, and runs two slices ahead of the products.
     int flip = STAGE;
-    for (uint turn = 2 * TILE_K; turn < depth + 2 * TILE_K; turn += TILE_K) {
+    uint turn = 2 * TILE_K;
+    do {
         UNROLL for (int k = 0; k < TILE_K; k++) {
             // The barrier comes one term early, so that the last products hide the first reads.
             if (k == TILE_K - 1) {
-                a_target += flip, b_target += flip, a_source += flip, b_source += flip;
+                a_target += 4 * flip, b_target += 4 * flip, a_source += flip, b_source += flip;
                 flip = -flip;
                 STASH();
                 if (turn < depth) {
@@ -259,7 +184,8 @@ KERNEL(THREADS, RESIDENT) tiled(GLOBAL const real *RESTRICT a, GLOBAL const real
                 }
             }
         }
-    }
+        turn += TILE_K;
+    } while (turn < depth + 2 * TILE_K);
 
     c += problem.origin_c;
     int cols[THREAD_N];

@@ -3,7 +3,7 @@
 //
 // The parameters, the schedule and the mapping to threads are those of portable/tiled.c. Local
 // memory is only ever written a whole quad at a time, since WGSL makes a store to one component of a
-// vector a race with stores to the others.
+// vector a race with stores to the others. So there are no vector loads along k.
 
 const LANES_M = TILE_M / THREAD_M;
 const LANES_N = TILE_N / THREAD_N;
@@ -71,26 +71,26 @@ var<private> $X_quad: u32;
 var<private> $X_k: u32;
 var<private> $X_target: u32;
 var<private> $X_stride: i32;
-var<private> $X_cursors: array<vec4<i32>, $X_QUAD_PASSES>;
-var<private> $X_staged: array<real4, $X_QUAD_PASSES * $X_K_PASSES>;
+var<private> $X_cursors: array<vec4<i32>, $X_ROW_PASSES>;
+var<private> $X_staged: array<real4, $X_ROW_PASSES * $X_K_PASSES>;
 
 // Whether this thread has a quad in `nth` pass. Where the lanes cover the slice evenly, it is constant.
 fn $X_takes_part(thread: u32, nth: u32) -> bool {
-    const LANES = $X_QUAD_LANES * $X_K_LANES;
+    const LANES = $X_ROW_LANES * $X_K_LANES;
     return (LANES == THREADS || thread < LANES)
-        && ((nth + 1) * $X_QUAD_LANES <= $X_QUADS || $X_quad + nth * $X_QUAD_LANES < $X_QUADS);
+        && ((nth + 1) * $X_ROW_LANES <= $X_QUADS || $X_quad + nth * $X_ROW_LANES < $X_QUADS);
 }
 
 // Points a cursor at each of the thread's rows, in the slice that starts at the term `first`.
 fn $X_aim(thread: u32, first: u32) {
     let along_k = values.schedule.$X_along_k != 0;
-    $X_quad = select(thread % $X_QUAD_LANES, thread / $X_K_LANES, along_k);
-    $X_k = select(thread / $X_QUAD_LANES, thread % $X_K_LANES, along_k);
+    $X_quad = select(thread % $X_ROW_LANES, thread / $X_K_LANES, along_k);
+    $X_k = select(thread / $X_ROW_LANES, thread % $X_K_LANES, along_k);
     $X_target = $X_SLICE + $X_k * $X_PITCH + $X_quad;
     $X_stride = select(0, values.problem.axes[K_FIRST][1 + $X_PART], K_RANK == 1) >> TO_ITEMS[$X_PART];
-    #for nth below $X_QUAD_PASSES
+    #for nth below $X_ROW_PASSES
     if $X_takes_part(thread, $nth) {
-        let row = 4 * ($X_quad + $nth * $X_QUAD_LANES);
+        let row = 4 * ($X_quad + $nth * $X_ROW_LANES);
         let rows = vec4($X_table[row], $X_table[row + 1], $X_table[row + 2], $X_table[row + 3]);
         $X_cursors[$nth] = rows + i32(first + $X_k) * $X_stride;
     }
@@ -101,7 +101,7 @@ fn $X_aim(thread: u32, first: u32) {
 // terms. Where k has several axes the cursors stand still, and its offsets come from the table.
 fn $X_fetch(thread: u32, turn: u32, count: u32, onward: i32) {
     #for step below $X_K_PASSES
-    #for nth below $X_QUAD_PASSES
+    #for nth below $X_ROW_PASSES
     {
         let k = $X_k + $step * $X_K_LANES;
         var quad = real4(0);
@@ -116,20 +116,20 @@ fn $X_fetch(thread: u32, turn: u32, count: u32, onward: i32) {
             quad = real4($X_load(row.x), $X_load(row.y), $X_load(row.z), $X_load(row.w));
             #end
         }
-        $X_staged[$step * $X_QUAD_PASSES + $nth] = quad;
+        $X_staged[$step * $X_ROW_PASSES + $nth] = quad;
     }
     #end
     #end
-    #for nth below $X_QUAD_PASSES
+    #for nth below $X_ROW_PASSES
     $X_cursors[$nth] += onward * $X_stride;
     #end
 }
 
 fn $X_stash(thread: u32) {
     #for step below $X_K_PASSES
-    #for nth below $X_QUAD_PASSES
+    #for nth below $X_ROW_PASSES
     if $X_takes_part(thread, $nth) {
-        stages[$X_target + $step * $X_K_LANES * $X_PITCH + $nth * $X_QUAD_LANES] = $X_staged[$step * $X_QUAD_PASSES + $nth];
+        stages[$X_target + $step * $X_K_LANES * $X_PITCH + $nth * $X_ROW_LANES] = $X_staged[$step * $X_ROW_PASSES + $nth];
     }
     #end
     #end

@@ -3,7 +3,7 @@
 use crosskern_core::{DType, Language, Source};
 
 use super::expand::{Parameters, expand};
-use super::{Ranks, Tile};
+use super::{Access, Ranks, Tile};
 
 /// Loads that a thread of the direct kernel has in flight.
 pub const DIRECT_TERMS: u32 = 8;
@@ -40,8 +40,10 @@ pub enum Kernel {
     Tiled {
         /// The shape of the work.
         tile: Tile,
-        /// Whether `a` is read in vectors along m, and `b` and `c` along n.
-        vector: [bool; 3],
+        /// How `a` and `b` are read.
+        access: [Access; 2],
+        /// Whether `c` is written in aligned vectors along n.
+        vector: bool,
     },
     /// The probe of the arithmetic rate. It takes an output, 1, 1 and the number of iterations.
     Peak {
@@ -65,10 +67,13 @@ pub struct Variant {
 
 /// A kernel's name, its portable C and its WGSL.
 macro_rules! files {
-    ($name:literal) => {
+    ($name:literal $(, $header:literal)?) => {
         (
             $name,
-            include_str!(concat!("../../portable/", $name, ".c")),
+            concat!(
+                $(include_str!(concat!("../../portable/", $header)),)?
+                include_str!(concat!("../../portable/", $name, ".c")),
+            ),
             include_str!(concat!("../../wgsl/", $name, ".wgsl")),
         )
     };
@@ -90,7 +95,7 @@ impl Kernel {
         let (name, portable, wgsl) = match self {
             Self::Elementwise { .. } => files!("elementwise"),
             Self::Direct { .. } => files!("direct"),
-            Self::Tiled { .. } => files!("tiled"),
+            Self::Tiled { .. } => files!("tiled", "loader.h"),
             Self::Peak { .. } => files!("peak"),
         };
         let mut parameters = self.parameters();
@@ -135,10 +140,13 @@ impl Kernel {
             Self::Direct { inputs, .. } => {
                 vec![threads, ("INPUTS", inputs), ("TERMS", DIRECT_TERMS)]
             }
-            Self::Tiled { tile, vector } => {
-                let mut parameters = tile.parameters();
-                let names = ["A_VECTOR", "B_VECTOR", "C_VECTOR"];
-                parameters.extend(names.into_iter().zip(vector.map(u32::from)));
+            Self::Tiled {
+                tile,
+                access,
+                vector,
+            } => {
+                let mut parameters = tile.parameters(access);
+                parameters.push(("C_VECTOR", vector.into()));
                 parameters
             }
             Self::Peak { .. } => vec![threads, ("CHAINS", PEAK_CHAINS), ("STEPS", PEAK_STEPS)],

@@ -10,4 +10,4 @@ mod tile;
 
 pub use arguments::{AxisEntry, DirectSchedule, Problem, Ranks, TiledSchedule};
 pub use kernel::{DIRECT_TERMS, Kernel, PEAK_CHAINS, PEAK_STEPS, Variant};
-pub use tile::Tile;
+pub use tile::{Access, Tile};

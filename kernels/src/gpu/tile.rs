@@ -6,8 +6,16 @@ use crosskern_core::DType;
 
 use super::expand::Parameters;
 
-/// Threads that load neighbouring terms of one row: eight fill a 32-byte sector of `f32`.
-const K_LANES: u32 = 8;
+/// How a slice of an input is read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// Element by element, in any layout.
+    Scalars,
+    /// In aligned vectors of four rows of `a`, or columns of `b`.
+    RowVectors,
+    /// In aligned vectors of four terms. The WGSL kernel lacks this.
+    TermVectors,
+}
 
 /// The part of a product that one workgroup, and one thread, computes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,7 +24,7 @@ pub struct Tile {
     pub m: u32,
     /// Columns per workgroup, a multiple of `thread_n`.
     pub n: u32,
-    /// Terms per slice, a power of two from 2.
+    /// Terms per slice, a power of two from 4.
     pub k: u32,
     /// Rows per thread, a multiple of 4.
     pub thread_m: u32,
@@ -39,7 +47,7 @@ impl Tile {
         2 * k * (edges + 8) * dtype.size() as u64 + 8 * edges + 64 * k
     }
 
-    pub(super) fn parameters(&self) -> Parameters {
+    pub(super) fn parameters(&self, access: [Access; 2]) -> Parameters {
         let lanes_n = self.n / self.thread_n;
         let warp_n = (1..=8).rfind(|&lanes| lanes_n.is_multiple_of(lanes));
         let mut parameters = vec![
@@ -56,20 +64,34 @@ impl Tile {
             ("THREAD_QUADS_N", self.thread_n / 4),
             ("LAST_K", self.k - 1),
         ];
-        let a = ["A_QUAD_LANES", "A_K_LANES", "A_QUAD_PASSES", "A_K_PASSES"];
-        let b = ["B_QUAD_LANES", "B_K_LANES", "B_QUAD_PASSES", "B_K_PASSES"];
-        parameters.extend(a.into_iter().zip(self.loader(self.m)));
-        parameters.extend(b.into_iter().zip(self.loader(self.n)));
+        macro_rules! names {
+            ($x:literal: $($name:literal),*) => { [$(concat!($x, "_", $name)),*] };
+            ($x:literal) => {
+                names!($x: "VECTOR", "VECTOR_K", "ROW_LANES", "K_LANES", "ROW_PASSES", "K_PASSES")
+            };
+        }
+        parameters.extend(names!("A").into_iter().zip(self.loader(self.m, access[0])));
+        parameters.extend(names!("B").into_iter().zip(self.loader(self.n, access[1])));
         parameters
     }
 
-    /// The lanes along quads and along k that load a slice of `rows`, and the passes that they make.
-    fn loader(&self, rows: u32) -> [u32; 4] {
-        let (quads, threads) = (rows / 4, self.threads());
-        let quad_lanes = quads.min(threads / K_LANES.min(self.k)).max(1);
-        let k_lanes = self.k.min(1 << (threads / quad_lanes).ilog2());
-        let passes = [quads.div_ceil(quad_lanes), self.k / k_lanes];
-        [quad_lanes, k_lanes, passes[0], passes[1]]
+    /// The parameters of the loader for a slice of `rows`.
+    fn loader(&self, rows: u32, access: Access) -> [u32; 6] {
+        // The loads along each side, and the lanes along k that together read whole sectors.
+        let (across, deep, wanted) = match access {
+            Access::TermVectors => (rows, self.k / 4, 4),
+            _ => (rows / 4, self.k, 8),
+        };
+        let row_lanes = across.min(self.threads() / deep.min(wanted)).max(1);
+        let k_lanes = deep.min(1 << (self.threads() / row_lanes).ilog2());
+        [
+            (access == Access::RowVectors).into(),
+            (access == Access::TermVectors).into(),
+            row_lanes,
+            k_lanes,
+            across.div_ceil(row_lanes),
+            deep / k_lanes,
+        ]
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use crosskern_core::{DType, DeviceInfo, Source};
-use crosskern_kernels::gpu::{Kernel, Ranks, Tile, Variant};
+use crosskern_core::{DType, DeviceInfo, Language, Source};
+use crosskern_kernels::gpu::{Access, Kernel, Ranks, Tile, Variant};
 
 use super::elementwise::Shape;
 use super::machine::Machine;
@@ -31,24 +31,19 @@ const fn rated(tile: [u32; 3], thread: [u32; 2], resident: u32, efficiency: f64)
 }
 
 const F32_TILES: &[Rated] = &[
-    rated([128, 256, 8], [8, 16], 1, 0.78),
-    rated([256, 128, 8], [16, 8], 1, 0.77),
-    rated([256, 128, 8], [8, 16], 1, 0.77),
-    rated([128, 128, 8], [8, 16], 2, 0.76),
-    rated([128, 128, 8], [16, 8], 2, 0.76),
     rated([128, 128, 16], [16, 8], 2, 0.76),
-    rated([128, 128, 16], [8, 8], 2, 0.74),
-    rated([128, 128, 8], [8, 8], 2, 0.72),
+    rated([128, 128, 16], [8, 16], 2, 0.76),
+    rated([128, 128, 8], [8, 16], 2, 0.75),
+    rated([128, 128, 16], [8, 8], 2, 0.72),
     rated([64, 128, 8], [8, 8], 3, 0.70),
-    rated([64, 128, 16], [8, 8], 3, 0.70),
-    rated([64, 64, 8], [8, 8], 6, 0.65),
-    rated([64, 64, 16], [4, 8], 4, 0.6),
-    rated([64, 64, 16], [4, 4], 3, 0.5),
-    rated([32, 128, 16], [4, 8], 4, 0.55),
-    rated([32, 32, 16], [4, 4], 8, 0.45),
-    rated([32, 32, 32], [4, 4], 8, 0.45),
-    rated([16, 128, 16], [4, 4], 5, 0.45),
-    rated([16, 128, 32], [4, 4], 4, 0.45),
+    rated([64, 128, 16], [8, 8], 3, 0.71),
+    rated([64, 64, 8], [8, 8], 6, 0.70),
+    rated([64, 64, 16], [4, 8], 4, 0.65),
+    rated([32, 128, 16], [4, 8], 4, 0.66),
+    rated([32, 128, 8], [8, 8], 6, 0.66),
+    rated([32, 32, 16], [4, 4], 8, 0.5),
+    rated([16, 128, 16], [4, 4], 5, 0.52),
+    rated([16, 128, 32], [4, 4], 4, 0.52),
 ];
 
 const F64_TILES: &[Rated] = &[
@@ -67,15 +62,7 @@ const fn shape(vector: bool, threads: u32, items: u32) -> Shape {
 }
 
 /// The first that suits a problem is taken.
-pub(super) const ELEMENTWISE: [Shape; 7] = [
-    shape(true, 256, 1),
-    shape(false, 256, 4),
-    shape(true, 256, 2),
-    shape(true, 256, 4),
-    shape(true, 128, 1),
-    shape(true, 128, 2),
-    shape(true, 1024, 1),
-];
+pub(super) const ELEMENTWISE: [Shape; 2] = [shape(true, 256, 1), shape(false, 256, 4)];
 
 /// The tiles that fit the device.
 pub(super) fn tiles(machine: &Machine) -> impl Iterator<Item = Rated> {
@@ -130,6 +117,8 @@ pub(super) fn plain_variant(machine: &Machine) -> Variant {
 
 /// Built-in kernels for `info`, covering every kernel file, tile shape and parameter value.
 pub fn shipped_sources(info: &DeviceInfo) -> Vec<Source> {
+    let mut accesses = vec![Access::Scalars, Access::RowVectors];
+    accesses.extend((info.language != Language::Wgsl).then_some(Access::TermVectors));
     let mut sources = Vec::new();
     for dtype in [DType::F32, DType::F64] {
         if !info.supports(dtype) {
@@ -154,7 +143,8 @@ pub fn shipped_sources(info: &DeviceInfo) -> Vec<Source> {
                 .enumerate()
                 .map(|(nth, rated)| Kernel::Tiled {
                     tile: rated.tile,
-                    vector: [1, 2, 3].map(|operand| (nth + operand) % 3 != 1),
+                    access: [nth, nth + 1].map(|turn| accesses[turn % accesses.len()]),
+                    vector: nth % 2 == 0,
                 }),
         );
         // The shared parameters take turns, with a period that the lists above do not have.

@@ -1,7 +1,7 @@
 //! Plans products through the tiled kernel: which tile, which way round, and how many splits of k.
 
-use crosskern_core::Step;
-use crosskern_kernels::gpu::{Kernel, Tile, TiledSchedule};
+use crosskern_core::{Language, Step};
+use crosskern_kernels::gpu::{Access, Kernel, Tile, TiledSchedule};
 
 use super::catalog::{self, Rated};
 use super::direct::split_steps;
@@ -78,21 +78,38 @@ impl Choice {
         if slices > builder.machine().max_iterations() {
             return Err(Excess::Terms);
         }
-        let vector = [(&work.m, A), (&work.n, B), (&work.n, C)];
-        let vector = vector.map(|(group, operand)| has_vectors(work, group, operand));
+        let machine = builder.machine();
+        let access = [(&work.m, A), (&work.n, B)];
+        let access = access.map(|(group, input)| access_to(machine, work, group, input));
+        let vector = has_vectors(work, &work.n, C);
+        let by_rows = access.map(|access| access == Access::RowVectors);
         let along_k = |group, operand| spacing(&work.k, operand) < spacing(group, operand);
         let tiles = tile_counts(work, tile);
         let schedule = TiledSchedule {
             along_k: [along_k(&work.m, A), along_k(&work.n, B)].map(u32::from),
-            spread: [!vector[A], !vector[B] && !vector[C]].map(u32::from),
+            spread: [!by_rows[A], !by_rows[B] && !vector].map(u32::from),
             tiles: tiles.map(|count| count as u32),
             k_per_split: slices as u32 * tile.k,
             split_stride: work.outputs() as i32,
         };
         let workgroups = tiles[0] * tiles[1] * extent(&work.batch) * self.splits;
         let schedule = Some(bytemuck::bytes_of(&schedule));
-        let kernel = Kernel::Tiled { tile, vector };
+        let kernel = Kernel::Tiled {
+            tile,
+            access,
+            vector,
+        };
         builder.step(kernel, piece, schedule, workgroups, self.splits)
+    }
+}
+
+fn access_to(machine: &Machine, work: &Contraction, group: &[Axis], input: usize) -> Access {
+    if has_vectors(work, group, input) {
+        Access::RowVectors
+    } else if machine.info.language != Language::Wgsl && has_vectors(work, &work.k, input) {
+        Access::TermVectors
+    } else {
+        Access::Scalars
     }
 }
 
