@@ -26,7 +26,7 @@ pub fn run(launcher: &Launcher, arguments: arguments::Bench) -> Result<(), Failu
         out: arguments.out,
         revision: option_env!("CROSSKERN_REVISION").map(String::from),
     };
-    let progress = Progress::new();
+    let mut progress = Progress::new();
     let Finished {
         run,
         path,

@@ -1,5 +1,6 @@
 //! Results go to the standard output, progress and notices to the standard error.
 
+use std::collections::HashSet;
 use std::io::{self, ErrorKind, Write};
 
 use crosskern_report::{Outcome, Row};
@@ -36,17 +37,24 @@ pub fn width() -> usize {
 /// A line for each finished row, and on a terminal a bar beneath them.
 ///
 /// The bar has no timer of its own, which would take processor time from a measurement.
-pub struct Progress(ProgressBar);
+pub struct Progress {
+    bar: ProgressBar,
+    /// A driver repeats its remarks in every process, and once is enough.
+    noted: HashSet<String>,
+}
 
 impl Progress {
     pub fn new() -> Self {
         let template = ProgressStyle::with_template("[{bar:20}] {pos}/{len} {wide_msg}");
         let style = template.unwrap_or_else(|_| ProgressStyle::default_bar());
-        Self(ProgressBar::new(0).with_style(style.progress_chars("=> ")))
+        Self {
+            bar: ProgressBar::new(0).with_style(style.progress_chars("=> ")),
+            noted: HashSet::new(),
+        }
     }
 
-    pub fn show(&self, event: Event<'_>) {
-        let bar = &self.0;
+    pub fn show(&mut self, event: Event<'_>) {
+        let bar = &self.bar;
         match event {
             Event::Planned(steps) => bar.set_length(steps as u64),
             Event::Step => bar.inc(1),
@@ -54,7 +62,11 @@ impl Progress {
                 bar.set_message(text.to_owned());
                 bar.force_draw();
             }
-            Event::Notice(text) => self.above(|| remark(&format!("note: {text}"))),
+            Event::Notice(text) => {
+                if self.noted.insert(text.to_owned()) {
+                    self.above(|| remark(&format!("note: {text}")));
+                }
+            }
             Event::Row(row) => {
                 let (step, steps) = (bar.position() + 1, bar.length().unwrap_or(0));
                 self.above(|| remark(&format!("[{step}/{steps}] {}", summary(row))));
@@ -65,13 +77,13 @@ impl Progress {
 
     /// Lets `print` write without tearing the bar.
     pub fn above<T>(&self, print: impl FnOnce() -> T) -> T {
-        self.0.suspend(print)
+        self.bar.suspend(print)
     }
 }
 
 impl Drop for Progress {
     fn drop(&mut self) {
-        self.0.finish_and_clear();
+        self.bar.finish_and_clear();
     }
 }
 

@@ -13,7 +13,7 @@ pub fn run(launcher: &Launcher, arguments: &arguments::Selftest) -> Result<(), F
     }
     let survey = Survey::select(launcher, &arguments.devices.selectors)?;
 
-    let progress = Progress::new();
+    let mut progress = Progress::new();
     let tallies = selftest.run(launcher, &survey, &mut |event| match case_line(event) {
         // If printing fails, it fails again at the summary, which reports it.
         Some(line) => drop(progress.above(|| output::result(&line))),
