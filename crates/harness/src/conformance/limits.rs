@@ -1,6 +1,6 @@
 //! Caps that a caller sets, devices with lower limits, and sizes beyond 32 bits.
 
-use crosskern_core::{DeviceKind, Error};
+use crosskern_core::Error;
 use crosskern_ops::Array;
 
 use super::problems::View::{Offset, Reversed, Transposed};
@@ -86,7 +86,7 @@ pub(super) fn over_2_31_elements(s: &Session<'_>) -> Check {
         };
         return s.expect_refusal(refusal, &[&bytes.to_string(), &max.to_string()]);
     }
-    if info.kind == DeviceKind::Software || 2 * bytes > s.device.memory().budget {
+    if s.is_software() || 2 * bytes > s.device.memory().budget {
         let why = "it needs a real device with 16 GiB of memory";
         return Err(Stop::Skipped(why.into()));
     }

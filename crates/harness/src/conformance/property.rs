@@ -1,7 +1,7 @@
 //! Random problems from a fixed seed. A failure prints its problem in full.
 
 use super::problems::View;
-use super::session::{CONTRACT, Check, MATMUL, SEED, Session, each};
+use super::session::{CONTRACT, Check, Entry, MATMUL, SEED, Session, each};
 use crate::Problem;
 use crate::verify::random;
 
@@ -49,22 +49,31 @@ impl Dice {
     }
 }
 
-/// Calls `check` with `count` different dice, and with the SIMD paths in turns.
-fn throws(s: &Session<'_>, count: usize, check: fn(&Session<'_>, &mut Dice) -> Check) -> Check {
+/// Verifies `count` problems that `make` throws dice for, shared out among the SIMD paths.
+fn verify_random(
+    s: &Session<'_>,
+    count: usize,
+    entry: Entry,
+    make: impl Fn(&mut Dice) -> Problem,
+) -> Check {
     let paths = s.simd_paths()?;
-    each((0..count as u64).zip(paths.iter().cycle()), |(index, s)| {
-        let seed = random(SEED, index);
-        check(s, &mut Dice { seed, thrown: 0 })
+    each(paths.iter().enumerate(), |(first, s)| {
+        let problems = (first..count).step_by(paths.len()).map(|index| {
+            let seed = random(SEED, index as u64);
+            let mut dice = Dice { seed, thrown: 0 };
+            let problem = make(&mut dice);
+            dice.vary(problem)
+        });
+        s.verify_all(problems, entry)
     })
 }
 
 pub(super) fn matmuls(s: &Session<'_>) -> Check {
-    throws(s, if s.is_native() { 300 } else { 60 }, |s, dice| {
+    verify_random(s, s.afford([300, 100, 20]), MATMUL, |dice| {
         let depth = dice.pick(&[70, 70, 70, 1500]);
         let sizes = [200, 200, depth, 3].map(|most| dice.size(most));
         let spec = dice.pick(&["ac,cb->ab", "ac,cb->ab", "dac,dcb->dab", "dac,cb->dab"]);
-        s.verify(&dice.vary(s.problem(spec, &sizes)), MATMUL)
-            .map(drop)
+        s.problem(spec, &sizes)
     })
 }
 
@@ -74,7 +83,7 @@ pub(super) fn contractions(s: &Session<'_>) -> Check {
     const ROLES: [u8; 9] = [
         0b101, 0b110, 0b011, 0b101, 0b110, 0b011, 0b111, 0b001, 0b010,
     ];
-    throws(s, if s.is_native() { 600 } else { 12 }, |s, dice| {
+    verify_random(s, s.afford([600, 100, 20]), CONTRACT, |dice| {
         let labels = 2 + dice.below(5);
         let most = [300, 90, 30, 16, 10][labels - 2];
         let sizes: Vec<_> = (0..labels).map(|_| dice.size(most)).collect();
@@ -85,7 +94,6 @@ pub(super) fn contractions(s: &Session<'_>) -> Check {
                 .filter(|(_, role)| *role >> operand & 1 == 1);
             dice.shuffled(letters.map(|(letter, _)| letter).collect())
         });
-        let problem = s.problem(&format!("{a},{b}->{c}"), &sizes);
-        s.verify(&dice.vary(problem), CONTRACT).map(drop)
+        s.problem(&format!("{a},{b}->{c}"), &sizes)
     })
 }

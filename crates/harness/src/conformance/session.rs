@@ -1,8 +1,11 @@
 //! What a case works with: a device, a planner and an element type.
 
-use crosskern_core::{DType, DeviceInfo, Error, Executor, Job, Language, Result};
+use std::collections::HashSet;
+
+use crosskern_core::{DType, DeviceInfo, DeviceKind, Error, Executor, Job, Language, Result};
 use crosskern_kernels::cpu::Simd;
 use crosskern_ops::{Array, Planner, Settings};
+use rayon::prelude::*;
 
 use super::Opener;
 use crate::{Failure, Operands, Problem, Verifier};
@@ -62,6 +65,27 @@ pub(super) const MATMUL: Entry =
     |it, planner| planner.matmul(it.alpha, &it.inputs[0], &it.inputs[1], it.beta, &it.output);
 pub(super) const SAXPY: Entry = |it, planner| planner.saxpy(it.alpha, &it.inputs[0], &it.output);
 
+/// Compiles the kernels of many problems side by side. Errors are left for their verification.
+pub(super) fn compile_ahead<'a>(
+    problems: impl IntoIterator<Item = (&'a Session<'a>, &'a Problem)>,
+    entry: Entry,
+) {
+    let (mut known, mut jobs) = (HashSet::new(), Vec::new());
+    for (s, problem) in problems.into_iter().filter(|(s, _)| !s.is_native()) {
+        let Ok(job) = s.plan(problem, entry) else {
+            continue;
+        };
+        let before = known.len();
+        let sources = job.plan().steps.iter().map(|step| &step.source);
+        known.extend(sources.map(|it| (it.code().to_owned(), it.defines().to_vec())));
+        if known.len() > before {
+            jobs.push((s.device, job));
+        }
+    }
+    let jobs = jobs.into_par_iter().with_max_len(1);
+    jobs.for_each(|(device, job)| drop(device.prepare(job.plan())));
+}
+
 pub(super) struct Session<'s> {
     pub device: &'s dyn Executor,
     pub planner: Planner,
@@ -86,6 +110,20 @@ impl<'s> Session<'s> {
     /// Whether kernels are part of the program, so that a new one costs nothing.
     pub fn is_native(&self) -> bool {
         self.info().language == Language::Rust
+    }
+
+    /// Whether each new kernel costs seconds of the host's own cores.
+    pub fn is_software(&self) -> bool {
+        self.info().kind == DeviceKind::Software
+    }
+
+    /// One of three amounts of work: for the CPU, for a GPU and for a software device.
+    pub fn afford<T>(&self, [native, gpu, software]: [T; 3]) -> T {
+        match (self.is_native(), self.is_software()) {
+            (true, _) => native,
+            (_, false) => gpu,
+            (_, true) => software,
+        }
     }
 
     /// The same device under other settings.
@@ -128,6 +166,12 @@ impl<'s> Session<'s> {
         body(&Session::new(&*device, self.open, self.dtype)?)
     }
 
+    /// The job that `entry` plans, on operands of its own.
+    pub fn plan(&self, problem: &Problem, entry: Entry) -> Result<Job> {
+        let verifier = Verifier::new(self.device, problem, SEED)?;
+        entry(verifier.operands(), &self.planner)
+    }
+
     /// Verifies the job that `entry` plans, and returns it.
     pub fn verify(&self, problem: &Problem, entry: Entry) -> Check<Job> {
         let settings = self.planner.settings();
@@ -152,6 +196,8 @@ impl<'s> Session<'s> {
     }
 
     pub fn verify_all(&self, problems: impl IntoIterator<Item = Problem>, entry: Entry) -> Check {
+        let problems: Vec<_> = problems.into_iter().collect();
+        compile_ahead(problems.iter().map(|problem| (self, problem)), entry);
         each(problems, |problem| self.verify(&problem, entry).map(drop))
     }
 
