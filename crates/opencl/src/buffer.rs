@@ -1,6 +1,5 @@
 //! Device memory, its windows and copies.
 
-use std::collections::VecDeque;
 use std::ffi::c_void;
 use std::ptr;
 use std::sync::Arc;
@@ -18,12 +17,27 @@ use crate::queue::Queue;
 /// A driver may stage a whole copy in host memory, so copies go in pieces of this size.
 const PIECE: usize = 128 << 20;
 /// How many sub-buffers a buffer keeps for reuse.
-const KEPT_WINDOWS: usize = 16;
+const KEPT_WINDOWS: usize = 256;
 
 /// An allocation on an OpenCL device.
 pub struct Buffer {
-    windows: Mutex<VecDeque<(Window, Arc<Handle>)>>,
+    windows: Mutex<Vec<(Window, Arc<SubBuffer>)>>,
     memory: Arc<Handle>,
+}
+
+/// A memory object that starts inside a buffer.
+pub(crate) struct SubBuffer {
+    pub memory: Handle,
+    queue: Arc<Handle>,
+    _parent: Arc<Handle>,
+}
+
+/// NVIDIA's driver crashes if a sub-buffer is released while a kernel that uses it is still queued.
+impl Drop for SubBuffer {
+    fn drop(&mut self) {
+        // A failure belongs to the queued work, and the next call on the queue reports it.
+        let _ = cl3::command_queue::finish(self.queue.raw());
+    }
 }
 
 impl Buffer {
@@ -64,26 +78,34 @@ impl Buffer {
         self.memory.raw()
     }
 
-    /// A memory object that starts where `window` does.
-    pub(crate) fn window(&self, window: Window) -> Status<Arc<Handle>> {
+    /// A memory object for `window`, or none where the buffer itself serves.
+    pub(crate) fn window(&self, queue: &Queue, window: Window) -> Status<Option<Arc<SubBuffer>>> {
         // A sub-buffer cannot be empty, and nothing is read through an empty window.
         if window.offset == 0 || window.bytes == 0 {
-            return Ok(Arc::clone(&self.memory));
+            return Ok(None);
         }
         let mut kept = self.windows.lock();
         if let Some((_, memory)) = kept.iter().find(|(kept, _)| *kept == window) {
-            return Ok(Arc::clone(memory));
+            return Ok(Some(Arc::clone(memory)));
         }
         let region = [window.offset as usize, window.bytes as usize];
         // SAFETY: `region` has the layout of `cl_buffer_region`, and the sub-buffer is new.
-        let memory = Arc::new(unsafe {
+        let memory = unsafe {
             let (kind, region) = (CL_BUFFER_CREATE_TYPE_REGION, region.as_ptr().cast());
             let raw = memory::create_sub_buffer(self.raw(), CL_MEM_READ_WRITE, kind, region)?;
             Handle::new(raw, memory::release_mem_object)
+        };
+        let part = Arc::new(SubBuffer {
+            memory,
+            queue: Arc::clone(&queue.queue),
+            _parent: Arc::clone(&self.memory),
         });
-        kept.truncate(KEPT_WINDOWS - 1);
-        kept.push_front((window, Arc::clone(&memory)));
-        Ok(memory)
+        // All go at once, since each release waits for the device.
+        if kept.len() == KEPT_WINDOWS {
+            kept.clear();
+        }
+        kept.push((window, Arc::clone(&part)));
+        Ok(Some(part))
     }
 
     pub(crate) fn write(&self, queue: &Queue, offset: u64, data: &[u8]) -> Result<()> {

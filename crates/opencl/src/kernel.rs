@@ -17,6 +17,7 @@ use crosskern_core::{Arg, Error, Grid, KernelInfo, RawLaunch, Result, Source};
 use parking_lot::Mutex;
 
 use crate::OpenCl;
+use crate::buffer::SubBuffer;
 use crate::handle::{Handle, Status};
 use crate::queue::Queue;
 use crate::signature::Signature;
@@ -37,7 +38,7 @@ pub(crate) struct Bound {
     grid: Grid,
     signature: Arc<Signature>,
     /// A kernel object does not retain its arguments.
-    _windows: Vec<Arc<Handle>>,
+    _windows: Vec<Arc<SubBuffer>>,
 }
 
 impl Kernel {
@@ -132,7 +133,7 @@ impl Kernel {
         queue: &Queue,
         instance: &mut Handle,
         launch: &RawLaunch<'_, OpenCl>,
-    ) -> Result<Vec<Arc<Handle>>> {
+    ) -> Result<Vec<Arc<SubBuffer>>> {
         self.signature.check(queue, launch)?;
         let set = |index: usize, bytes: usize, value: *const u8| {
             // SAFETY: the kernel object is held exclusively, and `value` is null or has that size.
@@ -152,12 +153,11 @@ impl Kernel {
         for (index, arg) in launch.args().iter().enumerate() {
             match *arg {
                 Arg::Buffer(buffer, window) => {
-                    let mut memory = buffer.raw();
-                    if window.offset > 0 {
-                        let part = buffer.window(window).map_err(queue.failure("launch"))?;
-                        memory = part.raw();
-                        windows.push(part);
-                    }
+                    let part = buffer
+                        .window(queue, window)
+                        .map_err(queue.failure("launch"))?;
+                    let memory = part.as_ref().map_or(buffer.raw(), |part| part.memory.raw());
+                    windows.extend(part);
                     set(index, size_of_val(&memory), (&raw const memory).cast())?;
                 }
                 Arg::Value(bytes) => set(index, bytes.len(), bytes.as_ptr())?,

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crosskern_core::{DType, DeviceInfo, Language, Source};
+use crosskern_core::{DType, DeviceInfo, DeviceKind, Language, Source};
 use crosskern_kernels::gpu::{Access, Kernel, Ranks, Tile, Variant};
 
 use super::elementwise::Shape;
@@ -17,40 +17,28 @@ pub(super) struct Rated {
     pub efficiency: f64,
 }
 
-const fn rated(tile: [u32; 3], thread: [u32; 2], resident: u32, efficiency: f64) -> Rated {
-    let ([m, n, k], [thread_m, thread_n]) = (tile, thread);
-    let tile = Tile {
-        m,
-        n,
-        k,
-        thread_m,
-        thread_n,
-        resident,
-    };
-    Rated { tile, efficiency }
-}
+/// A workgroup's part, a thread's, the resident workgroups, and the efficiency in percent on an H100
+/// under CUDA, OpenCL and Vulkan, whose compilers differ. At 0, another tile always does better.
+type Row = ([u32; 3], [u32; 2], u32, [u8; 3]);
 
-const F32_TILES: &[Rated] = &[
-    rated([128, 128, 16], [16, 8], 2, 0.76),
-    rated([128, 128, 16], [8, 16], 2, 0.76),
-    rated([128, 128, 8], [8, 16], 2, 0.75),
-    rated([128, 128, 16], [8, 8], 2, 0.72),
-    rated([64, 128, 8], [8, 8], 3, 0.70),
-    rated([64, 128, 16], [8, 8], 3, 0.71),
-    rated([64, 64, 8], [8, 8], 6, 0.70),
-    rated([64, 64, 16], [4, 8], 4, 0.65),
-    rated([32, 128, 16], [4, 8], 4, 0.66),
-    rated([32, 128, 8], [8, 8], 6, 0.66),
-    rated([32, 32, 16], [4, 4], 8, 0.5),
-    rated([16, 128, 16], [4, 4], 5, 0.52),
-    rated([16, 128, 32], [4, 4], 4, 0.52),
+const F32_TILES: &[Row] = &[
+    ([128, 128, 8], [8, 16], 2, [78, 0, 74]),
+    ([128, 128, 16], [16, 8], 2, [0, 78, 0]),
+    ([64, 128, 16], [8, 8], 3, [74, 75, 0]),
+    ([64, 128, 8], [8, 8], 3, [0, 0, 67]),
+    ([64, 64, 8], [8, 8], 6, [70, 66, 68]),
+    ([32, 128, 8], [8, 8], 6, [67, 68, 68]),
+    ([32, 128, 16], [4, 8], 4, [67, 66, 63]),
+    ([32, 32, 16], [4, 4], 8, [52, 53, 45]),
+    ([16, 128, 32], [4, 4], 4, [52, 52, 0]),
+    ([16, 128, 16], [4, 4], 5, [0, 0, 45]),
 ];
 
-const F64_TILES: &[Rated] = &[
-    rated([128, 128, 8], [8, 8], 1, 0.85),
-    rated([64, 64, 8], [4, 8], 3, 0.75),
-    rated([32, 32, 8], [4, 4], 8, 0.55),
-    rated([16, 128, 8], [4, 4], 4, 0.55),
+const F64_TILES: &[Row] = &[
+    ([128, 128, 8], [8, 8], 1, [72, 72, 72]),
+    ([64, 64, 8], [4, 8], 3, [57, 57, 57]),
+    ([32, 32, 8], [4, 4], 8, [40, 40, 40]),
+    ([16, 128, 8], [4, 4], 4, [37, 37, 37]),
 ];
 
 const fn shape(vector: bool, threads: u32, items: u32) -> Shape {
@@ -70,10 +58,41 @@ pub(super) fn tiles(machine: &Machine) -> impl Iterator<Item = Rated> {
         DType::F64 => F64_TILES,
         _ => F32_TILES,
     };
-    tiles.iter().copied().filter(|Rated { tile, .. }| {
-        tile.threads() <= machine.max_threads()
-            && tile.local_bytes(machine.dtype) <= machine.local_bytes()
-    })
+    let column = match machine.info.language {
+        Language::CudaC => 0,
+        Language::Wgsl => 2,
+        _ => 1,
+    };
+    let rated = move |&([m, n, k], [thread_m, thread_n], resident, percent): &Row| Rated {
+        tile: Tile {
+            m,
+            n,
+            k,
+            thread_m,
+            thread_n,
+            resident,
+        },
+        efficiency: f64::from(percent[column]) / 100.0,
+    };
+    tiles
+        .iter()
+        .map(rated)
+        .filter(|Rated { tile, efficiency }| {
+            *efficiency > 0.0
+                && tile.threads() <= machine.max_threads()
+                && tile.local_bytes(machine.dtype) <= machine.local_bytes()
+        })
+}
+
+/// The tiles that a plan chooses from by itself. The ratings say nothing of a software device, which
+/// does best with the smallest tile and compiles that fastest.
+pub(super) fn preferred_tiles(machine: &Machine) -> Vec<Rated> {
+    match machine.info.kind {
+        DeviceKind::Software => {
+            Vec::from_iter(tiles(machine).min_by_key(|rated| rated.tile.m * rated.tile.n))
+        }
+        _ => tiles(machine).collect(),
+    }
 }
 
 /// A configuration that a caller can force.

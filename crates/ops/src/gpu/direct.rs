@@ -45,7 +45,9 @@ impl Choice {
         if split {
             choice.splits = choice.splits.max(3);
         }
-        choice.splits = choice.splits.min(machine.max_splits(outputs));
+        choice.splits = choice
+            .splits
+            .min(machine.max_splits(outputs, choice.blocks()));
         choice.splits = terms.div_ceil(terms.div_ceil(choice.splits));
 
         let waves = (threads * choice.splits).div_ceil(busy);
@@ -104,6 +106,11 @@ impl Choice {
         }
     }
 
+    /// The workgroups of one split.
+    fn blocks(&self) -> usize {
+        extent(&self.work.m).div_ceil(self.threads / self.lanes)
+    }
+
     fn k_per_split(&self) -> usize {
         extent(&self.work.k).div_ceil(self.splits)
     }
@@ -141,7 +148,7 @@ impl Choice {
             inputs: self.work.inputs as u32,
             threads: self.threads as u32,
         };
-        let workgroups = outputs.div_ceil(self.threads / self.lanes) * self.splits;
+        let workgroups = self.blocks() * self.splits;
         let schedule = Some(bytemuck::bytes_of(&schedule));
         builder.step(kernel, piece, schedule, workgroups, self.splits)
     }

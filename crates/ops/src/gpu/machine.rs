@@ -4,6 +4,7 @@
 //! matters is their ratios, which differ little between GPUs.
 
 use crosskern_core::{DType, DeviceInfo, Language};
+use crosskern_kernels::gpu::Tile;
 
 /// Cycles from asking global memory for a value to having it.
 pub(super) const LATENCY: f64 = 600.0;
@@ -17,6 +18,8 @@ const LAUNCH: f64 = 4000.0;
 const DEFAULT_UNITS: u32 = 32;
 /// The most local memory that a CUDA kernel can declare statically.
 const STATIC_LOCAL_BYTES: u64 = 48 << 10;
+/// The local memory that all workgroups on a multiprocessor get together under Vulkan.
+const VULKAN_LOCAL_BYTES: u64 = 64 << 10;
 
 /// Indices and offsets within one launch are signed 32-bit numbers.
 pub(super) const MAX_INDEX: usize = i32::MAX as usize;
@@ -61,12 +64,24 @@ impl<'a> Machine<'a> {
         }
     }
 
-    /// How many partial results of `outputs` elements the workspace holds; at least 1, for none.
-    pub fn max_splits(&self, outputs: usize) -> usize {
+    /// How many partial results of `outputs` elements and `workgroups` each fit the workspace and the
+    /// grid; at least 1, for none.
+    pub fn max_splits(&self, outputs: usize, workgroups: usize) -> usize {
         let limits = &self.info.limits;
         let bytes = self.workspace_bytes.min(limits.buffer_bytes);
         let elements = bytes.min(self.binding_bytes()) / self.dtype.size() as u64;
-        (elements.min(MAX_INDEX as u64) as usize / outputs).max(1)
+        let grid = limits.groups.into_iter().fold(1, u32::saturating_mul) as usize;
+        let fitting = elements.min(MAX_INDEX as u64) as usize / outputs;
+        fitting.min(grid / workgroups).max(1)
+    }
+
+    /// The workgroups of `tile` that share a multiprocessor.
+    pub fn resident(&self, tile: Tile) -> usize {
+        let fitting = match self.info.language {
+            Language::Wgsl => VULKAN_LOCAL_BYTES / tile.local_bytes(self.dtype),
+            _ => u64::MAX,
+        };
+        fitting.clamp(1, tile.resident.into()) as usize
     }
 
     /// The largest window. WGSL's indices count from its start.

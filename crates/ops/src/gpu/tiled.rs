@@ -35,7 +35,10 @@ impl Choice {
             return None;
         }
         let ways = [work.clone(), work.swapped()].map(arranged);
-        let tiles = catalog::tiles(machine).filter(|rated| tile.is_none_or(|t| t == rated.tile));
+        let tiles = match tile {
+            Some(tile) => Vec::from_iter(catalog::tiles(machine).find(|rated| rated.tile == tile)),
+            None => catalog::preferred_tiles(machine),
+        };
         let mut best: Option<((bool, f64), _, _, _)> = None;
         for rated in tiles {
             for work in &ways {
@@ -143,6 +146,7 @@ struct Model<'a> {
     machine: &'a Machine<'a>,
     rated: Rated,
     workgroups: usize,
+    resident: usize,
     slices: usize,
     outputs: usize,
     /// Cycles of a multiprocessor per slice, and per tile stored.
@@ -167,6 +171,7 @@ impl<'a> Model<'a> {
         Self {
             machine,
             rated,
+            resident: machine.resident(rated.tile),
             workgroups: tiles_m * tiles_n * extent(&work.batch),
             slices: slices(work, rated.tile),
             outputs: work.outputs(),
@@ -178,10 +183,10 @@ impl<'a> Model<'a> {
 
     /// The counts worth trying: the first few, and those that just fill the multiprocessors.
     fn split_counts(&self) -> impl Iterator<Item = usize> {
-        let most = self.machine.max_splits(self.outputs);
+        let most = self.machine.max_splits(self.outputs, self.workgroups);
         let most = most.min(self.slices).min(MAX_SPLITS);
         let (units, workgroups, slices) = (self.machine.units(), self.workgroups, self.slices);
-        let filling = (1..=self.rated.tile.resident as usize).map(move |n| n * units / workgroups);
+        let filling = (1..=self.resident).map(move |n| n * units / workgroups);
         // No split may be empty.
         let exact = move |splits: usize| slices.div_ceil(slices.div_ceil(splits.clamp(1, most)));
         (1..=4).chain(filling).map(exact)
@@ -196,10 +201,10 @@ impl<'a> Model<'a> {
             let busy = (count * f64::from(tile.threads()) / BUSY_THREADS).min(1.0);
             let pace = (2.0 * busy).min(0.7 + 0.3 * busy);
             let slice = (count * self.slice_cycles / pace).max(LATENCY);
-            2.0 * LATENCY + slices * slice + count * self.store_cycles
+            4.0 * LATENCY + slices * slice + count * self.store_cycles
         };
         let each = (self.workgroups * splits).div_ceil(self.machine.units());
-        let resident = tile.resident as usize;
+        let resident = self.resident;
         let last = if each.is_multiple_of(resident) {
             0.0
         } else {
