@@ -13,6 +13,7 @@ use std::{hint, ptr, thread};
 use parking_lot::{Mutex, RwLock};
 use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 
+use crate::seats::{CALLER, Seats};
 use crate::task::{Scratch, Task};
 
 /// How long a thread spins before it parks: some ten times what waking it would cost.
@@ -36,6 +37,7 @@ struct Board {
     awake: AtomicUsize,
     /// The scratch memory of helpers that have left.
     spare: Mutex<Vec<Scratch>>,
+    seats: Seats,
 }
 
 /// Counts the tasks posted, on a cache line that idle helpers can poll without slowing the caller.
@@ -72,7 +74,10 @@ impl Crew {
         };
         Ok(Self {
             pool: (threads > 1).then(build).transpose()?,
-            board: Arc::default(),
+            board: Arc::new(Board {
+                seats: Seats::new(threads),
+                ..Board::default()
+            }),
         })
     }
 
@@ -92,11 +97,14 @@ impl Crew {
         let board = &self.board;
         let _posting = Posting(board);
         *board.task.write() = Some(Posted(ptr::from_ref(task).cast()));
+        board.seats.take(CALLER);
         board.wanted.store(wanted, SeqCst);
         board.posts.0.fetch_add(1, SeqCst);
         if board.enlist() {
             let board = Arc::clone(board);
             pool.spawn(move || board.help());
+            // A helper that was woken on this core can only leave it by running.
+            thread::yield_now();
         }
         task.work(scratch);
     }
@@ -113,13 +121,16 @@ impl Board {
     /// The life of an enlisted helper, on a thread of the pool.
     fn help(self: Arc<Self>) {
         let mut scratch = self.spare.lock().pop().unwrap_or_default();
+        let seat = CALLER + 1 + rayon::current_thread_index().unwrap_or(0);
         let posts = || self.posts.0.load(SeqCst);
         loop {
             let seen = posts();
+            self.seats.take(seat);
             // Helpers wake each other in a tree, which spares the caller a system call for each.
             for _ in (0..2).take_while(|_| self.enlist()) {
                 let board = Arc::clone(&self);
                 rayon::spawn(move || board.help());
+                thread::yield_now();
             }
             if let Some(Some(Posted(task))) = self.task.try_read().as_deref() {
                 // SAFETY: the caller keeps the task alive until it gets the write lock.
@@ -133,6 +144,7 @@ impl Board {
                 }
             }
         }
+        self.seats.leave(seat);
         self.spare.lock().push(scratch);
     }
 }

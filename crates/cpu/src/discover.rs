@@ -102,3 +102,46 @@ fn second_level_share(caches: &Caches) -> Option<u64> {
     let shares = of_level(caches, 2).map(|(bytes, threads)| bytes / threads);
     shares.min()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_positive_setting_overrides_the_thread_count() {
+        assert_eq!(threads(Some("37")), 37);
+        for unusable in ["0", "-1", "many", ""] {
+            assert_eq!(threads(Some(unusable)), threads(None));
+        }
+    }
+
+    #[test]
+    fn shared_caches_count_once() {
+        let topology = tempfile::tempdir().unwrap();
+        for cpu in 0..8 {
+            let levels = [
+                ("Instruction", 2, "64K", cpu),
+                ("Unified", 2, "1024K", cpu / 2),
+                ("Unified", 3, "32768K", cpu / 4),
+            ];
+            for (index, (kind, level, size, owner)) in levels.into_iter().enumerate() {
+                let folder = topology.path().join(format!("cpu{cpu}/cache/index{index}"));
+                fs::create_dir_all(&folder).unwrap();
+                let write = |file, text: &dyn ToString| {
+                    fs::write(folder.join(file), text.to_string() + "\n").unwrap();
+                };
+                write("type", &kind);
+                write("level", &level);
+                write("size", &size);
+                write("shared_cpu_list", &owner);
+            }
+        }
+        let found = caches(topology.path());
+        assert_eq!(last_level_bytes(&found), Some(64 << 20));
+        assert_eq!(second_level_share(&found), Some(512 << 10));
+        assert_eq!(
+            last_level_bytes(&caches(&topology.path().join("none"))),
+            None
+        );
+    }
+}

@@ -10,6 +10,7 @@
 mod crew;
 mod discover;
 mod memory;
+mod seats;
 mod task;
 
 use std::ptr;

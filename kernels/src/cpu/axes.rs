@@ -16,6 +16,13 @@ pub(super) fn advanced(from: Offsets, strides: Offsets, steps: usize) -> Offsets
     [step(A), step(B), step(C)]
 }
 
+/// Part number `index` of `0..len`, where parts have `size` indices.
+#[inline(always)]
+pub(super) fn part(len: usize, size: usize, index: usize) -> Range<usize> {
+    let first = index * size;
+    first..first + size.min(len - first)
+}
+
 /// `range` in consecutive parts of at most `size`.
 #[inline(always)]
 pub(super) fn blocks(range: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> {

@@ -6,7 +6,7 @@
 
 use crosskern_core::{Element, Grid, Source};
 
-use super::axes::{A, Axes, B, Offsets, advanced};
+use super::axes::{A, Axes, B, Offsets, advanced, part};
 use super::launch::{Frame, Task, Tasks, launch};
 use super::operands::Operands;
 use super::simd::{Real, Vector};
@@ -36,8 +36,7 @@ impl Dot {
     /// The task, with `strides` as a constant where the caller has one.
     #[inline(always)]
     unsafe fn sums<V: Vector>(&self, task: &Task<V::Real>, strides: Offsets) {
-        let first = task.index * self.chunk;
-        let range = first..self.outputs.len().min(first + self.chunk);
+        let range = part(self.outputs.len(), self.chunk, task.index);
         let block = CHAINS * CHAIN_TERMS * V::LANES;
         for offsets in self.outputs.offsets(range) {
             let at = task.operands.at(offsets);

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crosskern_core::{Grid, Source, Workgroup};
 
-use super::axes::{A, B, C};
+use super::axes::{A, B, C, part};
 use super::operands::{Operands, Update};
 use super::simd::{Real, Target, Vector, WithVector};
 
@@ -97,16 +97,15 @@ impl<K: Tasks> WithVector for Bind<K> {
                 false => &raw const one,
             };
             for number in (group.id()[0] as usize..tasks).step_by(group.count()[0] as usize) {
-                let part = number / per_part;
-                let first = part * frame.part_len;
+                let which = number / per_part;
                 let task = Task {
                     index: number % per_part,
-                    depth: first..first + frame.part_len.min(depth - first),
+                    depth: part(depth, frame.part_len, which),
                     inputs: frame.inputs,
                     operands: Operands {
                         a: input(A),
                         b: input(B),
-                        c: start(C).wrapping_add(part * frame.part_stride),
+                        c: start(C).wrapping_add(which * frame.part_stride),
                     },
                     update: Update::new(group.value(ALPHA), group.value(BETA)),
                     scratch: group.scratch::<V::Real>().cast(),

@@ -8,16 +8,22 @@
 mod axes;
 mod dot;
 mod launch;
+mod matmul;
 mod operands;
+mod pack;
 mod peak;
+mod permute;
 mod simd;
 mod stream;
 mod sweep;
+mod tile;
 
 pub use axes::Axes;
 pub use dot::Dot;
 pub use launch::Frame;
+pub use matmul::{Blocking, Matmul};
 pub use peak::Peak;
+pub use permute::Permute;
 pub use simd::{Simd, Target};
 pub use stream::Stream;
 pub use sweep::Sweep;

@@ -104,6 +104,52 @@ impl<T: Real> Update<T> {
         unsafe { self.result(value, c, stride, count).write(c, stride, count) }
     }
 
+    /// Updates the first `rows` contiguous rows at `c`, whose last vectors have `last` lanes.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Vector::write`].
+    #[inline(always)]
+    pub unsafe fn apply_tile<V, const ROWS: usize, const VECTORS: usize>(
+        self,
+        values: &[[V; VECTORS]; ROWS],
+        rows: usize,
+        c: &[*mut T],
+        last: usize,
+    ) where
+        V: Vector<Real = T>,
+    {
+        // With the mode as a constant, the loops unroll and the values stay in registers.
+        macro_rules! apply_as {
+            ($mode:expr) => {
+                for row in 0..ROWS {
+                    for vector in 0..VECTORS {
+                        let count = if vector + 1 == VECTORS {
+                            last
+                        } else {
+                            V::LANES
+                        };
+                        let (update, value) = (
+                            Self {
+                                mode: $mode,
+                                ..self
+                            },
+                            values[row][vector],
+                        );
+                        if row < rows {
+                            // SAFETY: the caller's.
+                            unsafe { update.apply(value, c[row].add(vector * V::LANES), 1, count) };
+                        }
+                    }
+                }
+            };
+        }
+        match self.mode {
+            Mode::Copy | Mode::Scale => apply_as!(Mode::Scale),
+            Mode::Blend => apply_as!(Mode::Blend),
+        }
+    }
+
     /// Updates one element.
     ///
     /// # Safety

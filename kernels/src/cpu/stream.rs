@@ -4,7 +4,7 @@
 
 use crosskern_core::{Grid, Source};
 
-use super::axes::{A, Axes, B, C, Offsets, advanced};
+use super::axes::{A, Axes, B, C, Offsets, advanced, part};
 use super::launch::{Frame, Task, Tasks, launch};
 use super::operands::{Operands, Update};
 use super::simd::Vector;
@@ -35,8 +35,7 @@ impl Tasks for Stream {
     }
 
     unsafe fn run<V: Vector>(&self, task: &Task<V::Real>) {
-        let first = task.index * self.chunk;
-        let range = first..self.outputs.len().min(first + self.chunk);
+        let range = part(self.outputs.len(), self.chunk, task.index);
         let (strides, update) = (self.outputs.strides(), task.update);
         let uncached = self.uncached && !update.reads_output();
         let product = task.inputs == 2;

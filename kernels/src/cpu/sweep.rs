@@ -10,7 +10,7 @@ use std::ops::Range;
 
 use crosskern_core::{Grid, Source};
 
-use super::axes::{A, Axes, B, C, Offsets, advanced, blocks};
+use super::axes::{A, Axes, B, C, Offsets, advanced, blocks, part};
 use super::launch::{Frame, Task, Tasks, launch};
 use super::operands::{Operands, Update};
 use super::simd::Vector;
@@ -46,8 +46,7 @@ impl Sweep {
     /// The task, with `strides` as a constant where the caller has one.
     #[inline(always)]
     unsafe fn strips<V: Vector>(&self, task: &Task<V::Real>, strides: Offsets) {
-        let first = task.index * self.chunk;
-        let range = first..self.outputs.len().min(first + self.chunk);
+        let range = part(self.outputs.len(), self.chunk, task.index);
         let mut levels = [const { Sums([MaybeUninit::<V::Real>::uninit(); STRIP]) }; 2];
         let [recent, total] = levels.each_mut().map(|sums| sums.0.as_mut_ptr().cast());
         for strip in self.outputs.pieces(range, STRIP) {

@@ -3,6 +3,7 @@
 use crosskern_core::{Grid, Plan, Slot, Source, Step, Window};
 use crosskern_kernels::cpu::{Axes, Frame};
 
+use super::candidate::Candidate;
 use super::machine::Machine;
 use super::vector;
 use crate::contraction::{A, ALPHA, Axis, B, BETA, C, Contraction, Group, extent};
@@ -20,19 +21,22 @@ pub(super) struct Split {
     pub parts: usize,
     /// The summed indices in each part but the last.
     pub len: usize,
+    forced: bool,
 }
 
 impl Split {
     pub const NONE: Self = Self {
         parts: 1,
         len: usize::MAX,
+        forced: false,
     };
 
-    /// Words for a plan's configuration.
-    pub fn describe(self) -> String {
+    /// The configuration of a plan that splits the sum of `kernel` this way.
+    pub fn describe(self, kernel: String) -> String {
         match self.parts {
-            1 => String::new(),
-            parts => format!(", sum in {parts} parts"),
+            1 => kernel,
+            parts if self.forced => format!("{} {parts} of {kernel}", Candidate::SplitK.name()),
+            parts => format!("{kernel} {} {parts}", Candidate::SplitK.name()),
         }
     }
 }
@@ -70,6 +74,19 @@ impl<'a> Builder<'a> {
         usize::try_from(bytes / self.machine.dtype.size() as u64).unwrap_or(usize::MAX)
     }
 
+    /// The elements of scratch memory that each thread can have.
+    pub fn scratch_room(&self) -> usize {
+        let share = self.workspace / self.machine.threads as u64;
+        self.elements(share.min(self.machine.max_scratch_bytes))
+    }
+
+    /// Sets aside up to `elements` of scratch memory for each thread, and says how many.
+    pub fn reserve_scratch(&mut self, elements: usize) -> usize {
+        let elements = elements.min(self.scratch_room());
+        self.workspace -= (elements * self.machine.threads * self.machine.dtype.size()) as u64;
+        elements
+    }
+
     /// Adds a temporary that there is room for, and returns its slot.
     pub fn temporary(&mut self, elements: usize) -> usize {
         let bytes = (elements * self.machine.dtype.size()) as u64;
@@ -78,14 +95,26 @@ impl<'a> Builder<'a> {
         FIRST_TEMPORARY + self.plan.temporaries.len() - 1
     }
 
-    /// At most `wanted` parts, as many as there is room for, with a multiple of `unit` terms each.
-    pub fn split(&self, work: &Contraction, wanted: usize, unit: usize) -> Split {
+    /// The most parts that the sum has terms for, and the workspace room.
+    pub fn most_parts(&self, work: &Contraction) -> usize {
+        (self.room() / self.part_stride(work)).clamp(1, extent(&work.k))
+    }
+
+    /// The sum in about `wanted` parts, or in several if that is `forced`, as far as it can be.
+    pub fn split(&self, work: &Contraction, wanted: usize, forced: Option<Candidate>) -> Split {
+        let forced = forced == Some(Candidate::SplitK);
+        let (fewest, unit) = if forced {
+            (3, 1)
+        } else {
+            (1, self.machine.line())
+        };
         let depth = extent(&work.k);
-        let parts = wanted.min(self.room() / self.part_stride(work)).max(1);
+        let parts = wanted.max(fewest).min(self.most_parts(work));
         let len = depth.div_ceil(parts).next_multiple_of(unit);
         Split {
             parts: depth.div_ceil(len),
             len,
+            forced,
         }
     }
 
@@ -145,7 +174,7 @@ impl<'a> Builder<'a> {
         total.tidy();
         // With no room left, this sum is not cut again.
         self.workspace = 0;
-        vector::sum(self, &total, None, false);
+        vector::sum(self, &total, None);
     }
 
     fn step(

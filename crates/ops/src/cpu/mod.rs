@@ -4,8 +4,12 @@
 //! tasks that threads take as they come free. Where the outputs are too few for that, the sum is cut
 //! into parts as well, whose results a second step adds up in a fixed order.
 
+mod blocking;
 mod builder;
+mod candidate;
 mod machine;
+mod order;
+mod product;
 mod vector;
 
 use crosskern_core::{DType, DeviceInfo, Grid, Plan, Result, Slot, Step, Window};
@@ -15,16 +19,35 @@ use crate::Settings;
 use crate::contraction::Contraction;
 use crate::probe::PeakPlan;
 use builder::Builder;
+use candidate::Candidate;
 use machine::Machine;
+use product::Product;
 
 pub(crate) fn plan(info: &DeviceInfo, settings: &Settings, work: &Contraction) -> Result<Plan> {
     let machine = Machine::new(info, settings, work.dtype)?;
     let mut builder = Builder::new(&machine, settings.workspace_bytes);
-    let configuration = match work.k.is_empty() {
-        true => vector::stream(&mut builder, work),
-        false => vector::sum(&mut builder, work, None, false),
+    let forced = settings.candidate.as_deref().and_then(Candidate::named);
+    let configuration = match tiled(&builder, work, forced) {
+        Some(product) => product.plan(&mut builder, forced),
+        None if work.k.is_empty() && !matches!(forced, Some(Candidate::Dot | Candidate::Sweep)) => {
+            vector::elementwise(&mut builder, work, forced)
+        }
+        None => vector::sum(&mut builder, work, forced),
     };
     Ok(builder.finish(configuration))
+}
+
+/// The work as a product on register tiles, if that is forced or should be fastest.
+fn tiled(builder: &Builder, work: &Contraction, forced: Option<Candidate>) -> Option<Product> {
+    match forced {
+        Some(Candidate::Dot | Candidate::Sweep) => None,
+        Some(Candidate::Packed | Candidate::Panel | Candidate::Shared | Candidate::Direct) => {
+            Product::new(builder, work, forced).or_else(|| tiled(builder, work, None))
+        }
+        _ if work.k.is_empty() => None,
+        _ => Product::new(builder, work, forced)
+            .filter(|product| product.cycles < vector::sum_cycles(builder.machine, work)),
+    }
 }
 
 /// Refuses a SIMD path that is unknown or that this processor lacks.
@@ -33,7 +56,9 @@ pub(crate) fn check(settings: &Settings) -> Result<()> {
 }
 
 pub(crate) fn candidates(_: DType) -> Vec<String> {
-    Vec::new()
+    Candidate::ALL
+        .map(|candidate| candidate.name().into())
+        .into()
 }
 
 pub(crate) fn peak(

@@ -1,139 +1,168 @@
 //! Plans for work that uses each element about once, and so runs at the speed of memory.
 
-use crosskern_kernels::cpu::{Dot, Stream, Sweep};
+use crosskern_kernels::cpu::{Dot, Permute, Stream, Sweep};
 
 use super::builder::{Builder, Split, axes};
+use super::candidate::Candidate;
 use super::machine::Machine;
+use super::order::{contiguous, led_by, sorted_for};
 use crate::contraction::{A, Axis, B, Contraction, Group, extent};
 
 /// These tasks cost nothing to set up, so there can be enough to even out the threads.
 const TASKS_PER_THREAD: usize = 16;
-/// About what a core moves in a cycle from beyond its own caches.
-const BYTES_PER_CYCLE: usize = 16;
+/// About what a core moves in a cycle from its second-level cache.
+const BYTES_PER_CYCLE: usize = 32;
 /// A row of this many bytes is long enough for the hardware to prefetch.
 const STREAM_BYTES: usize = 4096;
+/// A part of a sum is at least this long, since its results are written and read once more.
+const SHORTEST_PART: usize = 64;
+/// The cycles that a run costs beyond its terms. A dot product ends with a sum across lanes.
+const DOT_RUN_CYCLES: f64 = 20.0;
+const SWEEP_RUN_CYCLES: f64 = 2.0;
 
-/// The direction of a sum's vectors.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Direction {
-    AlongSum,
-    AcrossOutputs,
+/// The cycles for reading or writing `elements`.
+fn moving(machine: &Machine, elements: usize) -> usize {
+    elements / (BYTES_PER_CYCLE / machine.dtype.size())
 }
 
-/// The number of tasks for reading or writing `elements`.
-fn tasks(machine: &Machine, elements: usize) -> usize {
-    let cycles = elements / (BYTES_PER_CYCLE / machine.dtype.size());
-    machine.tasks(cycles, TASKS_PER_THREAD)
-}
-
-/// Work with no sum.
-pub(super) fn stream(builder: &mut Builder, work: &Contraction) -> String {
+/// Adds the step for work with no sum, and returns the configuration.
+pub(super) fn elementwise(
+    builder: &mut Builder,
+    work: &Contraction,
+    forced: Option<Candidate>,
+) -> String {
     let machine = builder.machine;
     let outputs = work.output_axes();
     let len = extent(&outputs);
     let moved = len.saturating_mul(work.inputs + 1);
+    let tasks = machine.tasks(moving(machine, moved), TASKS_PER_THREAD);
+    let transposes = match forced {
+        Some(Candidate::Stream) => false,
+        Some(Candidate::Permute) => true,
+        _ => contiguous(&outputs, A).is_some_and(|at| at > 0 && outputs[0].strides[A] != 0),
+    };
+    if transposes && work.inputs == 1 {
+        let (rows, columns) = sides(outputs);
+        let squares =
+            extent(&rows).div_ceil(Permute::SIDE) * extent(&columns).div_ceil(Permute::SIDE);
+        let kernel = Permute {
+            rows: axes(&rows),
+            columns: axes(&columns),
+            chunk: squares.div_ceil(tasks),
+        };
+        builder.push(work, Split::NONE, |_, frame| kernel.launch(frame));
+        return Candidate::Permute.name().into();
+    }
     let kernel = Stream {
         outputs: axes(&outputs),
-        chunk: len
-            .div_ceil(tasks(machine, moved))
-            .next_multiple_of(machine.line()),
+        chunk: len.div_ceil(tasks).next_multiple_of(machine.line()),
         uncached: moved > machine.far,
     };
     builder.push(work, Split::NONE, |_, frame| kernel.launch(frame));
-    "stream".into()
+    Candidate::Stream.name().into()
 }
 
-/// The rough cycles for a term, when vectors run along `axis` and each run costs `per_run` more.
-fn term_cost(machine: &Machine, axis: &Axis, per_run: f64) -> f64 {
-    let vectors = axis.size.div_ceil(machine.target.lanes()) as f64;
-    let size = axis.size as f64;
-    let read = |operand: usize| match axis.strides[operand].unsigned_abs() {
-        _ if matches!(axis.strides[operand], 0 | 1) => vectors,
-        // The further apart the elements, the more of each cache line is wasted.
-        stride => size * (1.0 + 3.0 * stride.min(machine.line()) as f64 / machine.line() as f64),
-    };
-    (read(A) + read(B) + per_run) / size
+/// The rows and columns of a transposition. The columns are the output's innermost axes, as many as
+/// fill a square's side, and the rows follow the input.
+fn sides(mut outputs: Group) -> (Group, Group) {
+    let inputs_innermost = contiguous(&outputs, A).unwrap_or(outputs.len());
+    let filled = (0..inputs_innermost).find(|&count| extent(&outputs[..count]) >= Permute::SIDE);
+    let columns = outputs
+        .drain(..filled.unwrap_or(inputs_innermost))
+        .collect();
+    (sorted_for(outputs, A), columns)
 }
 
-/// The position of the axis of `group` that vectors are cheapest along, and that cost.
-fn cheapest(machine: &Machine, group: &[Axis], per_run: f64) -> (usize, f64) {
-    let costs = group.iter().map(|axis| term_cost(machine, axis, per_run));
-    let best = costs
-        .enumerate()
-        .min_by(|left, right| left.1.total_cmp(&right.1));
-    best.unwrap_or((0, f64::INFINITY))
+/// An axis for vectors to run along.
+#[derive(Clone, Copy)]
+struct Lead {
+    /// Its position in its group.
+    position: usize,
+    /// The rough cycles for a term.
+    cycles: f64,
 }
 
-/// The better direction for a sum, and the rough cycles for a term.
-pub(super) fn direction(machine: &Machine, work: &Contraction) -> (Direction, f64) {
-    let along = cheapest(machine, &work.k, 20.0).1;
-    let across = cheapest(machine, &work.output_axes(), 2.0).1;
-    match along <= across {
-        true => (Direction::AlongSum, along),
-        false => (Direction::AcrossOutputs, across),
+impl Lead {
+    /// The cheapest of `group`.
+    fn of(machine: &Machine, group: &[Axis], run_cycles: f64) -> Self {
+        let line = machine.line();
+        let lead = |(position, axis): (usize, &Axis)| {
+            let size = axis.size as f64;
+            let read = |operand: usize| match axis.strides[operand] {
+                0 | 1 => axis.size.div_ceil(machine.target.lanes()) as f64,
+                // The further apart the elements, the more of each cache line is wasted.
+                stride => size * (1.0 + 3.0 * stride.unsigned_abs().min(line) as f64 / line as f64),
+            };
+            let cycles = (read(A) + read(B) + run_cycles) / size;
+            Self { position, cycles }
+        };
+        let none = Self {
+            position: 0,
+            cycles: DOT_RUN_CYCLES,
+        };
+        let leads = group.iter().enumerate().map(lead);
+        let best = leads.min_by(|left, right| left.cycles.total_cmp(&right.cycles));
+        best.unwrap_or(none)
     }
 }
 
-/// `group` with the axis at `position` innermost.
-fn led_by(mut group: Group, position: usize) -> Group {
-    if position > 0 {
-        group[..=position].rotate_right(1);
-    }
-    group
+/// The best axes for a dot product and for a sweep.
+fn leads(machine: &Machine, work: &Contraction) -> (Lead, Lead) {
+    (
+        Lead::of(machine, &work.k, DOT_RUN_CYCLES),
+        Lead::of(machine, &work.output_axes(), SWEEP_RUN_CYCLES),
+    )
 }
 
-/// Any work, as a sum for each output. With `always_split`, the sum is cut wherever it can be.
-pub(super) fn sum(
-    builder: &mut Builder,
-    work: &Contraction,
-    forced: Option<Direction>,
-    always_split: bool,
-) -> String {
+/// The estimate for [`sum`] on one thread.
+pub(super) fn sum_cycles(machine: &Machine, work: &Contraction) -> f64 {
+    let (along, across) = leads(machine, work);
+    let terms: usize = work.axes().map(|axis| axis.size).product();
+    terms as f64 * along.cycles.min(across.cycles)
+}
+
+/// Adds the steps for any work as a sum for each output, and returns the configuration.
+pub(super) fn sum(builder: &mut Builder, work: &Contraction, forced: Option<Candidate>) -> String {
     let machine = builder.machine;
-    let (direction, term_cycles) = match direction(machine, work) {
-        (best, cycles) => (forced.unwrap_or(best), cycles),
+    let (along, across) = leads(machine, work);
+    let dot = match forced {
+        Some(Candidate::Dot) => true,
+        Some(Candidate::Sweep) => false,
+        _ => along.cycles <= across.cycles,
     };
     let (outputs, depth) = (extent(&work.output_axes()), extent(&work.k));
-    let terms = outputs * depth;
-    let computing = machine.tasks(
-        (terms as f64 * term_cycles.min(16.0)) as usize,
-        TASKS_PER_THREAD,
-    );
-    let tasks = tasks(machine, terms).max(computing);
+    let cycles = moving(machine, outputs * depth).max(sum_cycles(machine, work) as usize);
+    let tasks = machine.tasks(cycles, TASKS_PER_THREAD);
 
     // Cutting the outputs needs no second step, but must leave a sweep its long rows.
-    let (unit, narrowest) = match direction {
-        Direction::AlongSum => (1, 1),
-        Direction::AcrossOutputs => (machine.line(), STREAM_BYTES / machine.dtype.size()),
+    let (unit, narrowest) = match dot {
+        true => (1, 1),
+        false => (machine.line(), STREAM_BYTES / machine.dtype.size()),
     };
-    let parts = tasks.div_ceil(outputs.div_ceil(narrowest)).min(depth / 64);
-    let split = match always_split {
-        true => builder.split(work, parts.max(3), 1),
-        false => builder.split(work, parts, machine.line()),
-    };
+    let parts = (tasks / outputs.div_ceil(narrowest)).min(depth / SHORTEST_PART);
+    let split = builder.split(work, parts, forced);
     let chunk = outputs
         .div_ceil(tasks.div_ceil(split.parts))
         .next_multiple_of(unit);
 
-    let lead_sum = cheapest(machine, &work.k, 20.0).0;
-    let lead_output = cheapest(machine, &work.output_axes(), 2.0).0;
-    builder.push(work, split, |work, frame| match direction {
-        Direction::AlongSum => Dot {
+    builder.push(work, split, |work, frame| match dot {
+        true => Dot {
             outputs: axes(&work.output_axes()),
-            depth: axes(&led_by(work.k.clone(), lead_sum)),
+            depth: axes(&led_by(work.k.clone(), along.position)),
             chunk,
         }
         .launch(frame),
-        Direction::AcrossOutputs => Sweep {
-            outputs: axes(&led_by(work.output_axes(), lead_output)),
+        false => Sweep {
+            outputs: axes(&led_by(work.output_axes(), across.position)),
             depth: axes(&work.k),
             chunk,
         }
         .launch(frame),
     });
-    let name = match direction {
-        Direction::AlongSum => "dot",
-        Direction::AcrossOutputs => "sweep",
+    let kernel = if dot {
+        Candidate::Dot
+    } else {
+        Candidate::Sweep
     };
-    format!("{name}{}", split.describe())
+    split.describe(kernel.name().into())
 }

@@ -1,0 +1,75 @@
+//! The built-in kernels, on every SIMD path that this processor has.
+
+mod case;
+mod exact;
+mod numerics;
+
+use crosskern_core::{Backend, DType, DeviceInfo, Runtime};
+use crosskern_cpu::Cpu;
+use crosskern_ops::{Planner, Settings};
+
+const DTYPES: [DType; 2] = [DType::F32, DType::F64];
+
+/// A device with three threads, whatever the machine has, after `change` to its description.
+fn open(change: impl FnOnce(&mut DeviceInfo)) -> Runtime<Cpu> {
+    let mut info = Cpu::discover().unwrap().remove(0);
+    info.compute_units = Some(3);
+    change(&mut info);
+    Runtime::open(info).unwrap()
+}
+
+/// A planner for each SIMD path that the processor has.
+fn planners(info: &DeviceInfo, settings: &Settings) -> Vec<Planner> {
+    let planner = |name: &str| {
+        let simd = Some(name.into());
+        Planner::new(
+            info,
+            Settings {
+                simd,
+                ..settings.clone()
+            },
+        )
+        .ok()
+    };
+    let paths = ["avx512", "avx2", "neon", "portable"];
+    let planners: Vec<_> = paths.into_iter().filter_map(planner).collect();
+    assert!(planners.len() > usize::from(cfg!(target_arch = "aarch64")));
+    planners
+}
+
+/// A planner for each SIMD path, with each candidate forced and with none.
+fn forced_planners(info: &DeviceInfo, workspace_bytes: u64) -> Vec<Planner> {
+    let names = planners(info, &Settings::default())[0].candidates(DType::F32);
+    let settings = |candidate| Settings {
+        workspace_bytes,
+        simd: None,
+        candidate,
+    };
+    let candidates = names.into_iter().map(Some).chain([None]);
+    candidates
+        .flat_map(|name| planners(info, &settings(name)))
+        .collect()
+}
+
+#[test]
+fn a_bad_simd_path_is_refused_with_the_valid_ones() {
+    let info = Cpu::discover().unwrap().remove(0);
+    let foreign = if cfg!(target_arch = "aarch64") {
+        "avx2"
+    } else {
+        "neon"
+    };
+    for (name, fault) in [("sse9", "unknown"), (foreign, "lacks")] {
+        let settings = Settings {
+            simd: Some(name.into()),
+            ..Settings::default()
+        };
+        let message = Planner::new(&info, settings).err().unwrap().to_string();
+        assert!(
+            [name, fault, "portable"]
+                .iter()
+                .all(|word| message.contains(word)),
+            "{message}"
+        );
+    }
+}

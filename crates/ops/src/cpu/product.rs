@@ -1,0 +1,206 @@
+//! Plans for products that use each element many times, and so run on register tiles.
+
+use crosskern_kernels::cpu::Matmul;
+
+use super::blocking::{Chunk, Model, Packing, compact};
+use super::builder::{Builder, axes};
+use super::candidate::Candidate;
+use super::machine::Machine;
+use super::order::{contiguous, interleaved, leads, sorted_for};
+use super::vector;
+use crate::contraction::{A, Axis, B, C, Contraction, Group, extent};
+
+/// Up to this many rows, packing `b` costs more than its few uses gain.
+const FEW_ROWS: usize = 48;
+/// A shorter run of the sum does not repay a tile's updates of the output.
+const LONG_RUN: usize = 256;
+/// From this many blocks of columns on, packing `a` once beats packing it for each.
+const SHARING_BLOCKS: usize = 4;
+
+/// A product with its loops ordered and its packing chosen.
+pub(super) struct Product {
+    work: Contraction,
+    packing: Packing,
+    /// The estimate for all of it on one thread.
+    pub cycles: f64,
+}
+
+impl Product {
+    /// The cheaper of the two ways round. `None` if there are not two inputs, or if `forced` needs
+    /// scratch memory that there is no room for.
+    pub fn new(builder: &Builder, work: &Contraction, forced: Option<Candidate>) -> Option<Self> {
+        if work.inputs < 2 {
+            return None;
+        }
+        let ways = [work.clone(), work.swapped()].into_iter();
+        ways.filter_map(|work| Self::oriented(builder, work, forced))
+            .min_by(|left, right| left.cycles.total_cmp(&right.cycles))
+    }
+
+    /// The product with vectors along `n`.
+    fn oriented(
+        builder: &Builder,
+        mut work: Contraction,
+        forced: Option<Candidate>,
+    ) -> Option<Self> {
+        let machine = builder.machine;
+        order_loops(&mut work, machine.line());
+        let required = match forced {
+            Some(Candidate::Packed | Candidate::Shared) => Some(Packing { a: true, b: true }),
+            Some(Candidate::Panel) => Some(Packing { a: false, b: true }),
+            Some(Candidate::Direct) => Some(Packing { a: false, b: false }),
+            _ => None,
+        };
+        let packing = required.unwrap_or_else(|| packing(machine, &work));
+        let mut model = Model::new(builder, &work, packing);
+        if model.lacks_scratch() {
+            if required.is_some() {
+                return None;
+            }
+            model.packing = Packing { a: false, b: false };
+        }
+        Some(Self {
+            cycles: model.cycles(Chunk::whole(&work)),
+            packing: model.packing,
+            work,
+        })
+    }
+
+    /// Adds the steps, and returns the configuration.
+    pub fn plan(mut self, builder: &mut Builder, forced: Option<Candidate>) -> String {
+        let shared = self.shares(builder, forced);
+        if shared {
+            self.pack_shared(builder);
+        }
+        let work = &self.work;
+        let whole = Chunk::whole(work);
+        // Scratch memory comes first, and the parts of the sum get what is left. A task's blocks
+        // may be larger than those of the whole, which are cut to equal sizes.
+        let mut model = Model::new(builder, work, self.packing);
+        model.scratch = builder.reserve_scratch(2 * model.blocking(whole).scratch());
+        let chunk = model.cut(builder.most_parts(work));
+        let split = builder.split(work, whole.depth.div_ceil(chunk.depth), forced);
+        let blocking = model.blocking(Chunk {
+            depth: split.len.min(whole.depth),
+            ..chunk
+        });
+        builder.push(work, split, |work, frame| {
+            let kernel = Matmul {
+                batch: axes(&work.batch),
+                rows: axes(&work.m),
+                columns: axes(&work.n),
+                depth: axes(&work.k),
+                chunk: [chunk.batch, chunk.rows, chunk.columns],
+                blocking,
+            };
+            kernel.launch(frame)
+        });
+        let candidate = match self.packing {
+            _ if shared => Candidate::Shared,
+            Packing { a: true, .. } => Candidate::Packed,
+            Packing { b: true, .. } => Candidate::Panel,
+            Packing { .. } => Candidate::Direct,
+        };
+        split.describe(format!(
+            "{} tasks {}x{} blocks {}x{}",
+            candidate.name(),
+            chunk.rows,
+            chunk.columns,
+            blocking.depth,
+            blocking.columns
+        ))
+    }
+
+    /// Whether `a` is to be packed once for all threads.
+    fn shares(&self, builder: &Builder, forced: Option<Candidate>) -> bool {
+        let whole = Chunk::whole(&self.work);
+        let blocking = Model::new(builder, &self.work, self.packing).blocking(whole);
+        let wanted = match forced {
+            Some(Candidate::Shared) => true,
+            Some(Candidate::Packed) => false,
+            _ => self.packing.a && whole.columns >= SHARING_BLOCKS * blocking.columns,
+        };
+        let scratch = blocking.scratch() * builder.machine.threads;
+        wanted && self.shared_len(builder.machine).saturating_add(scratch) <= builder.room()
+    }
+
+    /// An odd number of lines, so that rows fall into different cache sets.
+    fn shared_pitch(&self, machine: &Machine) -> usize {
+        (extent(&self.work.k).div_ceil(machine.line()) | 1) * machine.line()
+    }
+
+    fn shared_len(&self, machine: &Machine) -> usize {
+        let rows = extent(&self.work.batch) * extent(&self.work.m);
+        rows.saturating_mul(self.shared_pitch(machine))
+    }
+
+    /// Adds a step that copies `a` to contiguous rows, which then take its place.
+    fn pack_shared(&mut self, builder: &mut Builder) {
+        let pitch = self.shared_pitch(builder.machine);
+        let slot = builder.temporary(self.shared_len(builder.machine));
+        let work = &mut self.work;
+        let mut copy = Contraction {
+            inputs: 1,
+            batch: Group::new(),
+            m: Group::new(),
+            n: Group::new(),
+            k: Group::new(),
+            offsets: [work.offsets[A], 0, 0],
+            slots: [work.slots[A], slot, slot],
+            ..work.clone()
+        };
+        let mut lay_out = |axes: &mut dyn Iterator<Item = &mut Axis>, mut stride: usize| {
+            for axis in axes {
+                let strides = [axis.strides[A], 0, stride as isize];
+                copy.m.push(Axis { strides, ..*axis });
+                axis.strides[A] = strides[C];
+                stride *= axis.size;
+            }
+        };
+        lay_out(&mut work.k.iter_mut(), 1);
+        lay_out(&mut work.m.iter_mut().chain(&mut work.batch), pitch);
+        (work.slots[A], work.offsets[A]) = (slot, 0);
+        copy.tidy();
+        vector::elementwise(builder, &copy, None);
+        self.packing.a = false;
+    }
+}
+
+/// Puts first the axes along which packing and stores can move whole vectors.
+fn order_loops(work: &mut Contraction, line: usize) {
+    if contiguous(&work.m, A).is_some() {
+        work.m = interleaved(sorted_for(work.m.clone(), A), C, line);
+    }
+    work.n = match leads(&work.n, C) {
+        true => interleaved(work.n.clone(), B, line),
+        false => sorted_for(work.n.clone(), B),
+    };
+    work.k = match leads(&work.k, A) {
+        true => interleaved(work.k.clone(), B, line),
+        false => sorted_for(work.k.clone(), B),
+    };
+}
+
+/// Packs an input unless the tile can read it in place as fast.
+fn packing(machine: &Machine, work: &Contraction) -> Packing {
+    let Chunk {
+        rows,
+        columns,
+        depth,
+        ..
+    } = Chunk::whole(work);
+    let width = machine.target.tile_columns();
+    let run = work.k.first().map_or(1, |axis| axis.size);
+    let long_runs = run == depth || run >= LONG_RUN;
+    let along_rows = work
+        .k
+        .first()
+        .is_none_or(|axis| axis.strides[A].unsigned_abs() <= 1);
+    let a_in_place = long_runs && (along_rows || compact(machine, work, A));
+    let whole_panels = leads(&work.n, B) && (work.n[0].size == columns || work.n[0].size >= width);
+    let b_in_place = a_in_place && whole_panels && (rows <= FEW_ROWS || compact(machine, work, B));
+    Packing {
+        a: !a_in_place,
+        b: !b_in_place,
+    }
+}
