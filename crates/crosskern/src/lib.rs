@@ -59,3 +59,7 @@ pub fn open_executor(info: DeviceInfo) -> Result<Box<dyn crosskern_core::Executo
     use dispatch::Dispatch;
     registry::open(info).map(Dispatch::into_executor)
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+struct Readme;
