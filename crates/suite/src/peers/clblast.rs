@@ -118,10 +118,10 @@ fn adopt(library: &Library) -> Result<Loaded, String> {
     })
 }
 
-struct SubBuffer(Handle);
+struct SubBuffer<'a>(Handle, &'a dyn Executor);
 
-impl SubBuffer {
-    fn new(problem: &Problem<'_>, array: &Array) -> Result<Self> {
+impl<'a> SubBuffer<'a> {
+    fn new(problem: &Problem<'a>, array: &Array) -> Result<Self> {
         let (parent, window) = (problem.native(array.buffer())? as Handle, array.window());
         let region = cl_buffer_region {
             origin: window.offset as usize,
@@ -130,7 +130,8 @@ impl SubBuffer {
         let region = (&raw const region).cast();
         // SAFETY: the parent is a live buffer, and the driver checks the region.
         let made = unsafe { create_sub_buffer(parent, 0, CL_BUFFER_CREATE_TYPE_REGION, region) };
-        made.map(Self).map_err(|code| Error::Driver {
+        let made = made.map(|memory| Self(memory, problem.device));
+        made.map_err(|code| Error::Driver {
             device: problem.device.info().to_string(),
             operation: "making a sub-buffer for CLBlast",
             message: format!("error {code} at offset {}", window.offset),
@@ -138,9 +139,11 @@ impl SubBuffer {
     }
 }
 
-impl Drop for SubBuffer {
+impl Drop for SubBuffer<'_> {
     fn drop(&mut self) {
-        // SAFETY: this is the only reference of ours; queued work holds its own.
+        // NVIDIA's driver needs a sub-buffer to outlive the queued kernels that use it.
+        self.1.sync().ok();
+        // SAFETY: this is the only reference, and the queue is empty.
         unsafe { release_mem_object(self.0) }.ok();
     }
 }
