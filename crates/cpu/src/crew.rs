@@ -115,7 +115,7 @@ impl Board {
     fn enlist(&self) -> bool {
         let wanted = self.wanted.load(SeqCst);
         let one_more = |awake| (awake < wanted).then_some(awake + 1);
-        self.awake.fetch_update(SeqCst, SeqCst, one_more).is_ok()
+        self.awake.try_update(SeqCst, SeqCst, one_more).is_ok()
     }
 
     /// The life of an enlisted helper, on a thread of the pool.

@@ -115,7 +115,7 @@ impl<'a> Task<'a> {
     fn claim(&self) -> Option<Range<u64>> {
         let end = |first: u64| first + ((self.groups - first) / self.claims).max(1);
         let advance = |first: u64| (first < self.groups).then(|| end(first));
-        let first = self.next.0.fetch_update(Relaxed, Relaxed, advance).ok()?;
+        let first = self.next.0.try_update(Relaxed, Relaxed, advance).ok()?;
         Some(first..end(first))
     }
 
