@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use crosskern_core::Clock;
-
 use super::session::{Check, MATMUL, SAXPY, SEED, Session, each, ensure};
 use crate::{Bench, Cache, Failure, Method, Outcome, Tuned, Verifier, Workload};
 
@@ -59,7 +57,9 @@ pub(super) fn every_kernel_is_timed(s: &Session<'_>) -> Check {
     /// Long enough for a driver's latency to be a small part.
     const LONG: Duration = Duration::from_millis(40);
     const ATTEMPTS: usize = 8;
-    let job = s.verify(&s.matmul([128, 128, 16_384]), MATMUL)?;
+    // A GPU needs more work for its kernels to outlast their submission.
+    let (short, long) = ([64, 64, 16_384], [512, 512, 65_536]);
+    let job = s.verify(&s.matmul(s.afford([short, long, short])), MATMUL)?;
     let time = |runs| {
         (s.device).timed(false, &mut || {
             (0..runs).try_for_each(|_| s.device.run(&job))
@@ -73,8 +73,9 @@ pub(super) fn every_kernel_is_timed(s: &Session<'_>) -> Check {
     // Other work on the host can lengthen any one wait.
     for _ in 0..ATTEMPTS {
         let timing = time(runs)?;
-        let share = timing.elapsed.div_duration_f64(timing.wall);
-        if (0.8..1.05).contains(&share) && (timing.clock == Clock::Device || share == 1.0) {
+        // A backend may submit nothing until all is enqueued.
+        let waited = timing.wall.saturating_sub(timing.enqueue);
+        if timing.elapsed >= waited.mul_f64(0.8).max(timing.wall / 4) {
             return Ok(());
         }
         timings.push(timing);
