@@ -14,8 +14,9 @@ const BRIEF_WORK: f64 = (1 << 26) as f64;
 const WORK_PER_BYTE: f64 = 8.0;
 /// From one instance to the next, the largest size doubles this many times.
 const DOUBLINGS: usize = 3;
-/// A run of this length is past the fixed costs, so larger ones take time in proportion.
-const STEADY: Duration = Duration::from_millis(10);
+/// A run of this length is past the fixed costs, so larger ones take time in proportion. Waking a
+/// library's threads alone can take 10 ms in a virtual machine.
+const STEADY: Duration = Duration::from_millis(60);
 /// A prediction below one part in this many of the cap is safe even if caches flattered it.
 const SAFE_SHARE: f64 = 4.0;
 /// No instance is tried that would take more than one part in this many of the cap.
