@@ -9,34 +9,48 @@ use cl3::error_codes::CL_INVALID_BUFFER_SIZE;
 use cl3::memory::{self, CL_BUFFER_CREATE_TYPE_REGION, CL_MEM_READ_WRITE};
 use cl3::types::CL_BLOCKING;
 use crosskern_core::{Result, Window};
-use parking_lot::Mutex;
 
 use crate::handle::{self, Handle, Status};
 use crate::queue::Queue;
 
 /// A driver may stage a whole copy in host memory, so copies go in pieces of this size.
 const PIECE: usize = 128 << 20;
-/// How many sub-buffers a buffer keeps for reuse.
-const KEPT_WINDOWS: usize = 256;
 
 /// An allocation on an OpenCL device.
 pub struct Buffer {
-    windows: Mutex<Vec<(Window, Arc<SubBuffer>)>>,
     memory: Arc<Handle>,
 }
 
-/// A memory object that starts inside a buffer.
-pub(crate) struct SubBuffer {
-    pub memory: Handle,
-    queue: Arc<Handle>,
-    _parent: Arc<Handle>,
+/// A kernel argument that starts inside a buffer, and so needs a sub-buffer.
+pub(crate) struct View {
+    pub argument: usize,
+    parent: Arc<Handle>,
+    window: Window,
 }
 
-/// NVIDIA's driver crashes if a sub-buffer is released while a kernel that uses it is still queued.
-impl Drop for SubBuffer {
+/// The sub-buffers of one launch. They last only until it is enqueued, and the newest goes first:
+/// NVIDIA's driver crashes when overlapping sub-buffers are released in any other order.
+#[derive(Default)]
+pub(crate) struct SubBuffers(Vec<Handle>);
+
+impl SubBuffers {
+    /// Makes the memory object of `view`.
+    pub fn add(&mut self, view: &View) -> Status<*mut c_void> {
+        let region = [view.window.offset as usize, view.window.bytes as usize];
+        // SAFETY: `region` has the layout of `cl_buffer_region`, and the sub-buffer is new.
+        unsafe {
+            let (kind, region) = (CL_BUFFER_CREATE_TYPE_REGION, region.as_ptr().cast());
+            let raw =
+                memory::create_sub_buffer(view.parent.raw(), CL_MEM_READ_WRITE, kind, region)?;
+            self.0.push(Handle::new(raw, memory::release_mem_object));
+            Ok(raw)
+        }
+    }
+}
+
+impl Drop for SubBuffers {
     fn drop(&mut self) {
-        // A failure belongs to the queued work, and the next call on the queue reports it.
-        let _ = cl3::command_queue::finish(self.queue.raw());
+        self.0.reverse();
     }
 }
 
@@ -69,7 +83,6 @@ impl Buffer {
             cl3::event::wait_for_events(&[filled.raw()])?;
         }
         Ok(Self {
-            windows: Mutex::default(),
             memory: Arc::new(memory),
         })
     }
@@ -78,34 +91,14 @@ impl Buffer {
         self.memory.raw()
     }
 
-    /// A memory object for `window`, or none where the buffer itself serves.
-    pub(crate) fn window(&self, queue: &Queue, window: Window) -> Status<Option<Arc<SubBuffer>>> {
+    /// The view that `window` needs, or none where the buffer itself serves.
+    pub(crate) fn view(&self, argument: usize, window: Window) -> Option<View> {
         // A sub-buffer cannot be empty, and nothing is read through an empty window.
-        if window.offset == 0 || window.bytes == 0 {
-            return Ok(None);
-        }
-        let mut kept = self.windows.lock();
-        if let Some((_, memory)) = kept.iter().find(|(kept, _)| *kept == window) {
-            return Ok(Some(Arc::clone(memory)));
-        }
-        let region = [window.offset as usize, window.bytes as usize];
-        // SAFETY: `region` has the layout of `cl_buffer_region`, and the sub-buffer is new.
-        let memory = unsafe {
-            let (kind, region) = (CL_BUFFER_CREATE_TYPE_REGION, region.as_ptr().cast());
-            let raw = memory::create_sub_buffer(self.raw(), CL_MEM_READ_WRITE, kind, region)?;
-            Handle::new(raw, memory::release_mem_object)
-        };
-        let part = Arc::new(SubBuffer {
-            memory,
-            queue: Arc::clone(&queue.queue),
-            _parent: Arc::clone(&self.memory),
-        });
-        // All go at once, since each release waits for the device.
-        if kept.len() == KEPT_WINDOWS {
-            kept.clear();
-        }
-        kept.push((window, Arc::clone(&part)));
-        Ok(Some(part))
+        (window.offset > 0 && window.bytes > 0).then(|| View {
+            argument,
+            parent: Arc::clone(&self.memory),
+            window,
+        })
     }
 
     pub(crate) fn write(&self, queue: &Queue, offset: u64, data: &[u8]) -> Result<()> {

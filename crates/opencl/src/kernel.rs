@@ -17,7 +17,7 @@ use crosskern_core::{Arg, Error, Grid, KernelInfo, RawLaunch, Result, Source};
 use parking_lot::Mutex;
 
 use crate::OpenCl;
-use crate::buffer::SubBuffer;
+use crate::buffer::{SubBuffers, View};
 use crate::handle::{Handle, Status};
 use crate::queue::Queue;
 use crate::signature::Signature;
@@ -37,8 +37,8 @@ pub(crate) struct Bound {
     pub instance: Handle,
     grid: Grid,
     signature: Arc<Signature>,
-    /// A kernel object does not retain its arguments.
-    _windows: Vec<Arc<SubBuffer>>,
+    /// The arguments that are set anew for each launch.
+    views: Vec<View>,
 }
 
 impl Kernel {
@@ -111,29 +111,30 @@ impl Kernel {
         launch: &RawLaunch<'_, OpenCl>,
     ) -> Result<()> {
         let mut instance = self.instance.lock();
-        let _windows = self.set_args(queue, &mut instance, launch)?;
-        // SAFETY: the arguments are set and alive, and the caller answers for the kernel.
-        unsafe { enqueue(queue, &instance, launch.grid(), &self.signature) }
+        let views = self.set_args(queue, &mut instance, launch)?;
+        // SAFETY: the kernel object is locked, its other arguments are set and alive, and the caller
+        // answers for the kernel.
+        unsafe { enqueue(queue, &instance, &views, launch.grid(), &self.signature) }
     }
 
     pub(crate) fn bind(&self, queue: &Queue, launch: &RawLaunch<'_, OpenCl>) -> Result<Bound> {
         let instance = instantiate(&self.program, &self.entry);
         let mut instance = instance.map_err(queue.failure("record"))?;
         Ok(Bound {
-            _windows: self.set_args(queue, &mut instance, launch)?,
+            views: self.set_args(queue, &mut instance, launch)?,
             instance,
             grid: launch.grid(),
             signature: Arc::clone(&self.signature),
         })
     }
 
-    /// Returns the sub-buffers, which must live until the kernel is enqueued.
+    /// Returns the views, for which their whole buffers stand in until the kernel is enqueued.
     fn set_args(
         &self,
         queue: &Queue,
         instance: &mut Handle,
         launch: &RawLaunch<'_, OpenCl>,
-    ) -> Result<Vec<Arc<SubBuffer>>> {
+    ) -> Result<Vec<View>> {
         self.signature.check(queue, launch)?;
         let set = |index: usize, bytes: usize, value: *const u8| {
             // SAFETY: the kernel object is held exclusively, and `value` is null or has that size.
@@ -149,15 +150,12 @@ impl Kernel {
                 code => queue.failure("launch")(code),
             })
         };
-        let mut windows = Vec::new();
+        let mut views = Vec::new();
         for (index, arg) in launch.args().iter().enumerate() {
             match *arg {
                 Arg::Buffer(buffer, window) => {
-                    let part = buffer
-                        .window(queue, window)
-                        .map_err(queue.failure("launch"))?;
-                    let memory = part.as_ref().map_or(buffer.raw(), |part| part.memory.raw());
-                    windows.extend(part);
+                    let memory = buffer.raw();
+                    views.extend(buffer.view(index, window));
                     set(index, size_of_val(&memory), (&raw const memory).cast())?;
                 }
                 Arg::Value(bytes) => set(index, bytes.len(), bytes.as_ptr())?,
@@ -168,7 +166,7 @@ impl Kernel {
             0 => {}
             bytes => set(launch.args().len(), bytes as usize, ptr::null())?,
         }
-        Ok(windows)
+        Ok(views)
     }
 }
 
@@ -177,15 +175,38 @@ impl Bound {
     ///
     /// As for `Backend::replay`.
     pub unsafe fn launch(&self, queue: &Queue) -> Result<()> {
-        // SAFETY: the arguments are set, and the caller answers for the rest.
-        unsafe { enqueue(queue, &self.instance, self.grid, &self.signature) }
+        // SAFETY: replays never run at once, the other arguments are set, and the caller answers for
+        // the rest.
+        unsafe {
+            enqueue(
+                queue,
+                &self.instance,
+                &self.views,
+                self.grid,
+                &self.signature,
+            )
+        }
     }
 }
 
 /// # Safety
 ///
-/// As for [`Queue::enqueue`].
-unsafe fn enqueue(queue: &Queue, kernel: &Handle, grid: Grid, signature: &Signature) -> Result<()> {
+/// As for [`Queue::enqueue`], but for the arguments of `views`, and no other thread may use `kernel`.
+unsafe fn enqueue(
+    queue: &Queue,
+    kernel: &Handle,
+    views: &[View],
+    grid: Grid,
+    signature: &Signature,
+) -> Result<()> {
+    let mut parts = SubBuffers::default();
+    for view in views {
+        let memory = parts.add(view).map_err(queue.failure("launch"))?;
+        let (bytes, value) = (size_of_val(&memory), (&raw const memory).cast());
+        // SAFETY: the kernel object is held exclusively, and `value` has that size.
+        unsafe { set_kernel_arg(kernel.raw(), view.argument as u32, bytes, value) }
+            .map_err(queue.failure("launch"))?;
+    }
     // SAFETY: as the caller promises.
     unsafe { queue.enqueue(kernel, grid, None) }.map_err(|code| match code {
         CL_INVALID_WORK_GROUP_SIZE | CL_INVALID_WORK_ITEM_SIZE => signature.invalid(format!(

@@ -2,7 +2,6 @@
 
 use std::ffi::c_void;
 use std::ptr;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use cl3::command_queue::{self, CL_QUEUE_PROFILING_ENABLE};
@@ -24,7 +23,7 @@ pub(crate) struct Queue {
     launches: AtomicU64,
     /// Set while a timed launch collects work, which it then flushes in one go.
     pub is_held: AtomicBool,
-    pub queue: Arc<Handle>,
+    queue: Handle,
     /// Touches new buffers without waiting for the main queue. Software devices need none.
     pub side: Option<Handle>,
     pub context: Handle,
@@ -58,7 +57,7 @@ impl Queue {
             run_end: Mutex::default(),
             launches: AtomicU64::default(),
             is_held: AtomicBool::default(),
-            queue: Arc::new(queue(CL_QUEUE_PROFILING_ENABLE)?),
+            queue: queue(CL_QUEUE_PROFILING_ENABLE)?,
             side: needs_side.then(|| queue(0)).transpose()?,
             context,
             device,

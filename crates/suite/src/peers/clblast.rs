@@ -141,7 +141,7 @@ impl<'a> SubBuffer<'a> {
 
 impl Drop for SubBuffer<'_> {
     fn drop(&mut self) {
-        // NVIDIA's driver needs a sub-buffer to outlive the queued kernels that use it.
+        // Some drivers free an object that queued kernels still use.
         self.1.sync().ok();
         // SAFETY: this is the only reference, and the queue is empty.
         unsafe { release_mem_object(self.0) }.ok();
