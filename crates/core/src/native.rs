@@ -31,6 +31,7 @@ unsafe impl Sync for NativeArg<'_> {}
 pub struct Workgroup<'a> {
     id: [u32; 3],
     count: [u32; 3],
+    worker: usize,
     args: &'a [NativeArg<'a>],
     scratch: *mut [u8],
 }
@@ -42,16 +43,18 @@ impl<'a> Workgroup<'a> {
     ///
     /// `args` must be those of a launch whose own safety conditions hold, and valid while the kernel
     /// runs. `scratch` must hold the launch's local bytes, be aligned to 64, and be used by nothing
-    /// else meanwhile.
+    /// else meanwhile. `worker` must be as [`worker`](Self::worker) describes it.
     pub unsafe fn new(
         id: [u32; 3],
         count: [u32; 3],
+        worker: usize,
         args: &'a [NativeArg<'a>],
         scratch: *mut [u8],
     ) -> Self {
         Self {
             id,
             count,
+            worker,
             args,
             scratch,
         }
@@ -65,6 +68,11 @@ impl<'a> Workgroup<'a> {
     /// The number of workgroups along each axis.
     pub fn count(&self) -> [u32; 3] {
         self.count
+    }
+
+    /// A number below the device's compute units that no other running workgroup of this launch has.
+    pub fn worker(&self) -> usize {
+        self.worker
     }
 
     /// Argument `index` as elements of `T`.

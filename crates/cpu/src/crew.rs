@@ -92,7 +92,7 @@ impl Crew {
     pub fn run(&self, task: &Task<'_>, scratch: &mut Scratch) {
         let wanted = task.groups().min(self.threads() as u64) as usize - 1;
         let Some(pool) = self.pool.as_ref().filter(|_| wanted > 0) else {
-            return task.work(scratch);
+            return task.work(CALLER, scratch);
         };
         let board = &self.board;
         let _posting = Posting(board);
@@ -106,7 +106,7 @@ impl Crew {
             // A helper that was woken on this core can only leave it by running.
             thread::yield_now();
         }
-        task.work(scratch);
+        task.work(CALLER, scratch);
     }
 }
 
@@ -134,7 +134,7 @@ impl Board {
             }
             if let Some(Some(Posted(task))) = self.task.try_read().as_deref() {
                 // SAFETY: the caller keeps the task alive until it gets the write lock.
-                unsafe { &**task }.work(&mut scratch);
+                unsafe { &**task }.work(seat, &mut scratch);
             }
             if spin(|| (posts() != seen).then_some(())).is_none() {
                 self.awake.fetch_sub(1, SeqCst);

@@ -108,7 +108,12 @@ unsafe impl Backend for Cpu {
             let task = unsafe { Task::new(launch, self.crew.threads()) };
             self.crew.run(&task, &mut scratch);
             task.finish().map_err(|failure| match failure {
-                Failure::NoScratch => self.out_of_memory(launch.grid().local_bytes),
+                // Other threads may have run workgroups, so this is no error to retry after.
+                Failure::NoScratch => Error::Driver {
+                    device: self.info.to_string(),
+                    operation: "launch",
+                    message: format!("no memory for {} local bytes", launch.grid().local_bytes),
+                },
                 Failure::Panic(message) => Error::Driver {
                     device: self.info.to_string(),
                     operation: "launch",

@@ -4,7 +4,7 @@ use std::alloc::{self, Layout};
 use std::ptr::NonNull;
 
 const CACHE_LINE: usize = 64;
-pub(crate) const HUGE_PAGE: usize = 2 << 20;
+const HUGE_PAGE: usize = 2 << 20;
 
 /// Uninitialised host memory, aligned to a cache line and, when large, to a huge page.
 pub struct Memory {

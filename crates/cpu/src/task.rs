@@ -11,15 +11,11 @@ use crosskern_core::{Arg, Grid, NativeArg, NativeFn, RawLaunch, Workgroup};
 use smallvec::SmallVec;
 
 use crate::Cpu;
-use crate::memory::{HUGE_PAGE, Memory};
+use crate::memory::Memory;
 
 /// A thread takes this fraction of its share of the remaining workgroups at a time, so that many
 /// tiny ones cost few atomic operations and the last ones still spread evenly.
 const CLAIMS_PER_SHARE: u64 = 4;
-
-/// Scratch memory of this size gets a whole huge page. Scattered small pages would collide in the
-/// physically indexed cache that a kernel sizes such a block for.
-const CACHE_SIZED: u64 = 128 << 10;
 
 /// One thread's scratch memory, which grows to the largest launch so far.
 #[derive(Default)]
@@ -29,10 +25,7 @@ impl Scratch {
     fn reserve(&mut self, bytes: u64) -> Option<*mut [u8]> {
         if self.0.as_ref().is_none_or(|held| held.bytes() < bytes) {
             self.0 = None;
-            self.0 = Memory::new(match bytes {
-                ..CACHE_SIZED => bytes,
-                _ => bytes.max(HUGE_PAGE as u64),
-            });
+            self.0 = Memory::new(bytes);
         }
         let start = self.0.as_ref()?.at(0);
         Some(ptr::slice_from_raw_parts_mut(start, bytes as usize))
@@ -91,12 +84,12 @@ impl<'a> Task<'a> {
     }
 
     /// Runs workgroups until none is left to take. It does not unwind.
-    pub fn work(&self, scratch: &mut Scratch) {
+    pub fn work(&self, worker: usize, scratch: &mut Scratch) {
         let run = AssertUnwindSafe(|| {
             while let Some(claimed) = self.claim() {
                 let memory = scratch.reserve(self.grid.local_bytes);
                 let memory = memory.ok_or(Failure::NoScratch)?;
-                claimed.for_each(|index| self.run_group(index, memory));
+                claimed.for_each(|index| self.run_group(index, worker, memory));
             }
             Ok(())
         });
@@ -119,12 +112,15 @@ impl<'a> Task<'a> {
         Some(first..end(first))
     }
 
-    fn run_group(&self, index: u64, scratch: *mut [u8]) {
+    fn run_group(&self, index: u64, worker: usize, scratch: *mut [u8]) {
         let [width, height, _] = self.grid.groups.map(u64::from);
         let row = index / width;
         let id = [index % width, row % height, row / height].map(|position| position as u32);
-        // SAFETY: the arguments are valid while the task lives, and the scratch is this thread's.
-        (self.function)(&unsafe { Workgroup::new(id, self.grid.groups, &self.args, scratch) });
+        // SAFETY: the arguments are valid while the task lives, and the number and the scratch are this
+        // thread's.
+        (self.function)(&unsafe {
+            Workgroup::new(id, self.grid.groups, worker, &self.args, scratch)
+        });
     }
 }
 

@@ -123,7 +123,8 @@ fn lack_of_memory_is_an_error() {
             Err(Error::OutOfMemory { .. })
         ));
         let launched = run(&device, &kernel, Grid::linear(8, 1).with_local_bytes(bytes));
-        assert!(matches!(launched, Err(Error::OutOfMemory { .. })));
+        let message = launched.unwrap_err().to_string();
+        assert!(message.contains(&format!("no memory for {bytes} local bytes")));
     }
     assert_each_group_runs_once(&device, [100, 1, 1]);
     for bytes in [16, 4112, 3 << 20] {

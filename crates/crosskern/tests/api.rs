@@ -140,6 +140,17 @@ fn a_product_runs_when_only_its_operands_fit() -> Result<()> {
 }
 
 #[test]
+fn the_pool_holds_a_products_workspace_within_the_limit() -> Result<()> {
+    let dev = cpu();
+    let (a, mut c) = (dev.full(1.0_f32, [500, 500])?, dev.zeros([500, 500])?);
+    dev.set_workspace_limit(256 << 10)?;
+    a.t().matmul_into(&a.t(), &mut c, Options::new())?;
+    assert!((1..=256 << 10).contains(&dev.memory().pooled));
+    assert_eq!(c.to_vec()?, vec![500.0; 250_000]);
+    Ok(())
+}
+
+#[test]
 fn a_recording_outlives_its_tensors_and_its_device() -> Result<()> {
     let dev = cpu();
     let mut total = dev.zeros([2, 2])?;

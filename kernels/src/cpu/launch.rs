@@ -1,6 +1,7 @@
 //! Turns a kernel into a closure over workgroups.
 
 use std::ops::Range;
+use std::ptr;
 
 use crosskern_core::{Grid, Source, Workgroup};
 
@@ -8,14 +9,16 @@ use super::axes::{A, B, C, part};
 use super::operands::{Operands, Update};
 use super::simd::{Real, Target, Vector, WithVector};
 
-/// The positions of the scalars among the arguments, which start with `a`, `b` and `c`.
+/// The positions of the arguments after `a`, `b` and `c`.
 const ALPHA: usize = 3;
 const BETA: usize = 4;
+const SCRATCH: usize = 5;
 
 /// What every contraction kernel needs to know beyond its own loops.
 ///
-/// A kernel's arguments are `a`, `b`, `c`, `alpha` and `beta`. The buffer in the place of a missing
-/// input is not touched, and that input's strides must be 0.
+/// A kernel's arguments are `a`, `b`, `c`, `alpha`, `beta` and, if it needs any, the scratch memory
+/// of all threads. The buffer in the place of a missing input is not touched, and that input's strides
+/// must be 0.
 #[derive(Clone, Copy, Debug)]
 pub struct Frame {
     /// The instruction set and element type.
@@ -30,6 +33,8 @@ pub struct Frame {
     pub part_stride: usize,
     /// The most workgroups that a launch may have.
     pub max_groups: u32,
+    /// The elements from one thread's scratch memory to the next one's, in whole cache lines.
+    pub scratch_stride: usize,
 }
 
 /// One task's view of its launch.
@@ -84,8 +89,11 @@ impl<K: Tasks> WithVector for Bind<K> {
         let Self { kernel, frame } = self;
         let (per_part, depth) = (kernel.tasks(), kernel.depth());
         let tasks = per_part * depth.div_ceil(frame.part_len);
-        let grid = Grid::linear(tasks.min(frame.max_groups as usize) as u32, 1)
-            .with_local_bytes((kernel.scratch() * size_of::<V::Real>()) as u64);
+        let grid = Grid::linear(tasks.min(frame.max_groups as usize) as u32, 1);
+        assert!(
+            kernel.scratch() <= frame.scratch_stride,
+            "the planner reserves scratch memory"
+        );
         let function = move |group: &Workgroup<'_>| {
             let one = V::Real::ONE;
             let start = |operand: usize| {
@@ -95,6 +103,10 @@ impl<K: Tasks> WithVector for Bind<K> {
             let input = |operand: usize| match operand < frame.inputs {
                 true => start(operand).cast_const(),
                 false => &raw const one,
+            };
+            let scratch = match kernel.scratch() {
+                0 => ptr::dangling_mut(),
+                _ => group.buffer::<V::Real>(SCRATCH).cast::<V::Real>(),
             };
             for number in (group.id()[0] as usize..tasks).step_by(group.count()[0] as usize) {
                 let which = number / per_part;
@@ -108,7 +120,7 @@ impl<K: Tasks> WithVector for Bind<K> {
                         c: start(C).wrapping_add(which * frame.part_stride),
                     },
                     update: Update::new(group.value(ALPHA), group.value(BETA)),
-                    scratch: group.scratch::<V::Real>().cast(),
+                    scratch: scratch.wrapping_add(group.worker() * frame.scratch_stride),
                 };
                 // SAFETY: the target vouches for the instructions, whoever launches the kernel for
                 // the operands, and each task belongs to one workgroup.

@@ -241,7 +241,8 @@ fn the_workspace_cap_covers_scratch_and_temporaries() {
         cases(&problems, &STORAGES[..5]),
         |settings, plan| {
             let scratch = plan.steps.iter().map(|step| step.grid.local_bytes).max();
-            let used = plan.workspace_bytes() + 3 * scratch.unwrap();
+            assert_eq!(scratch, Some(0), "scratch memory comes from the pool");
+            let used = plan.workspace_bytes();
             assert!(
                 used <= settings.workspace_bytes,
                 "{used}: {}",

@@ -10,6 +10,10 @@ use crate::contraction::{A, ALPHA, Axis, B, BETA, C, Contraction, Group, extent}
 
 /// A contraction's slots from this one on are the plan's temporaries.
 const FIRST_TEMPORARY: usize = 3;
+/// Scattered small pages collide in the physically indexed cache that a thread's blocks are sized
+/// for. Scratch memory of this size therefore gets a whole huge page, where room is plenty.
+const CACHE_SIZED: usize = 128 << 10;
+const HUGE_PAGE: usize = 2 << 20;
 
 pub(super) fn axes(group: &[Axis]) -> Axes {
     Axes::new(group.iter().map(|axis| (axis.size, axis.strides)))
@@ -45,6 +49,8 @@ pub(super) struct Builder<'a> {
     pub machine: &'a Machine,
     /// The bytes of workspace that are left.
     workspace: u64,
+    /// The temporary that the next step has as scratch memory, and each thread's elements in it.
+    scratch: Option<(usize, usize)>,
     plan: Plan,
 }
 
@@ -53,6 +59,7 @@ impl<'a> Builder<'a> {
         Self {
             machine,
             workspace,
+            scratch: None,
             plan: Plan::default(),
         }
     }
@@ -76,14 +83,23 @@ impl<'a> Builder<'a> {
 
     /// The elements of scratch memory that each thread can have.
     pub fn scratch_room(&self) -> usize {
-        let share = self.workspace / self.machine.threads as u64;
-        self.elements(share.min(self.machine.max_scratch_bytes))
+        let share = self.room() / self.machine.threads;
+        let share = share.min(self.elements(self.machine.max_scratch_bytes));
+        share - share % self.machine.line()
     }
 
-    /// Sets aside up to `elements` of scratch memory for each thread, and says how many.
+    /// Gives each thread of the next step up to `elements` of scratch memory, and says how many.
     pub fn reserve_scratch(&mut self, elements: usize) -> usize {
+        let elements = elements.next_multiple_of(self.machine.line());
         let elements = elements.min(self.scratch_room());
-        self.workspace -= (elements * self.machine.threads * self.machine.dtype.size()) as u64;
+        let [cache_sized, page] = [CACHE_SIZED, HUGE_PAGE].map(|bytes| self.elements(bytes as u64));
+        let mut all = elements * self.machine.threads;
+        if elements >= cache_sized && self.room() >= 16 * page {
+            all = all.max(page);
+        }
+        if all > 0 {
+            self.scratch = Some((self.temporary(all) - FIRST_TEMPORARY, elements));
+        }
         elements
     }
 
@@ -184,6 +200,7 @@ impl<'a> Builder<'a> {
         part_stride: usize,
         make: impl FnOnce(&Contraction, Frame) -> (Source, Grid),
     ) {
+        let scratch = self.scratch.take();
         let frame = Frame {
             target: self.machine.target,
             inputs: work.inputs,
@@ -191,12 +208,14 @@ impl<'a> Builder<'a> {
             part_len: split.len,
             part_stride,
             max_groups: self.machine.max_groups,
+            scratch_stride: scratch.map_or(0, |(_, elements)| elements),
         };
+        let temporary = |index| Slot::Temporary(index, Window::first(self.plan.temporaries[index]));
         let buffer = |operand: usize| {
             let operand = if operand < work.inputs { operand } else { C };
             let slot = work.slots[operand];
             match slot.checked_sub(FIRST_TEMPORARY) {
-                Some(index) => Slot::Temporary(index, Window::first(self.plan.temporaries[index])),
+                Some(index) => temporary(index),
                 None => {
                     let bytes = work.span(operand).end * work.dtype.size();
                     Slot::Operand(slot, Window::first(bytes as u64))
@@ -208,13 +227,14 @@ impl<'a> Builder<'a> {
             true => Slot::Scalar(index),
             false => Slot::Value(work.dtype.scalar(neutral).as_bytes().into()),
         };
-        let args = vec![
+        let mut args = vec![
             buffer(A),
             buffer(B),
             buffer(C),
             scalar(ALPHA, 1.0),
             scalar(BETA, 0.0),
         ];
+        args.extend(scratch.map(|(index, _)| temporary(index)));
         let (source, grid) = make(work, frame);
         self.plan.steps.push(Step::new(source, grid, args));
     }
