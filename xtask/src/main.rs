@@ -88,6 +88,8 @@ fn test(workspace: &Workspace, setup: bool) -> Result<ExitCode> {
         let own = shell.var("CROSSKERN_REQUIRE").unwrap_or_default();
         let required = format!("{PROVIDED},{own}");
         shell.set_var("CROSSKERN_REQUIRE", required.trim_end_matches(','));
+        // A selector would narrow the conformance suite to its devices.
+        shell.set_var("CROSSKERN_DEVICE", "");
     }
     for (name, value) in setup::library_variables(workspace)? {
         shell.set_var(name, value);

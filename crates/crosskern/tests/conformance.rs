@@ -26,10 +26,8 @@ fn trials_of(info: DeviceInfo) -> impl Iterator<Item = Trial> {
 
 /// Stands in for the tests of devices that are not there.
 fn absent(name: &str, is_required: bool, error: Error) -> Trial {
-    Trial::ignorable_test(format!("{name}::is_present"), move || match is_required {
-        true => Err(error.into()),
-        false => Ok(Completion::ignored_with(error)),
-    })
+    let fail = move || Err(error.into());
+    Trial::test(format!("{name}::is_present"), fail).with_ignored_flag(!is_required)
 }
 
 fn main() -> ExitCode {

@@ -20,7 +20,7 @@ const SAMPLING_TIME: Duration = Duration::from_millis(120);
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Ceilings {
-    /// Bytes per second to and from memory: the better of a copy and a read-only sum.
+    /// Bytes per second to and from memory: the best of a copy, a sum and an update in place.
     pub bandwidth: Result<f64>,
     /// Floating-point operations per second, for each type that the device has.
     pub peaks: Vec<(DType, Result<f64>)>,
@@ -29,8 +29,10 @@ pub struct Ceilings {
 impl Bench<'_> {
     /// Measures the device's memory bandwidth and peak rates, each from its fastest sample.
     pub fn ceilings(&mut self) -> Ceilings {
-        let (copy, sum) = (self.stream(&[0]), self.stream(&[]));
-        let bandwidth = copy.and_then(|copy| Ok(copy.max(sum?)));
+        let mut streams = [(&[0][..], 0.0), (&[], 0.0), (&[0], 1.0)].into_iter();
+        let bandwidth = streams.try_fold(0.0, |best, (output, beta)| {
+            Ok(self.stream(output, beta)?.max(best))
+        });
         let mut peaks = vec![(DType::F32, self.peak::<f32>())];
         if self.device.info().supports(DType::F64) {
             peaks.push((DType::F64, self.peak::<f64>()));
@@ -53,15 +55,17 @@ impl Bench<'_> {
     }
 
     /// The bytes per second of a copy of a long vector, or with no output label, of its sum.
-    fn stream(&mut self, output: &[Label]) -> Result<f64, Failure> {
+    /// With a `beta`, the output is read as well.
+    fn stream(&mut self, output: &[Label], beta: f64) -> Result<f64, Failure> {
         let (device, dtype) = (self.device, DType::F32);
         let least = STREAM_ON_GPU * u64::from(device.info().kind.is_gpu());
         let len = beyond_cache(device, least) as usize / dtype.size();
-        let problem = Problem::dense(dtype, &[len], &[&[0]], output)?;
+        let problem = Problem::dense(dtype, &[len], &[&[0]], output)?.scaled(1.0, beta);
         let mut verifier = Verifier::new(device, &problem, Method::default().seed)?;
         let mut call = Call::of_job(device, verifier.operands().job(self.planner)?)?;
         verifier.check(Pass::Integers, &mut call.enqueue)?;
-        let bytes = (len + problem.output().layout.len()) * dtype.size();
+        let passes = 1 + usize::from(beta != 0.0);
+        let bytes = (len + passes * problem.output().layout.len()) * dtype.size();
         Ok(bytes as f64 / self.fastest(&mut call, Cache::Cold)?)
     }
 

@@ -46,8 +46,8 @@ pub struct Call<'a> {
     pub workspace_bytes: Option<u64>,
     /// Whether a run may be queued behind a gate: it launches few kernels and waits for none.
     pub can_gate: bool,
-    /// Whether, on the CPU, a run has worker threads other than the device's. The device's then get
-    /// time to fall asleep before each sample.
+    /// Whether, on the CPU, a run has worker threads other than the device's. The variants then take
+    /// long turns, and the threads of the others get time to fall asleep before each.
     pub own_threads: bool,
 }
 

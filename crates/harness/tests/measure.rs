@@ -1,17 +1,23 @@
 //! The measurement's rules, on the CPU behind clocks that lie and with variants that misbehave.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use crosskern_core::{
-    Backend, Clock, DeviceInfo, DeviceKind, Error, Executor, RawLaunch, Result, Runtime, Source,
+    Arg, Backend, Clock, DeviceInfo, DeviceKind, Error, Executor, RawLaunch, Result, Runtime,
+    Source,
 };
 use crosskern_cpu::Cpu;
 use crosskern_harness::{
     Bench, Cache, Call, Measured, Method, Operands, Outcome, Stage, Tuned, Variant, Workload,
 };
 use crosskern_ops::{Planner, Settings};
+
+thread_local! {
+    /// The bytes of the largest argument of the latest launch on a `Clocked` device.
+    static LAST_WINDOW: Cell<u64> = const { Cell::new(0) };
+}
 
 /// The CPU with a device clock that shows `PERCENT` of the true time.
 struct Clocked<const PERCENT: u32>(Cpu);
@@ -50,6 +56,11 @@ unsafe impl<const PERCENT: u32> Backend for Clocked<PERCENT> {
     }
 
     unsafe fn launch(&self, launches: &[RawLaunch<'_, Self>]) -> Result<()> {
+        let windows = launches[0].args().iter().map(|arg| match arg {
+            Arg::Buffer(_, window) => window.bytes,
+            _ => 0,
+        });
+        LAST_WINDOW.set(windows.fold(0, u64::max));
         // SAFETY: the caller's promises are passed on.
         unsafe { self.0.launch(launches) }
     }
@@ -212,7 +223,7 @@ fn a_gpu_is_kept_busy_before_its_first_sample() {
         &[&Tuned(&planner)],
         &method(2),
         &mut |progress| {
-            sampling = (progress.stage == Stage::Sampling).then(Instant::now);
+            sampling = sampling.or((progress.stage == Stage::Sampling).then(Instant::now));
         },
     );
     assert_eq!(measured(&rows[0].outcome).samples.len(), 2);
@@ -258,6 +269,34 @@ fn cold_samples_are_labelled_and_keep_a_flush_buffer() {
         assert_eq!((measured.cache, measured.clock), (cache, Clock::Host));
         assert_eq!(device.memory().in_use > 0, cache == Cache::Cold);
     }
+}
+
+#[test]
+fn each_cold_sample_and_no_hot_one_follows_a_flush() {
+    for (cache, expected) in [(Cache::Cold, 7), (Cache::Hot, 0)] {
+        let (mut method, flushed) = (method(7), Cell::new(0));
+        method.cache = cache;
+        let script: &Script<'_> = &|device, planner, workload, operands| {
+            flushed.set(flushed.get() + u32::from(LAST_WINDOW.get() >= 32 << 20));
+            right(device, planner, workload, operands)
+        };
+        let outcomes = outcomes::<Clocked<100>>("saxpy/f32/262144", &method, &[script]);
+        assert_eq!(measured(&outcomes[0]).samples.len(), 7);
+        assert_eq!(flushed.get(), expected);
+    }
+}
+
+#[test]
+fn a_variant_that_goes_wrong_while_it_is_timed_gets_no_speed() {
+    let runs = Cell::new(0);
+    let tiring: &Script<'_> =
+        &|device, planner, workload, operands| match runs.replace(runs.get() + 1) {
+            ..6 => right(device, planner, workload, operands),
+            _ => Ok(()),
+        };
+    let outcomes = outcomes::<Cpu>("matmul/f32/30x30x30", &method(9), &[tiring, &right]);
+    assert!(matches!(&outcomes[0], Outcome::Wrong(what) if what.contains("after sampling")));
+    assert_eq!(measured(&outcomes[1]).samples.len(), 9);
 }
 
 #[test]

@@ -56,7 +56,7 @@ fn problems(s: &Session<'_>, name: &str) -> Vec<Problem> {
         s.saxpy(4099),
         s.saxpy(20_004),
     ]);
-    // A software device meets vector accesses only under the tiles that its planner chooses.
+    problems.push(s.matmul([260, 264, 100]).scaled(2.0, -3.0));
     if !s.is_software() {
         problems.extend(around_edges(s, name, VECTOR));
         problems.push(s.matmul([260, 264, 1028]).scaled(2.0, -3.0));

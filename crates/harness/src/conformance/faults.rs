@@ -59,7 +59,11 @@ pub(super) fn every_kernel_is_timed(s: &Session<'_>) -> Check {
     const ATTEMPTS: usize = 8;
     // A GPU needs more work for its kernels to outlast their submission.
     let (short, long) = ([64, 64, 16_384], [512, 512, 65_536]);
+    let mut candidates = s.planner.candidates(s.dtype).into_iter();
+    let split = candidates.rfind(|name| name.contains("split"));
+    let s = s.with(|settings| settings.candidate = split)?;
     let job = s.verify(&s.matmul(s.afford([short, long, short])), MATMUL)?;
+    ensure!(job.plan().steps.len() > 1, "the plan has only one kernel");
     let time = |runs| {
         (s.device).timed(false, &mut || {
             (0..runs).try_for_each(|_| s.device.run(&job))

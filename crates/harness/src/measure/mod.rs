@@ -152,11 +152,18 @@ impl<'d> Bench<'d> {
         verifier.restore()?;
         let calls = contenders.iter_mut().map(|it| &mut it.call).collect();
         let all_series = self.sampler(method)?.sample(calls)?;
-        for (contender, series) in contenders.iter().zip(all_series) {
-            field.outcomes[contender.index] = Some(match series {
-                Ok(series) => Outcome::Ok(contender.measured(series, method, transfers).into()),
-                Err(error) => error.into(),
-            });
+        for (contender, series) in contenders.iter_mut().zip(all_series) {
+            // A kernel with a race, or with state, can go wrong only after many runs.
+            let index = contender.index;
+            let recheck = || {
+                let series = series?;
+                let checked = verifier.recheck(&mut || contender.enqueue());
+                checked.map(|()| series)
+            };
+            if let Some(series) = field.stage(Stage::Verifying, index, recheck) {
+                let measured = contender.measured(series, method, transfers);
+                field.outcomes[index] = Some(Outcome::Ok(measured.into()));
+            }
         }
         Ok(())
     }

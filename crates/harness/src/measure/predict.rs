@@ -84,7 +84,8 @@ pub(super) fn admit(
     workload: &Workload,
     method: &Method,
 ) -> Result<Option<Trial>, Outcome> {
-    let passes = Pass::all_for(&workload.problem()?).len();
+    // One more follows the samples.
+    let passes = Pass::all_for(&workload.problem()?).len() + 1;
     let runs = passes + 1 + method.min_samples.max(1);
     let cap = method.time_cap.as_secs_f64();
     let mut ladder = ladder(workload);

@@ -197,7 +197,8 @@ impl Sampler<'_> {
         let began = Instant::now();
         if let Some(flush) = self.flush {
             self.device.run(flush)?;
-            if self.has_threads(runner.call) {
+            // The flush has woken our workers. They would crowd a peer's, or give ours a head start.
+            if self.device.info().kind == DeviceKind::Cpu {
                 threads::outlast_own_workers();
             }
         }

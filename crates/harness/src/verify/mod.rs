@@ -162,6 +162,18 @@ impl<'d> Verifier<'d> {
         }
     }
 
+    /// Takes the latest pass again after many runs, of which none may have changed an input.
+    pub(crate) fn recheck(
+        &mut self,
+        enqueue: &mut dyn FnMut() -> Result<()>,
+    ) -> Result<(), Failure> {
+        let pass = self.latest.as_ref().map_or(Pass::Reals, |(pass, _)| *pass);
+        match self.check(pass, enqueue) {
+            Err(Failure::Wrong(what)) => Err(Failure::Wrong(format!("after sampling, {what}"))),
+            other => other.map(drop),
+        }
+    }
+
     /// Puts the contents of the latest pass back, whatever runs have made of them.
     pub(crate) fn restore(&mut self) -> Result<()> {
         let judge = self.latest.as_ref().map(|(_, judge)| judge);

@@ -15,11 +15,11 @@ pub(super) fn cover(
     whole: Piece,
     emit: &mut dyn FnMut(&Piece) -> Result<(), Excess>,
 ) -> Result<()> {
-    let refusal = |requested: usize| Error::Limit {
+    let refusal = || Error::Unsupported {
         device: machine.info.to_string(),
-        what: "the number of launches that this operation needs within the device's limits".into(),
-        requested: requested as u64,
-        max: MAX_PIECES as u64,
+        what: format!(
+            "an operation that needs over {MAX_PIECES} launches to stay within its limits"
+        ),
     };
     let mut pending = vec![whole];
     let mut pieces = 1;
@@ -30,7 +30,7 @@ pub(super) fn cover(
         pieces += 1;
         match axis_to_cut(&piece.work, excess) {
             Some(axis) if pieces <= MAX_PIECES => pending.extend(halves(&piece, axis)),
-            _ => return Err(refusal(MAX_PIECES + 1)),
+            _ => return Err(refusal()),
         }
     }
     Ok(())
@@ -83,4 +83,63 @@ fn halves(piece: &Piece, (group, position): (usize, usize)) -> [Piece; 2] {
         part
     };
     [part(cut, axis.size - cut), part(0, cut)]
+}
+
+#[cfg(test)]
+mod tests {
+    use crosskern_core::{DType, DeviceInfo, Language};
+
+    use super::*;
+    use crate::Layout;
+    use crate::contraction::Analysis;
+
+    /// The pieces of a matmul on a device without a limit on bindings.
+    fn pieces(a: &Layout, b: &Layout, c: &Layout) -> Result<Vec<Piece>> {
+        let mut info = DeviceInfo::new("test", 0, "roomy", Language::CudaC);
+        info.limits.binding_bytes = u64::MAX;
+        let inputs = [(a, &[0, 2][..]), (b, &[2, 1])];
+        let Analysis::Work(work) = Contraction::analyse("", DType::F32, &inputs, (c, &[0, 1]))?
+        else {
+            panic!("the product is empty");
+        };
+        let (machine, mut all) = (Machine::new(&info, DType::F32, 0), Vec::new());
+        cover(&machine, Piece::whole(&work), &mut |piece| {
+            all.push(piece.clone());
+            Ok(())
+        })?;
+        Ok(all)
+    }
+
+    fn dense(shape: [usize; 2]) -> Layout {
+        Layout::contiguous(&shape).unwrap()
+    }
+
+    #[test]
+    fn an_output_beyond_32_bit_offsets_is_covered_once() {
+        let (m, n) = (98_305, 65_536);
+        let all = pieces(&dense([m, 16]), &dense([16, n]), &dense([m, n])).unwrap();
+        let mut end = 0;
+        for Piece { work, accumulates } in all {
+            let span = work.span(C);
+            assert_eq!((span.start, span.len()), (end, work.outputs()));
+            assert_eq!(work.offsets[A] / 16, span.start / n);
+            assert!(span.len() <= MAX_INDEX && !accumulates);
+            end = span.end;
+        }
+        assert_eq!(end, m * n);
+    }
+
+    #[test]
+    fn a_sum_beyond_32_bit_indices_accumulates_or_is_refused() {
+        let dot = |k: usize| {
+            let ones = |shape: [usize; 2]| dense([1, 1]).broadcast_to(&shape).unwrap();
+            pieces(&ones([1, k]), &ones([k, 1]), &dense([1, 1]))
+        };
+        let all = dot((1 << 33) + 1).unwrap();
+        let terms = || all.iter().map(|piece| extent(&piece.work.k));
+        assert_eq!(terms().sum::<usize>(), (1 << 33) + 1);
+        assert!(terms().all(|terms| terms <= MAX_INDEX));
+        assert!(!all[0].accumulates && all[1..].iter().all(|piece| piece.accumulates));
+        assert!(matches!(dot(1 << 56), Err(Error::Unsupported { .. })));
+    }
 }
