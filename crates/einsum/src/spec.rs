@@ -1,0 +1,152 @@
+//! A checked spec, before it meets any shapes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::ops::Range;
+
+use crate::{Error, Marked, Result};
+
+/// The most operands that one einsum takes.
+pub const MAX_OPERANDS: usize = 64;
+
+/// A label as the user knows it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Name {
+    /// An axis of the broadcast ellipsis, counted from the left. It prints as `...0`, `...1` and so on.
+    Ellipsis(u32),
+    /// A letter of the string form.
+    Letter(char),
+    /// An integer label.
+    Number(u32),
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Ellipsis(axis) => write!(f, "...{axis}"),
+            Self::Letter(letter) => write!(f, "{letter}"),
+            Self::Number(number) => write!(f, "{number}"),
+        }
+    }
+}
+
+/// Letters run together; anything else needs spaces to stay readable.
+pub(crate) fn join_names(names: &[Name]) -> String {
+    let letters = names.iter().all(|name| matches!(name, Name::Letter(_)));
+    let names: Vec<_> = names.iter().map(Name::to_string).collect();
+    names.join(if letters { "" } else { " " })
+}
+
+/// The subscripts of one operand, or of the output.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Term {
+    pub names: Vec<Name>,
+    /// How many names come before the ellipsis.
+    pub ellipsis: Option<usize>,
+    /// Where the term is in the spec's text.
+    pub span: Range<usize>,
+}
+
+impl fmt::Display for Term {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (before, after) = self.names.split_at(self.ellipsis.unwrap_or(0));
+        let dots = if self.ellipsis.is_some() { "..." } else { "" };
+        write!(f, "{}{dots}{}", join_names(before), join_names(after))
+    }
+}
+
+/// The subscripts of an einsum. It prints with an explicit output and without the spaces of its text.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Spec {
+    pub(crate) text: Option<String>,
+    pub(crate) inputs: Vec<Term>,
+    pub(crate) output: Term,
+    /// Every name once, in ascending order.
+    pub(crate) names: Vec<Name>,
+}
+
+impl Spec {
+    /// A spec of integer labels, one list for each operand. Without `output`, the result has the labels that occur
+    /// exactly once, in ascending order.
+    pub fn from_labels(inputs: &[impl AsRef<[u32]>], output: Option<&[u32]>) -> Result<Self> {
+        let term = |labels: &[u32]| Term {
+            names: labels.iter().copied().map(Name::Number).collect(),
+            ..Term::default()
+        };
+        let inputs = inputs.iter().map(|labels| term(labels.as_ref())).collect();
+        Self::new(None, inputs, output.map(term))
+    }
+
+    /// The number of operands.
+    pub fn operand_count(&self) -> usize {
+        self.inputs.len()
+    }
+
+    pub(crate) fn new(text: Option<&str>, inputs: Vec<Term>, output: Option<Term>) -> Result<Self> {
+        if !(1..=MAX_OPERANDS).contains(&inputs.len()) {
+            return Err(Error::OperandLimit {
+                terms: inputs.len(),
+            });
+        }
+        let mut uses = BTreeMap::<Name, usize>::new();
+        for &name in inputs.iter().flat_map(|term| &term.names) {
+            *uses.entry(name).or_default() += 1;
+        }
+        let output = output.unwrap_or_else(|| Term {
+            names: uses
+                .iter()
+                .filter(|(_, uses)| **uses == 1)
+                .map(|(name, _)| *name)
+                .collect(),
+            ellipsis: inputs.iter().find_map(|term| term.ellipsis.and(Some(0))),
+            span: 0..0,
+        });
+        let spec = Self {
+            text: text.map(str::to_owned),
+            inputs,
+            output,
+            names: uses.into_keys().collect(),
+        };
+        spec.check_output()?;
+        Ok(spec)
+    }
+
+    fn check_output(&self) -> Result<()> {
+        let mut seen = BTreeSet::new();
+        for (index, &label) in self.output.names.iter().enumerate() {
+            let at = || self.mark_name(&self.output, index);
+            if self.names.binary_search(&label).is_err() {
+                return Err(Error::OutputLabelUnknown { label, at: at() });
+            }
+            if !seen.insert(label) {
+                return Err(Error::OutputLabelRepeated { label, at: at() });
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn mark(&self, term: &Term) -> Marked {
+        self.text
+            .as_ref()
+            .map(|text| Marked::new(text, term.span.clone()))
+            .unwrap_or_default()
+    }
+
+    fn mark_name(&self, term: &Term, index: usize) -> Marked {
+        let marked = self.text.as_ref().and_then(|text| {
+            let (offset, _) = text[term.span.clone()]
+                .match_indices(char::is_alphabetic)
+                .nth(index)?;
+            let start = term.span.start + offset;
+            Some(Marked::new(text, start..start + 1))
+        });
+        marked.unwrap_or_default()
+    }
+}
+
+impl fmt::Display for Spec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let inputs: Vec<_> = self.inputs.iter().map(Term::to_string).collect();
+        write!(f, "{}->{}", inputs.join(","), self.output)
+    }
+}
