@@ -1,4 +1,5 @@
-//! Fast, verified matmul and saxpy on whatever hardware a program meets: CPU, CUDA, OpenCL or wgpu.
+//! Fast, verified einsum, matmul and saxpy on whatever hardware a program meets: CPU, CUDA, OpenCL
+//! or wgpu.
 //!
 //! ```
 //! use crosskern::Device;
@@ -8,8 +9,13 @@
 //! let mut c = a.matmul(&a.t())?;
 //! c.saxpy(-1.0, &dev.full(10.0, [2, 2])?)?;
 //! assert_eq!(c.to_vec()?, [4.0, 22.0, 22.0, 67.0]);
+//! let trace = crosskern::einsum("ij,ij->", &[&a, &a])?;
+//! assert_eq!(trace.to_vec()?, [91.0]);
 //! # Ok::<(), crosskern::Error>(())
 //! ```
+//!
+//! [`einsum()`] follows NumPy's rules for up to 64 operands. An [`EinsumPlan`] is built once from
+//! shapes, under a memory cap if need be, and can be printed and run many times.
 //!
 //! # Features
 //!
@@ -27,6 +33,7 @@
 
 mod device;
 mod dispatch;
+mod einsum;
 mod launch;
 mod options;
 mod recording;
@@ -40,6 +47,7 @@ pub use crosskern_core::{
     Limits, MemoryUsage, Result, Source, Timing, Workgroup,
 };
 pub use device::Device;
+pub use einsum::{EinsumPlan, EinsumStep, PlanOptions, Subscripts, einsum, einsum_into};
 pub use launch::KernelArg;
 pub use options::Options;
 pub use recording::Recording;

@@ -3,18 +3,20 @@
 //! Every operation is a case of one contraction, `c = alpha * sum(a * b) + beta * c`, over groups
 //! of strided axes. The [`Planner`] checks the operands, brings them into that form, and leaves the
 //! choice of kernels to the module for the device's language. Planning touches no device: the result
-//! is a [`Job`] for an [`Executor`] to run.
+//! is a [`Job`] for an [`Executor`] to run. An einsum is a sequence of contractions in one job.
 //!
 //! [`DeviceInfo`]: crosskern_core::DeviceInfo
 //! [`Executor`]: crosskern_core::Executor
 //! [`Job`]: crosskern_core::Job
 
 mod array;
+mod cache;
 mod contraction;
 mod cpu;
 mod gpu;
 mod layout;
 mod matmul;
+mod network;
 mod overlap;
 mod planner;
 mod probe;
@@ -25,6 +27,7 @@ pub use contraction::Label;
 pub use gpu::shipped_sources;
 pub use layout::Layout;
 pub use matmul::matmul_shape;
+pub use network::{NetworkPlan, Notation, Schedule, Stage};
 pub use planner::{Labelled, Planner};
 pub use probe::PeakProbe;
 pub use settings::Settings;

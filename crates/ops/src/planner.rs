@@ -1,46 +1,34 @@
 //! Checks operands and turns operations into jobs.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use crosskern_core::{DType, DeviceInfo, Error, Executor, Job, Language, Plan, Result};
-use parking_lot::Mutex;
 use smallvec::SmallVec;
 
+use crate::cache::{Cache, Key};
 use crate::contraction::{Analysis, Contraction};
 use crate::layout::shape_error;
 use crate::matmul::{self, Labels};
+use crate::network::{NetworkPlan, Schedule};
 use crate::{Array, Label, Layout, PeakProbe, Settings, cpu, gpu, matmul_shape, overlap};
-
-/// A full cache is emptied: planning again costs microseconds, and compiles nothing.
-const MAX_CACHED_PLANS: usize = 1024;
 
 /// An operand with a label for each of its axes.
 pub type Labelled<'a> = (&'a Array, &'a [Label]);
 
-/// All that a plan depends on, beyond the planner's own device and settings.
-#[derive(PartialEq, Eq, Hash)]
-struct Key {
-    dtype: DType,
-    /// The inputs, then the output.
-    operands: SmallVec<[(Layout, Labels); 3]>,
-    shares_buffer: bool,
-}
-
-#[derive(Clone)]
-enum Planned {
-    Steps(Arc<Plan>),
-    EmptySum,
-}
+/// A layout with a label for each of its axes.
+type Term<'a> = (&'a Layout, &'a [Label]);
 
 /// Plans operations for one open device, and remembers recent plans.
 ///
 /// As in BLAS, `alpha == 0` leaves the inputs unread and `beta == 0` leaves the output unread, so a
 /// NaN there does not reach the result.
 pub struct Planner {
-    info: DeviceInfo,
+    pub(crate) info: DeviceInfo,
     settings: Settings,
-    plans: Mutex<HashMap<Key, Planned>>,
+    /// `None` stands for an empty sum.
+    contractions: Cache<Option<Arc<Plan>>>,
+    pub(crate) schedules: Cache<Schedule>,
+    pub(crate) networks: Cache<NetworkPlan>,
 }
 
 pub(crate) fn check_dtype(info: &DeviceInfo, dtype: DType) -> Result<()> {
@@ -53,6 +41,18 @@ pub(crate) fn check_dtype(info: &DeviceInfo, dtype: DType) -> Result<()> {
     })
 }
 
+/// Leaves the choice of kernels to the module for the device's language.
+pub(crate) fn plan_kernels(
+    info: &DeviceInfo,
+    settings: &Settings,
+    work: &Contraction,
+) -> Result<Plan> {
+    match info.language {
+        Language::Rust => cpu::plan(info, settings, work),
+        _ => gpu::plan(info, settings, work),
+    }
+}
+
 impl Planner {
     /// A planner for the device of `info`; an error if `settings` name what the device lacks.
     pub fn new(info: &DeviceInfo, settings: Settings) -> Result<Self> {
@@ -62,7 +62,9 @@ impl Planner {
         let planner = Self {
             info: info.clone(),
             settings,
-            plans: Mutex::default(),
+            contractions: Cache::default(),
+            schedules: Cache::default(),
+            networks: Cache::default(),
         };
         if let Some(name) = &planner.settings.candidate {
             let mut valid = planner.candidates(DType::F32);
@@ -106,18 +108,18 @@ impl Planner {
         output: Labelled<'_>,
     ) -> Result<Job> {
         let (out, dtype) = (output.0, output.0.dtype());
-        let shares_buffer = self.check_operands(operation, inputs, out)?;
+        if inputs.len() > 2 {
+            let problem = format!("one step takes two inputs, not {}", inputs.len());
+            return Err(Error::Invalid { operation, problem });
+        }
+        let shares_buffer =
+            self.check_operands(operation, dtype, inputs.iter().map(|it| it.0), out)?;
         let unread = dtype.round(alpha) == 0.0 && !inputs.is_empty();
-        let plan = match self.planned(operation, inputs, output, shares_buffer)? {
-            Planned::Steps(plan) if !unread => Some(plan),
-            _ => None,
-        };
-        let (plan, alpha) = match plan {
-            Some(plan) => (plan, alpha),
-            None => match self.planned(operation, &[], output, false)? {
-                Planned::Steps(plan) => (plan, 0.0),
-                Planned::EmptySum => unreachable!("with no input, nothing is summed"),
-            },
+        let terms: SmallVec<[_; 2]> = inputs.iter().map(|it| (it.0.layout(), it.1)).collect();
+        let output = (out.layout(), output.1);
+        let (plan, alpha) = match self.planned(operation, dtype, &terms, output, shares_buffer)? {
+            Some(plan) if !unread => (plan, alpha),
+            _ => (self.scaling(operation, dtype, output)?, 0.0),
         };
         let input = |index: usize| inputs.get(index).map_or(out, |(array, _)| array);
         let operands = [input(0), input(1), out].map(|array| array.buffer().clone());
@@ -150,7 +152,13 @@ impl Planner {
 
     /// Sets every element to `value`.
     pub fn fill(&self, value: f64, array: &Array) -> Result<Job> {
-        self.contract("fill", value, &[], 0.0, (array, &own_labels(array)))
+        self.contract(
+            "fill",
+            value,
+            &[],
+            0.0,
+            (array, &own_labels(array.layout())),
+        )
     }
 
     /// Writes the sum of all elements of `array` to `total`, which has no axis.
@@ -158,7 +166,7 @@ impl Planner {
         self.contract(
             "sum",
             1.0,
-            &[(array, &own_labels(array))],
+            &[(array, &own_labels(array.layout()))],
             0.0,
             (total, &[]),
         )
@@ -201,28 +209,32 @@ impl Planner {
             let problem = format!("the input has shape {x:?}, the output {y:?}");
             return Err(shape_error(operation, problem));
         }
-        let labels = own_labels(y);
+        let labels = own_labels(y.layout());
         self.contract(operation, alpha, &[(x, &labels)], beta, (y, &labels))
     }
 
     /// Checks types and overlaps, and says whether the output shares its buffer with an input.
-    fn check_operands(
+    pub(crate) fn check_operands<'a>(
         &self,
         operation: &'static str,
-        inputs: &[Labelled<'_>],
+        dtype: DType,
+        inputs: impl Iterator<Item = &'a Array>,
         output: &Array,
     ) -> Result<bool> {
         let invalid = |problem| Err(Error::Invalid { operation, problem });
         let overlaps = |other| Err(Error::Overlap { operation, other });
-        check_dtype(&self.info, output.dtype())?;
-        if inputs.len() > 2 {
-            return invalid(format!("one step takes two inputs, not {}", inputs.len()));
+        check_dtype(&self.info, dtype)?;
+        if output.dtype() != dtype {
+            return invalid(format!(
+                "the plan is for {dtype}, the output holds {}",
+                output.dtype()
+            ));
         }
         if overlap::self_overlap(output.layout()) {
             return overlaps("itself");
         }
         let mut shares_buffer = false;
-        for (input, _) in inputs {
+        for input in inputs {
             if input.dtype() != output.dtype() {
                 let (input, output) = (input.dtype(), output.dtype());
                 return invalid(format!("an input holds {input}, the output {output}"));
@@ -237,55 +249,53 @@ impl Planner {
         Ok(shares_buffer)
     }
 
+    /// The plan of `output = alpha + beta * output`, which reads no input.
+    pub(crate) fn scaling(
+        &self,
+        operation: &'static str,
+        dtype: DType,
+        output: Term<'_>,
+    ) -> Result<Arc<Plan>> {
+        let plan = self.planned(operation, dtype, &[], output, false)?;
+        Ok(plan.expect("with no input, nothing is summed"))
+    }
+
+    /// The plan of one contraction, or `None` if its sums are empty.
     fn planned(
         &self,
         operation: &'static str,
-        inputs: &[Labelled<'_>],
-        output: Labelled<'_>,
+        dtype: DType,
+        inputs: &[Term<'_>],
+        output: Term<'_>,
         shares_buffer: bool,
-    ) -> Result<Planned> {
-        let dtype = output.0.dtype();
-        let operands = inputs.iter().chain([&output]);
-        let key = Key {
-            dtype,
-            operands: operands
-                .map(|&(array, labels)| (array.layout().clone(), labels.into()))
-                .collect(),
-            shares_buffer,
-        };
-        if let Some(planned) = self.plans.lock().get(&key) {
-            return Ok(planned.clone());
+    ) -> Result<Option<Arc<Plan>>> {
+        let mut key = Key::default();
+        key.word(dtype as u64);
+        key.word(shares_buffer.into());
+        for (layout, labels) in inputs.iter().chain([&output]) {
+            key.labels(labels);
+            key.shape(layout.shape());
+            key.placement(layout);
         }
-
-        let layouts: Vec<_> = inputs
-            .iter()
-            .map(|&(a, labels)| (a.layout(), labels))
-            .collect();
-        let output = (output.0.layout(), output.1);
-        let planned = match Contraction::analyse(operation, dtype, &layouts, output)? {
-            Analysis::EmptyOutput => Planned::Steps(Arc::new(Plan {
-                configuration: "empty".into(),
-                ..Plan::default()
-            })),
-            Analysis::EmptySum => Planned::EmptySum,
-            Analysis::Work(mut work) => {
-                work.shares_buffer = shares_buffer;
-                Planned::Steps(Arc::new(match self.info.language {
-                    Language::Rust => cpu::plan(&self.info, &self.settings, &work)?,
-                    _ => gpu::plan(&self.info, &self.settings, &work)?,
-                }))
-            }
-        };
-        let mut plans = self.plans.lock();
-        if plans.len() >= MAX_CACHED_PLANS {
-            plans.clear();
-        }
-        plans.insert(key, planned.clone());
-        Ok(planned)
+        let planned = self.contractions.get_or_make(&key, || {
+            let plan = match Contraction::analyse(operation, dtype, inputs, output)? {
+                Analysis::EmptyOutput => Plan {
+                    configuration: "empty".into(),
+                    ..Plan::default()
+                },
+                Analysis::EmptySum => return Ok(None),
+                Analysis::Work(mut work) => {
+                    work.shares_buffer = shares_buffer;
+                    plan_kernels(&self.info, &self.settings, &work)?
+                }
+            };
+            Ok(Some(Arc::new(plan)))
+        })?;
+        Ok(Option::clone(&planned))
     }
 }
 
 /// A different label for each axis.
-fn own_labels(array: &Array) -> Labels {
-    (0..array.shape().len() as Label).collect()
+pub(crate) fn own_labels(layout: &Layout) -> Labels {
+    (0..layout.rank() as Label).collect()
 }

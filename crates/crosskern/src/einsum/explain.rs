@@ -1,0 +1,141 @@
+//! A plan as data and as text.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crosskern_core::{Language, Source};
+use crosskern_ops::{NetworkPlan, Stage};
+
+/// One step of an [`EinsumPlan`](crate::EinsumPlan): an einsum of one or two tensors. Only a plan
+/// with an empty axis has a step of more, which writes zeros.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct EinsumStep {
+    /// What it reads: of `n` operands, each has its position, and step `i` makes number `n + i`.
+    pub inputs: Vec<usize>,
+    /// Its subscripts, for people to read. The axes of intermediates are in their order in memory.
+    pub spec: String,
+    /// The shape of its result.
+    pub shape: Vec<usize>,
+    /// The product of the sizes of all its labels.
+    pub cost: u128,
+    /// For each term, a multiplication if there are two inputs and an addition if there is a sum.
+    pub flops: u128,
+    /// The kernel and its configuration, for people to read.
+    pub kernel: String,
+    /// The number of kernel launches.
+    pub launches: usize,
+}
+
+pub(super) struct Explanation {
+    pub title: String,
+    shapes: Vec<Vec<usize>>,
+    pub steps: Vec<EinsumStep>,
+    pub network: Arc<NetworkPlan>,
+}
+
+impl Explanation {
+    pub fn new(title: String, shapes: &[&[usize]], network: Arc<NetworkPlan>) -> Self {
+        let step = |stage: &Stage| EinsumStep {
+            inputs: stage.inputs.clone(),
+            spec: stage.spec.clone(),
+            shape: stage.shape.clone(),
+            cost: stage.cost,
+            flops: stage.flops,
+            kernel: stage.configuration.clone(),
+            launches: stage.launches.len(),
+        };
+        Self {
+            title,
+            shapes: shapes.iter().map(|shape| shape.to_vec()).collect(),
+            steps: network.stages.iter().map(step).collect(),
+            network,
+        }
+    }
+
+    pub fn total(&self, of: impl Fn(&EinsumStep) -> u128) -> u128 {
+        self.steps.iter().map(of).fold(0, u128::saturating_add)
+    }
+
+    pub fn kernel_source(&self) -> String {
+        let mut kernels: Vec<(String, Vec<String>)> = Vec::new();
+        for (index, stage) in self.network.stages.iter().enumerate() {
+            let result = format!("#{}", self.shapes.len() + index);
+            for launch in &self.network.plan.steps[stage.launches.clone()] {
+                let text = listing(&launch.source);
+                match kernels.iter_mut().find(|(known, _)| *known == text) {
+                    Some((_, results)) if results.contains(&result) => {}
+                    Some((_, results)) => results.push(result.clone()),
+                    None => kernels.push((text, vec![result.clone()])),
+                }
+            }
+        }
+        let section = |(text, results): &(String, Vec<String>)| {
+            format!("// For {}: {text}", results.join(", "))
+        };
+        kernels.iter().map(section).collect::<Vec<_>>().join("\n")
+    }
+}
+
+/// The rest of a comment line that names the kernel, then its text.
+fn listing(source: &Source) -> String {
+    let (name, language) = (source.entry(), source.language());
+    if language == Language::Rust {
+        return format!("kernel `{name}`, in Rust, from kernels/src/cpu/{name}.rs\n");
+    }
+    let define = |(name, value): &(String, String)| match language {
+        Language::Wgsl => format!("// override {name} = {value}\n"),
+        _ => format!("#define {name} {value}\n"),
+    };
+    let defines: String = source.defines().iter().map(define).collect();
+    format!(
+        "kernel `{name}`, in {language}\n{defines}{}\n",
+        source.code().trim_end()
+    )
+}
+
+impl fmt::Display for Explanation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let operands = self.shapes.iter().enumerate();
+        let operands: Vec<_> = operands
+            .map(|(at, shape)| format!("#{at} {shape:?}"))
+            .collect();
+        writeln!(f, "{}\noperands: {}\n", self.title, operands.join(", "))?;
+
+        let header = [
+            "result", "from", "spec", "shape", "cost", "launches", "kernel",
+        ];
+        let mut rows = vec![header.map(String::from)];
+        for (step, result) in self.steps.iter().zip(self.shapes.len()..) {
+            let inputs: Vec<_> = step.inputs.iter().map(|at| format!("#{at}")).collect();
+            rows.push([
+                format!("#{result}"),
+                inputs.join(" "),
+                step.spec.clone(),
+                format!("{:?}", step.shape),
+                step.cost.to_string(),
+                step.launches.to_string(),
+                step.kernel.clone(),
+            ]);
+        }
+        let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
+        let widths: Vec<_> = (0..header.len()).filter_map(width).collect();
+        for [cells @ .., kernel] in &rows {
+            for (cell, &width) in cells.iter().zip(&widths) {
+                write!(f, "{cell:width$}  ")?;
+            }
+            writeln!(f, "{kernel}")?;
+        }
+
+        let (cost, flops) = (self.total(|step| step.cost), self.total(|step| step.flops));
+        let peak = self.network.plan.workspace_bytes();
+        let between = self.network.intermediate_bytes;
+        writeln!(f, "\ncost: {cost} ({flops} floating-point operations)")?;
+        write!(
+            f,
+            "peak memory beyond operands and output: {peak} bytes ({between} of intermediates, {} \
+             of workspace)",
+            peak - between
+        )
+    }
+}

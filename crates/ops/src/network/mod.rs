@@ -1,0 +1,152 @@
+//! Plans a product of any number of labelled operands as one job.
+//!
+//! [`schedule`] orders the steps and, with [`buffers`], gives each intermediate a home. That needs
+//! only shapes. For given strides, [`arrange`] then lays the intermediates out, and [`join`] plans each
+//! step as a contraction and joins the launches. The planner remembers the results of both halves.
+
+mod arrange;
+mod buffers;
+mod join;
+mod schedule;
+
+use std::sync::Arc;
+
+use crosskern_core::{DType, Job, Result};
+use smallvec::SmallVec;
+
+pub use join::{NetworkPlan, Stage};
+pub use schedule::{Notation, Schedule};
+
+use crate::cache::Key;
+use crate::planner::{check_dtype, own_labels};
+use crate::{Array, Labelled, Layout, Planner};
+
+const OPERATION: &str = "einsum";
+
+/// Something of each operand. A usual call needs no allocation for it.
+type PerOperand<T> = SmallVec<[T; 8]>;
+
+impl Planner {
+    /// [`contract`](Self::contract) for up to 64 inputs, in the cheapest order found. As in NumPy,
+    /// each axis of the output has a label of its own, and the size that the inputs give it.
+    pub fn einsum(
+        &self,
+        alpha: f64,
+        inputs: &[Labelled<'_>],
+        beta: f64,
+        output: Labelled<'_>,
+    ) -> Result<Job> {
+        if inputs.is_empty() {
+            return self.contract(OPERATION, alpha, inputs, beta, output);
+        }
+        let notation = Notation::Labels {
+            inputs: inputs.iter().map(|&(_, labels)| labels).collect(),
+            output: output.1,
+        };
+        let arrays: PerOperand<_> = inputs.iter().map(|&(array, _)| array).collect();
+        let shapes: PerOperand<_> = arrays.iter().map(|array| array.shape()).collect();
+        let schedule = self.schedule(&notation, output.0.dtype(), &shapes, None)?;
+        self.network(&schedule, alpha, &arrays, beta, output.0)
+    }
+
+    /// Orders the steps of an einsum so that the buffers of its intermediates take at most
+    /// `memory_limit` bytes. The workspace of the steps is apart from that.
+    pub fn schedule(
+        &self,
+        notation: &Notation<'_>,
+        dtype: DType,
+        shapes: &[&[usize]],
+        memory_limit: Option<u64>,
+    ) -> Result<Arc<Schedule>> {
+        let mut key = Key::default();
+        key.word(dtype as u64);
+        key.word(memory_limit.unwrap_or(u64::MAX));
+        match notation {
+            Notation::Text(text) => {
+                key.word(0);
+                key.text(text);
+            }
+            Notation::Labels { inputs, output } => {
+                key.word(1 + inputs.len() as u64);
+                (inputs.iter().chain([output])).for_each(|labels| key.labels(labels));
+            }
+        }
+        shapes.iter().for_each(|shape| key.shape(shape));
+        self.schedules.get_or_make(&key, || {
+            check_dtype(&self.info, dtype)?;
+            Schedule::new(&self.info, notation, dtype, shapes, memory_limit)
+        })
+    }
+
+    /// `output = alpha * (the einsum of schedule) + beta * output`, on arrays of its shapes and type.
+    pub fn network(
+        &self,
+        schedule: &Schedule,
+        alpha: f64,
+        inputs: &[&Array],
+        beta: f64,
+        output: &Array,
+    ) -> Result<Job> {
+        let dtype = schedule.dtype;
+        let layouts: PerOperand<_> = inputs.iter().map(|array| array.layout()).collect();
+        schedule.check_shapes(&layouts, output.layout())?;
+        let shares_buffer =
+            self.check_operands(OPERATION, dtype, inputs.iter().copied(), output)?;
+        let buffers = inputs.iter().map(|array| array.buffer().clone());
+        let own = output.buffer().clone();
+        if schedule.is_empty() || dtype.round(alpha) == 0.0 {
+            let plan = self.scaling(
+                OPERATION,
+                dtype,
+                (output.layout(), &own_labels(output.layout())),
+            )?;
+            // The inputs follow unread, so that those of another device are still refused.
+            let operands = std::iter::repeat_n(own, 3).chain(buffers);
+            // SAFETY: the plan was made for the output's layout, which does not overlap itself.
+            return Ok(unsafe { Job::new(plan, operands, [0.0, beta].map(|it| dtype.scalar(it))) });
+        }
+        let network = self.network_plan(schedule, &layouts, output.layout(), shares_buffer)?;
+        let (plan, scalars) = (Arc::clone(&network.plan), [alpha, beta]);
+        // SAFETY: the plan was made for these layouts, which lie inside their buffers, and the output
+        // overlaps neither the inputs nor itself. Each intermediate is written in full before it is
+        // read, in a buffer that holds nothing else meanwhile.
+        Ok(unsafe {
+            Job::new(
+                plan,
+                buffers.chain([own]),
+                scalars.map(|it| dtype.scalar(it)),
+            )
+        })
+    }
+
+    /// The plan that contiguous operands get. It needs no buffer.
+    pub fn dense_plan(&self, schedule: &Schedule) -> Result<Arc<NetworkPlan>> {
+        let operands = schedule.values[..schedule.operands].iter();
+        let operands = operands.map(|value| Layout::contiguous(&value.shape));
+        let operands: Vec<_> = operands.collect::<Result<_>>()?;
+        let output = Layout::contiguous(schedule.output_shape())?;
+        if schedule.is_empty() {
+            let fill = self.scaling(OPERATION, schedule.dtype, (&output, &own_labels(&output)))?;
+            return Ok(Arc::new(NetworkPlan::of_fill(schedule, fill)));
+        }
+        self.network_plan(schedule, &Vec::from_iter(&operands), &output, false)
+    }
+
+    /// The layouts have the schedule's shapes.
+    fn network_plan(
+        &self,
+        schedule: &Schedule,
+        operands: &[&Layout],
+        output: &Layout,
+        shares_buffer: bool,
+    ) -> Result<Arc<NetworkPlan>> {
+        let mut key = Key::default();
+        key.word(schedule.id);
+        key.word(shares_buffer.into());
+        (operands.iter().chain([&output])).for_each(|layout| key.placement(layout));
+        self.networks.get_or_make(&key, || {
+            let device = (&self.info, self.settings());
+            NetworkPlan::new(device, schedule, operands, output, shares_buffer)
+        })
+    }
+}
