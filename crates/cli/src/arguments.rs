@@ -41,15 +41,21 @@ pub struct Devices {
 
 #[derive(Args)]
 pub struct Bench {
-    /// saxpy/TYPE/N or matmul/TYPE/MxNxK, where TYPE is f32 or f64
+    /// saxpy/TYPE/N, matmul/TYPE/MxNxK or einsum/TYPE/SPEC/SIZES, where TYPE is f32 or f64;
+    /// for example 'einsum/f32/ik,kj->ij/i=300,j=300,k=300'
     #[arg(value_name = "WORKLOAD")]
     pub workloads: Vec<String>,
-    /// default (about a minute; used when no workload is named) or matmul (ten shapes)
-    #[arg(long, value_name = "NAME")]
+    /// default (about a minute; used when no workload is named), matmul (ten shapes), or a file of
+    /// contractions with the tab-separated columns id, family, spec and sizes
+    #[arg(long, value_name = "NAME|FILE")]
     pub suite: Option<String>,
+    /// Run only the file's rows whose id starts with this; repeatable
+    #[arg(long, value_name = "PREFIX")]
+    pub only: Vec<String>,
     #[command(flatten)]
     pub devices: Devices,
-    /// Also verify and time cuBLAS, CLBlast and OpenBLAS, where they are installed
+    /// Also verify and time cuBLAS, CLBlast and OpenBLAS, and for einsum PyTorch and NumPy,
+    /// where they are installed
     #[arg(long)]
     pub peers: bool,
     /// Also verify and time this kernel configuration, or all; repeatable
@@ -65,7 +71,7 @@ pub struct Bench {
     #[arg(long, value_name = "N", default_value_t = 1)]
     #[arg(value_parser = clap::value_parser!(u32).range(1..=1000))]
     pub rounds: u32,
-    /// Skip a row that is predicted to take longer [default: the suite's, or 120 with named workloads]
+    /// Skip a row that is predicted to take longer [default: the suite's, or 120 for named or listed workloads]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     pub time_cap: Option<Duration>,
     /// Stop a row after this long without progress [default: 120, plus 3 time caps per variant]

@@ -7,8 +7,15 @@ use crate::arguments;
 use crate::output::{self, Progress};
 
 pub fn run(launcher: &Launcher, arguments: arguments::Bench) -> Result<(), Failure> {
-    let mut work = Work::new(arguments.suite.as_deref(), &arguments.workloads)?;
+    let mut work = Work::new(
+        arguments.suite.as_deref(),
+        &arguments.only,
+        &arguments.workloads,
+    )?;
     work.time_cap = arguments.time_cap.unwrap_or(work.time_cap);
+    for notice in &work.notices {
+        output::remark(&format!("note: {notice}"));
+    }
     let survey = Survey::select(launcher, &arguments.devices.selectors)?;
     for absence in survey.absences() {
         output::remark(&format!("note: {absence}"));

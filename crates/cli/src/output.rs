@@ -93,7 +93,8 @@ fn summary(row: &Row) -> String {
         other => other.reason().unwrap_or_default(),
     };
     let detail = detail.lines().next().unwrap_or_default();
-    let (device, workload, variant) = (&row.device, &row.workload, &row.variant);
+    let (device, variant) = (&row.device, &row.variant);
+    let workload = row.tags.id.as_ref().unwrap_or(&row.workload);
     let speed = crosskern_report::speed(row);
     format!("{device} {workload} {variant}: {speed} ({detail})")
 }

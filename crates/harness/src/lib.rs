@@ -11,8 +11,8 @@ mod verify;
 mod workload;
 
 pub use ceilings::Ceilings;
-pub use measure::{Bench, Cache, Measured, Measurement, Method, Outcome, Phases, Progress, Stage};
+pub use measure::{Bench, Cache, Measured, Measurement, Method, Outcome, Phases, Progress, Roofline, Stage};
 pub use problem::{Operand, Problem};
 pub use variant::{Call, Operands, Tuned, Variant};
 pub use verify::{Failure, Verifier};
-pub use workload::{Operation, Workload};
+pub use workload::{Einsum, Operation, Workload};

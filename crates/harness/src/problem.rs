@@ -25,6 +25,8 @@ pub struct Problem {
     pub(crate) operands: Vec<Operand>,
     /// The input in whose buffer the output lies. The two share no element.
     pub(crate) host_of_output: Option<usize>,
+    /// The most additions that a term goes through, where the order of the steps limits them.
+    pub(crate) additions: f64,
     /// Each label with its size, those of the output first and in its order.
     axes: Vec<(Label, usize)>,
 }
@@ -63,6 +65,7 @@ impl Problem {
             beta: 0.0,
             operands: inputs.into_iter().chain([output]).collect(),
             host_of_output: None,
+            additions: f64::INFINITY,
             axes,
         })
     }

@@ -31,7 +31,7 @@ impl Operands {
         let labels = self.labels.iter().map(Vec::as_slice);
         let inputs: Vec<_> = self.inputs.iter().zip(labels).collect();
         let output = (&self.output, &self.labels[inputs.len()][..]);
-        planner.contract("contraction", self.alpha, &inputs, self.beta, output)
+        planner.einsum(self.alpha, &inputs, self.beta, output)
     }
 }
 

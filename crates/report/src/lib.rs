@@ -13,6 +13,6 @@ mod table;
 
 pub use device::{Ceilings, Device, Peer};
 pub use file::FileError;
-pub use row::{Bound, Cache, Clock, Measurement, Outcome, Phases, Row, TUNED, Work};
+pub use row::{Bound, Cache, Clock, Measurement, Outcome, Phases, Row, TUNED, Tags, Work};
 pub use run::{Driver, FORMAT, Machine, Method, Run};
 pub use table::{speed, table};

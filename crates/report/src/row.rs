@@ -16,12 +16,27 @@ pub struct Row {
     pub device: String,
     /// [`TUNED`], `peer:` and a library's name, `kernel:` and a configuration's, or any other name.
     pub variant: String,
+    /// What the list that the workload came from says of it.
+    #[serde(flatten)]
+    pub tags: Tags,
     /// The status, and what goes with it.
     #[serde(flatten)]
     pub outcome: Outcome,
     /// What one run of the workload does.
     #[serde(default)]
     pub work: Work,
+}
+
+/// A workload's place in a list of contractions.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Tags {
+    /// Its short name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    /// The group that it is averaged with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub family: Option<String>,
 }
 
 /// The least work that a workload needs, from which its rates follow.

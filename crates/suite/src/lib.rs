@@ -9,6 +9,7 @@ mod bench;
 mod child;
 mod event;
 mod failure;
+mod list;
 mod peers;
 mod selftest;
 mod suites;

@@ -1,12 +1,14 @@
 //! The built-in suites, and the workloads that a run is asked for.
 
+use std::path::Path;
 use std::time::Duration;
 
 use crosskern_harness::Workload;
+use crosskern_report::Tags;
 
-use crate::{Failure, Listed};
+use crate::{Failure, Listed, list};
 
-/// The cap when workloads are named one by one: whoever names one wants it measured.
+/// The cap when workloads are named or listed: whoever names one wants it measured.
 const NAMED_TIME_CAP: Duration = Duration::from_secs(120);
 
 /// The devices on which a suite runs a workload.
@@ -37,6 +39,10 @@ const SUITES: [Suite; 2] = [
             ("matmul/f64/300x300x300", On::All),
             ("matmul/f64/1024x1024x1024", On::All),
             ("matmul/f64/4096x4096x4096", On::All),
+            ("einsum/f64/ik,kj->ij/i=300,j=300,k=300", On::All),
+            ("einsum/f32/abc->cba/a=200,b=200,c=200", On::All),
+            ("einsum/f32/aebd,ce->dcba/a=40,b=40,c=24,d=40,e=40", On::All),
+            ("einsum/f32/ab,bc,cd->ad/a=999,b=32,c=999,d=999", On::All),
         ],
     },
     Suite {
@@ -61,34 +67,98 @@ const SUITES: [Suite; 2] = [
 /// The workloads of a run, each once.
 #[derive(Clone, Debug)]
 pub struct Work {
-    pub(crate) suite: Option<&'static str>,
+    pub(crate) suite: Option<String>,
     /// A row that is predicted to take longer is skipped.
     pub time_cap: Duration,
-    workloads: Vec<(Workload, On)>,
+    /// What the user should know about the list.
+    pub notices: Vec<String>,
+    workloads: Vec<(Workload, On, Tags)>,
 }
 
 impl Work {
-    /// A suite's workloads and then the named ones; with neither, the default suite.
-    pub fn new(suite: Option<&str>, named: &[String]) -> Result<Self, Failure> {
+    /// The workloads of a built-in suite or of a list's file, and then the named ones; with neither,
+    /// the default suite. With `prefixes`, a list gives only the rows whose id starts with one.
+    pub fn new(
+        suite: Option<&str>,
+        prefixes: &[String],
+        named: &[String],
+    ) -> Result<Self, Failure> {
         let suite = suite.or(named.is_empty().then_some(SUITES[0].name));
-        let suite = suite.map(find).transpose()?;
-        let of_suite = suite.iter().flat_map(|suite| suite.workloads).copied();
-        let mut workloads: Vec<(Workload, On)> = Vec::new();
-        for (name, on) in of_suite.chain(named.iter().map(|name| (name.as_str(), On::All))) {
-            let workload = name.parse()?;
-            match workloads.iter_mut().find(|(known, _)| *known == workload) {
-                Some((_, known)) => *known = on,
-                None => workloads.push((workload, on)),
+        let mut work = Self {
+            suite: suite.map(String::from),
+            time_cap: NAMED_TIME_CAP,
+            notices: Vec::new(),
+            workloads: Vec::new(),
+        };
+        let is_named = |it: &&Suite| suite.is_some_and(|name| it.name.eq_ignore_ascii_case(name));
+        match (SUITES.iter().find(is_named), suite) {
+            (None, Some(path)) => work.add_list(Path::new(path), prefixes)?,
+            _ if !prefixes.is_empty() => {
+                return Err(Failure::Usage("--only needs a list: --suite FILE".into()));
+            }
+            (Some(suite), _) => {
+                work.suite = Some(suite.name.into());
+                if named.is_empty() {
+                    work.time_cap = suite.time_cap;
+                }
+                (suite.workloads.iter()).try_for_each(|&(name, on)| work.add(name, on))?;
+            }
+            (None, None) => {}
+        }
+        named.iter().try_for_each(|name| work.add(name, On::All))?;
+        Ok(work)
+    }
+
+    fn add(&mut self, name: &str, on: On) -> Result<(), Failure> {
+        let workload = name.parse()?;
+        match self.workloads.iter_mut().find(|known| known.0 == workload) {
+            Some((_, known, _)) => *known = on,
+            None => self.workloads.push((workload, on, Tags::default())),
+        }
+        Ok(())
+    }
+
+    fn add_list(&mut self, path: &Path, prefixes: &[String]) -> Result<(), Failure> {
+        let name = path.display();
+        if !path.exists() {
+            let valid = SUITES.map(|suite| suite.name).join(", ");
+            return Err(Failure::Usage(format!(
+                "`{name}` is neither a file nor a suite; the suites are {valid}"
+            )));
+        }
+        let mut entries = list::read(path)?;
+        let has = |entry: &list::Entry, prefix: &String| {
+            (entry.tags.id.as_ref()).is_some_and(|id| id.starts_with(prefix))
+        };
+        if let Some(idle) = prefixes
+            .iter()
+            .find(|it| !entries.iter().any(|e| has(e, it)))
+        {
+            return Err(Failure::Usage(format!(
+                "no id in {name} starts with `{idle}`"
+            )));
+        }
+        entries.retain(|entry| prefixes.is_empty() || prefixes.iter().any(|it| has(entry, it)));
+        for list::Entry {
+            line,
+            workload,
+            tags,
+        } in entries
+        {
+            match self.workloads.iter().any(|known| known.0 == workload) {
+                true => self.notices.push(format!(
+                    "{name}: line {line} repeats {workload}, which runs once"
+                )),
+                false => self.workloads.push((workload, On::All, tags)),
             }
         }
-        Ok(Self {
-            suite: suite.map(|suite| suite.name),
-            time_cap: match suite {
-                Some(suite) if named.is_empty() => suite.time_cap,
-                _ => NAMED_TIME_CAP,
-            },
-            workloads,
-        })
+        Ok(())
+    }
+
+    /// What the list says of a workload.
+    pub(crate) fn tags(&self, workload: &Workload) -> Tags {
+        let known = self.workloads.iter().find(|known| known.0 == *workload);
+        known.map(|known| known.2.clone()).unwrap_or_default()
     }
 
     /// The workloads that run on at least one of `devices`, in order.
@@ -100,17 +170,9 @@ impl Work {
                 On::Accelerators => !device.is_cpu(),
             })
         };
-        let workloads = self.workloads.iter().filter(|(_, on)| runs(*on));
-        workloads.map(|(workload, _)| workload).collect()
+        let workloads = self.workloads.iter().filter(|(_, on, _)| runs(*on));
+        workloads.map(|(workload, ..)| workload).collect()
     }
-}
-
-fn find(name: &str) -> Result<&'static Suite, Failure> {
-    let named = |suite: &&Suite| suite.name.eq_ignore_ascii_case(name);
-    SUITES.iter().find(named).ok_or_else(|| {
-        let valid = SUITES.map(|suite| suite.name).join(", ");
-        Failure::Usage(format!("unknown suite `{name}`; valid ones are {valid}"))
-    })
 }
 
 #[cfg(test)]
@@ -125,7 +187,7 @@ mod tests {
 
     #[test]
     fn the_matmul_suite_has_ten_shapes_on_every_kind_of_device() {
-        let work = Work::new(Some("matmul"), &[]).unwrap();
+        let work = Work::new(Some("matmul"), &[], &[]).unwrap();
         for (kind, own) in [
             ("cpu", "64x64x64"),
             ("software", "64x64x64"),
@@ -140,10 +202,10 @@ mod tests {
     #[test]
     fn a_named_workload_runs_once_everywhere_under_the_generous_cap() {
         let large = "matmul/f32/8192x8192x8192".to_owned();
-        let work = Work::new(Some("matmul"), &[large.clone(), large.clone()]).unwrap();
+        let work = Work::new(Some("matmul"), &[], &[large.clone(), large.clone()]).unwrap();
         let names = names(&work, "cpu");
         assert_eq!(names.iter().filter(|name| **name == large).count(), 1);
         assert_eq!(work.time_cap, NAMED_TIME_CAP);
-        assert!(Work::new(None, &[]).unwrap().time_cap < NAMED_TIME_CAP);
+        assert!(Work::new(None, &[], &[]).unwrap().time_cap < NAMED_TIME_CAP);
     }
 }

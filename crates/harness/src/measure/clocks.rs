@@ -4,6 +4,7 @@
 //! an H100 speeds up only after 0.3 s of nearly continuous work, and slows down again after a
 //! second or two of light work such as sampling.
 
+use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use crosskern_core::{Executor, Job, Result};
@@ -30,7 +31,14 @@ pub(super) struct Raised<'r> {
 
 impl<'r> Raised<'r> {
     /// Runs `load` back to back until it stops getting faster.
-    pub fn new(device: &'r dyn Executor, load: &'r Job) -> Result<Self> {
+    ///
+    /// `best` is the best pace at which that has ended so far. A device that starts at this pace has
+    /// kept its clock, and one burst holds it there.
+    pub fn new(
+        device: &'r dyn Executor,
+        load: &'r Job,
+        best: &Cell<Option<Duration>>,
+    ) -> Result<Self> {
         let mut raised = Self {
             device,
             load,
@@ -39,7 +47,15 @@ impl<'r> Raised<'r> {
         let mut before = Duration::MAX;
         for count in 1..=*BURSTS.end() {
             let pace = raised.burst()?;
+            if count == 1
+                && best
+                    .get()
+                    .is_some_and(|it| pace.div_duration_f64(it) < RISING)
+            {
+                break;
+            }
             if BURSTS.contains(&count) && before.div_duration_f64(pace) < RISING {
+                best.set(Some(best.get().map_or(pace, |it| it.min(pace))));
                 break;
             }
             before = pace;

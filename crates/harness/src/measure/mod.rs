@@ -9,13 +9,14 @@ mod sampling;
 mod statistics;
 mod threads;
 
+use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use crosskern_core::{DeviceKind, Error, Executor, Job, Result};
 use crosskern_ops::Planner;
 
 pub(crate) use flush::beyond_cache;
-pub use method::{Cache, Method};
+pub use method::{Cache, Method, Roofline};
 pub use outcome::{Measured, Measurement, Outcome, Phases, Progress, Stage};
 pub(crate) use sampling::Sampler;
 
@@ -29,6 +30,7 @@ pub struct Bench<'d> {
     pub(crate) device: &'d dyn Executor,
     pub(crate) planner: &'d Planner,
     flush: Option<Job>,
+    pace: Cell<Option<Duration>>,
 }
 
 /// A variant that has not failed so far.
@@ -72,6 +74,7 @@ impl<'d> Bench<'d> {
             device,
             planner,
             flush: None,
+            pace: Cell::new(None),
         }
     }
 
@@ -203,6 +206,7 @@ impl<'d> Bench<'d> {
             method,
             flush: self.flush.as_ref().filter(|_| cold),
             load: self.flush.as_ref().filter(|_| is_gpu),
+            pace: &self.pace,
         })
     }
 }

@@ -21,6 +21,10 @@ const STEADY: Duration = Duration::from_millis(60);
 const SAFE_SHARE: f64 = 4.0;
 /// No instance is tried that would take more than one part in this many of the cap.
 const TRIAL_SHARE: f64 = 10.0;
+/// Even a poor kernel takes no more than this many times the roofline's time.
+const WORST_SLOWDOWN: f64 = 100.0;
+/// Even a slow host fills, moves and compares this many bytes of operands in a second.
+const SLOWEST_CHECK: f64 = 100e6;
 
 /// What one smaller instance took.
 pub(super) struct Trial {
@@ -88,6 +92,14 @@ pub(super) fn admit(
     let passes = Pass::all_for(&workload.problem()?).len() + 1;
     let runs = passes + 1 + method.min_samples.max(1);
     let cap = method.time_cap.as_secs_f64();
+    let bytes = workload.bytes() as f64;
+    let is_safe = method.roofline.is_some_and(|roofline| {
+        let least = bytes / roofline.bytes_per_s + workload.flops() / roofline.flops_per_s;
+        runs as f64 * WORST_SLOWDOWN * least + passes as f64 * bytes / SLOWEST_CHECK < cap
+    });
+    if is_safe {
+        return Ok(None);
+    }
     let mut ladder = ladder(workload);
     while let Some(small) = ladder.pop() {
         let trial = Trial::take(device, variant, &small, method.seed).map_err(|it| match it {

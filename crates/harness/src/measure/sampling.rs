@@ -1,5 +1,6 @@
 //! Warms calls up, and alternates their samples under one method.
 
+use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use crosskern_core::{Clock, DeviceKind, Executor, Job, Result, Timing};
@@ -77,12 +78,16 @@ pub(crate) struct Sampler<'s> {
     pub flush: Option<&'s Job>,
     /// What keeps the device busy, if its clock depends on that.
     pub load: Option<&'s Job>,
+    /// The time of a batch of the load at the working clock, once that is known.
+    pub pace: &'s Cell<Option<Duration>>,
 }
 
 impl Sampler<'_> {
     /// Samples all calls in turns, with one clock and with or without a gate for all.
     pub fn sample(&self, calls: Vec<&mut Call<'_>>) -> Result<Vec<Result<Series>>> {
-        let raised = self.load.map(|load| Raised::new(self.device, load));
+        let raised = self
+            .load
+            .map(|load| Raised::new(self.device, load, self.pace));
         let mut raised = raised.transpose()?;
         let runner = |call| Runner {
             call,

@@ -174,9 +174,11 @@ impl<'d> Verifier<'d> {
         }
     }
 
-    /// Puts the contents of the latest pass back, whatever runs have made of them.
+    /// Puts back what a run of the latest pass reads, whatever runs have made of it.
     pub(crate) fn restore(&mut self) -> Result<()> {
-        let judge = self.latest.as_ref().map(|(_, judge)| judge);
+        let is_intact = self.problem.beta == 0.0 && self.storage.holds_inputs();
+        let latest = self.latest.as_ref().filter(|_| !is_intact);
+        let judge = latest.map(|(_, judge)| judge);
         judge.map_or(Ok(()), |it| self.storage.load(&it.reference().patterns))
     }
 

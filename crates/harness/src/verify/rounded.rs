@@ -5,6 +5,9 @@
 //! signs, so even the worst order, one term after another, is typically off by only
 //! `0.3 * sqrt(n) * u * sqrt(sum(t^2))`. Each sample is held to the first bound, and all together
 //! to a small multiple of the second.
+//!
+//! Where three or more inputs are contracted in pairs, a term goes through one sum in each step, so
+//! `n` is the lengths of those sums added up, and not multiplied.
 
 use rayon::prelude::*;
 
@@ -68,7 +71,9 @@ impl Rounded {
         let problem = &self.reference.problem;
         let bits = precision(problem.dtype);
         let roundoff = (-f64::from(bits)).exp2();
-        let roundings = |right: &Wide| right.terms + problem.inputs().len() as f64 + SCALINGS;
+        let roundings = |right: &Wide| {
+            right.terms.min(problem.additions) + problem.inputs().len() as f64 + SCALINGS
+        };
         let norm = |square: &dyn Fn(f64, &Wide) -> f64| {
             let found = |index| self.reference.element(result, index);
             let squares = (self.samples.iter()).map(|(at, right)| square(found(at), right));

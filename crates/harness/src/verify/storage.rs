@@ -228,6 +228,12 @@ impl<'d> Storage<'d> {
         Ok(())
     }
 
+    /// Whether the inputs were as loaded when they were last compared.
+    pub fn holds_inputs(&self) -> bool {
+        let inputs = &self.buffers[..self.operands.inputs.len()];
+        inputs.iter().all(|buffer| buffer.holds.is_some())
+    }
+
     /// Calls `run`, fetches the result, and checks that it wrote nothing but the output.
     pub fn observe(
         &mut self,

@@ -3,8 +3,9 @@
 use super::number;
 use crate::{Clock, Device, Outcome, Row, Run, TUNED};
 
-/// The peer that every backend on an NVIDIA card is held against, and the backend that runs it.
-const CARD_PEER: &str = "peer:cublas";
+/// The peers that every backend on an NVIDIA card is held against, with their names, and the backend
+/// that runs them. No workload has both.
+pub const CARD_PEERS: [(&str, &str); 2] = [("peer:cublas", "cuBLAS"), ("peer:torch", "PyTorch")];
 const CARD_BACKEND: &str = "cuda";
 
 /// Whose figures a line shows.
@@ -15,7 +16,7 @@ pub enum Subject<'a> {
     Other(&'a str),
     /// The device's peers, fastest first.
     Peer(usize),
-    /// cuBLAS, where another backend reaches this card.
+    /// A peer on CUDA, where another backend reaches this card.
     Card,
 }
 
@@ -53,7 +54,11 @@ impl<'a> Cell<'a> {
         let time = |row: &Row| row.measurement().map_or(f64::INFINITY, |m| m.median_s);
         peers.sort_by(|a, b| time(a).total_cmp(&time(b)));
         let card = card_peer_device(run, device)
-            .and_then(|card| run.row(workload, &card.id, CARD_PEER))
+            .and_then(|card| {
+                CARD_PEERS
+                    .iter()
+                    .find_map(|peer| run.row(workload, &card.id, peer.0))
+            })
             .filter(|peer| ours.is_some_and(|ours| ours.ratio_to(peer).is_some()));
         Self {
             run,
@@ -83,6 +88,12 @@ impl<'a> Cell<'a> {
     /// Our speed over the subject's.
     pub fn ratio(&self, subject: Subject<'_>) -> Option<f64> {
         self.ours?.ratio_to(self.row(subject)?)
+    }
+
+    /// Our speed over that of this variant on the same card.
+    pub fn ratio_on_card(&self, variant: &str) -> Option<f64> {
+        self.ours?
+            .ratio_to(self.card.filter(|row| row.variant == variant)?)
     }
 
     fn row(&self, subject: Subject<'_>) -> Option<&'a Row> {
@@ -123,10 +134,11 @@ impl<'a> Cell<'a> {
     }
 }
 
-/// The device on which cuBLAS ran on the same card, if that is another than `device`.
+/// The device on which a peer ran on the same card, if that is another than `device`.
 pub fn card_peer_device<'a>(run: &'a Run, device: &Device) -> Option<&'a Device> {
     let card = run.same_card(device, CARD_BACKEND)?;
-    let ran = |row: &Row| row.device == card.id && row.variant == CARD_PEER;
+    let ran =
+        |row: &Row| row.device == card.id && CARD_PEERS.iter().any(|peer| peer.0 == row.variant);
     (device.backend != CARD_BACKEND && run.results.iter().any(ran)).then_some(card)
 }
 

@@ -5,13 +5,27 @@
 
 mod cell;
 mod grid;
+mod means;
 mod notes;
 mod number;
 
 use cell::{Cell, Figure, Subject};
 use grid::Grid;
 
-use crate::{Bound, Row, Run, TUNED};
+use crate::{Bound, Row, Run, TUNED, Tags};
+
+/// One workload on every device.
+struct Block<'a> {
+    workload: &'a str,
+    tags: &'a Tags,
+    cells: Vec<Cell<'a>>,
+}
+
+impl Block<'_> {
+    fn title(&self) -> &str {
+        self.tags.id.as_deref().unwrap_or(self.workload)
+    }
+}
 
 /// How many figures share a line.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,19 +39,19 @@ enum Fold {
 ///
 /// It keeps within `width` columns where the number of devices allows: six fit in 80.
 pub fn table(run: &Run, width: usize) -> String {
-    let mut workloads: Vec<&str> = Vec::new();
+    let mut blocks: Vec<Block<'_>> = Vec::new();
     let measured = run.results.iter().map(|row| &row.workload);
     for workload in run.method.workloads.iter().chain(measured) {
-        let has_rows = || run.results.iter().any(|row| row.workload == *workload);
-        if !workloads.contains(&workload.as_str()) && has_rows() {
-            workloads.push(workload);
+        let is_new = blocks.iter().all(|block| block.workload != workload);
+        if is_new && let Some(row) = run.results.iter().find(|row| row.workload == *workload) {
+            let cell = |device| Cell::new(run, workload, device);
+            blocks.push(Block {
+                workload,
+                tags: &row.tags,
+                cells: run.devices.iter().map(cell).collect(),
+            });
         }
     }
-    let cells = |workload| {
-        let cell = |device| Cell::new(run, workload, device);
-        (workload, run.devices.iter().map(cell).collect())
-    };
-    let blocks: Vec<(&str, Vec<Cell<'_>>)> = workloads.into_iter().map(cells).collect();
 
     let fitting = [Fold::Wide, Fold::Pairs]
         .into_iter()
@@ -47,6 +61,9 @@ pub fn table(run: &Run, width: usize) -> String {
     let parts = [
         notes::devices(run, width),
         grid.to_string(),
+        notes::wrap("", &means::lowest(run, &blocks), width)
+            .trim_start()
+            .to_owned(),
         notes::key(run, width),
         notes::reasons(run, width),
     ];
@@ -64,7 +81,7 @@ pub fn speed(row: &Row) -> String {
     number::seconds(time) + &rate.unwrap_or_default()
 }
 
-fn lay_out(run: &Run, blocks: &[(&str, Vec<Cell<'_>>)], fold: Fold) -> Grid {
+fn lay_out(run: &Run, blocks: &[Block<'_>], fold: Fold) -> Grid {
     let mut grid = Grid::default();
     let ids = run.devices.iter().map(|device| device.id.clone());
     grid.spanning("", ids.collect());
@@ -82,16 +99,19 @@ fn lay_out(run: &Run, blocks: &[(&str, Vec<Cell<'_>>)], fold: Fold) -> Grid {
         grid.figures("", run.devices.iter().map(names).collect());
     }
     grid.rule();
-    for (workload, cells) in blocks {
+    for block @ Block {
+        workload, cells, ..
+    } in blocks
+    {
         if fold != Fold::Wide {
-            grid.heading(workload);
+            grid.heading(block.title());
         }
         let rows = run.results.iter().filter(|row| row.workload == *workload);
         let bound = rows.clone().map(|row| row.work.bound).next();
         let bound = bound.unwrap_or_default();
         let others = other_variants(rows);
         let peers = cells.iter().map(Cell::peer_count).max().unwrap_or(0);
-        for (label, subject, figures) in lines(fold, workload, bound, peers, &others) {
+        for (label, subject, figures) in lines(fold, block.title(), bound, peers, &others) {
             let texts = |cell: &Cell<'_>| {
                 let text = |&figure| cell.text(subject, figure);
                 figures.iter().map(text).collect()
@@ -100,7 +120,7 @@ fn lay_out(run: &Run, blocks: &[(&str, Vec<Cell<'_>>)], fold: Fold) -> Grid {
         }
     }
     grid.rule();
-    means(&mut grid, run, blocks);
+    means::add(&mut grid, run, blocks);
     grid
 }
 
@@ -113,33 +133,6 @@ fn other_variants<'a>(rows: impl Iterator<Item = &'a Row>) -> Vec<&'a str> {
         }
     }
     variants
-}
-
-/// Each device's geometric means, over those of its workloads that have the figure.
-fn means(grid: &mut Grid, run: &Run, blocks: &[(&str, Vec<Cell<'_>>)]) {
-    type Value = fn(&Cell<'_>) -> Option<f64>;
-    let mut heading = Some("geometric mean (of how many)");
-    let mut line = |label: &str, value: Value, print: fn(f64) -> String| {
-        let mean = |device: usize| {
-            let values = blocks.iter().filter_map(|(_, cells)| value(&cells[device]));
-            let logs: Vec<_> = values.filter(|&v| v > 0.0).map(f64::ln).collect();
-            let mean = (logs.iter().sum::<f64>() / logs.len() as f64).exp();
-            match logs.len() {
-                0 => String::new(),
-                count => format!("{} ({count})", print(mean)),
-            }
-        };
-        let texts: Vec<_> = (0..run.devices.len()).map(mean).collect();
-        if blocks.len() > 1 && texts.iter().any(|text| !text.is_empty()) {
-            if let Some(heading) = heading.take() {
-                grid.heading(heading);
-            }
-            grid.spanning(label, texts);
-        }
-    };
-    line("  ceiling", |cell| cell.share(), number::percent);
-    line("  to peer", |c| c.ratio(Subject::Peer(0)), number::ratio);
-    line("  to cuBLAS", |c| c.ratio(Subject::Card), number::ratio);
 }
 
 /// The lines of one workload: a label, whose figures the line shows, and which.
@@ -186,7 +179,8 @@ fn lines<'a>(
                 line(&format!("    {unit}"), peer, &[Rate]);
                 line("    ratio", peer, &[Ratio]);
             }
-            line("  to cuBLAS", Card, &[Ratio]);
+            line("  same card", Card, &[Name]);
+            line("    ratio", Card, &[Ratio]);
         }
     }
     for other in others {

@@ -118,7 +118,7 @@ pub fn reasons(run: &Run, width: usize) -> String {
 }
 
 /// Fills lines after `lead`, indenting the later ones as far. A driver's control characters go.
-fn wrap(lead: &str, text: &str, width: usize) -> String {
+pub fn wrap(lead: &str, text: &str, width: usize) -> String {
     let indent = lead.chars().count();
     let (mut out, mut column) = (lead.to_owned(), indent);
     let words = text.split(|c: char| c.is_whitespace() || c.is_control());

@@ -8,11 +8,13 @@ use std::path::PathBuf;
 use std::slice;
 use std::time::{Duration, SystemTime};
 
+use crosskern_harness::{Operation, Workload};
 use crosskern_report::{Cache, FORMAT, Method, Run};
 
 use crate::event::Observer;
-use crate::{Event, Failure, Launcher, Survey, Work};
-use visit::Visit;
+use crate::peers::Python;
+use crate::{Event, Failure, Launcher, Listed, Survey, Work};
+use visit::{Host, Visit};
 
 /// Among [`Bench::kernels`], every kernel that can compute the workload.
 const ALL_KERNELS: &str = "all";
@@ -22,7 +24,7 @@ const ALL_KERNELS: &str = "all";
 pub struct Bench {
     /// The workloads and their time cap.
     pub work: Work,
-    /// Whether to measure vendor libraries too.
+    /// Whether to measure vendor libraries, PyTorch and NumPy too.
     pub peers: bool,
     /// Kernel configurations to measure beside the planner's choice, or `all`.
     pub kernels: Vec<String>,
@@ -71,20 +73,25 @@ impl Bench {
             failures: Vec::new(),
         };
 
-        let workloads = |device| self.work.on(slice::from_ref(device));
-        let steps: usize = survey.selected.iter().map(|d| workloads(d).len()).sum();
+        let visits = survey
+            .selected
+            .iter()
+            .flat_map(|device| self.visits(device));
+        let steps: usize = visits.map(|(_, workloads)| workloads.len()).sum();
         observer(Event::Planned(steps.saturating_mul(self.rounds as usize)));
         for round in 0..self.rounds {
             for (index, device) in survey.selected.iter().enumerate() {
-                let mut visit = Visit::new(self, launcher, device, index, round);
-                for workload in workloads(device) {
-                    visit.measure(workload, &mut state.run, observer);
-                    // The last write reports a failure, so that a full disk costs no results.
-                    state.run.write(&state.path).ok();
-                    observer(Event::Step);
+                for (host, workloads) in self.visits(device) {
+                    let mut visit = Visit::new(self, launcher, host, device, index, round);
+                    for workload in workloads {
+                        visit.measure(workload, &mut state.run, observer);
+                        // The last write reports a failure, so that a full disk costs no results.
+                        state.run.write(&state.path).ok();
+                        observer(Event::Step);
+                    }
+                    let refusal = visit.refusal().map(|failure| survey.blame(failure));
+                    state.failures.extend(refusal);
                 }
-                let refusal = visit.refusal().map(|failure| survey.blame(failure));
-                state.failures.extend(refusal);
             }
         }
         state.run.complete = true;
@@ -92,6 +99,16 @@ impl Bench {
             state.failures.push(Failure::Failed(error.to_string()));
         }
         Ok(state)
+    }
+
+    /// The processes that take turns on `device` in each round, and their workloads.
+    fn visits(&self, device: &Listed) -> Vec<(Host, Vec<&Workload>)> {
+        let all = self.work.on(slice::from_ref(device));
+        let einsums = all.iter().copied().filter(|it| is_einsum(it)).collect();
+        let python = Python::of_backend(&device.record.backend).filter(|_| self.peers);
+        let mut visits = vec![(Host::Own, all)];
+        visits.extend(python.map(|python| (Host::Python(python), einsums)));
+        visits
     }
 
     fn check_kernels(&self, survey: &Survey) -> Result<(), Failure> {
@@ -118,7 +135,7 @@ impl Bench {
             machine: host::machine(),
             drivers: survey.drivers(),
             method: Method {
-                suite: self.work.suite.map(String::from),
+                suite: self.work.suite.clone(),
                 workloads: workloads.iter().map(ToString::to_string).collect(),
                 cache: self.cache,
                 rounds: self.rounds,
@@ -131,4 +148,9 @@ impl Bench {
             results: Vec::new(),
         }
     }
+}
+
+/// Einsums have the peers in Python, and all other workloads the BLAS libraries.
+fn is_einsum(workload: &Workload) -> bool {
+    matches!(workload.operation(), Operation::Einsum(_))
 }

@@ -1,13 +1,16 @@
 //! One round on one device: keeps a child alive, and charges each death to the rows that caused it.
 
+use std::slice;
 use std::time::Duration;
 
 use crosskern_harness::Workload;
-use crosskern_report::{Ceilings, Device, Outcome, Peer, Row, Run, TUNED};
+use crosskern_report::{Ceilings, Device, Outcome, Peer, Row, Run, TUNED, Tags};
+use tempfile::TempDir;
 
-use super::{ALL_KERNELS, Bench};
+use super::{ALL_KERNELS, Bench, is_einsum};
 use crate::child::{Child, Death, Doing, Heard, KERNEL_PREFIX, Measured, Request, Task, work_of};
 use crate::event::Observer;
+use crate::peers::Python;
 use crate::{Event, Failure, Launcher, Listed, peers};
 
 /// What the time cap does not cover: loading libraries and compiling, on a busy machine.
@@ -15,14 +18,25 @@ const SET_UP: Duration = Duration::from_secs(120);
 /// How many times its cap a row may take before it counts as hung, since predictions err.
 const OVERRUN: u32 = 3;
 
+/// The program that the children of a visit run.
+#[derive(Clone, Copy)]
+pub enum Host {
+    /// This one, with our kernels and the peers that are libraries.
+    Own,
+    Python(Python),
+}
+
 pub struct Visit<'a> {
     bench: &'a Bench,
     launcher: &'a Launcher,
+    host: Host,
     device: &'a Listed,
     /// The device's place in the run's list.
     index: usize,
     round: u32,
     child: Option<Child>,
+    /// The folder with the script that a Python child runs.
+    script: Option<TempDir>,
     refusal: Option<Failure>,
 }
 
@@ -30,6 +44,7 @@ impl<'a> Visit<'a> {
     pub fn new(
         bench: &'a Bench,
         launcher: &'a Launcher,
+        host: Host,
         device: &'a Listed,
         index: usize,
         round: u32,
@@ -37,10 +52,12 @@ impl<'a> Visit<'a> {
         Self {
             bench,
             launcher,
+            host,
             device,
             index,
             round,
             child: None,
+            script: None,
             refusal: None,
         }
     }
@@ -59,7 +76,13 @@ impl<'a> Visit<'a> {
         pending.retain(|variant| self.round == 0 || has_samples(variant));
         while !pending.is_empty() {
             let record = &mut run.devices[self.index];
-            let child = self.ready_child(record, observer);
+            let child = match self.host {
+                Host::Own => self.ready_child(record, observer),
+                Host::Python(python) => match self.ready_python(python, record, observer) {
+                    Some(child) => Ok(child),
+                    None => return,
+                },
+            };
             let loaded =
                 |peer: &Peer, name: &str| peer.variant == name && peer.unavailable.is_none();
             pending.retain(|variant| {
@@ -67,14 +90,15 @@ impl<'a> Visit<'a> {
             });
             let rows = match child {
                 _ if pending.is_empty() => return,
-                Ok(child) => self.ask(child, workload, &pending, observer),
+                Ok(child) => self.ask(child, workload, &pending, &record.ceilings, observer),
                 Err(failure) => {
                     let reason = failure.to_string();
                     self.refusal = Some(failure);
                     self.failed(workload, &pending, &Outcome::Error { reason })
                 }
             };
-            for row in rows.rows {
+            for mut row in rows.rows {
+                (row.tags, row.work) = (self.bench.work.tags(workload), work_of(workload));
                 pending.retain(|variant| *variant != row.variant);
                 // Of `all`, only the kernels that can compute the workload were asked for.
                 let kernel = row.variant.strip_prefix(KERNEL_PREFIX);
@@ -88,18 +112,66 @@ impl<'a> Visit<'a> {
     }
 
     fn variants(&self, workload: &Workload) -> Vec<String> {
+        if let Host::Python(python) = self.host {
+            return vec![python.record().variant];
+        }
         let asked = &self.bench.kernels;
         let wanted = |name: &&String| asked.iter().any(|k| k == ALL_KERNELS || k == *name);
         let kernels = self.device.kernels.get(workload.dtype().name());
         let kernels = kernels.into_iter().flatten().filter(wanted);
         let mut variants = vec![TUNED.to_owned()];
         variants.extend(kernels.map(|name| format!("{KERNEL_PREFIX}{name}")));
-        variants.extend(self.peers().map(|peer| peer.variant));
+        if !is_einsum(workload) {
+            variants.extend(self.peers().map(|peer| peer.variant));
+        }
         variants
     }
 
     fn peers(&self) -> impl Iterator<Item = Peer> {
-        peers::of_backend(&self.device.record.backend).filter(|_| self.bench.peers)
+        let workloads = self.bench.work.on(slice::from_ref(self.device));
+        let are_wanted = self.bench.peers && !workloads.into_iter().all(is_einsum);
+        peers::of_backend(&self.device.record.backend).filter(move |_| are_wanted)
+    }
+
+    /// The running Python child or a fresh one, unless `record` says, or comes to say, why not.
+    fn ready_python(
+        &mut self,
+        python: Python,
+        record: &mut Device,
+        observer: &mut Observer<'_>,
+    ) -> Option<Child> {
+        let blank = python.record();
+        let has_failed = |it: &Peer| it.variant == blank.variant && it.unavailable.is_some();
+        if self.child.is_some() || record.peers.iter().any(has_failed) {
+            return self.child.take();
+        }
+        observer(Event::Activity(&format!(
+            "{} loading {}",
+            record.id, blank.name
+        )));
+        let mut start = || {
+            let unwritten = |error| format!("its script cannot be written: {error}");
+            let (launcher, folder) = python.launcher(record).map_err(unwritten)?;
+            self.script = Some(folder);
+            let variant = blank.variant.clone();
+            let loaded = launcher.start().and_then(|mut child| {
+                let peer = child.ask(&Request::LoadPeer { variant }, SET_UP, &mut |_| {})?;
+                Ok((Some(child), peer))
+            });
+            loaded.map_err(|death| format!("{death}; {}", python.cure()))
+        };
+        let (child, peer) = start().unwrap_or_else(|reason| {
+            let unavailable = Some(reason);
+            (
+                None,
+                Peer {
+                    unavailable,
+                    ..blank
+                },
+            )
+        });
+        note_peer(peer, record, observer);
+        child
     }
 
     /// The running child, or a fresh one with the peers loaded. What it learns goes to `record`.
@@ -174,13 +246,7 @@ impl<'a> Visit<'a> {
                 unavailable: Some(format!("while it loaded, {death}; use another build of it")),
                 ..blank
             });
-            if let Some(reason) = &peer.unavailable {
-                observer(Event::Notice(&format!("{id}: no {}: {reason}", peer.name)));
-            }
-            match known {
-                Some(known) => record.peers[known] = peer,
-                None => record.peers.push(peer),
-            }
+            note_peer(peer, record, observer);
             if !alive {
                 return false;
             }
@@ -194,6 +260,7 @@ impl<'a> Visit<'a> {
         mut child: Child,
         workload: &Workload,
         variants: &[String],
+        ceilings: &Ceilings,
         observer: &mut Observer<'_>,
     ) -> Measured {
         let id = &self.device.record.id;
@@ -203,6 +270,7 @@ impl<'a> Visit<'a> {
             cache: self.bench.cache,
             time_cap: self.bench.work.time_cap,
             round: self.round,
+            ceilings: ceilings.clone(),
         });
         let mut last = Doing {
             stage: "preparing".into(),
@@ -252,6 +320,7 @@ impl<'a> Visit<'a> {
             workload: workload.to_string(),
             device: self.device.record.id.clone(),
             variant: variant.clone(),
+            tags: Tags::default(),
             outcome: outcome.clone(),
             work: work_of(workload),
         };
@@ -260,5 +329,23 @@ impl<'a> Visit<'a> {
             inapplicable: Vec::new(),
             poisoned: true,
         }
+    }
+}
+
+/// Records what became of loading a peer, and tells the user if it is missing.
+fn note_peer(peer: Peer, record: &mut Device, observer: &mut Observer<'_>) {
+    if let Some(reason) = &peer.unavailable {
+        observer(Event::Notice(&format!(
+            "{}: no {}: {reason}",
+            record.id, peer.name
+        )));
+    }
+    match record
+        .peers
+        .iter_mut()
+        .find(|old| old.variant == peer.variant)
+    {
+        Some(old) => *old = peer,
+        None => record.peers.push(peer),
     }
 }

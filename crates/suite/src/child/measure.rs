@@ -4,8 +4,7 @@ use std::io;
 
 use crosskern_core::{Clock, Error, Executor};
 use crosskern_harness::{
-    Bench, Cache, Measurement, Method, Operation, Outcome, Progress, Stage, Tuned, Variant,
-    Workload,
+    Bench, Cache, Measurement, Method, Outcome, Progress, Roofline, Stage, Tuned, Variant, Workload,
 };
 use crosskern_ops::Planner;
 use crosskern_report as report;
@@ -74,7 +73,7 @@ impl<'d> Measurer<'d> {
 
         let mut history = History::default();
         let mut progress = |progress: Progress<'_>| report(history.note(progress));
-        let method = method(task);
+        let method = method(task, &workload);
         let mut results = (self.bench).measure(&workload, &variants, &method, &mut progress);
 
         // After one variant has poisoned the context, every other call fails as well.
@@ -89,6 +88,7 @@ impl<'d> Measurer<'d> {
             device: self.device.info().id(),
             outcome: outcome(result.outcome, result.configuration, task),
             variant: result.variant,
+            tags: report::Tags::default(),
             work: work_of(&workload),
         };
         let inapplicable = forced.iter().filter(|forced| forced.inapplicable.get());
@@ -129,9 +129,15 @@ impl History {
     }
 }
 
-fn method(task: &Task) -> Method {
+fn method(task: &Task, workload: &Workload) -> Method {
     let mut method = Method::default();
     method.time_cap = task.time_cap;
+    let peak = task.ceilings.flops_per_s.get(workload.dtype().name());
+    let roofline = |(bytes_per_s, &flops_per_s)| Roofline {
+        bytes_per_s,
+        flops_per_s,
+    };
+    method.roofline = task.ceilings.bytes_per_s.zip(peak).map(roofline);
     method.seed += u64::from(task.round);
     method.cache = match task.cache {
         report::Cache::Cold => Cache::Cold,
@@ -145,9 +151,9 @@ pub fn work_of(workload: &Workload) -> report::Work {
     report::Work {
         flops: workload.flops(),
         bytes: workload.bytes() as f64,
-        bound: match workload.operation() {
-            Operation::Saxpy { .. } => report::Bound::Memory,
-            _ => report::Bound::Compute,
+        bound: match workload.is_memory_bound() {
+            true => report::Bound::Memory,
+            false => report::Bound::Compute,
         },
     }
 }

@@ -4,6 +4,8 @@
 //! answers on its standard output with any number of progress lines and one reply. Drivers print
 //! there too, so the child's own lines carry a marker. Between requests the child is idle, and during
 //! one the parent is, so neither disturbs a measurement.
+//!
+//! `benches/einsum_peer.py` answers [`Request::LoadPeer`] and [`Request::Measure`] in the same way.
 
 mod describe;
 mod forced;
@@ -13,7 +15,7 @@ mod serve;
 
 use std::time::Duration;
 
-use crosskern_report::{Cache, Row};
+use crosskern_report::{Cache, Ceilings, Row};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use forced::KERNEL_PREFIX;
@@ -55,6 +57,7 @@ pub(crate) struct Task {
     pub cache: Cache,
     pub time_cap: Duration,
     pub round: u32,
+    pub ceilings: Ceilings,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

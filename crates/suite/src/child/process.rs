@@ -26,7 +26,8 @@ const LAST_WORDS: usize = 3;
 #[derive(Clone, Debug)]
 pub struct Launcher {
     program: PathBuf,
-    argument: OsString,
+    pub(crate) arguments: Vec<OsString>,
+    pub(crate) variables: Vec<(&'static str, String)>,
 }
 
 /// A running child. Dropping it ends the process.
@@ -84,13 +85,17 @@ impl Heard<'_> {
 impl Launcher {
     /// Children are `program argument`.
     pub fn new(program: PathBuf, argument: impl Into<OsString>) -> Self {
-        let argument = argument.into();
-        Self { program, argument }
+        Self {
+            program,
+            arguments: vec![argument.into()],
+            variables: Vec::new(),
+        }
     }
 
     pub(crate) fn start(&self) -> Result<Child, Death> {
         let mut command = Command::new(&self.program);
-        command.arg(&self.argument).stdin(Stdio::piped());
+        command.args(&self.arguments).envs(self.variables.clone());
+        command.stdin(Stdio::piped());
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
         for variable in peers::OVERRIDES {
             command.env_remove(variable);

@@ -1,5 +1,7 @@
 //! Named pieces of work, defined once for tests and benchmarks.
 
+mod einsum;
+
 use std::fmt;
 use std::str::FromStr;
 
@@ -7,11 +9,14 @@ use crosskern_core::{DType, Error, Result};
 use crosskern_ops::Layout;
 
 use crate::Problem;
+pub use einsum::Einsum;
 
 const TYPES: [DType; 2] = [DType::F32, DType::F64];
 /// Neither 1 nor a power of two, which would hide a factor that is dropped or rounded.
 const SAXPY_ALPHA: f64 = -3.0;
-const FORMS: &str = "saxpy/TYPE/N and matmul/TYPE/MxNxK";
+const FORMS: &str = "saxpy/TYPE/N, matmul/TYPE/MxNxK and einsum/TYPE/SPEC/SIZES";
+/// With fewer operations than this for each element moved, memory is the limit on most devices.
+const BALANCE: f64 = 64.0;
 
 /// An operation with its sizes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -31,9 +36,12 @@ pub enum Operation {
         /// The columns of `a` and the rows of `b`.
         k: usize,
     },
+    /// A contraction of any number of dense row-major operands.
+    Einsum(Box<Einsum>),
 }
 
-/// An operation on one element type, written `saxpy/f32/N` or `matmul/f64/MxNxK`.
+/// An operation on one element type, written `saxpy/f32/N`, `matmul/f64/MxNxK` or
+/// `einsum/f32/ik,kj->ij/i=2,j=3,k=4`.
 ///
 /// None of its sizes or counts overflows.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -56,7 +64,10 @@ impl Workload {
     fn new(dtype: DType, operation: Operation) -> Result<Self> {
         let workload = Self { operation, dtype };
         let mut sizes = workload.sizes().into_iter().filter(|&size| size != 0);
-        let terms = sizes.try_fold(1_usize, usize::checked_mul);
+        let terms = match &workload.operation {
+            Operation::Einsum(einsum) => einsum.flops.try_into().ok(),
+            _ => sizes.try_fold(1_usize, usize::checked_mul),
+        };
         let shapes = workload.shapes();
         if terms.is_some() && shapes.iter().all(|shape| Layout::contiguous(shape).is_ok()) {
             return Ok(workload);
@@ -77,23 +88,40 @@ impl Workload {
         self.dtype
     }
 
-    /// Floating-point operations in one run.
+    /// Floating-point operations in one run; for an einsum, in the cheapest order found.
     pub fn flops(&self) -> f64 {
-        2.0 * self.sizes().iter().map(|&n| n as f64).product::<f64>()
+        match &self.operation {
+            Operation::Einsum(einsum) => einsum.flops as f64,
+            _ => 2.0 * self.sizes().iter().map(|&n| n as f64).product::<f64>(),
+        }
+    }
+
+    /// Whether its speed is judged by the bytes that it moves, and not by its operations.
+    pub fn is_memory_bound(&self) -> bool {
+        match self.operation {
+            Operation::Saxpy { .. } => true,
+            Operation::Matmul { .. } => false,
+            Operation::Einsum(_) => {
+                self.flops() < BALANCE * self.bytes() as f64 / self.dtype.size() as f64
+            }
+        }
     }
 
     /// The least that one run moves between memory and processor, in bytes.
     pub fn bytes(&self) -> u64 {
         match self.operation {
             Operation::Saxpy { n } => 3 * (n * self.dtype.size()) as u64,
-            Operation::Matmul { .. } => self.memory_bytes(),
+            _ => self.memory_bytes(),
         }
     }
 
     /// The device memory that the operands take.
     pub fn memory_bytes(&self) -> u64 {
         let bytes = |shape: &Vec<usize>| shape.iter().product::<usize>() * self.dtype.size();
-        self.shapes().iter().map(|shape| bytes(shape) as u64).sum()
+        self.shapes()
+            .iter()
+            .map(bytes)
+            .fold(0, usize::saturating_add) as u64
     }
 
     /// The contraction to verify. Its `beta` is 0 or 1, so repeated runs grow the output at most
@@ -103,20 +131,26 @@ impl Workload {
         match self.operation {
             Operation::Saxpy { .. } => Ok(dense(&[&[0]], &[0])?.scaled(SAXPY_ALPHA, 1.0)),
             Operation::Matmul { .. } => dense(&[&[0, 2], &[2, 1]], &[0, 1]),
+            Operation::Einsum(ref einsum) => einsum.problem(self.dtype),
         }
     }
 
     /// The same operation with its largest size halved.
     pub(crate) fn halved(&self) -> Self {
-        let mut halved = self.clone();
-        let sizes = match &mut halved.operation {
-            Operation::Saxpy { n } => vec![n],
-            Operation::Matmul { m, n, k } => vec![m, n, k],
-        };
-        if let Some(largest) = sizes.into_iter().max() {
+        let mut sizes = self.sizes();
+        if let Some(largest) = sizes.iter_mut().max() {
             *largest = largest.div_ceil(2);
         }
-        halved
+        let operation = match &self.operation {
+            Operation::Saxpy { .. } => Operation::Saxpy { n: sizes[0] },
+            Operation::Matmul { .. } => Operation::Matmul {
+                m: sizes[0],
+                n: sizes[1],
+                k: sizes[2],
+            },
+            Operation::Einsum(einsum) => Operation::Einsum(einsum.resized(&sizes).into()),
+        };
+        Self { operation, ..*self }
     }
 
     /// The sizes, in the order of the name.
@@ -124,6 +158,7 @@ impl Workload {
         match self.operation {
             Operation::Saxpy { n } => vec![n],
             Operation::Matmul { m, n, k } => vec![m, n, k],
+            Operation::Einsum(ref einsum) => einsum.sizes(),
         }
     }
 
@@ -132,6 +167,7 @@ impl Workload {
         match self.operation {
             Operation::Saxpy { n } => vec![vec![n]; 2],
             Operation::Matmul { m, n, k } => vec![vec![m, k], vec![k, n], vec![m, n]],
+            Operation::Einsum(ref einsum) => einsum.shapes(),
         }
     }
 }
@@ -142,6 +178,7 @@ impl fmt::Display for Workload {
         f.pad(&match self.operation {
             Operation::Saxpy { n } => format!("saxpy/{dtype}/{n}"),
             Operation::Matmul { m, n, k } => format!("matmul/{dtype}/{m}x{n}x{k}"),
+            Operation::Einsum(ref einsum) => format!("einsum/{dtype}/{}", einsum.text),
         })
     }
 }
@@ -161,13 +198,24 @@ impl FromStr for Workload {
         let count = match fields[0] {
             "saxpy" => 1,
             "matmul" => 3,
+            "einsum" => 0,
             other => return Err(refused(format!("names the unknown operation `{other}`"))),
         };
-        let [_, dtype, sizes] = fields[..] else {
-            return Err(refused("does not have three fields".into()));
+        let (dtype, spec, sizes) = match fields[..] {
+            ["einsum", dtype, spec, sizes] => (dtype, Some(spec), sizes),
+            ["einsum", ..] => return Err(refused("does not have four fields".into())),
+            [_, dtype, sizes] => (dtype, None, sizes),
+            _ => return Err(refused("does not have three fields".into())),
         };
         let known = TYPES.into_iter().find(|known| known.name() == dtype);
         let dtype = known.ok_or_else(|| refused(format!("names the unknown type `{dtype}`")))?;
+        if let Some(spec) = spec {
+            let einsum = Einsum::new(spec, sizes).map_err(|error| Error::Invalid {
+                operation: "workload",
+                problem: error.to_string(),
+            })?;
+            return Self::new(dtype, Operation::Einsum(einsum.into()));
+        }
         let size = |text: &str| {
             if text.is_empty() || !text.bytes().all(|byte| byte.is_ascii_digit()) {
                 return Err(refused(format!("has `{text}` in place of a size")));
@@ -209,11 +257,29 @@ mod tests {
     }
 
     #[test]
+    fn an_einsum_keeps_its_text_and_counts_the_work_of_its_order() {
+        for (text, flops, bytes, is_memory_bound) in [
+            ("ik, kj/k=300,j=300,i=300", 54e6, 1_080_000, false),
+            ("ab,bc,c->a/a=10,b=20,c=30", 1600.0, 3360, true),
+            ("ij->ji/i=2,j=3", 0.0, 48, true),
+            ("ij->/i=2,j=3", 6.0, 28, true),
+            ("i,j/i=2,j=3", 6.0, 44, true),
+        ] {
+            let name = format!("einsum/f32/{text}");
+            let it: Workload = name.parse().unwrap();
+            let found = (it.to_string(), it.flops(), it.bytes(), it.is_memory_bound());
+            assert_eq!(found, (name, flops, bytes, is_memory_bound));
+            assert!(it.halved().bytes() < bytes);
+        }
+    }
+
+    #[test]
     fn a_refusal_names_the_cause_and_the_valid_forms() {
         for (name, cause) in [
             ("", "unknown operation"),
             ("gemv/f32/3", "`gemv`"),
             ("saxpy/f32", "three fields"),
+            ("einsum/f32/ij", "four fields"),
             ("saxpy/i8/3", "`i8`"),
             ("saxpy/f32/-3", "`-3`"),
             ("saxpy/f32/3x3x3", "3 sizes"),
@@ -231,6 +297,7 @@ mod tests {
         for name in [
             "saxpy/f32/99999999999999999999999",
             "saxpy/f64/18446744073709551615",
+            "einsum/f32/i,j/i=4294967296,j=4294967296",
             "matmul/f32/4294967296x4294967296x0",
             "matmul/f32/100000000x100000000x100000000",
         ] {

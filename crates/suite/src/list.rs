@@ -1,0 +1,167 @@
+//! Reads a list of contractions: a table with the columns `spec` and `sizes`, and optionally `id`,
+//! `family` and `type`.
+
+use std::fs;
+use std::path::Path;
+
+use crosskern_harness::Workload;
+use crosskern_report::Tags;
+use csv::{ReaderBuilder, StringRecord};
+
+use crate::Failure;
+
+const COLUMNS: [&str; 5] = ["id", "family", "type", "spec", "sizes"];
+const NEEDED: [&str; 2] = ["spec", "sizes"];
+/// The one in force is the one under which some line is a header.
+const DELIMITERS: [u8; 3] = *b"\t;,";
+
+/// One row of a list.
+pub struct Entry {
+    pub line: usize,
+    pub workload: Workload,
+    pub tags: Tags,
+}
+
+/// The rows of the file at `path`, of which there is at least one.
+pub fn read(path: &Path) -> Result<Vec<Entry>, Failure> {
+    let name = path.display();
+    let unreadable = |error| Failure::Usage(format!("cannot read {name}: {error}"));
+    let bytes = fs::read(path).map_err(unreadable)?;
+    // This follows a byte-order mark, also of UTF-16.
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    parse(&text).map_err(|problem| Failure::Usage(format!("{name}: {problem}")))
+}
+
+fn parse(text: &str) -> Result<Vec<Entry>, String> {
+    let table = DELIMITERS.into_iter().find_map(|delimiter| {
+        let is_header = |row: &StringRecord| NEEDED.iter().all(|it| column(row, it).is_some());
+        let mut rows = rows(text, delimiter).skip_while(move |(_, row)| !is_header(row));
+        Some((rows.next()?, rows))
+    });
+    let Some(((line, header), rows)) = table else {
+        return Err("no line is a header with the columns `spec` and `sizes`, between tabs".into());
+    };
+    for name in COLUMNS {
+        if header
+            .iter()
+            .filter(|it| it.eq_ignore_ascii_case(name))
+            .count()
+            > 1
+        {
+            return Err(format!("line {line}: there are two columns `{name}`"));
+        }
+    }
+    let mut entries: Vec<Entry> = Vec::new();
+    for (line, row) in rows.filter(|(_, row)| *row != header) {
+        let (workload, tags) = entry(&header, &row).map_err(|why| format!("line {line}: {why}"))?;
+        let clashes = |old: &&Entry| old.tags.id == tags.id && old.workload != workload;
+        if let (Some(id), Some(old)) = (&tags.id, entries.iter().find(clashes)) {
+            return Err(format!(
+                "line {line}: line {} already has the id `{id}`",
+                old.line
+            ));
+        }
+        entries.push(Entry {
+            line,
+            workload,
+            tags,
+        });
+    }
+    match entries.is_empty() {
+        true => Err(format!("no contraction follows the header on line {line}")),
+        false => Ok(entries),
+    }
+}
+
+/// The trimmed cells of each line that is neither blank nor a comment, with its number.
+fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = (usize, StringRecord)> {
+    let lines = text.lines().flat_map(|line| {
+        line.split_terminator('\r')
+            .chain(line.is_empty().then_some(""))
+    });
+    (1..).zip(lines).filter_map(move |(number, line)| {
+        let mut builder = ReaderBuilder::new();
+        let builder = builder.delimiter(delimiter).has_headers(false);
+        let row = builder
+            .from_reader(line.as_bytes())
+            .into_records()
+            .next()?
+            .ok()?;
+        let row: StringRecord = row.iter().map(str::trim).collect();
+        let first = row.iter().find(|cell| !cell.is_empty())?;
+        (!first.starts_with('#') || column(&row, "spec").is_some()).then_some((number, row))
+    })
+}
+
+fn column(header: &StringRecord, name: &str) -> Option<usize> {
+    let named = |cell: &str| {
+        cell.trim_start_matches(['#', ' '])
+            .eq_ignore_ascii_case(name)
+    };
+    header.iter().position(named)
+}
+
+fn entry(header: &StringRecord, row: &StringRecord) -> Result<(Workload, Tags), String> {
+    if let Some(extra) = row.iter().skip(header.len()).find(|cell| !cell.is_empty()) {
+        let columns = header.len();
+        return Err(format!(
+            "`{extra}` lies beyond the header's {columns} columns"
+        ));
+    }
+    let cell = |name: &str| {
+        row.get(column(header, name)?)
+            .filter(|cell| !cell.is_empty())
+    };
+    let needed = |name| cell(name).ok_or_else(|| format!("the column `{name}` is empty"));
+    let (spec, sizes) = (needed("spec")?, needed("sizes")?);
+    let name = format!("einsum/{}/{spec}/{sizes}", cell("type").unwrap_or("f32"));
+    let tags = Tags {
+        id: cell("id").map(String::from),
+        family: cell("family").map(String::from),
+    };
+    Ok((name.parse().map_err(|error| format!("{error}"))?, tags))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn columns_go_by_the_header_however_the_table_was_saved() {
+        for text in [
+            "\nid\tspec\tsizes\n\t\t\nt\tij->ji\tj=3,i=2",
+            "A title\r\n\r\nSizes\tnote\t ID \tSpec\r\n\"j=3,i=2\"\tx\tt\tij->ji\t\r\n",
+            "# remark\rid;spec;sizes\r\rt;ij->ji;j=3,i=2\r",
+            "id,spec,sizes\n# remark\nid,spec,sizes\nt,ij->ji,\"j=3,i=2\"\n",
+        ] {
+            let [entry] = &parse(text).unwrap()[..] else {
+                panic!("{text:?}");
+            };
+            assert_eq!(entry.workload.to_string(), "einsum/f32/ij->ji/j=3,i=2");
+            assert_eq!(
+                (entry.line, entry.tags.id.as_deref()),
+                (4, Some("t")),
+                "{text:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_fault_has_its_line() {
+        for (text, cause) in [
+            ("id\tspec\n", "`sizes`"),
+            ("spec\tsizes\n\n", "no contraction"),
+            ("spec\tsizes\tspec\n", "line 1: there are two"),
+            ("spec\tsizes\n\nij\n", "line 3: the column `sizes`"),
+            ("spec\tsizes\nij\ti=2\n", "line 2: "),
+            ("spec,sizes\nij,i=2,j=3\n", "line 2: `j=3`"),
+            (
+                "id\tspec\tsizes\na\ti\ti=1\na\ti\ti=2\n",
+                "line 3: line 2 already",
+            ),
+        ] {
+            let message = parse(text).err().unwrap();
+            assert!(message.contains(cause), "{message}");
+        }
+    }
+}
