@@ -1,27 +1,10 @@
 //! The library as its user sees it. The conformance suite covers the kernels of each device.
 #![cfg(feature = "cpu")]
 
-use crosskern::{Device, Error, Grid, Options, Result, Source, Tensor};
+use crosskern::{Device, Error, Grid, Options, Result, Source};
 
-fn cpu() -> Device {
-    Device::open("cpu").unwrap()
-}
-
-/// 0, 1, 2, ... in row-major order.
-fn counting(dev: &Device, shape: &[usize]) -> Tensor<f32> {
-    let values: Vec<_> = (0..shape.iter().product())
-        .map(|i: usize| i as f32)
-        .collect();
-    dev.upload(&values, shape).unwrap()
-}
-
-#[track_caller]
-fn assert_refused<T: std::fmt::Debug>(result: Result<T>, words: &[&str]) {
-    let message = result.unwrap_err().to_string();
-    for word in words {
-        assert!(message.contains(word), "`{word}` is not in: {message}");
-    }
-}
+mod fixtures;
+use fixtures::{assert_refused, counting, cpu};
 
 #[test]
 fn views_show_the_right_elements() -> Result<()> {

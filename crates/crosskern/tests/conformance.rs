@@ -1,15 +1,13 @@
 //! The conformance suite, as a named test for each device and case.
-//!
-//! `CROSSKERN_DEVICE` narrows the devices. A backend with no device fails if `CROSSKERN_REQUIRE`
-//! lists it, and is ignored otherwise.
 
-use std::env;
+mod devices;
+
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use crosskern::{Device, DeviceInfo, Error};
+use crosskern::DeviceInfo;
 use crosskern_harness::conformance::{Subject, Verdict, cases};
-use libtest_mimic::{Arguments, Completion, Trial};
+use libtest_mimic::{Completion, Trial};
 
 fn trials_of(info: DeviceInfo) -> impl Iterator<Item = Trial> {
     let id = info.id();
@@ -24,31 +22,6 @@ fn trials_of(info: DeviceInfo) -> impl Iterator<Item = Trial> {
     })
 }
 
-/// Stands in for the tests of devices that are not there.
-fn absent(name: &str, is_required: bool, error: Error) -> Trial {
-    let fail = move || Err(error.into());
-    Trial::test(format!("{name}::is_present"), fail).with_ignored_flag(!is_required)
-}
-
 fn main() -> ExitCode {
-    let setting = |name| env::var(name).unwrap_or_default();
-    let (selector, required) = (setting("CROSSKERN_DEVICE"), setting("CROSSKERN_REQUIRE"));
-    let is_required = |backend| required.split(',').any(|item| item.trim() == backend);
-    let found = match selector.as_str() {
-        "" => (Device::discover().into_iter())
-            .map(|found| (found.backend, is_required(found.backend), found.devices))
-            .collect(),
-        selector => vec![(selector, true, Device::select(selector))],
-    };
-    let mut trials = Vec::new();
-    for (name, is_required, devices) in found {
-        match devices {
-            Ok(devices) => trials.extend(devices.into_iter().flat_map(trials_of)),
-            Err(error) => trials.push(absent(name, is_required, error)),
-        }
-    }
-    // Cases share a device, and some of them time it or change its budget.
-    let mut arguments = Arguments::from_args();
-    arguments.test_threads = Some(1);
-    libtest_mimic::run(&arguments, trials).exit_code()
+    devices::run(trials_of)
 }

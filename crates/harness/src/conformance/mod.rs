@@ -5,6 +5,7 @@
 //! most of the suite's time on that, so shapes are many where kernels are shared, and few where not.
 
 mod candidates;
+mod einsum;
 mod errors;
 mod faults;
 mod limits;
@@ -118,6 +119,11 @@ const TYPED: &[(&str, Body)] = &[
     ("limits::older_device", limits::older_device),
     ("property::matmul", property::matmuls),
     ("property::contractions", property::contractions),
+    ("einsum::small_networks", einsum::small_networks),
+    ("einsum::large_networks", einsum::large_networks),
+    ("einsum::permutations", einsum::permutations),
+    ("einsum::tiny_batches", einsum::tiny_batches),
+    ("einsum::many_axes", einsum::many_axes),
 ];
 
 /// Cases about something other than the element type, which run on `f32`.
@@ -125,6 +131,9 @@ const UNTYPED: &[(&str, Body)] = &[
     ("limits::small_bindings", limits::small_bindings),
     ("limits::small_grids", limits::small_grids),
     ("limits::over_2_31_elements", limits::over_2_31_elements),
+    ("einsum::edges", einsum::edges),
+    ("einsum::longest_chain", einsum::longest_chain),
+    ("einsum::memory_limit", einsum::memory_limit),
     ("queue::replay", queue::replay),
     ("queue::threads", queue::threads),
     ("queue::user_kernel", queue::user_kernel),

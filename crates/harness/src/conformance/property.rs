@@ -6,29 +6,35 @@ use crate::Problem;
 use crate::verify::random;
 
 /// A sequence of random choices.
-struct Dice {
+pub(super) struct Dice {
     seed: u64,
     thrown: u64,
 }
 
 impl Dice {
-    fn below(&mut self, bound: usize) -> usize {
+    /// The dice of the problem with this index.
+    pub fn numbered(index: usize) -> Self {
+        let seed = random(SEED, index as u64);
+        Self { seed, thrown: 0 }
+    }
+
+    pub fn below(&mut self, bound: usize) -> usize {
         self.thrown += 1;
         (random(self.seed, self.thrown) % bound as u64) as usize
     }
 
-    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+    pub fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
         choices[self.below(choices.len())]
     }
 
     /// From 1 to `most`, with small sizes and multiples of four more likely than others.
-    fn size(&mut self, most: usize) -> usize {
+    pub fn size(&mut self, most: usize) -> usize {
         let size = 1 + self.below(most);
         let choices = [size, size, size.div_ceil(8), size.next_multiple_of(4)];
         self.pick(&choices)
     }
 
-    fn shuffled(&mut self, mut letters: Vec<char>) -> String {
+    pub fn shuffled(&mut self, mut letters: Vec<char>) -> String {
         for last in (1..letters.len()).rev() {
             letters.swap(last, self.below(last + 1));
         }
@@ -50,7 +56,7 @@ impl Dice {
 }
 
 /// Verifies `count` problems that `make` throws dice for, shared out among the SIMD paths.
-fn verify_random(
+pub(super) fn verify_random(
     s: &Session<'_>,
     count: usize,
     entry: Entry,
@@ -59,8 +65,7 @@ fn verify_random(
     let paths = s.simd_paths()?;
     each(paths.iter().enumerate(), |(first, s)| {
         let problems = (first..count).step_by(paths.len()).map(|index| {
-            let seed = random(SEED, index as u64);
-            let mut dice = Dice { seed, thrown: 0 };
+            let mut dice = Dice::numbered(index);
             let problem = make(&mut dice);
             dice.vary(problem)
         });

@@ -60,7 +60,16 @@ pub(super) fn each<T>(items: impl IntoIterator<Item = T>, check: impl FnMut(T) -
 /// One of the planner's entry points.
 pub(super) type Entry = fn(&Operands, &Planner) -> Result<Job>;
 
-pub(super) const CONTRACT: Entry = Operands::job;
+pub(super) const EINSUM: Entry = Operands::job;
+pub(super) const CONTRACT: Entry = |it, planner| {
+    let inputs: Vec<_> = it
+        .inputs
+        .iter()
+        .zip(it.labels.iter().map(Vec::as_slice))
+        .collect();
+    let output = (&it.output, &it.labels[inputs.len()][..]);
+    planner.contract("contraction", it.alpha, &inputs, it.beta, output)
+};
 pub(super) const MATMUL: Entry =
     |it, planner| planner.matmul(it.alpha, &it.inputs[0], &it.inputs[1], it.beta, &it.output);
 pub(super) const SAXPY: Entry = |it, planner| planner.saxpy(it.alpha, &it.inputs[0], &it.output);

@@ -1,0 +1,242 @@
+//! Networks of any number of operands, and the single steps that einsum leans on.
+
+use crosskern_ops::{Label, Notation};
+
+use super::problems::View::{self, Offset, Padded, Repeated, Reversed, Stepped, Transposed};
+use super::property::{Dice, verify_random};
+use super::session::{Check, EINSUM, Entry, Session, ensure};
+use crate::Problem;
+
+/// A network over `sizes.len()` labels, with hyperedges, diagonals and axes that broadcast.
+fn random_network(s: &Session<'_>, dice: &mut Dice, operands: usize, sizes: &[usize]) -> Problem {
+    let letters: Vec<_> = ('a'..).take(sizes.len()).collect();
+    let term = |dice: &mut Dice| {
+        let rank = dice.pick(&[0, 1, 2, 2, 2, 3, 3, 4]);
+        (0..rank).map(|_| dice.pick(&letters)).collect::<String>()
+    };
+    let terms: Vec<_> = (0..operands).map(|_| term(dice)).collect();
+    let used =
+        (letters.iter().copied()).filter(|&letter| terms.iter().any(|it| it.contains(letter)));
+    let kept = used.filter(|_| dice.below(2) == 0).collect();
+    // The last comma keeps a scalar in the last place.
+    let mut problem = s.problem(
+        &format!("{},->{}", terms.join(","), dice.shuffled(kept)),
+        sizes,
+    );
+    // Only the first operand shrinks, along a label that it has once and another has in full.
+    for (axis, letter) in terms[0].chars().enumerate() {
+        let is_shared = terms[1..].iter().any(|term| term.contains(letter));
+        if is_shared && terms[0].matches(letter).count() == 1 && dice.below(3) == 0 {
+            problem = problem.broadcasting(0, axis);
+        }
+    }
+    problem
+}
+
+pub(super) fn small_networks(s: &Session<'_>) -> Check {
+    verify_random(s, s.afford([900, 200, 24]), EINSUM, |dice| {
+        let operands = 1 + dice.below(6);
+        let labels = 2 + dice.below(6);
+        let sizes: Vec<_> = (0..labels).map(|_| dice.size(7)).collect();
+        random_network(s, dice, operands, &sizes)
+    })
+}
+
+/// A path of large operands, whose steps are products of matrices with batches and split axes.
+fn random_path(s: &Session<'_>, dice: &mut Dice) -> Problem {
+    let operands = 2 + dice.below(3);
+    // Operand `i` has the bonds `i` and `i + 1`. The two short labels after them go anywhere.
+    let bonds = (0..=operands)
+        .map(|_| 90 + dice.below(70))
+        .collect::<Vec<_>>();
+    let sizes = [bonds, vec![2 + dice.below(3), 2 + dice.below(3)]].concat();
+    let letters: Vec<_> = ('a'..).take(sizes.len()).collect();
+    let mut terms: Vec<_> = letters
+        .windows(2)
+        .take(operands)
+        .map(<[_]>::to_vec)
+        .collect();
+    let mut output = vec![letters[0], letters[operands]];
+    for &short in &letters[operands + 1..] {
+        let first = dice.below(operands);
+        let holders =
+            (terms.iter_mut().enumerate()).filter(|(at, _)| *at == first || dice.below(3) == 0);
+        holders.for_each(|(_, term)| term.push(short));
+        output.extend((dice.below(3) > 0).then_some(short));
+    }
+    let terms: Vec<_> = terms.into_iter().map(|term| dice.shuffled(term)).collect();
+    s.problem(
+        &format!("{}->{}", terms.join(","), dice.shuffled(output)),
+        &sizes,
+    )
+}
+
+pub(super) fn large_networks(s: &Session<'_>) -> Check {
+    verify_random(s, s.afford([36, 16, 2]), EINSUM, |dice| {
+        random_path(s, dice)
+    })?;
+    // The random ones test the tiled kernels only if sizes like theirs reach those.
+    let (tiled, mut dice) = (s.afford(["matmul", "tiled", "tiled"]), Dice::numbered(0));
+    let job = s.plan(&random_path(s, &mut dice), EINSUM)?;
+    let kernels: Vec<_> = job
+        .plan()
+        .steps
+        .iter()
+        .map(|it| it.source.entry())
+        .collect();
+    ensure!(
+        kernels.contains(&tiled),
+        "no tiled kernel is among {kernels:?}"
+    );
+    Ok(())
+}
+
+pub(super) fn permutations(s: &Session<'_>) -> Check {
+    verify_random(s, s.afford([150, 60, 5]), EINSUM, |dice| {
+        let rank = 2 + dice.below(5);
+        let most = [300, 40, 13, 7, 5][rank - 2];
+        let sizes: Vec<_> = (0..rank).map(|_| 3 + 2 * dice.below(most)).collect();
+        let letters: Vec<_> = ('a'..).take(rank).collect();
+        let from = String::from_iter(&letters);
+        s.problem(&format!("{from}->{}", dice.shuffled(letters)), &sizes)
+    })
+}
+
+pub(super) fn tiny_batches(s: &Session<'_>) -> Check {
+    verify_random(s, s.afford([90, 40, 3]), EINSUM, |dice| {
+        let [m, n, k] = [(); 3].map(|()| 1 + dice.below(9));
+        let specs = [
+            "dac,dcb->dab",
+            "acd,cbd->abd",
+            "dac,dbc->dba",
+            "dac,dc->da",
+            "dac,dcb,db->da",
+        ];
+        s.problem(dice.pick(&specs), &[m, n, k, 1000 + dice.below(9000)])
+    })
+}
+
+/// Gates on a state of 20 to 22 qubits: tensors whose axes all have size 2, and hardly merge.
+pub(super) fn many_axes(s: &Session<'_>) -> Check {
+    verify_random(s, s.afford([9, 6, 1]), EINSUM, |dice| {
+        let rank = 20 + dice.below(3);
+        let mut wires: Vec<_> = ('a'..).take(rank).collect();
+        let (mut terms, mut fresh) = (vec![String::from_iter(&wires)], ('a'..).skip(rank));
+        for _ in 0..dice.below(3) {
+            let first = dice.below(rank);
+            let mut gate = Vec::new();
+            for wire in [first, (first + 1 + dice.below(rank - 1)) % rank] {
+                gate.push(wires[wire]);
+                wires[wire] = fresh.next().unwrap_or_default();
+                gate.push(wires[wire]);
+            }
+            terms.push(dice.shuffled(gate));
+        }
+        s.problem(
+            &format!("{}->{}", terms.join(","), dice.shuffled(wires)),
+            &[2; 26],
+        )
+    })
+}
+
+/// Each rule of a single contraction, in a network with intermediates.
+pub(super) fn edges(s: &Session<'_>) -> Check {
+    let chain = |sizes: [usize; 4]| s.problem("ab,bc,cd->ad", &sizes);
+    let square = || chain([9; 4]);
+    let views: [[View; 4]; 2] = [
+        [Repeated, Reversed, Stepped(2), Transposed],
+        [Offset(1), Repeated, Transposed, Padded(3)],
+    ];
+    let problems = [
+        chain([0, 3, 4, 5]),
+        chain([2, 3, 0, 5]),
+        chain([2, 0, 4, 5]).scaled(2.0, -3.0),
+        chain([2, 3, 0, 5]).broadcasting(1, 1),
+        chain([1; 4]),
+        square().scaled(0.0, 2.0),
+        square().scaled(0.0, 0.0),
+        square().scaled(-3.0, 2.0),
+        square().in_buffer_of(0, Stepped(2), 1),
+        square().in_buffer_of(2, Stepped(2), 1),
+        s.problem(",,,->", &[]),
+        s.problem("ab,cd->", &[31, 33, 35, 37]),
+        s.problem("aab,bcc,b->ca", &[5, 6, 7]),
+    ];
+    s.verify_all(
+        problems
+            .into_iter()
+            .chain(views.map(|it| square().viewed(it))),
+        EINSUM,
+    )?;
+
+    // One array as three operands.
+    let ones = s.array(&[5, 5], |_| 1.0)?;
+    let cube = s.array(&[5, 5], |_| f64::NAN)?;
+    let inputs: [(_, &[Label]); 3] = [(&ones, &[0, 1]), (&ones, &[1, 2]), (&ones, &[2, 3])];
+    s.expect_run(
+        &s.planner.einsum(1.0, &inputs, 0.0, (&cube, &[0, 3]))?,
+        &cube,
+        |_| 25.0,
+    )?;
+    s.expect_refusal(
+        s.planner.einsum(1.0, &inputs, 0.0, (&ones, &[0, 3])),
+        &["overlaps"],
+    )
+}
+
+/// 64 permutation matrices with 65 labels: each shifts by one place, and some also reverse.
+pub(super) fn longest_chain(s: &Session<'_>) -> Check {
+    const SIZE: usize = 7;
+    let image = |link: usize, row: usize| match link % 5 {
+        0 => SIZE - 1 - row,
+        _ => (row + 1) % SIZE,
+    };
+    let matrix = |link| {
+        s.array(&[SIZE; 2], |at| {
+            f64::from(image(link, at / SIZE) == at % SIZE)
+        })
+    };
+    let matrices: Vec<_> = (0..64).map(matrix).collect::<Result<_, _>>()?;
+    let labels: Vec<Label> = (1000..1065).collect();
+    let inputs: Vec<_> = matrices.iter().zip(labels.windows(2)).collect();
+    let product = s.array(&[SIZE; 2], |_| f64::NAN)?;
+    let job = s
+        .planner
+        .einsum(1.0, &inputs, 0.0, (&product, &[1000, 1064]))?;
+    let end = |row| (0..64).fold(row, |row, link| image(link, row));
+    s.expect_run(&job, &product, |at| f64::from(end(at / SIZE) == at % SIZE))?;
+    // Even a balanced tree has at most seven intermediates alive at once.
+    let buffers = job.plan().temporaries.len();
+    ensure!(buffers <= 8, "62 intermediates take {buffers} buffers");
+    Ok(())
+}
+
+/// The cheapest order of this chain has an intermediate of 2 by 39, and the other one of 10 by 7.
+pub(super) fn memory_limit(s: &Session<'_>) -> Check {
+    const ELEMENTS: u64 = 70;
+    let capped: Entry = |it, planner| {
+        let (arrays, dtype) = (Vec::from_iter(&it.inputs), it.output.dtype());
+        let shapes: Vec<_> = arrays.iter().map(|array| array.shape()).collect();
+        let limit = Some(ELEMENTS * dtype.size() as u64);
+        let schedule = planner.schedule(&Notation::Text("ab,bc,cd->ad"), dtype, &shapes, limit)?;
+        planner.network(&schedule, it.alpha, &arrays, it.beta, &it.output)
+    };
+    let chain = |sizes: [usize; 4]| s.problem("ab,bc,cd->ad", &sizes).scaled(2.0, -1.0);
+    let limit = ELEMENTS * s.dtype.size() as u64;
+    let problem = chain([2, 10, 39, 7]);
+    s.verify(&problem, capped)?;
+    // Without a workspace, all of a plan's memory is for intermediates.
+    let frugal = s.with(|settings| settings.workspace_bytes = 0)?;
+    let taken = |entry| {
+        frugal
+            .plan(&problem, entry)
+            .map(|job| job.plan().workspace_bytes())
+    };
+    let (free, bound) = (taken(EINSUM)?, taken(capped)?);
+    ensure!(
+        bound <= limit && limit < free,
+        "{bound} bytes under a limit of {limit}, {free} without"
+    );
+    let too_large = s.plan(&chain([2, 11, 39, 7]), capped);
+    s.expect_refusal(too_large, &["memory limit", &limit.to_string()])
+}
