@@ -133,7 +133,8 @@ impl Device {
 
     /// Caps the memory that one operation may use beyond its operands; at first, 256 MiB.
     ///
-    /// Every operation works under any cap, 0 included, though some shapes get slower.
+    /// Every operation works under any cap, 0 included, though some shapes get slower. The
+    /// intermediates of an einsum have [their own cap](crate::PlanOptions::memory_limit).
     pub fn set_workspace_limit(&self, bytes: u64) -> Result<()> {
         self.configure(|settings| settings.workspace_bytes = bytes)
     }

@@ -70,8 +70,37 @@ fn problems(s: &Session<'_>, name: &str) -> Vec<Problem> {
             s.problem("ab->a", &[67, 131]),
             s.problem("ab->b", &[67, 131]),
         ]);
+    } else {
+        problems.extend(layouts_for(s, name));
     }
     problems
+}
+
+/// The layouts that a GPU's candidate treats in a way of its own.
+fn layouts_for(s: &Session<'_>, name: &str) -> Vec<Problem> {
+    let cases: &[(&str, &[usize])] = match name {
+        "vector" => &[("a,b->ab", &[5, 68]), ("abc,ac->abc", &[3, 5, 8])],
+        "permute" => &[
+            ("ab->ba", &[63, 129]),
+            ("ab->ba", &[64, 96]),
+            ("abcd->dbac", &[5, 7, 9, 11]),
+            ("ab,ba->ab", &[65, 31]),
+        ],
+        "direct" | "direct-split" => &[
+            ("ab,b->a", &[259, 1028]),
+            ("ab,a->b", &[259, 1028]),
+            ("dac,dcb->dab", &[7, 8, 5, 1031]),
+            ("ab,ba->", &[96, 72]),
+        ],
+        "tiled-in-place" | "tiled-packed" => &[
+            ("adb,cd->cba", &[24, 48, 9, 20]),
+            ("dac,bcd->ba", &[36, 33, 12, 20]),
+            ("abd,bcd->acd", &[17, 19, 23, 5]),
+        ],
+        _ => &[],
+    };
+    let problem = |&(spec, sizes): &(&str, &[usize])| s.problem(spec, sizes).scaled(2.0, -1.0);
+    cases.iter().map(problem).collect()
 }
 
 pub(super) fn tile_edges(s: &Session<'_>) -> Check {

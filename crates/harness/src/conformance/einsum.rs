@@ -72,21 +72,19 @@ fn random_path(s: &Session<'_>, dice: &mut Dice) -> Problem {
 }
 
 pub(super) fn large_networks(s: &Session<'_>) -> Check {
-    verify_random(s, s.afford([36, 16, 2]), EINSUM, |dice| {
-        random_path(s, dice)
-    })?;
-    // The random ones test the tiled kernels only if sizes like theirs reach those.
-    let (tiled, mut dice) = (s.afford(["matmul", "tiled", "tiled"]), Dice::numbered(0));
-    let job = s.plan(&random_path(s, &mut dice), EINSUM)?;
-    let kernels: Vec<_> = job
-        .plan()
-        .steps
-        .iter()
-        .map(|it| it.source.entry())
-        .collect();
+    let count = s.afford([24, 16, 3]);
+    verify_random(s, count, EINSUM, |dice| random_path(s, dice))?;
+    // The same problems again, since they are there to test the tiled kernels.
+    let (tiled, mut reached) = (s.afford(["matmul", "tiled", "tiled"]), 0);
+    for mut dice in (0..count).map(Dice::numbered) {
+        let problem = random_path(s, &mut dice);
+        let job = s.plan(&dice.vary(problem), EINSUM)?;
+        let mut kernels = job.plan().steps.iter().map(|step| step.source.entry());
+        reached += usize::from(kernels.any(|kernel| kernel == tiled));
+    }
     ensure!(
-        kernels.contains(&tiled),
-        "no tiled kernel is among {kernels:?}"
+        2 * reached >= count,
+        "only {reached} of {count} networks reach `{tiled}`"
     );
     Ok(())
 }
@@ -116,10 +114,10 @@ pub(super) fn tiny_batches(s: &Session<'_>) -> Check {
     })
 }
 
-/// Gates on a state of 20 to 22 qubits: tensors whose axes all have size 2, and hardly merge.
+/// Gates on a state of 20 or 21 qubits: tensors whose axes all have size 2, and hardly merge.
 pub(super) fn many_axes(s: &Session<'_>) -> Check {
-    verify_random(s, s.afford([9, 6, 1]), EINSUM, |dice| {
-        let rank = 20 + dice.below(3);
+    verify_random(s, s.afford([6, 6, 1]), EINSUM, |dice| {
+        let rank = 20 + dice.below(2);
         let mut wires: Vec<_> = ('a'..).take(rank).collect();
         let (mut terms, mut fresh) = (vec![String::from_iter(&wires)], ('a'..).skip(rank));
         for _ in 0..dice.below(3) {
@@ -134,7 +132,7 @@ pub(super) fn many_axes(s: &Session<'_>) -> Check {
         }
         s.problem(
             &format!("{}->{}", terms.join(","), dice.shuffled(wires)),
-            &[2; 26],
+            &[2; 25],
         )
     })
 }

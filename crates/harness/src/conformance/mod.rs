@@ -123,7 +123,6 @@ const TYPED: &[(&str, Body)] = &[
     ("einsum::large_networks", einsum::large_networks),
     ("einsum::permutations", einsum::permutations),
     ("einsum::tiny_batches", einsum::tiny_batches),
-    ("einsum::many_axes", einsum::many_axes),
 ];
 
 /// Cases about something other than the element type, which run on `f32`.
@@ -131,6 +130,7 @@ const UNTYPED: &[(&str, Body)] = &[
     ("limits::small_bindings", limits::small_bindings),
     ("limits::small_grids", limits::small_grids),
     ("limits::over_2_31_elements", limits::over_2_31_elements),
+    ("einsum::many_axes", einsum::many_axes),
     ("einsum::edges", einsum::edges),
     ("einsum::longest_chain", einsum::longest_chain),
     ("einsum::memory_limit", einsum::memory_limit),

@@ -42,7 +42,7 @@ impl Dice {
     }
 
     /// Gives a problem random factors and views.
-    fn vary(&mut self, problem: Problem) -> Problem {
+    pub fn vary(&mut self, problem: Problem) -> Problem {
         let (alpha, beta) = (
             self.pick(&[1.0, -2.0, 3.0]),
             self.pick(&[0.0, 0.0, 1.0, -3.0]),
