@@ -1,7 +1,8 @@
 // c = alpha * (the sum over k of a * b) + beta * c, straight from global memory: sums, dot and
-// matrix-vector products, and products too small to tile.
+// matrix-vector products, and single or batched products too small to tile.
 //
-// Parameters: INPUTS (1 or 2), THREADS (a power of two), TERMS (loads in flight per thread).
+// Parameters: INPUTS (1 or 2), THREADS (a power of two), TERMS (loads in flight per thread), and
+// those of items.h.
 //
 // All output axes are in the group m. `lanes` threads share one output, each takes every lanes-th
 // term, and a tree in local memory adds them up. With several splits of k, each split writes its
@@ -16,10 +17,10 @@ typedef struct {
     int split_stride;
 } Schedule;
 
-KERNEL(THREADS, 1) direct(GLOBAL const real *RESTRICT a, GLOBAL const real *RESTRICT b,
-                          GLOBAL real *RESTRICT c, const Problem problem, const Schedule schedule,
-                          const real alpha, const real beta) {
-    SHARED real partial[THREADS];
+KERNEL(THREADS, 1) direct(GLOBAL const a_item *RESTRICT a, GLOBAL const b_item *RESTRICT b,
+                          GLOBAL c_item *RESTRICT c, const Problem problem,
+                          const Schedule schedule, const real alpha, const real beta) {
+    SHARED c_item partial[THREADS];
     const uint thread = THREAD_ID, lanes = schedule.lanes, outputs = THREADS / lanes;
     const uint lane = schedule.along_k ? thread % lanes : thread / outputs;
     const uint slot = schedule.along_k ? thread / lanes : thread % outputs;
@@ -34,33 +35,40 @@ KERNEL(THREADS, 1) direct(GLOBAL const real *RESTRICT a, GLOBAL const real *REST
     const uint start = split * schedule.k_per_split;
     const uint end = inside ? min(start + schedule.k_per_split, problem.k) : 0;
 
-    real sum = 0;
+    item sum = SPLAT(0);
     for (uint k = start + lane; k < end; k += TERMS * lanes) {
-        real of_a[TERMS], of_b[TERMS];
+        item of_a[TERMS], of_b[TERMS];
         UNROLL for (int i = 0; i < TERMS; i++) {
             const uint term = k + i * lanes;
-            of_a[i] = of_b[i] = 0;
+            of_a[i] = of_b[i] = SPLAT(0);
             if (term >= end) continue;
             const Offsets at = LOCATE(K, term);
-            of_a[i] = a[at.a];
-            if (INPUTS > 1) of_b[i] = b[at.b];
+            of_a[i] = WIDEN_A(a[at.a]);
+            if (INPUTS > 1) of_b[i] = WIDEN_B(b[at.b]);
         }
-        real block = 0;
-        UNROLL for (int i = 0; i < TERMS; i++) block += INPUTS > 1 ? of_a[i] * of_b[i] : of_a[i];
-        sum += block;
+        item block = SPLAT(0);
+        UNROLL for (int i = 0; i < TERMS; i++) {
+            if (INPUTS > 1) block = of_a[i] * of_b[i] + block;
+            if (INPUTS == 1) block = of_a[i] + block;
+        }
+        sum = sum + block;
     }
 
     const uint lane_step = schedule.along_k ? 1 : outputs;
-    partial[thread] = sum;
+    partial[thread] = NARROW(sum);
     uint reach = lanes;
     do {
         reach /= 2;
         BARRIER();
-        if (lane < reach) partial[thread] += partial[thread + reach * lane_step];
+        if (lane < reach) partial[thread] = partial[thread] + partial[thread + reach * lane_step];
     } while (reach > 1);
     if (inside && lane == 0) {
         c += problem.origin_c + origin.c + (int)split * schedule.split_stride;
-        const real value = alpha * partial[thread];
-        *c = beta != 0 ? value + beta * *c : value;
+        const c_item value = alpha * partial[thread];
+        if (beta != 0) {
+            *c = value + beta * *c;
+        } else {
+            *c = value;
+        }
     }
 }

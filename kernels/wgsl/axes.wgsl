@@ -51,6 +51,15 @@ fn locate_$GROUP(whole: u32) -> vec3<i32> {
 }
 #end
 
+// With X_VECTOR, the operand X is bound as vectors of four elements.
+#for X in A B C
+#if $X_VECTOR
+alias $X_item = real4;
+#else
+alias $X_item = real;
+#end
+#end
+
 // A buffer cannot be bound both as read-only and as writable, so with SHARES_BUFFER, which says that
 // the output lies in an input's buffer, the inputs are declared writable too.
 #if SHARES_BUFFER

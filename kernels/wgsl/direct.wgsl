@@ -1,11 +1,13 @@
 // c = alpha * (the sum over k of a * b) + beta * c, straight from global memory: sums, dot and
-// matrix-vector products, and products too small to tile.
+// matrix-vector products, and single or batched products too small to tile.
 //
 // The parameters, the schedule and the mapping to threads are those of portable/direct.c.
 
-alias A_item = real;
-alias B_item = real;
-alias C_item = real;
+#if ANY_VECTOR
+alias item = real4;
+#else
+alias item = real;
+#end
 
 struct Schedule {
     lanes: u32,
@@ -21,7 +23,7 @@ struct Values {
     beta: real,
 }
 
-var<workgroup> partial: array<real, THREADS>;
+var<workgroup> partial: array<C_item, THREADS>;
 
 @compute @workgroup_size(THREADS)
 fn direct(at: Invocation) {
@@ -45,20 +47,20 @@ fn direct(at: Invocation) {
     let start = split * schedule.k_per_split;
     let end = select(0u, min(start + schedule.k_per_split, values.problem.k), inside);
 
-    var sum = real(0);
+    var sum = item(0);
     for (var k = start + lane; k < end; k += TERMS * lanes) {
         #for i below TERMS
-        var of_a$i = real(0);
-        var of_b$i = real(1);
+        var of_a$i = item(0);
+        var of_b$i = item(1);
         if k + $i * lanes < end {
             let offsets = origin + locate_K(k + $i * lanes);
-            of_a$i = a[offsets.x];
+            of_a$i = item(a[offsets.x]);
             if INPUTS > 1 {
-                of_b$i = b[offsets.y];
+                of_b$i = item(b[offsets.y]);
             }
         }
         #end
-        var block = real(0);
+        var block = item(0);
         #for i below TERMS
         block = fma(of_a$i, of_b$i, block);
         #end
@@ -66,7 +68,11 @@ fn direct(at: Invocation) {
     }
 
     let lane_step = select(outputs, 1u, along_k);
+    #if ANY_VECTOR == C_VECTOR
     partial[thread] = sum;
+    #else
+    partial[thread] = (sum.x + sum.y) + (sum.z + sum.w);
+    #end
     for (var reach = lanes / 2; reach > 0; reach /= 2) {
         workgroupBarrier();
         if lane < reach {

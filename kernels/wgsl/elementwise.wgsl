@@ -2,14 +2,7 @@
 //
 // The parameters and the mapping to threads are those of portable/elementwise.c.
 
-#if VECTOR
-alias item = real4;
-#else
-alias item = real;
-#end
-alias A_item = item;
-alias B_item = item;
-alias C_item = item;
+alias item = C_item;
 
 struct Values {
     problem: Problem,
@@ -33,7 +26,7 @@ fn elementwise(at: Invocation) {
         let offsets = origins() + locate_M(first + $i * THREADS);
         target$i = offsets.z;
         if INPUTS > 0 {
-            value$i = a[offsets.x];
+            value$i = item(a[offsets.x]);
         }
         if INPUTS > 1 {
             value$i *= b[offsets.y];

@@ -20,13 +20,6 @@ const K_RING = select(1, 2 * K_CHUNK, K_RANK > 1);
 const OUTSIDE = -1;
 
 // The offsets of an operand that is bound as quads are kept in quads.
-#for X in A B C
-#if $X_VECTOR
-alias $X_item = real4;
-#else
-alias $X_item = real;
-#end
-#end
 const TO_ITEMS = 2 * vec3<u32>(A_VECTOR, B_VECTOR, C_VECTOR);
 
 struct Schedule {

@@ -138,10 +138,7 @@ impl Contraction {
     pub fn tidy(&mut self) {
         for group in self.groups_mut() {
             group.retain(|axis| axis.size > 1);
-            while let Some((inner, outer)) = mergeable(group) {
-                group[inner].size *= group[outer].size;
-                group.remove(outer);
-            }
+            merge(group);
             group.sort_by_key(|axis| {
                 // An axis along which an operand stands still is not its innermost.
                 let distance =
@@ -202,19 +199,30 @@ impl Contraction {
         extent(&self.batch) * extent(&self.m) * extent(&self.n)
     }
 
-    /// The elements of all operands together, with those that a broadcast repeats counted once.
+    /// The elements of an operand, with those that a broadcast repeats counted once.
+    pub fn elements_of(&self, operand: usize) -> usize {
+        let moving = self.axes().filter(|axis| axis.strides[operand] != 0);
+        moving.map(|axis| axis.size).product()
+    }
+
+    /// The elements of all operands together.
     pub fn elements(&self) -> usize {
-        let of = |operand: usize| {
-            let moving = self.axes().filter(|axis| axis.strides[operand] != 0);
-            moving.map(|axis| axis.size).product()
-        };
-        [A, B, C].map(of).into_iter().fold(0, usize::saturating_add)
+        let each = [A, B, C].map(|operand| self.elements_of(operand));
+        each.into_iter().fold(0, usize::saturating_add)
     }
 
     /// The positions from an operand's lowest element to just past its highest.
     pub fn span(&self, operand: usize) -> Range<usize> {
         let axes = self.axes().map(|axis| (axis.size, axis.strides[operand]));
         span(self.offsets[operand], axes)
+    }
+}
+
+/// Joins the axes of `group` that can act as one.
+pub(crate) fn merge(group: &mut Group) {
+    while let Some((inner, outer)) = mergeable(group) {
+        group[inner].size *= group[outer].size;
+        group.remove(outer);
     }
 }
 

@@ -22,8 +22,8 @@ pub enum Kernel {
     Elementwise {
         /// How many of `a` and `b` are read.
         inputs: u32,
-        /// Whether an item is four elements.
-        vector: bool,
+        /// Whether an item of `a`, `b` and `c` is four elements.
+        vectors: [bool; 3],
         /// The workgroup's size.
         threads: u32,
         /// Items per thread.
@@ -33,7 +33,18 @@ pub enum Kernel {
     Direct {
         /// How many of `a` and `b` are read.
         inputs: u32,
+        /// Whether an item of `a`, `b` and `c` is four elements.
+        vectors: [bool; 3],
         /// The workgroup's size, a power of two.
+        threads: u32,
+    },
+    /// A contraction that sums nothing, and whose `a` is contiguous along m and `c` along n.
+    Permute {
+        /// How many of `a` and `b` are read.
+        inputs: u32,
+        /// The side of a workgroup's square, a power of two.
+        tile: u32,
+        /// The workgroup's size, a power of two from `tile` to its square.
         threads: u32,
     },
     /// A product of two inputs, through local memory.
@@ -85,6 +96,7 @@ impl Kernel {
         match *self {
             Self::Elementwise { threads, .. }
             | Self::Direct { threads, .. }
+            | Self::Permute { threads, .. }
             | Self::Peak { threads } => threads,
             Self::Tiled { tile, .. } => tile.threads(),
         }
@@ -93,8 +105,9 @@ impl Kernel {
     /// The kernel's text. Any language but CUDA C and WGSL gets OpenCL C.
     pub fn source(&self, variant: Variant) -> Source {
         let (name, portable, wgsl) = match self {
-            Self::Elementwise { .. } => files!("elementwise"),
-            Self::Direct { .. } => files!("direct"),
+            Self::Elementwise { .. } => files!("elementwise", "items.h"),
+            Self::Direct { .. } => files!("direct", "items.h"),
+            Self::Permute { .. } => files!("permute"),
             Self::Tiled { .. } => files!("tiled", "loader.h"),
             Self::Peak { .. } => files!("peak"),
         };
@@ -123,22 +136,33 @@ impl Kernel {
         parameters.fold(source, |source, (name, value)| source.define(name, value))
     }
 
-    fn parameters(&self) -> Parameters {
-        let threads = ("THREADS", self.threads());
+    /// Whether the problem counts `a`, `b` and `c` in items of four elements.
+    pub fn vectors(&self) -> [bool; 3] {
         match *self {
-            Self::Elementwise {
+            Self::Elementwise { vectors, .. } | Self::Direct { vectors, .. } => vectors,
+            _ => [false; 3],
+        }
+    }
+
+    fn parameters(&self) -> Parameters {
+        let mut parameters = match *self {
+            Self::Elementwise { inputs, items, .. } => vec![("INPUTS", inputs), ("ITEMS", items)],
+            Self::Direct {
+                inputs, vectors, ..
+            } => {
+                let any = ("ANY_VECTOR", vectors.contains(&true).into());
+                vec![("INPUTS", inputs), ("TERMS", DIRECT_TERMS), any]
+            }
+            Self::Permute {
                 inputs,
-                vector,
-                items,
-                ..
-            } => vec![
+                tile,
                 threads,
-                ("INPUTS", inputs),
-                ("VECTOR", vector.into()),
-                ("ITEMS", items),
-            ],
-            Self::Direct { inputs, .. } => {
-                vec![threads, ("INPUTS", inputs), ("TERMS", DIRECT_TERMS)]
+            } => {
+                vec![
+                    ("INPUTS", inputs),
+                    ("TILE", tile),
+                    ("PASSES", tile * tile / threads),
+                ]
             }
             Self::Tiled {
                 tile,
@@ -147,9 +171,13 @@ impl Kernel {
             } => {
                 let mut parameters = tile.parameters(access);
                 parameters.push(("C_VECTOR", vector.into()));
-                parameters
+                return parameters;
             }
-            Self::Peak { .. } => vec![threads, ("CHAINS", PEAK_CHAINS), ("STEPS", PEAK_STEPS)],
-        }
+            Self::Peak { .. } => vec![("CHAINS", PEAK_CHAINS), ("STEPS", PEAK_STEPS)],
+        };
+        let names = ["A_VECTOR", "B_VECTOR", "C_VECTOR"];
+        parameters.extend(names.into_iter().zip(self.vectors().map(u32::from)));
+        parameters.push(("THREADS", self.threads()));
+        parameters
     }
 }

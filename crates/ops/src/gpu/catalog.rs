@@ -5,7 +5,7 @@ use std::fmt;
 use crosskern_core::{DType, DeviceInfo, DeviceKind, Language, Source};
 use crosskern_kernels::gpu::{Access, Kernel, Ranks, Tile, Variant};
 
-use super::elementwise::Shape;
+use super::elementwise::{Path, permute_kernel, stream_kernel};
 use super::machine::Machine;
 use super::steps::RANK_STEP;
 use super::{direct, peak};
@@ -26,7 +26,7 @@ const F32_TILES: &[Row] = &[
     ([128, 128, 16], [16, 8], 2, [0, 78, 0]),
     ([64, 128, 16], [8, 8], 3, [74, 75, 0]),
     ([64, 128, 8], [8, 8], 3, [0, 0, 67]),
-    ([64, 64, 8], [8, 8], 6, [70, 66, 68]),
+    ([64, 64, 8], [8, 8], 6, [67, 64, 68]),
     ([32, 128, 8], [8, 8], 6, [67, 68, 68]),
     ([32, 128, 16], [4, 8], 4, [67, 66, 63]),
     ([32, 32, 16], [4, 4], 8, [52, 53, 45]),
@@ -40,17 +40,6 @@ const F64_TILES: &[Row] = &[
     ([32, 32, 8], [4, 4], 8, [40, 40, 40]),
     ([16, 128, 8], [4, 4], 4, [37, 37, 37]),
 ];
-
-const fn shape(vector: bool, threads: u32, items: u32) -> Shape {
-    Shape {
-        vector,
-        threads,
-        items,
-    }
-}
-
-/// The first that suits a problem is taken.
-pub(super) const ELEMENTWISE: [Shape; 2] = [shape(true, 256, 1), shape(false, 256, 4)];
 
 /// The tiles that fit the device.
 pub(super) fn tiles(machine: &Machine) -> impl Iterator<Item = Rated> {
@@ -98,29 +87,52 @@ pub(super) fn preferred_tiles(machine: &Machine) -> Vec<Rated> {
 /// A configuration that a caller can force.
 #[derive(Clone, Copy)]
 pub(super) enum Candidate {
-    Elementwise(Shape),
+    Elementwise(Path),
     Direct { split: bool },
-    Tiled(Tile),
-    TiledSplit,
+    Tiled(Demand),
+}
+
+/// What a caller can ask of the tiled kernel.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Demand {
+    Tile(Tile),
+    Split,
+    Packed,
+    InPlace,
+}
+
+impl fmt::Display for Demand {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tile(tile) => tile.fmt(f),
+            Self::Split => f.write_str("split"),
+            Self::Packed => f.write_str("packed"),
+            Self::InPlace => f.write_str("in-place"),
+        }
+    }
 }
 
 impl fmt::Display for Candidate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Elementwise(shape) => shape.fmt(f),
+            Self::Elementwise(path) => path.fmt(f),
             Self::Direct { split: false } => f.write_str("direct"),
             Self::Direct { split: true } => f.write_str("direct-split"),
-            Self::Tiled(tile) => write!(f, "tiled-{tile}"),
-            Self::TiledSplit => f.write_str("tiled-split"),
+            Self::Tiled(demand) => write!(f, "tiled-{demand}"),
         }
     }
 }
 
 pub(super) fn candidates(machine: &Machine) -> Vec<Candidate> {
-    let mut all = ELEMENTWISE.map(Candidate::Elementwise).to_vec();
+    let mut all = [Path::Vector, Path::Scalar]
+        .map(Candidate::Elementwise)
+        .to_vec();
+    all.extend(permute_kernel(machine, 1, false).map(|_| Candidate::Elementwise(Path::Permute)));
     all.extend([false, true].map(|split| Candidate::Direct { split }));
-    all.extend(tiles(machine).map(|rated| Candidate::Tiled(rated.tile)));
-    all.extend(tiles(machine).next().map(|_| Candidate::TiledSplit));
+    all.extend(tiles(machine).map(|rated| Candidate::Tiled(Demand::Tile(rated.tile))));
+    if tiles(machine).next().is_some() {
+        all.extend([Demand::Split, Demand::Packed, Demand::InPlace].map(Candidate::Tiled));
+    }
     all
 }
 
@@ -147,16 +159,31 @@ pub fn shipped_sources(info: &DeviceInfo) -> Vec<Source> {
         let mut kernels = vec![Kernel::Peak {
             threads: machine.threads(peak::THREADS),
         }];
-        for inputs in 0..=2 {
-            kernels.extend(ELEMENTWISE.map(|shape| Kernel::Elementwise {
-                inputs,
-                vector: shape.vector,
-                threads: machine.threads(shape.threads),
-                items: shape.items,
-            }));
-            let threads = machine.threads(direct::THREADS);
-            kernels.extend((inputs > 0).then_some(Kernel::Direct { inputs, threads }));
+        kernels.push(stream_kernel(&machine, 0, [false, false, true]));
+        for (inputs, vectors) in [
+            (1, [false; 3]),
+            (1, [true, false, true]),
+            (2, [false, true, true]),
+        ] {
+            kernels.push(stream_kernel(&machine, inputs, vectors));
         }
+        for (inputs, vectors) in [
+            (1, [true, false, false]),
+            (2, [false; 3]),
+            (2, [false, true, true]),
+        ] {
+            let threads = machine.threads(direct::THREADS);
+            kernels.push(Kernel::Direct {
+                inputs,
+                vectors,
+                threads,
+            });
+        }
+        kernels.extend(
+            [1, 2]
+                .into_iter()
+                .filter_map(|inputs| Some(permute_kernel(&machine, inputs, inputs == 1)?.0)),
+        );
         kernels.extend(
             tiles(&machine)
                 .enumerate()

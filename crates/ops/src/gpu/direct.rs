@@ -3,8 +3,11 @@
 use crosskern_core::Step;
 use crosskern_kernels::gpu::{DIRECT_TERMS, DirectSchedule, Kernel};
 
+use super::SMALL_PRODUCT;
+use super::access::{SECTOR, in_blocks, run, spacing, vectors_along, waste};
 use super::machine::{LATENCY, Machine};
 use super::steps::{Builder, Excess, Piece};
+use super::workspace;
 use crate::contraction::{A, Axis, B, C, Contraction, extent};
 
 pub(super) const THREADS: u32 = 256;
@@ -12,8 +15,6 @@ pub(super) const THREADS: u32 = 256;
 const BUSY_THREADS: usize = 2048;
 /// Threads whose accesses are served together.
 const WARP: usize = 32;
-/// Elements that memory delivers at the least.
-const SECTOR: usize = 8;
 /// A split runs this many iterations at the least, to be worth its partial result.
 const MIN_ITERATIONS: usize = 4;
 /// And at the most, which keeps sums accurate and the load even.
@@ -25,6 +26,10 @@ pub(super) struct Choice {
     /// in its group.
     work: Contraction,
     along_k: bool,
+    vectors: [bool; 3],
+    /// In items: fours along the axis of the vectors.
+    outputs: usize,
+    terms: usize,
     threads: usize,
     lanes: usize,
     splits: usize,
@@ -35,7 +40,7 @@ impl Choice {
     /// With `split`, k is split wherever that is possible.
     pub fn new(machine: &Machine, work: &Contraction, split: bool) -> Self {
         let mut choice = Self::unsplit(machine, work);
-        let (outputs, terms) = (extent(&choice.work.m), extent(&choice.work.k));
+        let (outputs, terms, elements) = (choice.outputs, choice.terms, work.outputs());
         let iterations = choice.iterations();
         let (threads, busy) = (outputs * choice.lanes, machine.units() * BUSY_THREADS);
         if threads < busy / 2 {
@@ -47,12 +52,12 @@ impl Choice {
         }
         choice.splits = choice
             .splits
-            .min(machine.max_splits(outputs, choice.blocks()));
+            .min(machine.max_splits(0, elements, choice.blocks()));
         choice.splits = terms.div_ceil(terms.div_ceil(choice.splits));
 
         let waves = (threads * choice.splits).div_ceil(busy);
         let latency = (waves * (choice.iterations() + 1)) as f64 * LATENCY;
-        choice.cycles = choice.cycles.max(latency) + machine.split_cycles(outputs, choice.splits);
+        choice.cycles = choice.cycles.max(latency) + machine.split_cycles(elements, choice.splits);
         choice
     }
 
@@ -81,6 +86,30 @@ impl Choice {
         if position > 0 {
             leading[..=position].rotate_right(1);
         }
+        if along_k && let Some(blocks) = in_blocks(&work.k, (A, SECTOR), (B, WARP)) {
+            work.k = blocks;
+        }
+
+        // Nothing is reused but what a warp reads together.
+        let leading = if along_k { &work.k } else { &work.m };
+        let moving = [A, B].map(|input| usize::from(spacing(leading, input) < usize::MAX));
+        let loaded = (outputs * terms).saturating_mul(moving[A] + moving[B]);
+        let waste = [A, B, C].map(|operand| match spacing(leading, operand) {
+            usize::MAX => 1.0,
+            _ => waste(run(leading, operand, WARP)),
+        });
+        let traffic = machine
+            .cache_cycles(loaded)
+            .max(machine.traffic_cycles(&work, waste));
+
+        let is_large = outputs * terms > SMALL_PRODUCT;
+        let vectors = vectors_along(&work, leading);
+        let vectors = vectors.map(|vector| vector && is_large);
+        let (outputs, terms, sectors) = match (vectors.contains(&true), along_k) {
+            (false, _) => (outputs, terms, sectors),
+            (true, false) => (outputs / 4, terms, 2.0 * sectors),
+            (true, true) => (outputs, terms / 4, 2.0 * sectors),
+        };
 
         let threads = machine.threads(THREADS) as usize;
         let useful = terms.div_ceil(4).next_power_of_two().min(threads);
@@ -97,9 +126,12 @@ impl Choice {
         let products = outputs as f64 * terms as f64;
         let issue = products * (sectors + 2.0) / (WARP * machine.units()) as f64;
         Self {
-            cycles: issue.max(machine.memory_cycles(work.elements())),
+            cycles: issue.max(traffic),
             work,
             along_k,
+            vectors,
+            outputs,
+            terms,
             threads,
             lanes,
             splits: 1,
@@ -108,11 +140,11 @@ impl Choice {
 
     /// The workgroups of one split.
     fn blocks(&self) -> usize {
-        extent(&self.work.m).div_ceil(self.threads / self.lanes)
+        self.outputs.div_ceil(self.threads / self.lanes)
     }
 
     fn k_per_split(&self) -> usize {
-        extent(&self.work.k).div_ceil(self.splits)
+        self.terms.div_ceil(self.splits)
     }
 
     fn iterations(&self) -> usize {
@@ -137,15 +169,15 @@ impl Choice {
         if self.iterations() > builder.machine().max_iterations() {
             return Err(Excess::Terms);
         }
-        let outputs = extent(&self.work.m);
         let schedule = DirectSchedule {
             lanes: self.lanes as u32,
             along_k: self.along_k.into(),
             k_per_split: self.k_per_split() as u32,
-            split_stride: outputs as i32,
+            split_stride: self.outputs as i32,
         };
         let kernel = Kernel::Direct {
             inputs: self.work.inputs as u32,
+            vectors: self.vectors,
             threads: self.threads as u32,
         };
         let workgroups = self.blocks() * self.splits;
@@ -165,7 +197,7 @@ pub(super) fn split_steps(
     if splits == 1 {
         return Ok(vec![first(builder, &piece)?]);
     }
-    let [partial, total] = piece.through_workspace(splits);
+    let [partial, total] = workspace::split(&piece, splits);
     let sum = Choice::unsplit(builder.machine(), &total.work);
     let total = total.with(sum.work.clone());
     Ok(vec![first(builder, &partial)?, sum.step(builder, &total)?])

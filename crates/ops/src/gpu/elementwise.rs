@@ -1,50 +1,171 @@
-//! Plans contractions that sum nothing.
+//! Plans contractions that sum nothing: streams, and permutations through local memory.
 
 use std::fmt;
 
+use crosskern_core::{Language, Step};
 use crosskern_kernels::gpu::Kernel;
 
-use super::catalog;
-use super::steps::{Builder, Excess, Piece, has_vectors};
-use crate::contraction::{A, B, C, extent};
+use super::access::{SECTOR, order_for, run, spacing, vectors_along};
+use super::machine::Machine;
+use super::steps::{Builder, Excess, Piece};
+use crate::contraction::{A, Axis, B, C, Contraction, Group, extent};
+
+const THREADS: u32 = 256;
+/// Without vectors, a thread takes this many elements, to have as many bytes in flight.
+const SCALAR_ITEMS: u32 = 4;
+/// The bytes of a cache line.
+const LINE: u32 = 128;
+/// The elements that a warp of the streaming kernel covers.
+const WARP: usize = 32;
 
 /// How the elements are shared out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Shape {
-    pub vector: bool,
-    pub threads: u32,
-    pub items: u32,
+pub(super) enum Path {
+    /// In the output's order, four elements at a time.
+    Vector,
+    /// In the output's order, one element at a time.
+    Scalar,
+    /// In squares that are read in the order of an input.
+    Permute,
 }
 
-impl fmt::Display for Shape {
+impl fmt::Display for Path {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let item = if self.vector { "vector" } else { "scalar" };
-        write!(f, "{item}-{}x{}", self.threads, self.items)
+        f.write_str(match self {
+            Self::Vector => "vector",
+            Self::Scalar => "scalar",
+            Self::Permute => "permute",
+        })
     }
 }
 
 pub(super) fn emit(
     builder: &mut Builder,
     piece: &Piece,
-    forced: Option<Shape>,
+    forced: Option<Path>,
 ) -> Result<(), Excess> {
-    let work = piece.work.with_outputs_in_m();
-    let mut operands = [A, B].into_iter().take(work.inputs).chain([C]);
-    let is_aligned = operands.all(|operand| has_vectors(&work, &work.m, operand));
-    let mut shapes = forced.into_iter().chain(catalog::ELEMENTWISE);
-    let shape = shapes.find(|shape| is_aligned || !shape.vector);
-    let shape = shape.expect("the catalog has a scalar shape");
-
-    let threads = builder.machine().threads(shape.threads);
-    let kernel = Kernel::Elementwise {
-        inputs: work.inputs as u32,
-        vector: shape.vector,
-        threads,
-        items: shape.items,
-    };
-    let per_workgroup = threads * shape.items * if shape.vector { 4 } else { 1 };
-    let workgroups = extent(&work.m).div_ceil(per_workgroup as usize);
-    let step = builder.step(kernel, &piece.with(work), None, workgroups, 1)?;
-    builder.add(shape.to_string(), [step]);
+    let (step, path) = step(builder, piece, forced)?;
+    builder.add(path.to_string(), [step]);
     Ok(())
+}
+
+/// The launch by the best path, or by `forced` if that can do the work.
+pub(super) fn step(
+    builder: &mut Builder,
+    piece: &Piece,
+    forced: Option<Path>,
+) -> Result<(Step, Path), Excess> {
+    let (machine, work) = (builder.machine(), piece.work.with_outputs_in_m());
+    let squares = match forced {
+        None => scattered_input(&work).map(|input| in_squares(&work, input)),
+        Some(Path::Permute) if work.inputs > 0 => Some(in_squares(&work, A)),
+        _ => None,
+    };
+    // Squares that are mostly empty lose more than coalescing gains.
+    let is_full = |it: &Contraction| extent(&it.m).min(extent(&it.n)) >= SECTOR;
+    if let Some(work) = squares.filter(|it| forced.is_some() || is_full(it))
+        && let Some((kernel, side)) = permute_kernel(machine, work.inputs, has_whole_lines(&work))
+    {
+        let workgroups = extent(&work.m).div_ceil(side) * extent(&work.n).div_ceil(side);
+        let step = builder.step(kernel, &piece.with(work), None, workgroups, 1)?;
+        return Ok((step, Path::Permute));
+    }
+
+    let allowed = forced != Some(Path::Scalar);
+    let vectors = vectors_along(&work, &work.m).map(|vector| vector && allowed);
+    let kernel = stream_kernel(machine, work.inputs, vectors);
+    let (path, per_thread) = match vectors[C] {
+        true => (Path::Vector, 4),
+        false => (Path::Scalar, SCALAR_ITEMS),
+    };
+    let workgroups = extent(&work.m).div_ceil((kernel.threads() * per_thread) as usize);
+    Ok((
+        builder.step(kernel, &piece.with(work), None, workgroups, 1)?,
+        path,
+    ))
+}
+
+pub(super) fn stream_kernel(machine: &Machine, inputs: usize, vectors: [bool; 3]) -> Kernel {
+    Kernel::Elementwise {
+        inputs: inputs as u32,
+        vectors,
+        threads: machine.threads(THREADS),
+        items: if vectors[C] { 1 } else { SCALAR_ITEMS },
+    }
+}
+
+/// The permutation kernel that suits the device, and its square's side.
+///
+/// Vulkan has little local memory, and needs either small squares or many threads to each. Small ones
+/// lose unless their runs are whole cache lines, which `is_aligned` says.
+pub(super) fn permute_kernel(
+    machine: &Machine,
+    inputs: usize,
+    is_aligned: bool,
+) -> Option<(Kernel, usize)> {
+    let size = machine.dtype.size() as u32;
+    let (run, per_thread) = match (machine.info.language, is_aligned) {
+        (Language::Wgsl, true) => (LINE, 8),
+        (Language::Wgsl, false) => (2 * LINE, 4),
+        _ => (2 * LINE, 8),
+    };
+    let threads = |side: u32| machine.threads(side * side / per_thread);
+    let fits = |&side: &u32| {
+        let local_bytes = side * ((side + 1) * size + 32);
+        u64::from(local_bytes) <= machine.local_bytes()
+            && side >= per_thread
+            && threads(side) >= side
+    };
+    let tile = [1, 2, 4]
+        .into_iter()
+        .map(|part| run / size / part)
+        .find(fits)?;
+    let (inputs, threads) = (inputs as u32, threads(tile));
+    Some((
+        Kernel::Permute {
+            inputs,
+            tile,
+            threads,
+        },
+        tile as usize,
+    ))
+}
+
+fn has_whole_lines(work: &Contraction) -> bool {
+    let is_whole = |axis: &Axis| (axis.size * work.dtype.size()).is_multiple_of(LINE as usize);
+    work.m.first().is_some_and(is_whole) && work.n.first().is_some_and(is_whole)
+}
+
+/// The largest input that is contiguous along some axis, but not in the output's order.
+fn scattered_input(work: &Contraction) -> Option<usize> {
+    let is_scattered = |&input: &usize| {
+        let mut own = work.m.clone();
+        order_for(&mut own, input);
+        // A warp whose threads mostly read the same element costs little, wherever it lies.
+        let is_broadcast = spacing(&work.m, input) == usize::MAX
+            && work.m.first().is_some_and(|axis| axis.size >= SECTOR);
+        let in_order = run(&work.m, input, WARP);
+        !is_broadcast && in_order < SECTOR && in_order < run(&own, input, WARP)
+    };
+    let inputs = [A, B].into_iter().take(work.inputs).filter(is_scattered);
+    inputs.max_by_key(|&input| work.elements_of(input))
+}
+
+/// `work` with `input` as `a`, and its axes dealt to m in the order of `a` and to n in that of `c`.
+/// The group with fewer indices takes the next axis, so that both start with long runs.
+fn in_squares(work: &Contraction, input: usize) -> Contraction {
+    let mut work = match input {
+        B => work.swapped().with_outputs_in_m(),
+        _ => work.clone(),
+    };
+    let mut rest = std::mem::take(&mut work.m);
+    while !rest.is_empty() {
+        let (group, operand): (&mut Group, _) = match extent(&work.m) < extent(&work.n) {
+            true => (&mut work.m, A),
+            false => (&mut work.n, C),
+        };
+        order_for(&mut rest, operand);
+        group.push(rest.remove(0));
+    }
+    work
 }

@@ -6,6 +6,8 @@
 use crosskern_core::{DType, DeviceInfo, Language};
 use crosskern_kernels::gpu::Tile;
 
+use crate::contraction::{A, B, C, Contraction};
+
 /// Cycles from asking global memory for a value to having it.
 pub(super) const LATENCY: f64 = 600.0;
 /// Bytes per cycle between a multiprocessor and the last cache.
@@ -13,7 +15,7 @@ pub(super) const CACHE_RATE: f64 = 32.0;
 /// Bytes per cycle from memory, when all multiprocessors ask at once.
 const MEMORY_RATE: f64 = 12.0;
 /// Cycles that one more launch costs.
-const LAUNCH: f64 = 4000.0;
+pub(super) const LAUNCH: f64 = 4000.0;
 /// Assumed of a GPU whose driver does not tell.
 const DEFAULT_UNITS: u32 = 32;
 /// The most local memory that a CUDA kernel can declare statically.
@@ -56,6 +58,18 @@ impl<'a> Machine<'a> {
         elements as f64 * self.dtype.size() as f64 / (MEMORY_RATE * self.units() as f64)
     }
 
+    /// The time to move the operands of `work` through memory, in accesses that each cost `waste`
+    /// times their bytes. The last cache joins some of those before they reach memory.
+    pub fn traffic_cycles(&self, work: &Contraction, waste: [f64; 3]) -> f64 {
+        let of = |x: usize| self.memory_cycles(work.elements_of(x)) * (1.0 + waste[x]) / 2.0;
+        of(A) + of(B) + of(C)
+    }
+
+    /// The least time to move `elements` from the last cache.
+    pub fn cache_cycles(&self, elements: usize) -> f64 {
+        self.memory_cycles(elements) * MEMORY_RATE / CACHE_RATE
+    }
+
     /// What it costs to write `splits` partial results of `outputs` elements and add them up.
     pub fn split_cycles(&self, outputs: usize, splits: usize) -> f64 {
         match splits {
@@ -64,14 +78,23 @@ impl<'a> Machine<'a> {
         }
     }
 
-    /// How many partial results of `outputs` elements and `workgroups` each fit the workspace and the
-    /// grid; at least 1, for none.
-    pub fn max_splits(&self, outputs: usize, workgroups: usize) -> usize {
-        let limits = &self.info.limits;
-        let bytes = self.workspace_bytes.min(limits.buffer_bytes);
+    /// The elements that the plan's temporary can have.
+    pub fn workspace_elements(&self) -> usize {
+        let bytes = self.workspace_bytes.min(self.info.limits.buffer_bytes);
         let elements = bytes.min(self.binding_bytes()) / self.dtype.size() as u64;
-        let grid = limits.groups.into_iter().fold(1, u32::saturating_mul) as usize;
-        let fitting = elements.min(MAX_INDEX as u64) as usize / outputs;
+        elements.min(MAX_INDEX as u64) as usize
+    }
+
+    /// How many partial results of `outputs` elements and `workgroups` each fit the grid, and the
+    /// workspace beside `taken` elements; at least 1, for none.
+    pub fn max_splits(&self, taken: usize, outputs: usize, workgroups: usize) -> usize {
+        let grid = self
+            .info
+            .limits
+            .groups
+            .into_iter()
+            .fold(1, u32::saturating_mul) as usize;
+        let fitting = self.workspace_elements().saturating_sub(taken) / outputs;
         fitting.min(grid / workgroups).max(1)
     }
 

@@ -1,17 +1,21 @@
 //! Plans for devices that take CUDA C, OpenCL C or WGSL.
 //!
 //! [`pieces`] cuts a contraction until each piece is within the device's limits. For each piece, the
-//! modules of the three kernels offer a way to compute it, [`machine`] predicts their times, and
+//! modules of the kernels offer a way to compute it with its predicted time on a [`machine`], and
 //! [`steps`] turns the best into launches.
 
+mod access;
+mod arrange;
 mod catalog;
 mod direct;
 mod elementwise;
 mod machine;
+mod model;
 mod peak;
 mod pieces;
 mod steps;
 mod tiled;
+mod workspace;
 
 use crosskern_core::{DType, DeviceInfo, Plan, Result};
 
@@ -54,11 +58,10 @@ fn choose(builder: &mut Builder, piece: &Piece, forced: Option<Candidate>) -> Re
         Some(Candidate::Direct { split }) if work.inputs > 0 => {
             return direct::Choice::new(machine, work, split).emit(builder, piece);
         }
-        Some(Candidate::Elementwise(shape)) if !has_sum => {
-            return elementwise::emit(builder, piece, Some(shape));
+        Some(Candidate::Elementwise(path)) if !has_sum => {
+            return elementwise::emit(builder, piece, Some(path));
         }
-        Some(Candidate::Tiled(tile)) => tiled::Choice::best(machine, work, Some(tile), false),
-        Some(Candidate::TiledSplit) => tiled::Choice::best(machine, work, None, true),
+        Some(Candidate::Tiled(demand)) => tiled::Choice::best(machine, work, Some(demand)),
         _ => None,
     };
     if let Some(tiled) = tiled {
@@ -70,7 +73,7 @@ fn choose(builder: &mut Builder, piece: &Piece, forced: Option<Candidate>) -> Re
 
     let direct = direct::Choice::new(machine, work, false);
     let products: usize = work.groups().map(|group| extent(group)).iter().product();
-    let tiled = (products > SMALL_PRODUCT).then(|| tiled::Choice::best(machine, work, None, false));
+    let tiled = (products > SMALL_PRODUCT).then(|| tiled::Choice::best(machine, work, None));
     match tiled.flatten() {
         Some(tiled) if tiled.cycles < direct.cycles => tiled.emit(builder, piece),
         _ => direct.emit(builder, piece),

@@ -6,11 +6,10 @@ use std::sync::Arc;
 use crosskern_core::{Grid, Plan, Slot, Source, Step, Window};
 use crosskern_kernels::gpu::{AxisEntry, Kernel, Problem, Ranks, Variant};
 
+use super::access::in_items;
 use super::machine::{MAX_INDEX, Machine};
-use crate::contraction::{A, ALPHA, Axis, B, BETA, C, Contraction, Group, extent};
-
-/// Stands for the plan's one temporary among a contraction's slots.
-const WORKSPACE: usize = usize::MAX;
+use super::workspace::WORKSPACE;
+use crate::contraction::{A, ALPHA, Axis, B, BETA, C, Contraction, Group};
 
 /// Groups of up to this many axes share one compiled kernel, and so do each further as many.
 pub(super) const RANK_STEP: u32 = 4;
@@ -44,36 +43,6 @@ impl Piece {
     pub fn with(&self, work: Contraction) -> Self {
         Self { work, ..*self }
     }
-
-    /// Two pieces that do the same: one writes `splits` partial results to the workspace, laid out
-    /// in the order of n, m and batch, and the other adds them up.
-    pub fn through_workspace(&self, splits: usize) -> [Self; 2] {
-        let mut partial = self.work.clone();
-        let mut outputs = Group::new();
-        for group in [&mut partial.n, &mut partial.m, &mut partial.batch] {
-            for axis in group {
-                let stride = extent(&outputs) as isize;
-                let strides = [stride, 0, std::mem::replace(&mut axis.strides[C], stride)];
-                outputs.push(Axis { strides, ..*axis });
-            }
-        }
-        (partial.slots[C], partial.offsets[C]) = (WORKSPACE, 0);
-        let mut total = Contraction {
-            inputs: 1,
-            k: Group::from_slice(&[Axis {
-                size: splits,
-                strides: [extent(&outputs) as isize, 0, 0],
-            }]),
-            m: outputs,
-            batch: Group::new(),
-            n: Group::new(),
-            offsets: [0, 0, self.work.offsets[C]],
-            slots: [WORKSPACE, WORKSPACE, self.work.slots[C]],
-            ..self.work
-        };
-        total.tidy();
-        [self.with(partial), self.with(total)]
-    }
 }
 
 /// The window over the elements of `span`. It starts with the buffer where it can, which spares
@@ -90,15 +59,6 @@ pub(super) fn window(machine: &Machine, span: Range<usize>) -> Window {
         offset,
         bytes: end - offset,
     }
-}
-
-/// Whether `operand` can be read in aligned vectors of four along the first axis of `group`.
-pub(super) fn has_vectors(work: &Contraction, group: &[Axis], operand: usize) -> bool {
-    let is_run = |axis: &Axis| axis.strides[operand] == 1 && axis.size.is_multiple_of(4);
-    let unaligned = work.axes().filter(|axis| axis.strides[operand] % 4 != 0);
-    group.first().is_some_and(is_run)
-        && unaligned.count() == 1
-        && work.offsets[operand].is_multiple_of(4)
 }
 
 /// Collects the steps of a plan.
@@ -131,7 +91,7 @@ impl<'a> Builder<'a> {
         for step in steps {
             for slot in &step.args {
                 if let Slot::Temporary(_, window) = slot {
-                    self.workspace_bytes = self.workspace_bytes.max(window.bytes);
+                    self.workspace_bytes = self.workspace_bytes.max(window.offset + window.bytes);
                 }
             }
             self.steps.push(step);
@@ -159,7 +119,9 @@ impl<'a> Builder<'a> {
         workgroups: usize,
         splits: usize,
     ) -> Result<Step, Excess> {
-        let (machine, work) = (self.machine, &piece.work);
+        let (machine, vectors) = (self.machine, kernel.vectors());
+        let work = &in_items(&piece.work, vectors);
+        let item = |operand: usize| if vectors[operand] { 4 } else { 1 };
         let grid = grid(machine, workgroups, kernel.threads())?;
         let ranks = ranks(kernel, work)?;
         // A missing input is bound to another operand, which the kernel then leaves alone.
@@ -167,24 +129,17 @@ impl<'a> Builder<'a> {
         let windows = bound.map(|operand| {
             let Range { start, end } = work.span(operand);
             let copies = if operand == C { splits } else { 1 };
-            window(machine, start..start + (end - start) * copies)
+            let end = start + (end - start) * copies;
+            window(machine, start * item(operand)..end * item(operand))
         });
 
-        let is_vector = matches!(kernel, Kernel::Elementwise { vector: true, .. });
-        let item = if is_vector { 4 } else { 1 };
         let origin = |index: usize| {
-            let first = windows[index].offset / work.dtype.size() as u64;
-            (work.offsets[bound[index]] as u64 - first) / item as u64
+            let item_bytes = item(bound[index]) * work.dtype.size();
+            work.offsets[bound[index]] as u64 - windows[index].offset / item_bytes as u64
         };
-        let entry = |axis: &Axis| match axis.strides[C] {
-            1 => AxisEntry {
-                size: (axis.size / item) as u32,
-                strides: axis.strides.map(|stride| stride as i32),
-            },
-            _ => AxisEntry {
-                size: axis.size as u32,
-                strides: axis.strides.map(|stride| (stride / item as isize) as i32),
-            },
+        let entry = |axis: &Axis| AxisEntry {
+            size: axis.size as u32,
+            strides: axis.strides.map(|stride| stride as i32),
         };
         let problem = Problem {
             origins: [A, B, C].map(origin),
@@ -212,8 +167,7 @@ impl<'a> Builder<'a> {
             language: machine.info.language,
             dtype: work.dtype,
             ranks,
-            shares_buffer: work.inputs == 0
-                || work.shares_buffer && !work.slots.contains(&WORKSPACE),
+            shares_buffer: bound[..2].iter().any(|&input| shares_buffer(work, input)),
         };
         let source = self.source(kernel, variant);
         Ok(Step::new(source, grid, args.collect()))
@@ -227,6 +181,14 @@ impl<'a> Builder<'a> {
         let source = Arc::new(kernel.source(variant));
         self.sources.push((kernel, variant, Arc::clone(&source)));
         source
+    }
+}
+
+/// Whether `operand` lies in the output's buffer.
+fn shares_buffer(work: &Contraction, operand: usize) -> bool {
+    match [operand, C].map(|operand| work.slots[operand] == WORKSPACE) {
+        [false, false] => operand == C || work.shares_buffer,
+        [input, output] => input && output,
     }
 }
 
@@ -252,8 +214,8 @@ fn ranks(kernel: Kernel, work: &Contraction) -> Result<Ranks, Excess> {
     let mut ranks = work.groups().map(rounded);
     let has_several = |ranks: &[u32]| ranks.iter().any(|&rank| rank > 1);
     match kernel {
-        // Its tables are made once per workgroup, so spare slots cost next to nothing.
-        Kernel::Tiled { .. } if has_several(&ranks) => {
+        // Their tables are made once per workgroup, so spare slots cost next to nothing.
+        Kernel::Tiled { .. } | Kernel::Permute { .. } if has_several(&ranks) => {
             ranks[..3]
                 .iter_mut()
                 .for_each(|rank| *rank = RANK_STEP.max(*rank));

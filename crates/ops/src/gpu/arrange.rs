@@ -1,0 +1,130 @@
+//! The ways to present one product to the tiled kernel.
+//!
+//! The kernel takes the axes of each group in any order. Where two operands want different orders,
+//! the group can be blocked so that each gets short runs, or one input can be copied beforehand.
+
+use crosskern_core::Language;
+use crosskern_kernels::gpu::Access;
+
+use super::access::{SECTOR, has_vectors, in_blocks, order_for, run, spacing, waste};
+use super::machine::Machine;
+use super::workspace::{first_free, pack};
+use crate::contraction::{A, B, C, Contraction, Group, merge};
+
+/// The indices of a group that a warp covers in one load, and in one store.
+const LOADED_ROWS: usize = 128;
+const STORED_COLUMNS: usize = 32;
+
+/// A product with its axes in their final order.
+#[derive(Clone)]
+pub(super) struct Arrangement {
+    pub work: Contraction,
+    /// The copies that come first.
+    pub packs: Vec<Contraction>,
+    pub is_blocked: bool,
+}
+
+impl Arrangement {
+    /// The axes along which only `input` moves.
+    fn rows(&self, input: usize) -> &Group {
+        [&self.work.m, &self.work.n][input]
+    }
+
+    pub fn access(&self, machine: &Machine, input: usize) -> Access {
+        let work = &self.work;
+        if has_vectors(work, self.rows(input), input) {
+            Access::RowVectors
+        } else if machine.info.language != Language::Wgsl && has_vectors(work, &work.k, input) {
+            Access::TermVectors
+        } else {
+            Access::Scalars
+        }
+    }
+
+    /// The contiguous runs that loads of `input` find along its rows, and along k.
+    fn runs(&self, input: usize) -> [usize; 2] {
+        [(self.rows(input), LOADED_ROWS), (&self.work.k, SECTOR)]
+            .map(|(group, indices)| run(group, input, indices))
+    }
+
+    /// Whether neighbouring threads should load neighbouring terms of `input`, rather than rows.
+    pub fn along_k(&self, input: usize) -> bool {
+        match self.runs(input) {
+            [1, 1] => spacing(&self.work.k, input) < spacing(self.rows(input), input),
+            [rows, terms] => terms > rows,
+        }
+    }
+
+    /// How many times its own bytes it costs to move `operand`.
+    pub fn waste(&self, operand: usize) -> f64 {
+        match operand {
+            // Four threads of a warp lie along m, and each stores a row at a time.
+            C => waste(run(&self.work.n, C, STORED_COLUMNS).max(run(&self.work.m, C, 2))),
+            input => waste(self.runs(input).into_iter().product()),
+        }
+    }
+}
+
+/// Every way that may be the best. With `all_packs`, also copies of inputs that load well in place.
+pub(super) fn arrangements(
+    machine: &Machine,
+    work: &Contraction,
+    all_packs: bool,
+) -> Vec<Arrangement> {
+    let mut all = Vec::new();
+    for work in [work.clone(), work.swapped()] {
+        let mut columns = Vec::from_iter(orders(&work.n, [C, B]).map(|n| (n, false)));
+        columns.extend(blocked(&work).map(|n| (n, true)));
+        for m in orders(&work.m, [A, C]) {
+            for (n, is_blocked) in &columns {
+                for k in orders(&work.k, [A, B]) {
+                    let (m, n) = (m.clone(), n.clone());
+                    all.push(Arrangement {
+                        work: Contraction {
+                            m,
+                            n,
+                            k,
+                            ..work.clone()
+                        },
+                        packs: Vec::new(),
+                        is_blocked: *is_blocked,
+                    });
+                }
+            }
+        }
+    }
+    for input in [A, B] {
+        let packed = all.iter().filter_map(|way| {
+            let loads_well =
+                way.access(machine, input) != Access::Scalars && way.waste(input) == 1.0;
+            if way.is_blocked || loads_well && !all_packs {
+                return None;
+            }
+            let mut way = way.clone();
+            way.packs.push(pack(&mut way.work, input));
+            merge(&mut way.work.k);
+            (first_free(&way.work) <= machine.workspace_elements()).then_some(way)
+        });
+        all.extend(Vec::from_iter(packed));
+    }
+    all
+}
+
+/// `group` in the order of each of two operands, once if they agree.
+fn orders(group: &Group, operands: [usize; 2]) -> impl Iterator<Item = Group> + use<> {
+    let [first, second] = operands.map(|operand| {
+        let mut group = group.clone();
+        order_for(&mut group, operand);
+        group
+    });
+    let second = (second != first).then_some(second);
+    [first].into_iter().chain(second)
+}
+
+/// The columns in blocks, if `c` and `b` are contiguous along different axes of n.
+fn blocked(work: &Contraction) -> Option<Group> {
+    // A tile has room for long runs of only one of them, and the larger gets those.
+    let is_larger = work.elements_of(C) > work.elements_of(B);
+    let first = if is_larger { 2 * SECTOR } else { SECTOR };
+    in_blocks(&work.n, (C, first), (B, 2 * SECTOR))
+}

@@ -1,0 +1,146 @@
+//! Predicts the time of the tiled kernel.
+
+use crosskern_core::Language;
+use crosskern_kernels::gpu::{Access, Tile};
+
+use super::arrange::Arrangement;
+use super::catalog::Rated;
+use super::machine::{CACHE_RATE, LATENCY, LAUNCH, Machine};
+use super::workspace::first_free;
+use crate::contraction::{A, B, C, Contraction, extent};
+
+/// Threads per multiprocessor that keep its arithmetic units busy.
+const BUSY_THREADS: f64 = 256.0;
+/// The most splits of k that are considered.
+const MAX_SPLITS: usize = 1024;
+/// What it adds to the time of the arithmetic to load an input element by element, under Vulkan and
+/// elsewhere, and to look up the offsets of k.
+const SCALAR_LOADS: [f64; 2] = [0.01, 0.06];
+const GATHERED_K: f64 = 0.07;
+
+pub(super) fn tile_counts(work: &Contraction, tile: Tile) -> [usize; 2] {
+    [(&work.m, tile.m), (&work.n, tile.n)]
+        .map(|(group, size)| extent(group).div_ceil(size as usize))
+}
+
+pub(super) fn slices(work: &Contraction, tile: Tile) -> usize {
+    extent(&work.k).div_ceil(tile.k as usize)
+}
+
+/// What an arrangement costs with any tile.
+pub(super) struct Traffic {
+    /// For `a`, `b` and `c`, the bytes moved for each byte used.
+    waste: [f64; 3],
+    /// The factor on the time of the arithmetic.
+    slowdown: f64,
+    memory_cycles: f64,
+    packing_cycles: f64,
+    /// The elements of the workspace that the copies take.
+    packed: usize,
+}
+
+impl Traffic {
+    pub fn new(machine: &Machine, way: &Arrangement) -> Self {
+        let waste = [A, B, C].map(|operand| way.waste(operand));
+        let scalar = |input| f64::from(way.access(machine, input) == Access::Scalars);
+        let scalars = scalar(A) + scalar(B);
+        let per_scalar = SCALAR_LOADS[usize::from(machine.info.language != Language::Wgsl)];
+        let gathered = GATHERED_K * f64::from(way.work.k.len() > 1) * (1.0 + scalars);
+        let packing = |copy: &Contraction| LAUNCH + 1.2 * machine.memory_cycles(copy.elements());
+        Self {
+            waste,
+            slowdown: 1.0 + per_scalar * scalars + gathered,
+            memory_cycles: machine.traffic_cycles(&way.work, waste),
+            packing_cycles: way.packs.iter().map(packing).sum(),
+            packed: first_free(&way.work),
+        }
+    }
+}
+
+/// Predicts the time of one tile shape on one problem.
+pub(super) struct Model<'a> {
+    machine: &'a Machine<'a>,
+    rated: Rated,
+    workgroups: usize,
+    resident: usize,
+    slices: usize,
+    outputs: usize,
+    /// Cycles of a multiprocessor per slice, and per tile stored.
+    slice_cycles: f64,
+    store_cycles: f64,
+    traffic: &'a Traffic,
+}
+
+impl<'a> Model<'a> {
+    pub fn new(
+        machine: &'a Machine<'a>,
+        work: &Contraction,
+        traffic: &'a Traffic,
+        rated: Rated,
+    ) -> Self {
+        let Tile { m, n, k, .. } = rated.tile;
+        let cache_cycles = |operand: usize, elements: u32| {
+            f64::from(elements) * traffic.waste[operand] * machine.dtype.size() as f64 / CACHE_RATE
+        };
+        let rate = machine.arithmetic_rate() * rated.efficiency / traffic.slowdown;
+        let (arithmetic, loads) = (
+            f64::from(m * n * k) / rate,
+            cache_cycles(A, m * k) + cache_cycles(B, n * k),
+        );
+        let [tiles_m, tiles_n] = tile_counts(work, rated.tile);
+        Self {
+            machine,
+            rated,
+            resident: machine.resident(rated.tile),
+            workgroups: tiles_m * tiles_n * extent(&work.batch),
+            slices: slices(work, rated.tile),
+            outputs: work.outputs(),
+            slice_cycles: overlapped(arithmetic, loads),
+            store_cycles: cache_cycles(C, m * n),
+            traffic,
+        }
+    }
+
+    /// The counts worth trying: the first few, and those that just fill the multiprocessors.
+    pub fn split_counts(&self) -> impl Iterator<Item = usize> {
+        let most = self
+            .machine
+            .max_splits(self.traffic.packed, self.outputs, self.workgroups);
+        let most = most.min(self.slices).min(MAX_SPLITS);
+        let (units, workgroups, slices) = (self.machine.units(), self.workgroups, self.slices);
+        let filling = (1..=self.resident).map(move |n| n * units / workgroups);
+        // No split may be empty.
+        let exact = move |splits: usize| slices.div_ceil(slices.div_ceil(splits.clamp(1, most)));
+        (1..=4).chain(filling).map(exact)
+    }
+
+    pub fn cycles(&self, splits: usize) -> f64 {
+        let tile = self.rated.tile;
+        let slices = self.slices.div_ceil(splits) as f64;
+        // The time of `count` workgroups that share a multiprocessor.
+        let round = |count: usize| {
+            let count = count as f64;
+            let busy = (count * f64::from(tile.threads()) / BUSY_THREADS).min(1.0);
+            let pace = (2.0 * busy).min(0.7 + 0.3 * busy);
+            let slice = (count * self.slice_cycles / pace).max(LATENCY);
+            // The more workgroups there are, the better they hide each other's start and end.
+            let ends = (2.0 + 6.0 / count) * LATENCY + (2.0 + count / 2.0) * self.store_cycles;
+            slices * slice + ends
+        };
+        let each = (self.workgroups * splits).div_ceil(self.machine.units());
+        let resident = self.resident;
+        let last = if each.is_multiple_of(resident) {
+            0.0
+        } else {
+            round(each % resident)
+        };
+        let rounds = (each / resident) as f64 * round(resident) + last;
+        let others = self.traffic.packing_cycles + self.machine.split_cycles(self.outputs, splits);
+        overlapped(rounds, self.traffic.memory_cycles) + others
+    }
+}
+
+/// The time of two things that overlap, but not wholly.
+fn overlapped(x: f64, y: f64) -> f64 {
+    x.max(y) + 0.1 * x.min(y)
+}

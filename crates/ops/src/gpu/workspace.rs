@@ -1,0 +1,82 @@
+//! Rewrites work so that part of it passes through the plan's one temporary.
+
+use super::steps::Piece;
+use crate::contraction::{A, Axis, B, C, Contraction, Group, extent};
+
+/// Stands for the temporary among a contraction's slots.
+pub(super) const WORKSPACE: usize = usize::MAX;
+/// Regions of the temporary start at multiples of this many elements, which aligns them to lines.
+const ALIGNMENT: usize = 64;
+
+/// The first element of the temporary that the inputs of `work` leave free.
+pub(super) fn first_free(work: &Contraction) -> usize {
+    let packed = [A, B]
+        .into_iter()
+        .filter(|&input| work.slots[input] == WORKSPACE);
+    let end = packed.map(|input| work.span(input).end).max();
+    end.unwrap_or(0).next_multiple_of(ALIGNMENT)
+}
+
+/// Moves `operand` to the free part of the temporary, dense in the order of `groups` (positions in
+/// [`Contraction::groups`]). Returns its axes, with their strides there in `a` and before in `c`.
+fn relocate(work: &mut Contraction, operand: usize, groups: [usize; 3]) -> Group {
+    (work.offsets[operand], work.slots[operand]) = (first_free(work), WORKSPACE);
+    let mut moved = Group::new();
+    for group in groups {
+        let axes = work
+            .groups_mut()
+            .into_iter()
+            .nth(group)
+            .into_iter()
+            .flatten();
+        for axis in axes.filter(|axis| axis.strides[operand] != 0) {
+            let dense = extent(&moved) as isize;
+            let before = std::mem::replace(&mut axis.strides[operand], dense);
+            let strides = [dense, 0, before];
+            moved.push(Axis { strides, ..*axis });
+        }
+    }
+    moved
+}
+
+/// The sum over `k` of one input. Offsets and slots are the input's, then the output's.
+fn unary(like: &Contraction, m: Group, k: Group, places: [(usize, usize); 2]) -> Contraction {
+    let [(from, source), (to, target)] = places;
+    let mut work = Contraction {
+        inputs: 1,
+        batch: Group::new(),
+        m,
+        n: Group::new(),
+        k,
+        offsets: [from, 0, to],
+        slots: [source, source, target],
+        ..*like
+    };
+    work.tidy();
+    work
+}
+
+fn place(work: &Contraction, operand: usize) -> (usize, usize) {
+    (work.offsets[operand], work.slots[operand])
+}
+
+/// Makes `work` read `input` from a copy that is contiguous along its rows, and returns the copying.
+pub(super) fn pack(work: &mut Contraction, input: usize) -> Contraction {
+    let before = place(work, input);
+    let mut axes = relocate(work, input, [1 + input, 3, 0]);
+    axes.iter_mut().for_each(|axis| axis.strides.swap(A, C));
+    unary(work, axes, Group::new(), [before, place(work, input)])
+}
+
+/// Two pieces that do the work of `piece`: one writes `splits` partial results, and one adds them up.
+pub(super) fn split(piece: &Piece, splits: usize) -> [Piece; 2] {
+    let mut partial = piece.work.clone();
+    let outputs = relocate(&mut partial, C, [2, 1, 0]);
+    let across = Group::from_slice(&[Axis {
+        size: splits,
+        strides: [extent(&outputs) as isize, 0, 0],
+    }]);
+    let places = [place(&partial, C), place(&piece.work, C)];
+    let total = unary(&partial, outputs, across, places);
+    [piece.with(partial), piece.with(total)]
+}
