@@ -176,6 +176,16 @@ fn an_intermediate_follows_the_order_of_its_neighbours() -> Result<()> {
 }
 
 #[test]
+fn intermediates_keep_a_long_axis_innermost() -> Result<()> {
+    let shapes: [&[usize]; 5] = [&[80; 4], &[80, 3], &[80, 70], &[80, 4], &[80, 60]];
+    let plan = plan(&cpu(), "pqrs,pa,qb,rc,sd->abcd", &shapes)?;
+    for step in plan.steps() {
+        assert!(step.shape.last() >= Some(&60), "{plan}");
+    }
+    Ok(())
+}
+
+#[test]
 fn a_plan_far_beyond_memory_is_explained_without_any() -> Result<()> {
     let dev = cpu();
     let n = 1 << 17;

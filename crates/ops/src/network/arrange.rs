@@ -5,6 +5,8 @@
 //! the order of their other operands, so that they merge, and a long run of elements innermost. Where
 //! the wishes conflict, each way to group the axes is tried on both steps, and the cheapest is kept.
 
+use std::cmp::Reverse;
+
 use crosskern_core::Result;
 
 use super::schedule::{Schedule, Value};
@@ -15,6 +17,19 @@ use crate::{Label, Layout};
 const LONG_RUN: f64 = 32.0;
 /// What each axis that does not merge adds to the cost of an element, for its index arithmetic.
 const AXIS_COST: f64 = 0.05;
+
+const WRITER: usize = 0;
+const READER: usize = 1;
+/// The step whose roles stay together, whether the other's roles split them further, and the step
+/// whose tensors give the order within each part.
+const GROUPINGS: [(usize, bool, usize); 6] = [
+    (WRITER, false, WRITER),
+    (READER, false, READER),
+    (WRITER, true, WRITER),
+    (WRITER, true, READER),
+    (READER, true, WRITER),
+    (READER, true, READER),
+];
 
 /// An operand, an intermediate or the output, with its place in memory.
 #[derive(Clone)]
@@ -29,6 +44,13 @@ impl Placed {
         let (labels, shape): (Vec<_>, Vec<_>) = axes.into_iter().unzip();
         let layout = Layout::contiguous(&shape)?;
         Ok(Self { labels, layout })
+    }
+
+    /// `next`, with the axes that it shares with this value innermost and in the same order.
+    fn followed_by(&self, next: &Value) -> Result<Self> {
+        let mut axes: Vec<_> = next.axes().collect();
+        axes.sort_by_key(|&(label, _)| Reverse(self.distance(label).unwrap_or(usize::MAX)));
+        Self::dense(axes)
     }
 
     pub fn labelled(&self) -> (&Layout, &[Label]) {
@@ -65,10 +87,17 @@ pub(super) fn arrange(
     let mut placed: Vec<_> =
         (schedule.values.iter().enumerate().map(place)).collect::<Result<_>>()?;
     // The first sweep carries the operands' orders forwards, the second the output's order back.
-    for value in (first..last).chain((first..last).rev()) {
-        let steps = [value, schedule.reader(value)];
+    let forwards = (first..last).map(|value| (value, true));
+    let backwards = (first..last).rev().map(|value| (value, false));
+    for (value, is_first_sweep) in forwards.chain(backwards) {
+        let reader = schedule.reader(value);
+        let steps = [value, reader];
         let mut best = (f64::INFINITY, placed[value].clone());
         for candidate in candidates(schedule, &placed, steps)? {
+            // An intermediate whose turn is still to come must not bias this one.
+            if is_first_sweep && reader != last {
+                placed[reader] = candidate.followed_by(&schedule.values[reader])?;
+            }
             placed[value] = candidate;
             let costs = steps.map(|result| step_cost(schedule, &placed, result));
             let cost = costs.into_iter().sum::<Result<f64>>()?;
@@ -117,12 +146,11 @@ fn candidates(
 
     let mut all = vec![placed[value].clone()];
     for innermost in classes {
-        // One step's roles stay whole, and one step's tensors give the order within a class.
-        for (whole, guide) in [(0, 0), (0, 1), (1, 0), (1, 1)] {
+        for (whole, is_split, guide) in GROUPINGS {
             axes.sort_by_key(|(_, uses)| {
                 let group = |step: usize| (uses[step].role != innermost[step], uses[step].role);
                 let distances = [guide, 1 - guide].map(|step| uses[step].distance);
-                (group(whole), group(1 - whole), distances)
+                (group(whole), is_split.then(|| group(1 - whole)), distances)
             });
             let candidate = Placed::dense(axes.iter().rev().map(|&(axis, _)| axis))?;
             if all.iter().all(|known| known.labels != candidate.labels) {
