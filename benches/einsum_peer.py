@@ -151,6 +151,7 @@ class Torch:
 
     def __init__(self, index: int) -> None:
         import torch
+        import torch.backends.opt_einsum
 
         if not torch.cuda.is_available():
             raise RuntimeError(f"PyTorch {torch.__version__} finds no CUDA device")

@@ -13,7 +13,7 @@ use xshell::cmd;
 use workspace::Workspace;
 
 /// What `--setup` provides, under the names that the tests know.
-const PROVIDED: &str = "opencl,wgpu,nvrtc,nvrtc12,clblast,openblas";
+const PROVIDED: &str = "opencl,wgpu,nvrtc,nvrtc12,clblast,openblas,numpy";
 
 /// The tasks of crosskern.
 #[derive(Debug, PartialEq, Parser)]

@@ -25,11 +25,11 @@ struct Wheel {
     versions: &'static str,
     /// Where the library lies inside the wheel.
     folder: &'static str,
-    /// The path list through which crosskern finds it.
+    /// The path list through which crosskern, or its Python, finds it.
     variable: &'static str,
 }
 
-const WHEELS: [Wheel; 3] = [
+const WHEELS: [Wheel; 4] = [
     Wheel {
         package: "nvidia-cuda-nvrtc",
         versions: "==13.*",
@@ -47,6 +47,12 @@ const WHEELS: [Wheel; 3] = [
         versions: ">=0.3.30",
         folder: "scipy_openblas32/lib",
         variable: "CROSSKERN_OPENBLAS",
+    },
+    Wheel {
+        package: "numpy",
+        versions: ">=2",
+        folder: "",
+        variable: "PYTHONPATH",
     },
 ];
 

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser};
+use crosskern_suite::DType;
 
 /// The hidden command that a child process is started with.
 pub const CHILD: &str = "child";
@@ -25,6 +26,8 @@ pub enum Command {
     },
     /// Verify and time workloads on each device, print a table and write a run file
     Bench(Bench),
+    /// Compute an einsum of .npy files, or explain its order and cost
+    Einsum(Einsum),
     /// Run the conformance suite on each device
     Selftest(Selftest),
     #[command(name = CHILD, hide = true)]
@@ -80,6 +83,46 @@ pub struct Bench {
 }
 
 #[derive(Args)]
+pub struct Einsum {
+    /// NumPy's subscripts, in quotes: 'ik,kj->ij'
+    #[arg(allow_hyphen_values = true)]
+    pub spec: String,
+    /// A file for each operand
+    #[arg(value_name = "IN.npy", required_unless_present = "sizes")]
+    pub inputs: Vec<PathBuf>,
+    /// The result, which replaces this file in one step
+    #[arg(
+        long,
+        short,
+        value_name = "OUT.npy",
+        required_unless_present = "explain"
+    )]
+    #[arg(conflicts_with_all = ["explain", "sizes", "json", "source"])]
+    pub out: Option<PathBuf>,
+    /// Print the steps, their kernels and the cost, and run nothing
+    #[arg(long)]
+    pub explain: bool,
+    /// With --explain, the labels' sizes in place of files
+    #[arg(long, value_name = "i=2,j=3", conflicts_with = "inputs")]
+    pub sizes: Option<String>,
+    /// With --explain, print JSON
+    #[arg(long)]
+    pub json: bool,
+    /// With --explain, print the source of the kernels too
+    #[arg(long)]
+    pub source: bool,
+    /// cpu, cuda, opencl, wgpu, cuda:1, opencl:nvidia or gpu [default: $CROSSKERN_DEVICE, or the best]
+    #[arg(long, short, value_name = "SEL")]
+    pub device: Option<String>,
+    /// Compute in f32 or f64, even if that rounds inputs [default: a type that holds them exactly]
+    #[arg(long, value_name = "TYPE", value_parser = dtype)]
+    pub dtype: Option<DType>,
+    /// The most memory for results between steps, such as 500MB or 2GiB
+    #[arg(long, value_name = "BYTES", value_parser = bytes)]
+    pub memory_limit: Option<u64>,
+}
+
+#[derive(Args)]
 pub struct Selftest {
     /// Run only the cases with this text in their name
     pub filter: Option<String>,
@@ -91,6 +134,18 @@ pub struct Selftest {
     /// Fail a case that takes longer [default: 300]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     pub timeout: Option<Duration>,
+}
+
+fn dtype(text: &str) -> Result<DType, &'static str> {
+    match text {
+        "f32" | "float32" => Ok(DType::F32),
+        "f64" | "float64" => Ok(DType::F64),
+        _ => Err("give f32 or f64"),
+    }
+}
+
+fn bytes(text: &str) -> Result<u64, &'static str> {
+    parse_size::parse_size(text).or(Err("give a size such as 4096, 500MB or 2GiB"))
 }
 
 fn seconds(text: &str) -> Result<Duration, String> {

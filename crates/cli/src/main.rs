@@ -3,6 +3,7 @@
 mod arguments;
 mod bench;
 mod devices;
+mod einsum;
 mod output;
 mod selftest;
 
@@ -35,6 +36,7 @@ fn run(command: Command) -> Result<(), Failure> {
     match command {
         Command::Devices { json } => devices::run(&launcher, json),
         Command::Bench(arguments) => bench::run(&launcher, arguments),
+        Command::Einsum(arguments) => einsum::run(arguments),
         Command::Selftest(arguments) => selftest::run(&launcher, &arguments),
         Command::Child => crosskern_suite::serve().map_err(|e| Failure::Failed(e.to_string())),
     }

@@ -265,3 +265,27 @@ fn a_chain_of_three_inputs_is_judged_too() {
     assert!(with_error(0.0).unwrap() < 1e-6);
     assert_wrong(with_error(1.0), &["element [41, 17]"]);
 }
+
+/// Its 10^12 terms would excuse any error if they were counted as one sum.
+#[test]
+fn a_long_chain_is_held_to_the_rounding_of_its_steps() {
+    let sizes = "a=9,b=100,c=100,d=100,e=100,f=100,g=100,h=9";
+    let chain = problem(&format!("einsum/f32/ab,bc,cd,de,ef,fg,gh->ah/{sizes}"));
+    let rounded_by = |round: fn(f32) -> f32| {
+        verdict(&chain, |device, planner, it| {
+            device.run(&it.job(planner)?)?;
+            let mut output = Memory::fetch(device, &it.output)?;
+            for element in 0..81 {
+                let value = output.at(element);
+                *value = if value.fract() == 0.0 {
+                    *value
+                } else {
+                    round(*value)
+                };
+            }
+            output.store(device)
+        })
+    };
+    assert!(rounded_by(|value| value).unwrap() < 1e-5);
+    assert_wrong(rounded_by(to_eleven_bits), &["TF32"]);
+}

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use crate::{FORMAT, Run};
+use crate::{FORMAT, Replacement, Run};
 
 /// Why a run file cannot be read or written.
 #[derive(Debug, thiserror::Error)]
@@ -85,23 +85,10 @@ impl Run {
     }
 
     fn replace(&self, path: &Path) -> io::Result<()> {
-        // Renaming would replace a link or a device node itself.
-        let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-        if fs::metadata(&path).is_ok_and(|old| !old.is_file()) {
-            return Err(io::Error::other("it is not a regular file"));
-        }
-        let folder = path.parent().filter(|folder| *folder != Path::new(""));
-        // Unlike the builder's own files, one made this way has the user's usual permissions.
-        let mut file = tempfile::Builder::new()
-            .prefix(".crosskern-")
-            .make_in(folder.unwrap_or(Path::new(".")), |path| {
-                fs::File::create_new(path)
-            })?;
+        let mut replacement = Replacement::of(path)?;
         let mut text = serde_json::to_vec_pretty(self)?;
         text.push(b'\n');
-        file.write_all(&text)?;
-        file.as_file().sync_data()?;
-        file.persist(&path)?;
-        Ok(())
+        replacement.file().write_all(&text)?;
+        replacement.commit()
     }
 }

@@ -7,12 +7,14 @@
 
 mod device;
 mod file;
+mod replace;
 mod row;
 mod run;
 mod table;
 
 pub use device::{Ceilings, Device, Peer};
 pub use file::FileError;
+pub use replace::Replacement;
 pub use row::{Bound, Cache, Clock, Measurement, Outcome, Phases, Row, TUNED, Tags, Work};
 pub use run::{Driver, FORMAT, Machine, Method, Run};
 pub use table::{speed, table};

@@ -61,6 +61,23 @@ fn only_the_same_card_is_held_against_cublas() {
 }
 
 #[test]
+fn each_family_has_its_means_and_the_lowest_row_is_named() {
+    let mut run = run();
+    for row in &mut run.results {
+        let operation = row.workload.split('/').next().map(String::from);
+        (row.tags.id, row.tags.family) = (operation.clone(), operation);
+        row.variant = row.variant.replace("cublas", "torch");
+    }
+    let on_wgpu = |label| -> Vec<_> { cells(&run, label).iter().map(|it| it[2].clone()).collect() };
+    assert_eq!(
+        on_wgpu("to PyTorch"),
+        ["0.80x (1)", "0.20x (1)", "0.40x (2)"]
+    );
+    assert_eq!(on_wgpu("lowest").last().unwrap(), "0.20x");
+    assert!(table(&run, 300).contains("0.20x on wgpu:0 at matmul"));
+}
+
+#[test]
 fn it_fits_its_width_and_prints_no_control_character() {
     let mut run = run();
     run.devices[0].peers[0].name = "\x1b[2J\n".into();

@@ -1,15 +1,18 @@
 //! The benchmark suites, their peers, and the child processes that run them.
 //!
-//! The calling process never loads a driver or a vendor library. It starts copies of its own
-//! program, which call [`serve`], and asks them for one step at a time: list a backend's devices,
+//! To measure or test, the calling process loads no driver or vendor library. It starts copies of
+//! its own program, which call [`serve`], and asks them for one step at a time: list a backend's devices,
 //! measure a workload, run a conformance case. A crash, a hang or a poisoned context therefore costs
-//! that step, and a fresh child takes the next.
+//! that step, and a fresh child takes the next. Only an [`Einsum`] on the user's files runs in the
+//! calling process.
 
 mod bench;
 mod child;
+mod einsum;
 mod event;
 mod failure;
 mod list;
+mod npy;
 mod peers;
 mod selftest;
 mod suites;
@@ -17,7 +20,9 @@ mod survey;
 
 pub use bench::{Bench, Finished};
 pub use child::{Launcher, serve};
+pub use crosskern::DType;
 pub use crosskern_harness::conformance::Verdict;
+pub use einsum::{Einsum, Explanation};
 pub use event::Event;
 pub use failure::Failure;
 pub use selftest::{Selftest, Tally};

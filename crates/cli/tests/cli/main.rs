@@ -2,8 +2,10 @@
 
 mod bench;
 mod devices;
+mod einsum;
 mod faults;
 mod input;
+mod numpy;
 mod peers;
 #[path = "../../../core/tests/contract/require.rs"]
 mod require;
@@ -28,8 +30,10 @@ fn main() -> std::process::ExitCode {
     let groups = [
         bench::trials(),
         devices::trials(),
+        einsum::trials(),
         faults::trials(),
         input::trials(),
+        numpy::trials(),
         peers::trials(),
         selftest::trials(),
     ];

@@ -1,0 +1,32 @@
+//! `crosskern einsum`
+
+use crosskern_suite::{Einsum, Event, Failure};
+
+use crate::{arguments, output};
+
+pub fn run(arguments: arguments::Einsum) -> Result<(), Failure> {
+    let einsum = Einsum {
+        spec: arguments.spec,
+        inputs: arguments.inputs,
+        sizes: arguments.sizes,
+        device: arguments.device,
+        dtype: arguments.dtype,
+        memory_limit: arguments.memory_limit,
+    };
+    let mut observer = |event: Event<'_>| {
+        if let Event::Notice(text) = event {
+            output::remark(&format!("note: {text}"));
+        }
+    };
+    if let Some(out) = &arguments.out {
+        return einsum.run(out, &mut observer);
+    }
+    let mut explanation = einsum.explain(&mut observer)?;
+    explanation.kernel_source.take_if(|_| !arguments.source);
+    if arguments.json {
+        let json = serde_json::to_string_pretty(&explanation);
+        return output::result(&json.map_err(|error| Failure::Failed(error.to_string()))?);
+    }
+    let source = explanation.kernel_source.unwrap_or_default();
+    output::result(&format!("{}\n\n{source}", explanation.text))
+}

@@ -1,0 +1,107 @@
+//! The real NumPy: its files as inputs, and its einsum as a peer.
+
+use std::process::Command;
+
+use assert_cmd::prelude::{OutputAssertExt, OutputOkExt};
+use libtest_mimic::Trial;
+
+use crate::einsum::{CHAIN, LIST, TRANSPOSE};
+use crate::require::absent;
+use crate::sandbox::{Sandbox, list, mentions, row};
+
+const FILES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/numpy_files.py");
+const PEER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../benches/einsum_peer.py");
+
+pub fn trials() -> Vec<Trial> {
+    match python().args(["-c", "import numpy"]).ok() {
+        Ok(_) => crate::trials![
+            every_layout_is_read,
+            other_types_are_converted_exactly_or_on_request,
+            other_files_are_refused_by_name,
+            numpy_alternates_with_us_by_rounds,
+            the_script_alone_writes_a_run_file_with_our_counts,
+            a_peer_that_is_wrong_or_imprecise_has_no_speed,
+        ],
+        Err(_) => vec![absent("numpy", "python3 cannot import numpy")],
+    }
+}
+
+fn python() -> Command {
+    let named = std::env::var_os("CROSSKERN_PYTHON").filter(|path| !path.is_empty());
+    Command::new(named.unwrap_or("python3".into()))
+}
+
+fn on_files(test: &str) {
+    let (sandbox, mut python) = (Sandbox::new(), python());
+    python.args([FILES, env!("CARGO_BIN_EXE_crosskern"), test]);
+    python.current_dir(sandbox.path(".")).assert().success();
+}
+
+fn every_layout_is_read() {
+    on_files("layouts");
+}
+
+fn other_types_are_converted_exactly_or_on_request() {
+    on_files("conversions");
+}
+
+fn other_files_are_refused_by_name() {
+    on_files("refusals");
+}
+
+fn numpy_alternates_with_us_by_rounds() {
+    let (printed, run) = Sandbox::new().bench(&format!("{CHAIN} -d cpu --peers --rounds 2"), 0);
+    let [ours, theirs] = ["tuned", "peer:numpy"].map(|variant| row(&run, CHAIN, variant, "ok"));
+    assert_eq!(list(&theirs["sample_rounds"]).last().unwrap(), 1);
+    assert_eq!(ours["work"], theirs["work"]);
+    assert_eq!(list(&run["results"]).len(), 2);
+    let rows = printed.stderr.lines().filter(|line| line.contains(CHAIN));
+    let is_peer: Vec<_> = rows.map(|line| line.contains("peer:numpy")).collect();
+    assert_eq!(is_peer, [false, true, false, true]);
+    mentions(&printed.stdout, &["x NumPy", "optimize=True"]);
+}
+
+/// Runs the script on the list, after Python has run `prelude`.
+fn script(prelude: &str, status: i32) -> Sandbox {
+    let (sandbox, mut python) = (Sandbox::new(), python());
+    std::fs::write(sandbox.path("list.tsv"), LIST).unwrap();
+    let program = format!("{prelude}\nimport runpy; runpy.run_path({PEER:?}, run_name='__main__')");
+    python.args(["-c", &program]);
+    python.args("numpy --suite list.tsv --only a- --hot --out peer.json".split(' '));
+    python.current_dir(sandbox.path(".")).assert().code(status);
+    sandbox
+}
+
+fn the_script_alone_writes_a_run_file_with_our_counts() {
+    let sandbox = script("", 0);
+    let theirs = crosskern_report::Run::read(&sandbox.path("peer.json")).unwrap();
+    let (_, ours) = sandbox.bench("--suite list.tsv --only a- -d cpu --hot", 0);
+    assert!(theirs.complete && theirs.results.len() == 2);
+    for peer in &theirs.results {
+        let ours = row(&ours, &peer.workload, "tuned", "ok").clone();
+        let ours: crosskern_report::Row = serde_json::from_value(ours).unwrap();
+        assert_eq!((&peer.tags, peer.work), (&ours.tags, ours.work));
+        assert!(peer.variant == "peer:numpy" && ours.ratio_to(peer).is_some());
+    }
+}
+
+fn a_peer_that_is_wrong_or_imprecise_has_no_speed() {
+    for (fault, check) in [
+        ("out.flat[5] += 1", "small integers"),
+        (
+            "out.view('u4')[...] &= 0xFFFFE000 | 0x1FFF * (out == out // 1).all().item()",
+            "reals",
+        ),
+    ] {
+        let prelude = format!(
+            "import numpy as np\nright = np.einsum\n\
+             def wrong(*inputs, optimize=False):\n out = np.array(right(*inputs), order='C')\n \
+             if optimize: {fault}\n return out\nnp.einsum = wrong"
+        );
+        let run = script(&prelude, 1).json("peer.json");
+        for workload in [CHAIN, TRANSPOSE] {
+            let reason = &row(&run, workload, "peer:numpy", "wrong")["reason"];
+            mentions(&reason.to_string(), &[check]);
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! An einsum on the user's files. Nothing is measured, so it runs in the calling process.
+
+mod explain;
+
+use std::path::{Path, PathBuf};
+
+use crosskern::{DType, Device, EinsumPlan, Element, Error, PlanOptions, Tensor};
+use crosskern_einsum::{Network, Spec};
+use crosskern_report::Replacement;
+
+use crate::event::Observer;
+use crate::npy::{self, Converted, Input, Kind};
+use crate::{Event, Failure};
+pub use explain::Explanation;
+
+/// A spec with its operands.
+#[derive(Clone, Debug)]
+pub struct Einsum {
+    /// NumPy's string form.
+    pub spec: String,
+    /// A `.npy` file for each operand, unless there are `sizes`.
+    pub inputs: Vec<PathBuf>,
+    /// The labels' sizes, such as `i=2,j=3`. They serve only to explain.
+    pub sizes: Option<String>,
+    /// The selector; by default `CROSSKERN_DEVICE`, or else the best device.
+    pub device: Option<String>,
+    /// The type to compute in, even if that rounds inputs; by default, one that holds them.
+    pub dtype: Option<DType>,
+    /// The most bytes for results between steps.
+    pub memory_limit: Option<u64>,
+}
+
+impl Einsum {
+    /// Computes the result and writes it to `out`, which keeps its old contents after any failure.
+    pub fn run(&self, out: &Path, observer: &mut Observer<'_>) -> Result<(), Failure> {
+        let (network, inputs) = self.bind()?;
+        Replacement::of(out).map_err(|error| Failure::Usage(unwritable(out, &error)))?;
+        let device = self.open()?;
+        match self.choose_type(&inputs, &device)? {
+            DType::F64 => self.compute::<f64>(&device, &network, inputs, out, observer),
+            _ => self.compute::<f32>(&device, &network, inputs, out, observer),
+        }
+    }
+
+    /// Checks the spec and the files' headers against each other.
+    fn bind(&self) -> Result<(Network, Vec<Input>), Failure> {
+        let spec = Spec::parse(&self.spec).map_err(|error| {
+            Failure::Usage(match self.spec.ends_with('-') {
+                true => format!("{error}\nquote the spec, since a shell takes `>` for itself"),
+                false => error.to_string(),
+            })
+        })?;
+        let inputs = self.inputs.iter().map(|path| Input::open(path));
+        let inputs = inputs.collect::<Result<Vec<_>, _>>()?;
+        let shapes: Vec<_> = inputs.iter().map(|input| &input.header.shape).collect();
+        let network = match &self.sizes {
+            Some(sizes) => spec.bind_sizes(sizes),
+            None => spec.bind(&shapes),
+        };
+        let network = network.map_err(|error| {
+            let describe = |(at, Input { path, header, .. }): (usize, &Input)| {
+                format!(
+                    "\n  operand {at}: {}, shape {:?}",
+                    path.display(),
+                    header.shape
+                )
+            };
+            let operands: String = inputs.iter().enumerate().map(describe).collect();
+            Failure::Usage(format!("{error}{operands}"))
+        })?;
+        Ok((network, inputs))
+    }
+
+    fn open(&self) -> Result<Device, Failure> {
+        Ok(self
+            .device
+            .as_deref()
+            .map_or_else(Device::best, Device::open)?)
+    }
+
+    /// Beside floats this is NumPy's promotion. Integers alone take `f64`, in which their sums stay
+    /// exact the longest. Without `f64` on the device, integers are judged later, by their values.
+    fn choose_type(&self, inputs: &[Input], device: &Device) -> Result<DType, Failure> {
+        let scalars = || inputs.iter().map(|input| input.header.scalar);
+        let floats = || scalars().filter(|scalar| scalar.kind == Kind::Float);
+        let is_single =
+            inputs.is_empty() || (floats().count() > 0 && scalars().all(|it| it.fits_f32()));
+        let has_double = device.info().supports(DType::F64);
+        let dtype = self.dtype.unwrap_or_else(|| {
+            match is_single || (!has_double && floats().all(|it| it.fits_f32())) {
+                true => DType::F32,
+                false => DType::F64,
+            }
+        });
+        match device.info().supports(dtype) {
+            true => Ok(dtype),
+            false => Err(Failure::Usage(format!(
+                "{device} has no {dtype}; --dtype f32 rounds the inputs, and --device takes another"
+            ))),
+        }
+    }
+
+    fn plan<T: Element>(&self, device: &Device, network: &Network) -> Result<EinsumPlan<T>, Error> {
+        let shapes: Vec<_> = (0..network.operand_count())
+            .map(|at| network.shape(at))
+            .collect();
+        let limited = |bytes| PlanOptions::new().memory_limit(bytes);
+        let options = self.memory_limit.map(limited).unwrap_or_default();
+        EinsumPlan::new(device, &self.spec, &shapes, options)
+    }
+
+    fn compute<T: Element>(
+        &self,
+        device: &Device,
+        network: &Network,
+        inputs: Vec<Input>,
+        out: &Path,
+        observer: &mut Observer<'_>,
+    ) -> Result<(), Failure> {
+        let plan = self.plan::<T>(device, network).map_err(blame)?;
+        let operands = inputs
+            .into_iter()
+            .map(|input| self.load(device, input, observer));
+        let operands = operands.collect::<Result<Vec<Tensor<T>>, _>>()?;
+        let result = plan
+            .run(&operands.iter().collect::<Vec<_>>())
+            .map_err(blame)?;
+        drop(operands);
+        let (shape, elements) = (result.shape(), result.to_vec().map_err(blame)?);
+        npy::write(out, shape, &elements).map_err(|it| Failure::Usage(unwritable(out, &it)))?;
+        let (name, dtype) = (out.display(), T::DTYPE);
+        observer(Event::Notice(&format!(
+            "wrote {name}: {dtype} of shape {shape:?}, from {device}"
+        )));
+        Ok(())
+    }
+
+    fn load<T: Element>(
+        &self,
+        device: &Device,
+        mut input: Input,
+        observer: &mut Observer<'_>,
+    ) -> Result<Tensor<T>, Failure> {
+        let Converted { elements, rounded } = input.read::<T>()?;
+        let (name, header, dtype) = (input.path.display(), &input.header, T::DTYPE);
+        let scalar = header.scalar;
+        let mut note = |what: String| observer(Event::Notice(&format!("{name}: {what}")));
+        match rounded {
+            Some(value) if self.dtype.is_none() => {
+                return Err(Failure::Usage(format!(
+                    "{name} holds the {scalar} {value}, which {dtype} cannot hold exactly; \
+                     --dtype {dtype} allows rounding"
+                )));
+            }
+            Some(value) => note(format!(
+                "{scalar} converted to {dtype}, rounding {value} first"
+            )),
+            None if scalar.kind == Kind::Float && scalar.size == size_of::<T>() => {}
+            None => note(format!(
+                "{scalar} converted to {dtype}, which holds its values exactly"
+            )),
+        }
+        if header.surplus > 0 {
+            note(format!(
+                "{} bytes after the array are ignored",
+                header.surplus
+            ));
+        }
+        // In Fortran order the file holds the transpose, of which the operand is a view.
+        let mut axes: Vec<_> = (0..header.shape.len()).collect();
+        if header.is_fortran {
+            axes.reverse();
+        }
+        let stored: Vec<_> = axes.iter().map(|&axis| header.shape[axis]).collect();
+        let tensor = device.upload(&elements, stored);
+        tensor
+            .and_then(|tensor| tensor.permute(axes))
+            .map_err(blame)
+    }
+}
+
+fn unwritable(out: &Path, error: &std::io::Error) -> String {
+    format!("cannot write {}: {error}", out.display())
+}
+
+/// For errors of a device that is already open.
+fn blame(error: Error) -> Failure {
+    match error.into() {
+        Failure::Unavailable(what) => Failure::Failed(what),
+        other => other,
+    }
+}
