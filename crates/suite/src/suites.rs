@@ -40,7 +40,7 @@ const SUITES: [Suite; 2] = [
             ("matmul/f64/1024x1024x1024", On::All),
             ("matmul/f64/4096x4096x4096", On::All),
             ("einsum/f64/ik,kj->ij/i=300,j=300,k=300", On::All),
-            ("einsum/f32/abc->cba/a=200,b=200,c=200", On::All),
+            ("einsum/f32/abc->cba/a=160,b=160,c=160", On::All),
             ("einsum/f32/aebd,ce->dcba/a=40,b=40,c=24,d=40,e=40", On::All),
             ("einsum/f32/ab,bc,cd->ad/a=999,b=32,c=999,d=999", On::All),
         ],
