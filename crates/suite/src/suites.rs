@@ -29,7 +29,7 @@ struct Suite {
 const SUITES: [Suite; 2] = [
     Suite {
         name: "default",
-        time_cap: Duration::from_secs(15),
+        time_cap: Duration::from_secs(10),
         workloads: &[
             ("saxpy/f32/262144", On::All),
             ("saxpy/f32/33554432", On::All),
