@@ -39,6 +39,10 @@ CHECKED_ELEMENTS = 16
 MOST_ROUNDOFFS = 2048
 # With fewer operations than this for each element moved, a rate is quoted in bytes.
 BALANCE = 64
+# These would give a peer other kernels or less precision.
+OVERRIDES = re.compile(
+    "OPENBLAS_(CORETYPE|L2_SIZE)|.*TF32.*_OVERRIDE|CUBLAS_EMULATE_.*"
+)
 
 
 class Wrong(Exception):
@@ -109,7 +113,7 @@ class Numpy:
             False,
         )
         threads = os.environ.get("OPENBLAS_NUM_THREADS", "all")
-        self.configuration = f"optimize=True, contiguous result, {threads} threads"
+        self.configuration = f"optimize=True, result in any layout, {threads} threads"
         caches = Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size")
         cache = max(
             (int(it.read_text().strip("K\n")) << 10 for it in caches), default=0
@@ -125,9 +129,11 @@ class Numpy:
 
     def einsum(self, spec: str, inputs: list[Array]) -> Array:
         result = self.lib.einsum(spec, *inputs, optimize=True)
-        # A view of an input is no result, even a contiguous one.
+        # A view of an input is no result, but any layout of new memory is.
         is_view = len(inputs) == 1 and self.lib.may_share_memory(result, inputs[0])
-        return (self.lib.array if is_view else self.lib.asarray)(result, order="C")
+        return (
+            self.lib.array(result, order="C") if is_view else self.lib.asarray(result)
+        )
 
     def raise_clock(self) -> None:
         """A processor needs no more than the warm-up runs."""
@@ -477,4 +483,6 @@ def main() -> int:
 
 
 if __name__ == "__main__":
+    for variable in list(filter(OVERRIDES.fullmatch, os.environ)):
+        del os.environ[variable]
     sys.exit(main())

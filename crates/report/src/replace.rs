@@ -28,6 +28,9 @@ impl Replacement {
             .make_in(folder.unwrap_or(Path::new(".")), |path| {
                 File::create_new(path)
             })?;
+        if let Ok(old) = std::fs::metadata(&path) {
+            partial.as_file().set_permissions(old.permissions())?;
+        }
         Ok(Self { partial, path })
     }
 

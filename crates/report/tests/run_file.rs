@@ -76,3 +76,17 @@ fn rounds_merge_and_one_wrong_round_takes_the_speed_away() {
     assert_eq!(record(Outcome::Wrong { reason }), None);
     assert_eq!(record(ok(&[1.0], 3)), None);
 }
+
+#[test]
+#[cfg(unix)]
+fn a_replaced_file_keeps_its_permissions() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::set_permissions(&file, fs::Permissions::from_mode(0o640)).unwrap();
+    read(FORMAT_1).unwrap().write(file.path()).unwrap();
+    assert_eq!(
+        fs::metadata(&file).unwrap().permissions().mode() & 0o777,
+        0o640
+    );
+}

@@ -81,7 +81,10 @@ impl Einsum {
             Ok(plan) => Ok(blank.with_plan(&plan, device)),
             // A network that is too large to run still has an order.
             Err(
-                error @ (Error::Shape { .. } | Error::Limit { .. } | Error::OutOfMemory { .. }),
+                error @ (Error::Shape { .. }
+                | Error::Limit { .. }
+                | Error::OutOfMemory { .. }
+                | Error::Unsupported { .. }),
             ) => {
                 let cap = |bytes| u128::from(bytes) / size_of::<T>() as u128;
                 let order = network.order_within(self.memory_limit.map_or(u128::MAX, cap));

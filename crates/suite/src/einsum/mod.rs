@@ -156,8 +156,12 @@ impl Einsum {
                 "{scalar} converted to {dtype}, rounding {value} first"
             )),
             None if scalar.kind == Kind::Float && scalar.size == size_of::<T>() => {}
-            None => note(format!(
+            None if scalar.kind == Kind::Float => note(format!(
                 "{scalar} converted to {dtype}, which holds its values exactly"
+            )),
+            None => note(format!(
+                "{scalar} converted to {dtype}, which holds its values exactly; products and sums \
+                 are those of {dtype}, and large ones round"
             )),
         }
         if header.surplus > 0 {
