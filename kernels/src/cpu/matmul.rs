@@ -16,7 +16,8 @@ use super::TILE_ROWS;
 use super::axes::{A, Axes, B, C, blocks, part};
 use super::launch::{Frame, Task, Tasks, launch};
 use super::operands::{Operands, Update};
-use super::pack::{Block, Panels, pack, unpack};
+use super::outlet::Outlet;
+use super::pack::{Block, Panels, pack};
 use super::simd::{MAX_LANES, Vector};
 use super::tile::{Tile, multiply};
 
@@ -30,6 +31,8 @@ const PACKED_ROWS_AHEAD: usize = 8;
 const ROWS_AHEAD: usize = 32;
 /// Rows in place that are longer than this many panels are prefetched along their length instead.
 const LONG_ROW_PANELS: usize = 4;
+/// Up to this depth, a panel and a block of `a` fit in the nearest cache together.
+const SHALLOW: usize = 96;
 
 /// The sizes of the blocks, and which of them are packed.
 #[derive(Clone, Copy, Debug)]
@@ -104,10 +107,11 @@ impl Matmul {
         [0, 1, 2].map(|side| lens[side].div_ceil(self.chunk[side]))
     }
 
-    /// The block of summed indices from `start`. An operand in place needs it to be one run.
+    /// The block of summed indices from `start`. An operand in place needs one stride through it.
     fn depth_block(&self, start: usize, end: usize) -> Range<usize> {
         let mut len = self.blocking.depth.min(end - start);
-        if !(self.blocking.pack_a && self.blocking.pack_b) {
+        let free = |packed: bool, operand: usize| packed || self.depth.is_even(operand);
+        if !(free(self.blocking.pack_a, A) && free(self.blocking.pack_b, B)) {
             len = len.min(self.depth.run_at(start).len);
         }
         start..start + len
@@ -157,6 +161,9 @@ impl Matmul {
             stride: pass.depth.len() * width,
         };
         let mut tile = self.blank_tile(pass, width);
+        let mut outlet = Outlet::new();
+        // Where the output's rows are closer than its runs of columns, it is written down the rows.
+        let down_first = pass.depth.len() <= SHALLOW && !self.columns.is_even(C);
         if self.blocking.pack_b {
             let block = Block {
                 origin: pass.at.b,
@@ -195,62 +202,71 @@ impl Matmul {
             }
 
             let bands = || blocks(0..rows.len(), TILE_ROWS).zip(a.iter().zip(&c));
-            if self.blocking.pack_b {
+            if self.blocking.pack_b && !down_first {
                 for (band, (a, c)) in bands() {
                     (tile.a, tile.rows) = (*a, band.len());
                     for panel in blocks(pass.columns.clone(), width) {
                         tile.b = b_panels.at(0, panel.start - pass.columns.start);
+                        outlet.aim(&self.columns, panel);
                         // SAFETY: the caller's; the panel has been packed.
-                        unsafe { self.tile::<V>(&mut tile, c, panel) };
+                        unsafe { update_tile::<V>(&mut tile, c, &outlet) };
                     }
                 }
                 continue;
             }
-            // All rows use a panel in place while its scattered lines are still in the cache.
-            let most = if self.columns.strides()[B] == 1 {
-                width
-            } else {
-                1
-            };
-            for panel in self.columns.pieces(pass.columns.clone(), most) {
-                tile.b = in_place.b.wrapping_offset(panel.offsets[B]);
+            // All rows use a panel while its lines are still in the cache.
+            let mut first = pass.columns.start;
+            while first < pass.columns.end {
+                let mut len = width.min(pass.columns.end - first);
+                if self.blocking.pack_b {
+                    tile.b = b_panels.at(0, first - pass.columns.start);
+                } else {
+                    let run = self.columns.run_at(first);
+                    tile.b = in_place.b.wrapping_offset(run.offsets[B]);
+                    let contiguous = self.columns.strides()[B] == 1;
+                    len = if contiguous { len.min(run.len) } else { 1 };
+                }
+                outlet.aim(&self.columns, first..first + len);
                 for (band, (a, c)) in bands() {
                     (tile.a, tile.rows) = (*a, band.len());
                     // SAFETY: the caller's; the panel's columns are contiguous.
-                    unsafe { self.tile::<V>(&mut tile, c, panel.index..panel.index + panel.len) };
+                    unsafe { update_tile::<V>(&mut tile, c, &outlet) };
                 }
+                first += len;
             }
         }
     }
+}
 
-    /// Computes `columns` of the output rows that start at `rows`.
-    #[inline(always)]
-    unsafe fn tile<V: Vector>(
-        &self,
-        tile: &mut Tile<V::Real>,
-        rows: &[*mut V::Real; TILE_ROWS],
-        columns: Range<usize>,
-    ) {
-        tile.columns = columns.len();
-        let run = self.columns.run_at(columns.start);
-        if self.columns.strides()[C] == 1 && run.len >= columns.len() {
-            tile.c = rows.map(|row| row.wrapping_offset(run.offsets[C]));
-            // SAFETY: the caller's; the columns are contiguous.
-            return unsafe { multiply::<V>(tile) };
-        }
-        let mut spill = Spill::<V::Real>([MaybeUninit::uninit(); TILE_ROWS * MAX_COLUMNS]);
-        let spill = spill.0.as_mut_ptr().cast::<V::Real>();
-        let spilling = Tile {
-            c: std::array::from_fn(|row| spill.wrapping_add(row * MAX_COLUMNS)),
-            update: Update::COPY,
-            ..*tile
-        };
-        let (rows, columns) = (&rows[..tile.rows], (&self.columns, columns));
-        // SAFETY: the caller's; the tile fits in the spill, and is written before it is read.
-        unsafe {
-            multiply::<V>(&spilling);
-            unpack::<V>(spill, MAX_COLUMNS, rows, columns, tile.update);
-        }
+/// Computes the outlet's columns of the output rows that start at `rows`.
+#[inline(always)]
+unsafe fn update_tile<V: Vector>(
+    tile: &mut Tile<V::Real>,
+    rows: &[*mut V::Real; TILE_ROWS],
+    outlet: &Outlet<MAX_COLUMNS>,
+) {
+    tile.columns = outlet.columns();
+    if let Some(offset) = outlet.contiguous() {
+        tile.c = rows.map(|row| row.wrapping_offset(offset));
+        // SAFETY: the caller's; the columns are contiguous.
+        return unsafe { multiply::<V>(tile) };
+    }
+    let mut spill = Spill::<V::Real>([MaybeUninit::uninit(); TILE_ROWS * MAX_COLUMNS]);
+    let spill = spill.0.as_mut_ptr().cast::<V::Real>();
+    let spilling = Tile {
+        c: std::array::from_fn(|row| spill.wrapping_add(row * MAX_COLUMNS)),
+        update: Update::COPY,
+        ..*tile
+    };
+    let (rows, update) = (&rows[..tile.rows], tile.update);
+    // SAFETY: the caller's; the tile fits in the spill, and is written before it is read.
+    unsafe {
+        outlet.prefetch::<V>(rows, false);
+        multiply::<V>(&spilling);
+        V::enter(
+            #[inline(always)]
+            || outlet.write::<V>((spill, MAX_COLUMNS), rows, update, false),
+        );
     }
 }
 

@@ -10,6 +10,7 @@ mod dot;
 mod launch;
 mod matmul;
 mod operands;
+mod outlet;
 mod pack;
 mod peak;
 mod permute;

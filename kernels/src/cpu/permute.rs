@@ -1,22 +1,28 @@
 //! `c = alpha * a + beta * c` where `a` and `c` are contiguous along different axes.
 //!
-//! A task takes consecutive squares of rows and columns. Each passes through the nearest cache, so
-//! that whole lines are read along the rows of `a` and written along the columns of `c`.
+//! A task takes consecutive patches of rows and columns. Each passes through a small buffer, so that
+//! whole lines are read down the rows of `a` and written along the columns of `c`.
 
 use std::mem::MaybeUninit;
 use std::ptr;
 
 use crosskern_core::{Grid, Source};
 
-use super::axes::{A, Axes, C, part};
+use super::axes::{A, Axes, C, blocks, part};
 use super::launch::{Frame, Task, Tasks, launch};
-use super::pack::{Block, Panels, pack, unpack};
-use super::simd::Vector;
+use super::outlet::Outlet;
+use super::pack::{Block, Panels, pack};
+use super::simd::{MAX_LANES, Vector};
 
-const SIDE: usize = Permute::SIDE;
+const ROWS: usize = Permute::ROWS;
+const COLUMNS: usize = Permute::COLUMNS;
+/// Rows fall into different cache sets.
+const PITCH: usize = COLUMNS + MAX_LANES;
+/// The rows that are written while the next ones' lines are on their way.
+const BAND: usize = 4;
 
 #[repr(align(64))]
-struct Square<T>([MaybeUninit<T>; SIDE * SIDE]);
+struct Patch<T>([MaybeUninit<T>; ROWS * PITCH]);
 
 /// The transposing kernel.
 #[derive(Clone, Debug)]
@@ -25,21 +31,26 @@ pub struct Permute {
     pub rows: Axes,
     /// The other axes, of which the first is the output's innermost.
     pub columns: Axes,
-    /// The squares of one task.
+    /// The patches of one task.
     pub chunk: usize,
+    /// Whether results that replace the output go around the caches, which spares reading its lines.
+    pub uncached: bool,
 }
 
 impl Permute {
-    /// The rows, and the columns, of a square.
-    pub const SIDE: usize = 64;
+    /// The rows of a patch.
+    pub const ROWS: usize = 64;
+    /// The columns of a patch.
+    pub const COLUMNS: usize = 256;
 
     /// The kernel and its grid.
     pub fn launch(self, frame: Frame) -> (Source, Grid) {
         launch(self, frame)
     }
 
-    fn squares(&self) -> usize {
-        self.rows.len().div_ceil(SIDE) * self.columns.len().div_ceil(SIDE)
+    /// The number of patches.
+    pub fn patches(&self) -> usize {
+        self.rows.len().div_ceil(ROWS) * self.columns.len().div_ceil(COLUMNS)
     }
 }
 
@@ -47,32 +58,51 @@ impl Tasks for Permute {
     const NAME: &str = "permute";
 
     fn tasks(&self) -> usize {
-        self.squares().div_ceil(self.chunk)
+        self.patches().div_ceil(self.chunk)
     }
 
     unsafe fn run<V: Vector>(&self, task: &Task<V::Real>) {
-        let mut square = Square::<V::Real>([MaybeUninit::uninit(); SIDE * SIDE]);
-        let square = square.0.as_mut_ptr().cast();
-        let across = self.columns.len().div_ceil(SIDE);
-        for number in part(self.squares(), self.chunk, task.index) {
-            let rows = part(self.rows.len(), SIDE, number / across);
-            let columns = part(self.columns.len(), SIDE, number % across);
-            let mut outputs = [ptr::null_mut(); SIDE];
+        let mut patch = MaybeUninit::<Patch<V::Real>>::uninit();
+        let patch = patch.as_mut_ptr().cast::<V::Real>();
+        let mut outlet = Outlet::<COLUMNS>::new();
+        let uncached = self.uncached && !task.update.reads_output();
+        let down = self.rows.len().div_ceil(ROWS);
+        for number in part(self.patches(), self.chunk, task.index) {
+            let rows = part(self.rows.len(), ROWS, number % down);
+            let columns = part(self.columns.len(), COLUMNS, number / down);
+            let mut outputs = [ptr::null_mut(); ROWS];
             for (output, offsets) in outputs.iter_mut().zip(self.rows.offsets(rows.clone())) {
                 *output = task.operands.c.wrapping_offset(offsets[C]);
             }
             let outputs = &outputs[..rows.len()];
+            outlet.aim(&self.columns, columns.clone());
             let block = Block {
                 origin: task.operands.a,
                 operand: A,
                 rows: (&self.rows, rows),
                 columns: (&self.columns, columns),
             };
-            // SAFETY: the caller's; the block fits in the square, and is written before it is read.
+            // SAFETY: the caller's; the block fits in the patch, and is written before it is read.
             unsafe {
-                pack::<V>(&block, Panels::single(square, SIDE));
-                unpack::<V>(square, SIDE, outputs, block.columns, task.update);
+                pack::<V>(&block, Panels::single(patch, PITCH));
+                V::enter(
+                    #[inline(always)]
+                    || {
+                        for band in blocks(0..outputs.len(), BAND) {
+                            let next = band.end..outputs.len().min(band.end + BAND);
+                            if self.uncached {
+                                outlet.prefetch::<V>(&outputs[next], uncached);
+                            }
+                            let values = (patch.add(band.start * PITCH).cast_const(), PITCH);
+                            outlet.write::<V>(values, &outputs[band], task.update, uncached);
+                        }
+                    },
+                );
             }
+        }
+        if uncached {
+            // SAFETY: the caller's.
+            unsafe { V::fence() };
         }
     }
 }

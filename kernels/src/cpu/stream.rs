@@ -7,7 +7,11 @@ use crosskern_core::{Grid, Source};
 use super::axes::{A, Axes, B, C, Offsets, advanced, part};
 use super::launch::{Frame, Task, Tasks, launch};
 use super::operands::{Operands, Update};
-use super::simd::Vector;
+use super::simd::{LINE_BYTES, Vector};
+
+/// The hardware does not prefetch runs this short, so the kernel does, some runs ahead.
+const SHORT_RUN: usize = 256;
+const RUNS_AHEAD: usize = 8;
 
 /// The element-wise kernel.
 #[derive(Clone, Debug)]
@@ -39,6 +43,7 @@ impl Tasks for Stream {
         let (strides, update) = (self.outputs.strides(), task.update);
         let uncached = self.uncached && !update.reads_output();
         let product = task.inputs == 2;
+        let ahead = advanced([0; 3], self.outputs.second_strides(), RUNS_AHEAD);
         // SAFETY: the caller's; each run lies within the axes, and the fence follows the stores.
         unsafe {
             V::enter(
@@ -46,6 +51,11 @@ impl Tasks for Stream {
                 || {
                     for run in self.outputs.runs(range) {
                         let (at, len) = (task.operands.at(run.offsets), run.len);
+                        if self.uncached && strides[A] == 1 && len <= SHORT_RUN {
+                            for along in (0..len).step_by(LINE_BYTES / size_of::<V::Real>()) {
+                                V::prefetch_far(at.at(ahead).a.wrapping_add(along));
+                            }
+                        }
                         // Constant strides give the most common loops no branch but their own.
                         match (strides, product) {
                             ([1, 0, 1], false) => {
@@ -88,7 +98,8 @@ unsafe fn vectors<V: Vector>(
     unsafe {
         // In a long run, a short head keeps every later store within one cache line.
         let head = at.c.addr().wrapping_neg() % size_of::<V>() / size_of::<V::Real>();
-        let long = len >= 8 * V::LANES;
+        let whole_lines = (at.c.addr() | (len * size_of::<V::Real>())).is_multiple_of(LINE_BYTES);
+        let long = len >= 8 * V::LANES || whole_lines;
         if long && head > 0 {
             update.apply(value::<V>(at, strides, product, head), at.c, 1, head);
             (at, len) = (at.at(advanced([0; 3], strides, head)), len - head);

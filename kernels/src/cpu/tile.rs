@@ -6,9 +6,7 @@
 
 use super::TILE_ROWS;
 use super::operands::Update;
-use super::simd::Vector;
-
-const LINE_BYTES: usize = 64;
+use super::simd::{LINE_BYTES, Vector};
 
 /// One call of the micro-kernel.
 #[derive(Clone, Copy)]

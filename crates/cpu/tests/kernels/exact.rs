@@ -128,6 +128,34 @@ fn groups_of_several_axes() {
     check_forced(&cramped(), cases(&problems, &STORAGES), &FOR_PRODUCTS);
 }
 
+/// Two operands are contiguous along different axes of the columns, the sum or the rows.
+const CROSSED: [(&str, &[usize]); 6] = [
+    ("adb,cd->cba", &[37, 5, 21, 7]),
+    ("adb,cd->cba", &[70, 40, 19, 3]),
+    ("aebd,ce->dcba", &[23, 3, 2, 35, 5]),
+    ("dac,bcd->ba", &[19, 18, 37, 7]),
+    ("dac,bcd->ba", &[35, 7, 21, 66]),
+    ("bged,cag->edcba", &[5, 3, 2, 17, 13, 21]),
+];
+
+#[test]
+fn operands_that_are_contiguous_along_different_axes() {
+    for device in [cramped(), open(|_| ())] {
+        check_forced(&device, cases(&CROSSED, &STORAGES[..4]), &FOR_PRODUCTS);
+    }
+}
+
+#[test]
+fn many_short_axes() {
+    let problems: [(_, &[_]); 4] = [
+        ("abcdefghijklm->kcmafhbjdlgei", &[2; 13]),
+        ("abcdefghijklm->lbdjfh", &[2; 13]),
+        ("gbkdeafhcij,lmjcn->nakmbdlefghi", &[2; 14]),
+        ("abcdefg,hgcb->fdhae", &[3, 2, 3, 5, 2, 3, 3, 4]),
+    ];
+    check_forced(&cramped(), cases(&problems, &STORAGES), &["dot", "sweep"]);
+}
+
 #[test]
 fn products_with_no_sum() {
     let problems: [(_, &[_]); 3] = [
@@ -143,7 +171,11 @@ fn products_with_no_sum() {
 
 #[test]
 fn copies_and_permutations() {
-    let problems: [(_, &[_]); 7] = [
+    let problems: [(_, &[_]); 11] = [
+        ("ij->ji", &[291, 67]),
+        ("ij->ji", &[64, 80]),
+        ("abc->bac", &[5, 11, 32]),
+        ("abcd->badc", &[3, 4, 19, 37]),
         ("i->i", &[1]),
         ("i->i", &[144]),
         ("ij->ij", &[3, 301]),

@@ -8,7 +8,7 @@ use crosskern_kernels::cpu::{Blocking, TILE_ROWS};
 
 use super::builder::Builder;
 use super::machine::Machine;
-use super::order::leads;
+use super::order::{leads, woven};
 use crate::contraction::{A, B, C, Contraction, Group, extent};
 
 /// Enough for the last task to be a small part of a thread's time.
@@ -113,7 +113,7 @@ impl<'a> Model<'a> {
             let depth = even(chunk.depth, deepest, line).min(chunk.depth);
             let blocking = Blocking {
                 depth,
-                columns: even(chunk.columns, area / depth, width),
+                columns: even(chunk.columns, area / depth, self.column_unit(area / depth)),
                 pack_a: self.packing.a,
                 pack_b: self.packing.b,
             };
@@ -121,6 +121,15 @@ impl<'a> Model<'a> {
                 return blocking;
             }
             area /= 2;
+        }
+    }
+
+    /// What blocks of at most `most` columns are best a multiple of: whole squares of a woven input.
+    fn column_unit(&self, most: usize) -> usize {
+        let (width, line) = (self.machine.target.tile_columns(), self.machine.line());
+        match woven(&self.work.n, B) && 3 * line * line <= 2 * most {
+            true => line * line,
+            false => width,
         }
     }
 
@@ -137,6 +146,7 @@ impl<'a> Model<'a> {
             (true, _) if !packed => read / 2.0,
             (true, _) => read,
             (false, true) => 1.5 * read,
+            _ if packed && (woven(along, operand) || woven(across, operand)) => 2.0 * read,
             (false, false) => 1.0 + 2.0 * read,
         }
     }
@@ -192,7 +202,11 @@ impl<'a> Model<'a> {
                     let chunk = Chunk {
                         batch,
                         rows: size(whole.rows, down, TILE_ROWS),
-                        columns: size(whole.columns, across, width),
+                        columns: size(
+                            whole.columns,
+                            across,
+                            self.column_unit(whole.columns / across / 4),
+                        ),
                         depth: size(whole.depth, parts, 1),
                     };
                     let tasks = batches

@@ -1,6 +1,9 @@
 //! Orders the axes of a group so that blocks of it cover whole cache lines.
 
-use crate::contraction::{Axis, Group};
+use crosskern_kernels::cpu::Axes;
+
+use super::builder::axes;
+use crate::contraction::{Axis, Group, extent};
 
 /// `group` with the axis at `position` innermost.
 pub(super) fn led_by(mut group: Group, position: usize) -> Group {
@@ -26,22 +29,39 @@ pub(super) fn sorted_for(mut group: Group, operand: usize) -> Group {
     group
 }
 
-/// Keeps the innermost axis, which suits one operand, but follows a short stretch of it with the
-/// axis along which `other` is contiguous. A block then uses whole lines of both.
+/// Keeps the innermost axis, which suits one operand, and follows it with the axis along which
+/// `other` is contiguous. In strips, a block then uses whole lines of both.
+///
+/// An innermost axis that is shorter than a line keeps the axes behind it that fill the line.
 pub(super) fn interleaved(mut group: Group, other: usize, line: usize) -> Group {
-    let Some(position @ 1..) = contiguous(&group, other) else {
-        return group;
-    };
-    let (first, second) = (group[0], group.remove(position));
-    let stretch = (line..=4 * line).find(|&len| first.size % len == 0);
-    if let Some(stretch) = stretch.filter(|&len| len < first.size) {
-        group[0].size = stretch;
-        let rest = Axis {
-            size: first.size / stretch,
-            strides: first.strides.map(|stride| stride * stretch as isize),
-        };
-        group.insert(1, rest);
+    if let Some(position @ 1..) = contiguous(&group, other) {
+        let filled = (1..position).find(|&count| extent(&group[..count]) >= line / 4);
+        group[filled.unwrap_or(position)..=position].rotate_right(1);
     }
-    group.insert(1, second);
     group
+}
+
+/// Whether `operand` is contiguous along the group's second axis.
+pub(super) fn woven(group: &[Axis], operand: usize) -> bool {
+    contiguous(group, operand) == Some(1)
+}
+
+/// The group as one index. If it is [`woven`] for `operand`, it is cut into strips of whole lines,
+/// so that a block of `block` indices is about square.
+pub(super) fn in_strips(group: &[Axis], operand: usize, block: usize, line: usize) -> Axes {
+    match woven(group, operand) && group[0].size * line.min(group[1].size) > block {
+        true => axes(group).in_strips(line << (block.isqrt() / line).max(1).ilog2()),
+        false => axes(group),
+    }
+}
+
+/// How many of the group's first indices `operand` moves through with one stride.
+pub(super) fn even_run(group: &[Axis], operand: usize) -> usize {
+    let continues = |pair: &[Axis]| {
+        pair[0].strides[operand] * pair[0].size as isize == pair[1].strides[operand]
+    };
+    match group.windows(2).all(continues) {
+        true => extent(group),
+        false => group[0].size,
+    }
 }

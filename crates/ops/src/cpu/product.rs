@@ -6,7 +6,7 @@ use super::blocking::{Chunk, Model, Packing, compact};
 use super::builder::{Builder, axes};
 use super::candidate::Candidate;
 use super::machine::Machine;
-use super::order::{contiguous, interleaved, leads, sorted_for};
+use super::order::{contiguous, even_run, in_strips, interleaved, leads, sorted_for, woven};
 use super::vector;
 use crate::contraction::{A, Axis, B, C, Contraction, Group, extent};
 
@@ -16,6 +16,8 @@ const FEW_ROWS: usize = 48;
 const LONG_RUN: usize = 256;
 /// From this many blocks of columns on, packing `a` once beats packing it for each.
 const SHARING_BLOCKS: usize = 4;
+/// An element that is used this often may be fetched in any order, as that costs little beside.
+const MANY_USES: usize = 256;
 
 /// A product with its loops ordered and its packing chosen.
 pub(super) struct Product {
@@ -84,12 +86,16 @@ impl Product {
             depth: split.len.min(whole.depth),
             ..chunk
         });
+        let line = builder.machine.line();
+        // An input in place needs its runs whole.
+        let room = |packed: bool, block: usize| if packed { block } else { usize::MAX };
+        let depth_block = room(self.packing.a && self.packing.b, blocking.depth);
         builder.push(work, split, |work, frame| {
             let kernel = Matmul {
                 batch: axes(&work.batch),
                 rows: axes(&work.m),
-                columns: axes(&work.n),
-                depth: axes(&work.k),
+                columns: in_strips(&work.n, B, room(blocking.pack_b, blocking.columns), line),
+                depth: in_strips(&work.k, B, depth_block, line),
                 chunk: [chunk.batch, chunk.rows, chunk.columns],
                 blocking,
             };
@@ -139,6 +145,8 @@ impl Product {
         let pitch = self.shared_pitch(builder.machine);
         let slot = builder.temporary(self.shared_len(builder.machine));
         let work = &mut self.work;
+        // The copy can take any order, so the sum follows the other input.
+        work.k = sorted_for(work.k.clone(), B);
         let mut copy = Contraction {
             inputs: 1,
             batch: Group::new(),
@@ -168,8 +176,15 @@ impl Product {
 
 /// Puts first the axes along which packing and stores can move whole vectors.
 fn order_loops(work: &mut Contraction, line: usize) {
-    if contiguous(&work.m, A).is_some() {
-        work.m = interleaved(sorted_for(work.m.clone(), A), C, line);
+    // Short sums spend their time on the output, whose order the rows then keep.
+    let output_bound = extent(&work.n) >= MANY_USES.max(4 * extent(&work.k));
+    if output_bound {
+        work.m = interleaved(work.m.clone(), A, line);
+    } else if contiguous(&work.m, A).is_some() {
+        work.m = sorted_for(work.m.clone(), A);
+        if contiguous(&work.m, C).is_some() {
+            work.m = interleaved(work.m.clone(), C, line);
+        }
     }
     work.n = match leads(&work.n, C) {
         true => interleaved(work.n.clone(), B, line),
@@ -190,15 +205,17 @@ fn packing(machine: &Machine, work: &Contraction) -> Packing {
         ..
     } = Chunk::whole(work);
     let width = machine.target.tile_columns();
-    let run = work.k.first().map_or(1, |axis| axis.size);
-    let long_runs = run == depth || run >= LONG_RUN;
+    let long_runs = |operand: usize| even_run(&work.k, operand) >= depth.min(LONG_RUN);
+    // Strips suit `b` but cut the runs of `a`.
+    let strips = woven(&work.k, B) && rows < 8 * MANY_USES && !compact(machine, work, B);
     let along_rows = work
         .k
         .first()
         .is_none_or(|axis| axis.strides[A].unsigned_abs() <= 1);
-    let a_in_place = long_runs && (along_rows || compact(machine, work, A));
+    let a_in_place = long_runs(A) && !strips && (along_rows || compact(machine, work, A));
     let whole_panels = leads(&work.n, B) && (work.n[0].size == columns || work.n[0].size >= width);
-    let b_in_place = a_in_place && whole_panels && (rows <= FEW_ROWS || compact(machine, work, B));
+    let cached = work.n.len() <= 1 && compact(machine, work, B);
+    let b_in_place = a_in_place && long_runs(B) && whole_panels && (rows <= FEW_ROWS || cached);
     Packing {
         a: !a_in_place,
         b: !b_in_place,

@@ -36,6 +36,7 @@ pub(super) fn elementwise(
     let len = extent(&outputs);
     let moved = len.saturating_mul(work.inputs + 1);
     let tasks = machine.tasks(moving(machine, moved), TASKS_PER_THREAD);
+    let uncached = moved > machine.far;
     let transposes = match forced {
         Some(Candidate::Stream) => false,
         Some(Candidate::Permute) => true,
@@ -43,33 +44,38 @@ pub(super) fn elementwise(
     };
     if transposes && work.inputs == 1 {
         let (rows, columns) = sides(outputs);
-        let squares =
-            extent(&rows).div_ceil(Permute::SIDE) * extent(&columns).div_ceil(Permute::SIDE);
-        let kernel = Permute {
+        let mut kernel = Permute {
             rows: axes(&rows),
             columns: axes(&columns),
-            chunk: squares.div_ceil(tasks),
+            chunk: 1,
+            uncached,
         };
+        kernel.chunk = kernel.patches().div_ceil(tasks);
         builder.push(work, Split::NONE, |_, frame| kernel.launch(frame));
         return Candidate::Permute.name().into();
     }
     let kernel = Stream {
         outputs: axes(&outputs),
         chunk: len.div_ceil(tasks).next_multiple_of(machine.line()),
-        uncached: moved > machine.far,
+        uncached,
     };
     builder.push(work, Split::NONE, |_, frame| kernel.launch(frame));
     Candidate::Stream.name().into()
 }
 
 /// The rows and columns of a transposition. The columns are the output's innermost axes, as many as
-/// fill a square's side, and the rows follow the input.
+/// fill a patch, and the rows follow the input.
 fn sides(mut outputs: Group) -> (Group, Group) {
-    let inputs_innermost = contiguous(&outputs, A).unwrap_or(outputs.len());
-    let filled = (0..inputs_innermost).find(|&count| extent(&outputs[..count]) >= Permute::SIDE);
-    let columns = outputs
-        .drain(..filled.unwrap_or(inputs_innermost))
-        .collect();
+    let mut columns = Group::new();
+    // The axes that make up a stretch of the input stay with the rows.
+    let near = |axis: &Axis| (1..Permute::ROWS / 2).contains(&axis.strides[A].unsigned_abs());
+    while extent(&columns) < Permute::COLUMNS {
+        let next = outputs
+            .iter()
+            .position(|axis| columns.is_empty() || !near(axis));
+        let Some(next) = next else { break };
+        columns.push(outputs.remove(next));
+    }
     (sorted_for(outputs, A), columns)
 }
 

@@ -30,6 +30,9 @@ pub use target::{Simd, Target};
 /// The most lanes that any vector has.
 pub(super) const MAX_LANES: usize = 16;
 
+/// The size of a cache line.
+pub(super) const LINE_BYTES: usize = 64;
+
 /// An element with its arithmetic.
 pub(super) trait Real: Element + Add<Output = Self> + Mul<Output = Self> {
     const ZERO: Self;
