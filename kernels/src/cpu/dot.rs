@@ -38,8 +38,19 @@ impl Dot {
     unsafe fn sums<V: Vector>(&self, task: &Task<V::Real>, strides: Offsets) {
         let range = part(self.outputs.len(), self.chunk, task.index);
         let block = CHAINS * CHAIN_TERMS * V::LANES;
+        // A short sum in one run would spend most of its time on finding that run.
+        let first = self.depth.run_at(task.depth.start);
+        let single = task.depth.len() <= first.len.min(block);
         for offsets in self.outputs.offsets(range) {
             let at = task.operands.at(offsets);
+            if single {
+                // SAFETY: the caller's; the terms lie in one run.
+                unsafe {
+                    let total = sum::<V>(at.at(first.offsets), strides, task.depth.len());
+                    task.update.apply_one(total, at.c);
+                }
+                continue;
+            }
             let mut total = 0.0;
             // SAFETY: the caller's; each piece lies within the axes.
             unsafe {
