@@ -189,6 +189,16 @@ impl Network {
         format!("{}->{}", inputs.join(","), self.term(output))
     }
 
+    /// For each label, a bit for every operand that varies along it.
+    pub(crate) fn holders(&self) -> Vec<u64> {
+        let mut holders = vec![0; self.label_count()];
+        for operand in 0..self.operand_count() {
+            self.varying(operand)
+                .for_each(|label| holders[label as usize] |= 1 << operand);
+        }
+        holders
+    }
+
     /// The labels along which an operand varies: those of its axes whose size is not 1.
     pub(crate) fn varying(&self, operand: usize) -> impl Iterator<Item = Label> {
         let Operand { labels, shape } = &self.operands[operand];

@@ -40,12 +40,19 @@ pub struct Order {
 }
 
 impl Network {
-    /// The cheapest order found. The same network always gives the same order.
+    /// The cheapest order found, and among equal costs the one that writes the fewest elements.
+    ///
+    /// Up to 14 operands the search is exact, outer products included. Beyond, it is a heuristic whose work grows
+    /// with the number of operands. The same network always gives the same order.
     pub fn order(&self) -> Order {
         search::cheapest(self)
     }
 
-    /// The cheapest order found whose [`Order::peak_elements`] is at most `cap`, or else [`Error::MemoryCap`].
+    /// The cheapest order found whose [`Order::peak_elements`] is at most `cap`, or else [`Error::MemoryCap`]
+    /// with the least peak found, which as a cap succeeds.
+    ///
+    /// Only orders that finish one input of a step before they start on the other are tried, and no label is sliced.
+    /// Among those the search is exact up to 12 operands, unless they offer too many trades of cost against memory.
     pub fn order_within(&self, cap: u128) -> Result<Order> {
         search::within(self, cap).map_err(|least| Error::MemoryCap { cap, least })
     }
@@ -84,12 +91,7 @@ pub(crate) struct Builder<'a> {
 
 impl<'a> Builder<'a> {
     pub fn new(network: &'a Network) -> Self {
-        let mut holders = vec![0; network.label_count()];
-        for operand in 0..network.operand_count() {
-            network
-                .varying(operand)
-                .for_each(|label| holders[label as usize] |= 1 << operand);
-        }
+        let holders = network.holders();
         let mut in_output = vec![false; network.label_count()];
         network
             .output()
