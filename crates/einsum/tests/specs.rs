@@ -1,0 +1,201 @@
+//! Parsing, binding and the messages for bad input.
+
+use crosskern_einsum::{Error, Network, Result, Spec};
+use proptest::prelude::*;
+
+fn bind(spec: &str, shapes: &[&[usize]]) -> Result<Network> {
+    Spec::parse(spec)?.bind(shapes)
+}
+
+fn message(spec: &str, shapes: &[&[usize]]) -> String {
+    bind(spec, shapes).unwrap_err().to_string()
+}
+
+/// The quoted text and the mark under it.
+fn marked(error: &Error) -> Vec<String> {
+    error
+        .to_string()
+        .lines()
+        .skip(1)
+        .map(|line| line[2..].to_owned())
+        .collect()
+}
+
+#[test]
+fn the_implicit_output_is_the_ellipsis_then_single_labels_in_ascii_order() {
+    for (text, explicit) in [
+        ("b a,aC", "ba,aC->Cb"),
+        ("z...a,ii", "z...a,ii->...az"),
+        ("", "->"),
+        (",", ",->"),
+    ] {
+        assert_eq!(Spec::parse(text).unwrap().to_string(), explicit);
+    }
+}
+
+#[test]
+fn ellipses_align_from_the_right_and_broadcast() {
+    let network = bind("...ij,j...->i...", &[&[7, 1, 2, 3], &[3, 5]]).unwrap();
+    assert_eq!(network.output_shape(), [2, 7, 5]);
+    assert_eq!(network.shape(0), [7, 1, 2, 3]);
+    assert_eq!(
+        network.step_spec(&network.order(), 0),
+        "...0 ...1 i j,j ...1->i ...0 ...1"
+    );
+}
+
+#[test]
+fn one_broadcasts_against_zero() {
+    let network = bind("i,i->i", &[&[1], &[0]]).unwrap();
+    assert_eq!(network.output_shape(), [0]);
+    assert!(network.has_empty_label());
+    assert_eq!(network.order().cost, 0);
+}
+
+#[test]
+fn integer_labels_keep_their_names() {
+    let spec = Spec::from_labels(&[[u32::MAX, 7], [7, 300]], None).unwrap();
+    assert_eq!(spec.to_string(), "4294967295 7,7 300->300 4294967295");
+    assert_eq!(spec.bind(&[[2, 3], [3, 4]]).unwrap().output_shape(), [4, 2]);
+    assert_eq!(
+        spec.bind_sizes("7=3,300=4,4294967295=2"),
+        spec.bind(&[[2, 3], [3, 4]])
+    );
+    let refusal = |output: &[u32]| {
+        Spec::from_labels(&[[1, 2]], Some(output))
+            .unwrap_err()
+            .to_string()
+    };
+    assert_eq!(refusal(&[3]), "output label 3 appears in no operand");
+    assert_eq!(refusal(&[2, 2]), "label 2 appears twice in the output");
+}
+
+#[test]
+fn a_spec_has_1_to_64_operands() {
+    assert_eq!(Spec::parse(&",".repeat(63)).unwrap().operand_count(), 64);
+    assert_eq!(
+        Spec::parse(&",".repeat(64)),
+        Err(Error::OperandLimit { terms: 65 })
+    );
+    assert_eq!(
+        Spec::from_labels(&[[0]; 0], None),
+        Err(Error::OperandLimit { terms: 0 })
+    );
+}
+
+#[test]
+fn the_mark_is_under_the_fault() {
+    for (spec, quoted, mark) in [
+        ("ij,j%->i", "ij,j%->i", "    ^"),
+        ("i- >i", "i- >i", " ^"),
+        ("i->i,j", "i->i,j", "    ^"),
+        ("i->i->", "i->i->", "    ^^"),
+        ("...i...", "...i...", "    ^^^"),
+        ("i..j", "i..j", " ^^"),
+        ("ij -> j ...i j", "ij -> j ...i j", "             ^"),
+        ("ij->ik", "ij->ik", "     ^"),
+        ("i\tj\n", r"i\tj\n", " ^^"),
+        ("ij→i", r"ij\u{2192}i", "  ^^^^^^^^"),
+    ] {
+        assert_eq!(marked(&Spec::parse(spec).unwrap_err()), [quoted, mark]);
+    }
+}
+
+#[test]
+fn a_long_spec_is_cut_around_the_mark() {
+    let lines = marked(&Spec::parse(&format!("{0}?{0}", "ab".repeat(200))).unwrap_err());
+    assert!(lines[0].len() <= 78);
+    assert_eq!(lines[0].find('?'), lines[1].find('^'));
+}
+
+#[test]
+fn shapes_that_do_not_fit_are_explained() {
+    assert_eq!(
+        message("i,i,ji", &[&[2], &[1], &[5, 3]]),
+        "label i has size 2 in operand 0 (axis 0) but size 3 in operand 2 (axis 1); sizes must be equal, or 1"
+    );
+    assert_eq!(
+        message("i,ii", &[&[3], &[1, 3]]),
+        "label i has size 1 in operand 1 (axis 0) but size 3 in operand 1 (axis 1); a diagonal needs equal sizes"
+    );
+    assert_eq!(
+        message("i,j", &[&[2]]),
+        "the spec `i,j->ij` takes 2 operands, but got 1"
+    );
+    assert_eq!(
+        message("i,jk", &[&[2], &[3]]),
+        "operand 1 has 1 axis (shape [3]), but its term `jk` has 2 labels\n  i,jk\n    ^^"
+    );
+    assert!(message("...i->i", &[&[2, 3]]).starts_with("the ellipsis stands for 1 axis,"));
+}
+
+#[test]
+fn sizes_bind_by_label() {
+    let spec = Spec::parse("ij,jk").unwrap();
+    assert_eq!(
+        spec.bind_sizes("k=0, i = 2,j=3"),
+        spec.bind(&[[2, 3], [3, 0]])
+    );
+    assert_eq!(
+        Spec::parse("")
+            .unwrap()
+            .bind_sizes("")
+            .unwrap()
+            .label_count(),
+        0
+    );
+    for (list, problem) in [
+        ("j=3", "no size is given for i, k"),
+        ("i=2,x=3", "has no label `x`\n  i=2,x=3\n      ^^^"),
+        ("i=2,i=2", "label i is given twice"),
+        ("i=2,", "each entry is `label=size`"),
+        ("i=-2", "the size of i must be a whole number"),
+        ("i=99999999999999999999999", "the size of i is more than"),
+    ] {
+        let message = spec.bind_sizes(list).unwrap_err().to_string();
+        assert!(message.contains(problem), "{message}");
+    }
+    let error = Spec::parse("i,...i")
+        .unwrap()
+        .bind_sizes("i=2")
+        .unwrap_err();
+    assert_eq!(marked(&error), ["i,...i", "  ^^^^"]);
+}
+
+fn is_printable(error: &Error) -> bool {
+    let message = error.to_string();
+    message.lines().count() <= 3 && message.chars().all(|c| matches!(c, ' '..='~' | '\n'))
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 4000,
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn any_text_parses_and_prints_back_or_is_refused(
+        text in r"([abC ,]|\.\.\.|->){0,9}|([abC ,.>-]|(?s:.)){0,9}",
+        shapes in prop::collection::vec(prop::collection::vec(0..3usize, 0..4), 10),
+    ) {
+        let network = Spec::parse(&text).and_then(|spec| {
+            let printed = spec.to_string();
+            assert_eq!(Spec::parse(&printed).unwrap().to_string(), printed);
+            spec.bind(&shapes[..spec.operand_count()])
+        });
+        match network {
+            Ok(network) => prop_assert_eq!(&network.order().steps.pop().unwrap().labels, network.output()),
+            Err(error) => prop_assert!(is_printable(&error), "{error}"),
+        }
+    }
+
+    #[test]
+    fn any_list_of_sizes_binds_or_is_refused(list in r"(i=[0-9]|[ij=, 0-9]|(?s:.)){0,6}") {
+        match Spec::parse("i").unwrap().bind_sizes(&list) {
+            Ok(network) => prop_assert!(list.contains(&network.size(0).to_string())),
+            Err(error) => prop_assert!(is_printable(&error), "{error}"),
+        }
+    }
+}
