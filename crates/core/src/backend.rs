@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{DeviceInfo, Launch, Result, Source};
+use crate::{DeviceInfo, Error, Event, Launch, Pinned, PinnedCopy, ReplayMethod, Result, Source};
 
 /// A launch in a backend's own handles.
 pub type RawLaunch<'a, B> = Launch<'a, <B as Backend>::Kernel, <B as Backend>::Buffer>;
@@ -130,10 +130,79 @@ pub unsafe trait Backend: Sized + Send + Sync + 'static {
     /// As for [`launch`](Self::launch).
     unsafe fn replay(&self, recording: &Self::Recording, times: u64) -> Result<()> {
         let _ = (recording, times);
-        Err(crate::Error::Unsupported {
-            device: Self::NAME.into(),
-            what: "replay of its own recordings".into(),
-        })
+        Err(unsupported::<Self>("replay of its own recordings"))
+    }
+
+    /// How a recording of this backend's own is replayed.
+    fn replay_method(&self, recording: &Self::Recording) -> ReplayMethod {
+        let _ = recording;
+        ReplayMethod::emulated("the backend's own list")
+    }
+
+    /// Allocates `bytes`, not 0, of pinned memory with unspecified contents. `None` says that the
+    /// backend has no copies beside its main queue; one that has implements the next three too.
+    fn alloc_pinned(&self, bytes: u64) -> Result<Option<Box<dyn Pinned>>> {
+        let _ = bytes;
+        Ok(None)
+    }
+
+    /// Starts a copy on a queue of its direction's own, where it overlaps with kernels and with copies
+    /// the other way. It does not wait, and the copy and `copy.after` proceed with no further call.
+    ///
+    /// # Safety
+    ///
+    /// The ranges must lie inside their memory. Until the event is done, both sides must stay alive,
+    /// and nothing may write what the copy reads, or touch what it writes.
+    unsafe fn start_copy(&self, copy: &PinnedCopy<'_, Self::Buffer>) -> Result<Box<dyn Event>> {
+        let _ = copy;
+        Err(unsupported::<Self>("a copy beside the main queue"))
+    }
+
+    /// An event that follows all that is on the main queue so far.
+    fn mark(&self) -> Result<Box<dyn Event>> {
+        Err(unsupported::<Self>("an event"))
+    }
+
+    /// Makes all later work on the main queue follow `event`, one of this backend's. The host does not
+    /// wait.
+    fn follow(&self, event: &dyn Event) -> Result<()> {
+        event.wait()
+    }
+
+    /// Launches one kernel, and returns an event with its [`span`](Event::span), or `None` if the
+    /// device has no clock.
+    ///
+    /// # Safety
+    ///
+    /// As for [`launch`](Self::launch).
+    unsafe fn launch_traced(&self, launch: &RawLaunch<'_, Self>) -> Result<Option<Box<dyn Event>>> {
+        // SAFETY: the caller's promises are passed on.
+        unsafe { self.launch(std::slice::from_ref(launch)) }.map(|()| None)
+    }
+
+    /// Replays, and returns an event with the [`span`](Event::span) of all of it, or `None` if the
+    /// device has no clock.
+    ///
+    /// # Safety
+    ///
+    /// As for [`replay`](Self::replay).
+    unsafe fn replay_traced(
+        &self,
+        recording: &Self::Recording,
+        times: u64,
+    ) -> Result<Option<Box<dyn Event>>> {
+        // SAFETY: the caller's promises are passed on.
+        unsafe { self.replay(recording, times) }.map(|()| None)
+    }
+
+    /// Whether a vendor's profiler is attached and wants labels. It is asked once, on opening.
+    fn wants_labels(&self) -> bool {
+        false
+    }
+
+    /// Opens a labelled range on this thread for a vendor's profiler, or with `None` closes the latest.
+    fn label(&self, name: Option<&str>) {
+        let _ = name;
     }
 
     /// What the compiled kernel uses.
@@ -151,5 +220,12 @@ pub unsafe trait Backend: Sized + Send + Sync + 'static {
     fn native_buffer(&self, buffer: &Self::Buffer) -> Option<usize> {
         let _ = buffer;
         None
+    }
+}
+
+fn unsupported<B: Backend>(what: &str) -> Error {
+    Error::Unsupported {
+        device: B::NAME.into(),
+        what: what.into(),
     }
 }
