@@ -1,0 +1,1 @@
+//! The device clock as a criterion measurement.

@@ -1,0 +1,1 @@
+//! Sampled timings of a caller's own work.

@@ -1,0 +1,3 @@
+//! Tests of transfers, replay and traces on every device.
+
+fn main() {}
