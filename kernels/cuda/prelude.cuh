@@ -11,6 +11,8 @@
 #define UNROLL _Pragma("unroll")
 #define BARRIER() __syncthreads()
 #define THREAD_ID threadIdx.x
+#define GROUP_X blockIdx.x
+#define GROUP_Y blockIdx.y
 #define WORKGROUP_ID ((blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x)
 
 typedef unsigned int uint;

@@ -13,6 +13,8 @@
 #define UNROLL _Pragma("unroll")
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
 #define THREAD_ID ((uint)get_local_id(0))
+#define GROUP_X ((uint)get_group_id(0))
+#define GROUP_Y ((uint)get_group_id(1))
 #define WORKGROUP_ID                                                                      \
     (((uint)get_group_id(2) * (uint)get_num_groups(1) + (uint)get_group_id(1)) *          \
          (uint)get_num_groups(0) +                                                        \

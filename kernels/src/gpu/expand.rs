@@ -10,7 +10,7 @@
 use std::fmt::Write;
 
 /// A kernel's compile-time parameters.
-pub(super) type Parameters = Vec<(&'static str, u32)>;
+pub(crate) type Parameters = Vec<(&'static str, u32)>;
 
 /// `text` without directives, and a constant for each parameter.
 pub(super) fn expand(text: &str, parameters: &Parameters) -> String {

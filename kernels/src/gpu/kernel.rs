@@ -76,6 +76,29 @@ pub struct Variant {
     pub shares_buffer: bool,
 }
 
+/// The kernel `entry` in `files`, behind its language's prelude and with its parameters set.
+pub(crate) fn assemble(
+    language: Language,
+    dtype: DType,
+    entry: &str,
+    files: &[&str],
+    mut parameters: Parameters,
+) -> Source {
+    parameters.push(("F64", (dtype == DType::F64).into()));
+    let prelude = match language {
+        Language::Wgsl => include_str!("../../wgsl/prelude.wgsl"),
+        Language::CudaC => include_str!("../../cuda/prelude.cuh"),
+        _ => include_str!("../../opencl/prelude.cl"),
+    };
+    let text = [&[prelude], files].concat().join("\n");
+    if language == Language::Wgsl {
+        return Source::new(language, expand(&text, &parameters), entry).unchecked();
+    }
+    let source = Source::new(language, text, entry);
+    let parameters = parameters.into_iter();
+    parameters.fold(source, |source, (name, value)| source.define(name, value))
+}
+
 /// A kernel's name, its portable C and its WGSL.
 macro_rules! files {
     ($name:literal $(, $header:literal)?) => {
@@ -112,28 +135,27 @@ impl Kernel {
             Self::Peak { .. } => files!("peak"),
         };
         let mut parameters = self.parameters();
-        parameters.push(("F64", (variant.dtype == DType::F64).into()));
         let ranks = ["BATCH_RANK", "M_RANK", "N_RANK", "K_RANK"];
         parameters.extend(ranks.into_iter().zip(variant.ranks.0));
-        let join = |prelude, axes, kernel| match self {
-            Self::Peak { .. } => [prelude, kernel].join("\n"),
-            _ => [prelude, axes, kernel].join("\n"),
-        };
-
-        let prelude = match variant.language {
+        let (axes, kernel) = match variant.language {
             Language::Wgsl => {
                 parameters.push(("SHARES_BUFFER", variant.shares_buffer.into()));
-                let prelude = include_str!("../../wgsl/prelude.wgsl");
-                let text = join(prelude, include_str!("../../wgsl/axes.wgsl"), wgsl);
-                return Source::new(Language::Wgsl, expand(&text, &parameters), name).unchecked();
+                (include_str!("../../wgsl/axes.wgsl"), wgsl)
             }
-            Language::CudaC => include_str!("../../cuda/prelude.cuh"),
-            _ => include_str!("../../opencl/prelude.cl"),
+            _ => (include_str!("../../portable/axes.h"), portable),
         };
-        let text = join(prelude, include_str!("../../portable/axes.h"), portable);
-        let source = Source::new(variant.language, text, name);
-        let parameters = parameters.into_iter();
-        parameters.fold(source, |source, (name, value)| source.define(name, value))
+        let axes = if matches!(self, Self::Peak { .. }) {
+            ""
+        } else {
+            axes
+        };
+        assemble(
+            variant.language,
+            variant.dtype,
+            name,
+            &[axes, kernel],
+            parameters,
+        )
     }
 
     /// Whether the problem counts `a`, `b` and `c` in items of four elements.

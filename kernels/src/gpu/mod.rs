@@ -9,5 +9,6 @@ mod kernel;
 mod tile;
 
 pub use arguments::{AxisEntry, DirectSchedule, Problem, Ranks, TiledSchedule};
+pub(crate) use kernel::assemble;
 pub use kernel::{DIRECT_TERMS, Kernel, PEAK_CHAINS, PEAK_STEPS, Variant};
 pub use tile::{Access, Tile};

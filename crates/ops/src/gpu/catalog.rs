@@ -150,7 +150,7 @@ pub(super) fn plain_variant(machine: &Machine) -> Variant {
 pub fn shipped_sources(info: &DeviceInfo) -> Vec<Source> {
     let mut accesses = vec![Access::Scalars, Access::RowVectors];
     accesses.extend((info.language != Language::Wgsl).then_some(Access::TermVectors));
-    let mut sources = Vec::new();
+    let mut sources = crosskern_kernels::studies::sources(info.language);
     for dtype in [DType::F32, DType::F64] {
         if !info.supports(dtype) {
             continue;
