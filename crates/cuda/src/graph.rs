@@ -1,6 +1,10 @@
 //! Recordings, as CUDA graphs.
 //!
 //! Nodes are added one by one. Stream capture would be spoilt by other threads' calls.
+//!
+//! Every edge is a full dependency. A programmatic one would start a kernel before its predecessor's
+//! writes are visible, which is sound only if the kernel begins with `griddepcontrol.wait` and no load
+//! is moved above that. Neither can be promised for a user's kernel.
 
 use std::ptr;
 use std::sync::Arc;
@@ -12,9 +16,14 @@ use cudarc::driver::sys::{self, CUDA_KERNEL_NODE_PARAMS, CUgraph, CUgraphExec, C
 use crate::stream::{Status, Stream};
 use crate::{Cuda, kernel};
 
+/// A short sequence is repeated in graphs of up to this many nodes. The step from one graph to the
+/// next costs as much as a few tiny kernels, and each node costs microseconds to prepare.
+const UNROLLED_NODES: usize = 256;
+
 /// A chain of launches that the driver takes in one call.
 pub struct Graph {
-    executable: CUgraphExec,
+    /// Entry k runs the sequence 2^k times. All are made at once, so a replay allocates nothing.
+    unrolled: Vec<CUgraphExec>,
     stream: Arc<Stream>,
 }
 
@@ -26,53 +35,75 @@ unsafe impl Sync for Graph {}
 impl Graph {
     pub(crate) fn new(stream: &Arc<Stream>, launches: &[RawLaunch<'_, Cuda>]) -> Result<Self> {
         launches.iter().try_for_each(kernel::check)?;
+        let doublings = (UNROLLED_NODES / launches.len().max(1)).max(1).ilog2();
+        let mut recorded = Self {
+            unrolled: Vec::new(),
+            stream: Arc::clone(stream),
+        };
         stream.enter("record", || {
-            let (mut template, mut executable) = (ptr::null_mut(), ptr::null_mut());
-            // SAFETY: the launches are checked, and an executable graph does not refer to the
-            // template, which is destroyed once.
-            unsafe {
-                sys::cuGraphCreate(&mut template, 0).result()?;
-                let built = chain(template, launches).and_then(|()| {
-                    sys::cuGraphInstantiateWithFlags(&mut executable, template, 0).result()
-                });
-                let _ = graph::destroy(template);
-                built?;
-            }
-            let stream = Arc::clone(stream);
-            let recorded = Self { executable, stream };
-            // SAFETY: both handles are alive. This runs nothing, and spares the first replay the copy.
-            unsafe { graph::upload(executable, recorded.stream.raw) }?;
-            Ok(recorded)
-        })
+            (0..=doublings).try_for_each(|level| {
+                // SAFETY: the launches are checked.
+                let executable = unsafe { instantiate(launches, 1 << level) }?;
+                recorded.unrolled.push(executable);
+                // SAFETY: both are alive. This runs nothing, and spares the first replay the copy.
+                unsafe { graph::upload(executable, stream.raw) }
+            })
+        })?;
+        Ok(recorded)
     }
 
     /// # Safety
     ///
-    /// As for `Backend::replay`.
-    pub(crate) unsafe fn launch(&self, times: u64) -> Result<()> {
+    /// As for `Backend::replay`. The context must be current.
+    pub(crate) unsafe fn enqueue(&self, times: u64) -> Status {
         // SAFETY: as the caller promises.
-        let once = |_| unsafe { graph::launch(self.executable, self.stream.raw) };
-        self.stream
-            .enter("replay", || (0..times).try_for_each(once))
+        let launch = |level: usize| unsafe { graph::launch(self.unrolled[level], self.stream.raw) };
+        levels(times, self.unrolled.len() - 1).try_for_each(launch)
     }
 }
 
 impl Drop for Graph {
     fn drop(&mut self) {
-        // SAFETY: the graph is owned, and not used again.
-        let destroy = || unsafe { graph::exec_destroy(self.executable) };
-        self.stream.retire(destroy);
+        // SAFETY: the graphs are owned, and not used again.
+        let destroy = |executable| unsafe { graph::exec_destroy(executable) };
+        self.stream
+            .retire(|| self.unrolled.drain(..).try_for_each(destroy));
     }
 }
 
-/// Adds a node for each launch, each after the one before.
+/// The fewest exponents up to `top` whose powers of two add up to `times`.
+fn levels(times: u64, top: usize) -> impl Iterator<Item = usize> {
+    let rest = (0..top)
+        .rev()
+        .filter(move |level| (times >> level) & 1 == 1);
+    (0..times >> top).map(move |_| top).chain(rest)
+}
+
+/// An executable graph that runs `launches` `times` times.
+///
+/// # Safety
+///
+/// The launches must have passed [`kernel::check`], and the context be current.
+unsafe fn instantiate(launches: &[RawLaunch<'_, Cuda>], times: usize) -> Status<CUgraphExec> {
+    let (mut template, mut executable) = (ptr::null_mut(), ptr::null_mut());
+    // SAFETY: an executable graph does not refer to the template, which is destroyed once.
+    unsafe {
+        sys::cuGraphCreate(&mut template, 0).result()?;
+        let built = chain(template, launches, times)
+            .and_then(|()| sys::cuGraphInstantiateWithFlags(&mut executable, template, 0).result());
+        let _ = graph::destroy(template);
+        built.map(|()| executable)
+    }
+}
+
+/// Adds a node for each launch, `times` over, each after the one before.
 ///
 /// # Safety
 ///
 /// `graph` must be alive, and the launches must have passed [`kernel::check`].
-unsafe fn chain(graph: CUgraph, launches: &[RawLaunch<'_, Cuda>]) -> Status {
+unsafe fn chain(graph: CUgraph, launches: &[RawLaunch<'_, Cuda>], times: usize) -> Status {
     let mut last: Option<CUgraphNode> = None;
-    for launch in launches {
+    for launch in (0..times).flat_map(|_| launches) {
         let grid = launch.grid();
         let mut node = ptr::null_mut();
         let status = kernel::with_arguments(launch, |arguments| {
@@ -99,4 +130,20 @@ unsafe fn chain(graph: CUgraph, launches: &[RawLaunch<'_, Cuda>]) -> Status {
         last = Some(node);
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::levels;
+
+    #[test]
+    fn unrolled_graphs_add_up_to_the_count() {
+        for top in 0..=8 {
+            for times in (0..600).chain([1_000_003]) {
+                let total: u64 = levels(times, top).map(|level| 1 << level).sum();
+                assert_eq!(total, times);
+                assert!(levels(times, top).all(|level| level <= top));
+            }
+        }
+    }
 }

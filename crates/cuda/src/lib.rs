@@ -1,41 +1,67 @@
 //! The CUDA backend: the driver and NVRTC, both opened at run time.
 //!
-//! A device is its primary context with one stream of our own, and every call makes that context
-//! current on its thread. Kernels are compiled to machine code by a [`Compiler`], which also works
+//! A device is its primary context with streams of our own: one for kernels, and one for pinned copies
+//! in each direction. Every call makes that context current on its thread.
+//!
+//! Kernels are compiled to machine code by a [`Compiler`], which also works
 //! without a device. A recording is a CUDA graph.
 
 mod buffer;
+mod clock;
 mod compiler;
 mod discover;
+mod event;
 mod graph;
 mod kernel;
+mod nvtx;
 mod stream;
 mod timer;
+mod transfer;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use crosskern_core::{Backend, DeviceInfo, KernelInfo, NativeQueue, RawLaunch, Result, Source};
+use crosskern_core::{
+    Backend, DeviceInfo, Event, KernelInfo, NativeQueue, Pinned, PinnedCopy, RawLaunch,
+    ReplayMethod, Result, Source,
+};
 use parking_lot::Mutex;
 
 pub use buffer::Buffer;
+use clock::Clock;
 pub use compiler::{Compiler, Image, Parameter};
+use event::Completion;
 pub use graph::Graph;
 pub use kernel::Kernel;
-use stream::Stream;
+use nvtx::Nvtx;
+use stream::{Status, Stream};
 use timer::Timer;
+use transfer::HostMemory;
 
 /// An open CUDA device.
 pub struct Cuda {
     /// Made at first use, so that a program that times nothing does not compile the gate.
     timer: Mutex<Option<Timer>>,
+    clock: Clock,
     compiler: Compiler,
     stream: Arc<Stream>,
 }
 
-// SAFETY: all work goes through one stream, `Kernel` passes arguments by the CUDA C convention, the
+impl Cuda {
+    /// Traces what `enqueue` puts on the main stream.
+    fn traced(
+        &self,
+        operation: &'static str,
+        enqueue: impl FnOnce() -> Status,
+    ) -> Result<Option<Box<dyn Event>>> {
+        let Self { stream, clock, .. } = self;
+        Completion::of(stream, operation, stream.raw, Some(clock), enqueue).map(Some)
+    }
+}
+
+// SAFETY: ordered work goes through one stream, `Kernel` passes arguments by the CUDA C convention, the
 // driver aligns allocations to 256 bytes, and every handle keeps the context alive and waits for the
-// stream before it frees anything.
+// streams before it frees anything.
 unsafe impl Backend for Cuda {
     const NAME: &'static str = "cuda";
 
@@ -51,6 +77,7 @@ unsafe impl Backend for Cuda {
         let card = discover::find(info)?;
         Ok(Self {
             timer: Mutex::default(),
+            clock: Clock::default(),
             compiler: card.compiler?,
             stream: Arc::new(Stream::open(card.device, info)?),
         })
@@ -85,7 +112,7 @@ unsafe impl Backend for Cuda {
     }
 
     fn sync(&self) -> Result<()> {
-        self.stream.enter("sync", || self.stream.wait())
+        self.stream.enter("sync", || self.stream.wait_all())
     }
 
     fn timed_launch(
@@ -107,7 +134,56 @@ unsafe impl Backend for Cuda {
 
     unsafe fn replay(&self, recording: &Graph, times: u64) -> Result<()> {
         // SAFETY: the caller answers for the kernels, and keeps their buffers alive.
-        unsafe { recording.launch(times) }
+        self.stream
+            .enter("replay", || unsafe { recording.enqueue(times) })
+    }
+
+    fn replay_method(&self, _: &Graph) -> ReplayMethod {
+        ReplayMethod::native("a CUDA graph")
+    }
+
+    fn alloc_pinned(&self, bytes: u64) -> Result<Option<Box<dyn Pinned>>> {
+        Ok(Some(Box::new(HostMemory::new(&self.stream, bytes)?)))
+    }
+
+    unsafe fn start_copy(&self, copy: &PinnedCopy<'_, Buffer>) -> Result<Box<dyn Event>> {
+        // SAFETY: the caller's promises are passed on.
+        unsafe { transfer::start(&self.stream, &self.clock, copy) }
+    }
+
+    fn mark(&self) -> Result<Box<dyn Event>> {
+        Completion::of(&self.stream, "ordering", self.stream.raw, None, || Ok(()))
+    }
+
+    fn follow(&self, event: &dyn Event) -> Result<()> {
+        event::follow(&self.stream, self.stream.raw, event)
+    }
+
+    unsafe fn launch_traced(&self, launch: &RawLaunch<'_, Self>) -> Result<Option<Box<dyn Event>>> {
+        kernel::check(launch)?;
+        // SAFETY: the arguments are checked, and the caller answers for the kernel.
+        self.traced("launch", || unsafe { kernel::enqueue(launch) })
+    }
+
+    unsafe fn replay_traced(
+        &self,
+        recording: &Graph,
+        times: u64,
+    ) -> Result<Option<Box<dyn Event>>> {
+        // SAFETY: as for `replay`.
+        self.traced("replay", || unsafe { recording.enqueue(times) })
+    }
+
+    fn wants_labels(&self) -> bool {
+        Nvtx::get().is_some()
+    }
+
+    fn label(&self, name: Option<&str>) {
+        match (Nvtx::get(), name) {
+            (Some(nvtx), Some(name)) => nvtx.push(name),
+            (Some(nvtx), None) => nvtx.pop(),
+            (None, _) => {}
+        }
     }
 
     fn kernel_info(&self, kernel: &Kernel) -> KernelInfo {

@@ -1,4 +1,4 @@
-//! A device's context and its one stream.
+//! A device's context and its streams.
 
 use std::ptr;
 
@@ -11,7 +11,12 @@ use cudarc::driver::sys::{CUcontext, CUdevice, CUresult, CUstream};
 pub(crate) type Status<T = ()> = Result<T, DriverError>;
 
 pub(crate) struct Stream {
+    /// The main stream, which runs every kernel.
     pub raw: CUstream,
+    pub uploads: CUstream,
+    pub downloads: CUstream,
+    /// Carries no work, so that a marker on it reads the device's clock at once.
+    pub idle: CUstream,
     pub context: CUcontext,
     pub device: CUdevice,
     pub info: DeviceInfo,
@@ -27,13 +32,18 @@ impl Stream {
         let create = || {
             let mut stream = Self {
                 raw: ptr::null_mut(),
+                uploads: ptr::null_mut(),
+                downloads: ptr::null_mut(),
+                idle: ptr::null_mut(),
                 // SAFETY: the driver listed the device, and `drop` releases the context.
                 context: unsafe { result::primary_ctx::retain(device) }?,
                 device,
                 info: info.clone(),
             };
             stream.bind()?;
-            stream.raw = result::stream::create(StreamKind::NonBlocking)?;
+            for lane in stream.lanes() {
+                *lane = result::stream::create(StreamKind::NonBlocking)?;
+            }
             Ok(stream)
         };
         create().map_err(|error| Error::Unavailable {
@@ -42,6 +52,15 @@ impl Stream {
             cure: "check with nvidia-smi that no other process holds the device or its memory"
                 .into(),
         })
+    }
+
+    fn lanes(&mut self) -> [&mut CUstream; 4] {
+        [
+            &mut self.raw,
+            &mut self.uploads,
+            &mut self.downloads,
+            &mut self.idle,
+        ]
     }
 
     /// Makes the context current on this thread.
@@ -64,16 +83,26 @@ impl Stream {
         })
     }
 
-    /// Waits for all enqueued work. The context must be current.
+    /// Waits for the main stream. The context must be current.
     pub fn wait(&self) -> Status {
         // SAFETY: the stream is alive.
         unsafe { result::stream::synchronize(self.raw) }
     }
 
+    /// Waits for the copies and the main stream, for all of them even if one has failed.
+    pub fn wait_all(&self) -> Status {
+        // SAFETY: the streams are alive.
+        let wait = |lane| unsafe { result::stream::synchronize(lane) };
+        [self.uploads, self.downloads, self.raw]
+            .map(wait)
+            .into_iter()
+            .collect()
+    }
+
     /// Frees an object once no enqueued work can use it. A failure has no one to be reported to.
     pub fn retire(&self, free: impl FnOnce() -> Status) {
         if self.bind().is_ok() {
-            let _ = self.wait();
+            let _ = self.wait_all();
             let _ = free();
         }
     }
@@ -81,9 +110,14 @@ impl Stream {
 
 impl Drop for Stream {
     fn drop(&mut self) {
-        if !self.raw.is_null() {
-            // SAFETY: the stream is owned, and not used again.
-            self.retire(|| unsafe { result::stream::destroy(self.raw) });
+        if self.bind().is_ok() {
+            for &mut lane in self.lanes().into_iter().filter(|lane| !lane.is_null()) {
+                // SAFETY: the stream is owned, and not used again.
+                unsafe {
+                    let _ = result::stream::synchronize(lane);
+                    let _ = result::stream::destroy(lane);
+                }
+            }
         }
         // SAFETY: this pairs with the `retain` in `open`.
         let _ = unsafe { result::primary_ctx::release(self.device) };

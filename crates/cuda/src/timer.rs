@@ -6,9 +6,10 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use crosskern_core::{Arg, Grid, Language, Launch, Result, Source};
-use cudarc::driver::result::{self, event};
-use cudarc::driver::sys::{self, CUdeviceptr, CUevent, CUevent_flags, CUresult};
+use cudarc::driver::result;
+use cudarc::driver::sys::{self, CUdeviceptr};
 
+use crate::event::Marker;
 use crate::stream::{Status, Stream};
 use crate::{Compiler, Kernel, kernel};
 
@@ -16,7 +17,8 @@ use crate::{Compiler, Kernel, kernel};
 const PATIENCE: u32 = 20_000_000;
 
 pub(crate) struct Timer {
-    events: [CUevent; 2],
+    start: Marker,
+    end: Marker,
     gate: Kernel,
     /// The last ticket that may pass the gate, in mapped host memory.
     opened: *mut u32,
@@ -25,7 +27,7 @@ pub(crate) struct Timer {
     stream: Arc<Stream>,
 }
 
-// SAFETY: events and mapped memory belong to a context, not to a thread.
+// SAFETY: mapped memory belongs to a context, not to a thread.
 unsafe impl Send for Timer {}
 
 /// Opens the gate when it goes, on a panic too.
@@ -43,17 +45,16 @@ fn gate_source() -> Source {
 
 impl Timer {
     pub fn new(stream: &Arc<Stream>, compiler: &Compiler) -> Result<Self> {
+        let marker = || stream.enter("timing", || Marker::timed(stream));
         let mut timer = Self {
-            events: [ptr::null_mut(); 2],
+            start: marker()?,
+            end: marker()?,
             gate: Kernel::build(stream, compiler, &gate_source())?,
             opened: ptr::null_mut(),
             opened_address: 0,
             stream: Arc::clone(stream),
         };
         stream.enter("timing", || {
-            for event in &mut timer.events {
-                *event = event::create(CUevent_flags::CU_EVENT_DEFAULT)?;
-            }
             // SAFETY: the memory is new, aligned to a page, and written before it is read.
             unsafe {
                 let host = result::malloc_host(size_of::<u32>(), sys::CU_MEMHOSTALLOC_DEVICEMAP)?;
@@ -71,16 +72,15 @@ impl Timer {
         enqueue: &mut dyn FnMut() -> Result<()>,
     ) -> Result<Option<Duration>> {
         let stream = &self.stream;
-        // SAFETY: the events and the stream are alive.
-        let mark = |event| stream.enter("timing", || unsafe { event::record(event, stream.raw) });
+        let mark = |marker: &Marker| stream.enter("timing", || marker.record(stream.raw));
         let ticket = gate.then(|| stream.enter("timing", || self.close()));
         let ticket = ticket.transpose()?;
-        mark(self.events[0])?;
-        let enqueued = enqueue().and_then(|()| mark(self.events[1]));
+        mark(&self.start)?;
+        let enqueued = enqueue().and_then(|()| mark(&self.end));
         drop(ticket);
         let finished = stream.enter("sync", || stream.wait());
         enqueued.and(finished)?;
-        stream.enter("timing", || self.elapsed())
+        stream.enter("timing", || self.end.since(&self.start).map(Some))
     }
 
     fn close(&self) -> Status<Ticket<'_>> {
@@ -94,29 +94,10 @@ impl Timer {
         unsafe { kernel::enqueue(&Launch::new(&self.gate, Grid::linear(1, 1), args)) }?;
         Ok(Ticket(opened, ticket))
     }
-
-    /// cudarc binds only the second version of this call, which drivers before CUDA 12.8 lack.
-    fn elapsed(&self) -> Status<Option<Duration>> {
-        type Elapsed = unsafe extern "C" fn(*mut f32, CUevent, CUevent) -> CUresult;
-        // SAFETY: the driver is loaded, and both versions have this type.
-        let find = |name| unsafe { sys::culib().get::<Elapsed>(name) }.ok();
-        let Some(elapsed) = find("cuEventElapsedTime_v2").or_else(|| find("cuEventElapsedTime"))
-        else {
-            return Ok(None);
-        };
-        let mut milliseconds = 0.0;
-        // SAFETY: both events are alive and complete.
-        unsafe { elapsed(&mut milliseconds, self.events[0], self.events[1]) }.result()?;
-        Ok(Duration::try_from_secs_f64(f64::from(milliseconds) / 1e3).ok())
-    }
 }
 
 impl Drop for Timer {
     fn drop(&mut self) {
-        for event in self.events.into_iter().filter(|event| !event.is_null()) {
-            // SAFETY: the event is owned, and not used again.
-            self.stream.retire(|| unsafe { event::destroy(event) });
-        }
         if !self.opened.is_null() {
             // SAFETY: the memory is owned, and not used again.
             let free = || unsafe { result::free_host(self.opened.cast()) };

@@ -1,7 +1,7 @@
 //! Compiles CUDA C for one architecture, with or without a device.
 
 mod nvrtc;
-mod search;
+pub(crate) mod search;
 
 use std::ffi::CString;
 use std::fmt;

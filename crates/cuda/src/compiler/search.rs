@@ -1,4 +1,4 @@
-//! Where NVRTC may be.
+//! Where NVRTC and the toolkit's other libraries may be.
 
 use std::env;
 use std::fs;
@@ -22,7 +22,7 @@ pub(super) fn builtins((major, minor): (u32, u32)) -> String {
 }
 
 /// The places that [`VARIABLE`] names, if it is set.
-pub(super) fn configured() -> Option<Vec<PathBuf>> {
+pub(crate) fn configured() -> Option<Vec<PathBuf>> {
     let list = env::var_os(VARIABLE).filter(|list| !list.is_empty())?;
     Some(env::split_paths(&list).collect())
 }
@@ -50,7 +50,7 @@ fn libraries_in(folder: &Path) -> Vec<PathBuf> {
 }
 
 /// The library folders of CUDA toolkits, of a conda environment, and of the wheels in a Python one.
-fn toolkit_folders() -> impl Iterator<Item = PathBuf> {
+pub(crate) fn toolkit_folders() -> impl Iterator<Item = PathBuf> {
     let named = |variable| env::var_os(variable).map(PathBuf::from);
     let variables = ["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CONDA_PREFIX"];
     let toolkits = (variables.into_iter().filter_map(named))
@@ -62,7 +62,9 @@ fn toolkit_folders() -> impl Iterator<Item = PathBuf> {
         .filter_map(named))
     .flat_map(|root| children(root.join("lib"), "python3"))
     .map(|python| python.join("site-packages/nvidia"))
-    .flat_map(|nvidia| ["cu13/lib", "cuda_nvrtc/lib"].map(|folder| nvidia.join(folder)));
+    .flat_map(|nvidia| {
+        ["cu13/lib", "cuda_nvrtc/lib", "nvtx/lib"].map(|folder| nvidia.join(folder))
+    });
     toolkits.chain(wheels)
 }
 
