@@ -111,7 +111,7 @@ impl Bench<'_> {
             min_samples: 3,
             ..Method::default()
         };
-        let series = self.sampler(&method)?.sample(vec![call])?.remove(0)?;
+        let series = self.sample(call, &method)?;
         let seconds = series.samples.iter().map(Duration::as_secs_f64);
         Ok(seconds.fold(f64::INFINITY, f64::min))
     }

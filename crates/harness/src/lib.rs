@@ -11,7 +11,10 @@ mod verify;
 mod workload;
 
 pub use ceilings::Ceilings;
-pub use measure::{Bench, Cache, Measured, Measurement, Method, Outcome, Phases, Progress, Roofline, Stage};
+pub use measure::{
+    Bench, Cache, Measured, Measurement, Method, Outcome, Phases, Progress, Roofline, Series,
+    Stage, clocks_agree,
+};
 pub use problem::{Operand, Problem};
 pub use variant::{Call, Operands, Tuned, Variant};
 pub use verify::{Failure, Verifier};

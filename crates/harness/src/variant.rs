@@ -40,12 +40,16 @@ impl Operands {
 pub struct Call<'a> {
     /// Puts one run on the device's queue. On the CPU it may do the work before it returns.
     pub enqueue: Box<dyn FnMut() -> Result<()> + 'a>,
+    /// Puts back what a run changes. The sampler calls it before each run, outside the time.
+    pub reset: Option<Box<dyn FnMut() -> Result<()> + 'a>>,
     /// The kernel configuration, or the library's version and mode, in a few words.
     pub configuration: String,
     /// The device memory that a run takes beyond its operands, where known.
     pub workspace_bytes: Option<u64>,
     /// Whether a run may be queued behind a gate: it launches few kernels and waits for none.
     pub can_gate: bool,
+    /// Whether nobody vouches for `can_gate`, so that the sampler has to try a gate out first.
+    pub may_wait: bool,
     /// Whether, on the CPU, a run has worker threads other than the device's. The variants then take
     /// long turns, and the threads of the others get time to fall asleep before each.
     pub own_threads: bool,
@@ -56,9 +60,11 @@ impl<'a> Call<'a> {
     pub fn new(configuration: impl Into<String>, enqueue: impl FnMut() -> Result<()> + 'a) -> Self {
         Self {
             enqueue: Box::new(enqueue),
+            reset: None,
             configuration: configuration.into(),
             workspace_bytes: None,
             can_gate: true,
+            may_wait: false,
             own_threads: true,
         }
     }
@@ -73,9 +79,16 @@ impl<'a> Call<'a> {
             configuration: plan.configuration.clone(),
             workspace_bytes: Some(plan.workspace_bytes()),
             can_gate: plan.steps.len() <= MOST_GATED_LAUNCHES,
+            may_wait: false,
             own_threads: false,
+            reset: None,
             enqueue: Box::new(move || device.run(&job)),
         })
+    }
+
+    /// Calls `reset`, if there is one.
+    pub(crate) fn rewind(&mut self) -> Result<()> {
+        self.reset.as_mut().map_or(Ok(()), |reset| reset())
     }
 }
 

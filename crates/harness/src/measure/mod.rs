@@ -19,11 +19,11 @@ pub(crate) use flush::beyond_cache;
 pub use method::{Cache, Method, Roofline};
 pub use outcome::{Measured, Measurement, Outcome, Phases, Progress, Stage};
 pub(crate) use sampling::Sampler;
+pub use sampling::{Series, clocks_agree};
 
 use crate::verify::Pass;
 use crate::{Call, Variant, Verifier, Workload};
 use predict::Trial;
-use sampling::Series;
 
 /// Measures on one open device. It keeps the buffer that flushes the cache between measurements.
 pub struct Bench<'d> {
@@ -105,6 +105,11 @@ impl<'d> Bench<'d> {
             outcome: outcome.expect("every variant drops out or is sampled"),
         };
         rows.zip(field.outcomes).map(measurement).collect()
+    }
+
+    /// Warms `call` up and samples it. Nothing is verified.
+    pub fn sample(&mut self, call: &mut Call<'_>, method: &Method) -> Result<Series> {
+        self.sampler(method)?.sample(vec![call])?.remove(0)
     }
 
     /// Gives every variant its outcome, or fails in a step that all of them share.
@@ -232,11 +237,11 @@ impl<'a> Contender<'a> {
     }
 
     fn measured(&self, series: Series, method: &Method, copies: (Duration, Duration)) -> Measured {
-        let median = statistics::median(series.samples.iter().copied());
+        let median = series.median();
         let first_enqueue = self.first_enqueue.unwrap_or_default();
         Measured {
             median,
-            noise: statistics::noise(&series.samples),
+            noise: series.noise(),
             samples: series.samples,
             rel_error: self.rel_error,
             clock: series.clock,

@@ -11,6 +11,10 @@ use crate::Call;
 
 /// Above this time, submission is too small a part to need a gate.
 const LONGEST_GATED: Duration = Duration::from_millis(20);
+/// A run that takes this long to enqueue has waited for the gate, or comes close to its time-out.
+const LONGEST_HELD: Duration = Duration::from_millis(10);
+/// Enough runs for a gate that adapts its time-out to reach the longest, with two to spare.
+const GATE_TRIALS: usize = 6;
 /// More than a driver needs to submit work and to notice its end.
 const LATENCY: Duration = Duration::from_millis(3);
 /// Fewer samples than this say too little about their own spread.
@@ -21,11 +25,37 @@ const WARM_UP_SHARE: u32 = 16;
 const TURNS: u32 = 4;
 
 /// The samples of one call.
-pub(crate) struct Series {
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Series {
+    /// The time of one run in each sample, in the order taken.
     pub samples: Vec<Duration>,
+    /// The median of the host's times to enqueue a run.
     pub enqueue: Duration,
+    /// The clock of all samples.
     pub clock: Clock,
+    /// Whether runs were queued behind a gate, where the device has one.
     pub gated: bool,
+}
+
+impl Series {
+    /// The median sample.
+    pub fn median(&self) -> Duration {
+        statistics::median(self.samples.iter().copied())
+    }
+
+    /// The spread relative to the median, as in [`Measured::noise`](super::Measured::noise).
+    pub fn noise(&self) -> f64 {
+        statistics::noise(&self.samples)
+    }
+}
+
+/// Whether the time is the device's, and accounts for the host's wait. With `gated`, the device may
+/// have stood still while the work was enqueued.
+pub fn clocks_agree(timing: &Timing, gated: bool) -> bool {
+    let held = timing.enqueue * u32::from(gated);
+    timing.clock == Clock::Device
+        && timing.wall <= timing.elapsed + timing.elapsed / 4 + held + LATENCY
 }
 
 /// A call while it is sampled.
@@ -57,14 +87,7 @@ impl Runner<'_, '_> {
     fn trusts_device(&self, gated: bool) -> bool {
         let on_device = || (self.timings().iter()).filter(|timing| timing.clock == Clock::Device);
         // Other work on the host can lengthen any one wait, so a single sample that agrees will do.
-        let agrees = |timing: &Timing| {
-            let held = if gated {
-                timing.enqueue
-            } else {
-                Duration::ZERO
-            };
-            timing.wall <= timing.elapsed + timing.elapsed / 4 + held + LATENCY
-        };
+        let agrees = |timing| clocks_agree(timing, gated);
         self.timings.is_err()
             || (10 * on_device().count() >= 9 * self.timings().len() && on_device().any(agrees))
     }
@@ -102,6 +125,14 @@ impl Sampler<'_> {
         let warm = || runners.iter().flat_map(Runner::timings);
         let mut gated = runners.iter().all(|runner| runner.call.can_gate)
             && warm().any(|timing| timing.clock == Clock::Device && timing.elapsed < LONGEST_GATED);
+        for runner in runners.iter_mut().filter(|it| it.call.may_wait) {
+            if gated && runner.timings.is_ok() {
+                match self.passes_gate(runner.call) {
+                    Ok(passes) => gated = passes,
+                    Err(error) => runner.timings = Err(error),
+                }
+            }
+        }
         let clock = loop {
             self.alternate(&mut runners, gated, &mut raised)?;
             if runners.iter().all(|runner| runner.trusts_device(gated)) {
@@ -128,11 +159,26 @@ impl Sampler<'_> {
         Ok(timings.map(|timings| timings.map(series)).collect())
     }
 
+    /// Runs `call` once, outside any sample.
+    fn run(&self, call: &mut Call<'_>, gated: bool) -> Result<Timing> {
+        call.rewind()?;
+        self.device.timed(gated, &mut call.enqueue)
+    }
+
+    /// Whether a run is enqueued well before a gate times out. One that waits for the device, or
+    /// fills the driver's queue, is not, and the gate would hide part of its time.
+    fn passes_gate(&self, call: &mut Call<'_>) -> Result<bool> {
+        let trials = (0..GATE_TRIALS).map(|_| self.run(call, true));
+        let trials = trials.collect::<Result<Vec<_>>>()?;
+        let mut latest = trials.iter().rev().take(2);
+        Ok(latest.any(|timing| timing.enqueue < LONGEST_HELD))
+    }
+
     /// Returns the times of the last run.
     fn warm_up(&self, call: &mut Call<'_>) -> Result<Timing> {
         let began = Instant::now();
         loop {
-            let timing = self.device.timed(false, &mut call.enqueue)?;
+            let timing = self.run(call, false)?;
             if began.elapsed() >= self.method.sampling_time / WARM_UP_SHARE {
                 return Ok(timing);
             }
@@ -160,7 +206,7 @@ impl Sampler<'_> {
                     true => self.long_turn(runner, gated),
                     // The load has emptied the cache that a hot sample needs.
                     false if was_loaded && self.flush.is_none() => {
-                        (runner.call.enqueue)().and_then(|()| self.take_one(runner, gated))
+                        (self.run(runner.call, false)).and_then(|_| self.take_one(runner, gated))
                     }
                     false => self.take_one(runner, gated),
                 };
@@ -186,7 +232,7 @@ impl Sampler<'_> {
         threads::wait_until_alone();
         // Waking threads is no measurable part of a run that fills a turn.
         if runner.timings().last().is_none_or(|last| last.wall < time) {
-            self.device.timed(false, &mut runner.call.enqueue)?;
+            self.run(runner.call, false)?;
         }
         let end = runner.spent + time;
         for _ in 0..count.max(1) {
@@ -200,6 +246,7 @@ impl Sampler<'_> {
 
     fn take_one(&self, runner: &mut Runner<'_, '_>, gated: bool) -> Result<()> {
         let began = Instant::now();
+        runner.call.rewind()?;
         if let Some(flush) = self.flush {
             self.device.run(flush)?;
             // The flush has woken our workers. They would crowd a peer's, or give ours a head start.
