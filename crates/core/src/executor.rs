@@ -1,7 +1,10 @@
 //! The safe layer's interface, free of backend types.
 
+use std::sync::Arc;
+
 use crate::{
-    Buffer, DeviceInfo, Job, Kernel, Launch, NativeQueue, Plan, Recording, Result, Source, Timing,
+    Buffer, DeviceInfo, Direction, Event, Job, Kernel, Launch, NativeQueue, PinnedMemory, Plan,
+    Recording, Result, Source, Timing, Trace,
 };
 
 /// How much of a device's memory is taken.
@@ -38,6 +41,23 @@ pub trait Executor: Send + Sync {
     /// Waits for earlier work, and fills `data` from `offset` in `buffer`.
     fn download(&self, buffer: &Buffer, offset: u64, data: &mut [u8]) -> Result<()>;
 
+    /// `bytes` zeros in pinned memory, or `None` if the device has none or `bytes` is 0.
+    fn alloc_pinned(&self, bytes: u64) -> Result<Option<PinnedMemory>>;
+
+    /// Starts a copy between all of `host` and `offset` in `buffer`, in order with other work on
+    /// `buffer` and beside the rest. [`Transfer`](crate::Transfer) is the safe form.
+    ///
+    /// # Safety
+    ///
+    /// Nothing else may touch `host` until the event is done. Both sides may be dropped.
+    unsafe fn start_copy(
+        &self,
+        direction: Direction,
+        buffer: &Buffer,
+        offset: u64,
+        host: &PinnedMemory,
+    ) -> Result<Arc<dyn Event>>;
+
     /// Compiles a kernel.
     fn compile(&self, source: &Source) -> Result<Kernel>;
 
@@ -70,8 +90,14 @@ pub trait Executor: Send + Sync {
     /// Enqueues a recording `times` times.
     fn replay(&self, recording: &Recording, times: u64) -> Result<()>;
 
-    /// Waits for all enqueued work and reports its errors.
+    /// Waits for all enqueued work, copies included, and reports its errors.
     fn sync(&self) -> Result<()>;
+
+    /// Starts to trace what all threads do with the device. A trace that is running goes on.
+    fn start_trace(&self);
+
+    /// Waits for all enqueued work, and ends the trace.
+    fn finish_trace(&self) -> Result<Trace>;
 
     /// How much memory is taken.
     fn memory(&self) -> MemoryUsage;

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::runtime::{Allocation, Captured};
-use crate::{DeviceInfo, KernelInfo};
+use crate::{DeviceInfo, KernelInfo, ReplayMethod};
 
 /// A backend's own buffer, kernel or recording.
 pub(crate) type Raw = Box<dyn Any + Send + Sync>;
@@ -34,7 +34,7 @@ impl fmt::Debug for Buffer {
 
 pub(crate) struct Compiled {
     pub raw: Raw,
-    pub label: String,
+    pub label: Arc<str>,
     pub info: KernelInfo,
     pub device: Arc<DeviceInfo>,
 }
@@ -66,6 +66,9 @@ pub struct Recording {
     // Declared first, so that it is dropped before what it refers to.
     pub(crate) raw: Option<Raw>,
     pub(crate) launches: Vec<Captured>,
+    /// Those that the launches touch, each once.
+    pub(crate) buffers: Vec<Buffer>,
+    pub(crate) method: ReplayMethod,
     pub(crate) device: Arc<DeviceInfo>,
 }
 
@@ -73,6 +76,28 @@ impl Recording {
     /// The number of launches in one replay.
     pub fn launches(&self) -> usize {
         self.launches.len()
+    }
+
+    /// How it is replayed.
+    pub fn method(&self) -> ReplayMethod {
+        self.method
+    }
+
+    /// What traces call a replay: the first few of its distinct kernels.
+    pub(crate) fn label(&self) -> String {
+        const SHOWN: usize = 3;
+        let mut names = Vec::new();
+        for launch in &self.launches {
+            let name = launch.launch().kernel().label();
+            if !names.contains(&name) {
+                if names.len() == SHOWN {
+                    names.push("more");
+                    break;
+                }
+                names.push(name);
+            }
+        }
+        format!("replay of {}", names.join(", "))
     }
 }
 

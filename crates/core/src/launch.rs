@@ -111,6 +111,13 @@ impl<'a, K, B> Launch<'a, K, B> {
         &self.args
     }
 
+    pub(crate) fn buffers(&self) -> impl Iterator<Item = &'a B> {
+        self.args.iter().filter_map(|arg| match *arg {
+            Arg::Buffer(buffer, _) => Some(buffer),
+            Arg::Value(_) => None,
+        })
+    }
+
     pub(crate) fn push(&mut self, arg: Arg<'a, B>) {
         self.args.push(arg);
     }

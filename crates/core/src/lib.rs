@@ -5,8 +5,9 @@
 //! checks, buffer lifetimes, the memory pool, the kernel cache and recording. Everything above it
 //! sees a runtime through [`Executor`], whose handles carry no backend type.
 //!
-//! Each device has one in-order queue. Two operations on a device therefore never overlap, whichever
-//! threads they come from, and a buffer can be reused as soon as its last use is enqueued.
+//! Each device has one in-order main queue. Two operations on it never overlap, whichever threads they
+//! come from, and a buffer can be reused as soon as its last use is enqueued. Only a [`Transfer`] runs
+//! beside it, in order with all work on the same buffer.
 
 mod backend;
 mod element;
@@ -21,6 +22,8 @@ mod queue;
 mod runtime;
 mod source;
 mod timing;
+mod trace;
+mod transfer;
 
 pub use backend::{Backend, KernelInfo, NativeQueue, RawLaunch};
 pub use element::{DType, Element, Scalar};
@@ -35,3 +38,5 @@ pub use queue::{Direction, Event, Pinned, PinnedCopy, ReplayMethod};
 pub use runtime::Runtime;
 pub use source::Source;
 pub use timing::{Clock, Timing};
+pub use trace::{KernelTime, Summary, Trace};
+pub use transfer::{HostBuffer, PinnedMemory, Transfer};

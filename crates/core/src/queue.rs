@@ -1,6 +1,7 @@
 //! What a backend hands out for work that runs beside its main queue, or that is traced.
 
 use std::any::Any;
+use std::fmt;
 use std::ops::Range;
 use std::ptr::NonNull;
 use std::time::Instant;
@@ -35,6 +36,15 @@ pub enum Direction {
     Upload,
     /// From the device to the host.
     Download,
+}
+
+impl Direction {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Upload => "upload",
+            Self::Download => "download",
+        }
+    }
 }
 
 /// A copy between pinned memory and a buffer.
@@ -96,5 +106,12 @@ impl ReplayMethod {
             is_native: false,
             name,
         }
+    }
+}
+
+impl fmt::Display for ReplayMethod {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kind = if self.is_native { "native" } else { "emulated" };
+        write!(f, "{} ({kind})", self.name)
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crosskern_core::{
-    Backend, DeviceInfo, Element, Error, Executor, Job, MemoryUsage, Result, Timing,
+    Backend, DeviceInfo, Element, Error, Executor, Job, MemoryUsage, Result, Timing, Trace,
 };
 use crosskern_ops::{Array, Planner, Settings, host_buffer};
 use parking_lot::RwLock;
@@ -104,7 +104,7 @@ impl Device {
         }
     }
 
-    /// Waits for all enqueued work, and reports any fault in it.
+    /// Waits for all enqueued work, transfers included, and reports any fault in it.
     pub fn sync(&self) -> Result<()> {
         self.executor().sync()
     }
@@ -114,6 +114,27 @@ impl Device {
     /// The first call of an operation compiles its kernels, so run `work` once beforehand.
     pub fn time(&self, work: impl FnOnce() -> Result<()>) -> Result<Timing> {
         self.executor().timed(false, &mut once(work))
+    }
+
+    /// Starts to trace what all threads do with this device. A trace that is running goes on.
+    ///
+    /// ```
+    /// # let dev = crosskern::Device::best()?;
+    /// dev.start_trace();
+    /// let a = dev.upload(&[1.0_f32; 16], [4, 4])?;
+    /// a.matmul(&a)?;
+    /// let summary = dev.finish_trace()?.summary();
+    /// assert_eq!(summary.uploaded_bytes, 64);
+    /// println!("{summary}");
+    /// # Ok::<(), crosskern::Error>(())
+    /// ```
+    pub fn start_trace(&self) {
+        self.executor().start_trace();
+    }
+
+    /// Waits for all enqueued work, and ends the trace. It is an error if none is running.
+    pub fn finish_trace(&self) -> Result<Trace> {
+        self.executor().finish_trace()
     }
 
     /// How much of the device's memory tensors and the pool hold.
@@ -126,7 +147,7 @@ impl Device {
         self.executor().set_memory_budget(bytes);
     }
 
-    /// Gives the memory that the pool keeps for reuse back to the driver.
+    /// Gives the memory that the pool and large copies keep for reuse back to the driver.
     pub fn release_pooled_memory(&self) {
         self.executor().release_pooled();
     }

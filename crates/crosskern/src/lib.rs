@@ -20,17 +20,21 @@
 //! # Features
 //!
 //! `cpu` (the default), `cuda`, `opencl` and `wgpu` each add a backend, and `all` adds the four.
-//! Drivers load at run time, so building needs none of them.
+//! Drivers load at run time, so building needs none of them. `harness` adds `Device::bench`, and
+//! `criterion` a measurement on the device's clock for that crate.
 //!
 //! # Order, sharing and errors
 //!
 //! A [`Device`] has one queue. Its operations run one at a time, in the order of the calls from all
 //! threads, and a call may return before its work is done. Wrong arguments are refused at the call.
+//! Only a [`Transfer`] runs beside the queue, still in order with all work on its tensor.
 //! A fault inside a kernel surfaces later: at the latest at the next [`Device::sync`] or download.
 //!
 //! Cloning a device or a [`Tensor`], or taking a view, copies no data. A write through one handle
 //! shows through every other, after the operation as a whole.
 
+#[cfg(feature = "criterion")]
+pub mod criterion;
 mod device;
 mod dispatch;
 mod einsum;
@@ -40,11 +44,15 @@ mod recording;
 mod registry;
 mod select;
 mod tensor;
+#[cfg(feature = "harness")]
+mod timing;
+mod transfer;
 mod view;
 
 pub use crosskern_core::{
-    Clock, DType, DeviceInfo, DeviceKind, Element, Error, Grid, Kernel, KernelInfo, Language,
-    Limits, MemoryUsage, Result, Source, Timing, Workgroup,
+    Clock, DType, DeviceInfo, DeviceKind, Element, Error, Grid, HostBuffer, Kernel, KernelInfo,
+    KernelTime, Language, Limits, MemoryUsage, ReplayMethod, Result, Source, Summary, Timing,
+    Trace, Transfer, Workgroup,
 };
 pub use device::Device;
 pub use einsum::{EinsumPlan, EinsumStep, PlanOptions, Subscripts, einsum, einsum_into};
@@ -53,11 +61,14 @@ pub use options::Options;
 pub use recording::Recording;
 pub use registry::Discovery;
 pub use tensor::Tensor;
+#[cfg(feature = "harness")]
+pub use timing::*;
 
 /// What a backend in another crate implements, before it calls [`Device::register`].
 pub mod backend {
     pub use crosskern_core::{
-        Arg, Backend, Launch, NativeArg, NativeFn, NativeQueue, RawLaunch, Window,
+        Arg, Backend, Direction, Event, Launch, NativeArg, NativeFn, NativeQueue, Pinned,
+        PinnedCopy, RawLaunch, ReplayMethod, Window,
     };
 }
 

@@ -1,6 +1,6 @@
 //! Work that is recorded once and replayed.
 
-use crosskern_core::Result;
+use crosskern_core::{ReplayMethod, Result};
 
 use crate::Device;
 use crate::device::once;
@@ -39,6 +39,11 @@ impl Recording {
     /// Enqueues the sequence `times` times.
     pub fn replay(&self, times: u64) -> Result<()> {
         self.device.executor().replay(&self.launches, times)
+    }
+
+    /// How the device replays it, and whether the driver does that without the host.
+    pub fn method(&self) -> ReplayMethod {
+        self.launches.method()
     }
 
     /// The number of launches in one replay.

@@ -116,15 +116,21 @@ impl Array {
         host: &mut [T],
     ) -> Result<()> {
         self.check_host::<T>("download", host.len())?;
+        let dense = self.gathered(device, planner)?;
         let bytes = bytemuck::cast_slice_mut(host);
+        device.download(&dense.buffer, dense.window().offset, bytes)
+    }
+
+    /// The elements in one piece for a download: this array if it is contiguous, else a copy.
+    pub(crate) fn gathered(&self, device: &dyn Executor, planner: &Planner) -> Result<Self> {
         // A recording refuses the download, and must not gain a gathering launch on the way.
-        if self.layout.is_contiguous() || device.is_recording() {
-            return device.download(&self.buffer, self.window().offset, bytes);
+        not_recording(device, "download")?;
+        if self.layout.is_contiguous() {
+            return Ok(self.clone());
         }
-        // SAFETY: the copy writes all of it, and the download runs only if the copy was enqueued.
+        // SAFETY: the copy writes all of it, and it is returned only if the copy was enqueued.
         let dense = unsafe { Self::uninit(device, self.dtype, self.shape()) }?;
-        device.run(&planner.copy(self, &dense)?)?;
-        device.download(&dense.buffer, 0, bytes)
+        device.run(&planner.copy(self, &dense)?).map(|()| dense)
     }
 
     /// Overwrites the elements with `host`, which is in row-major order.
@@ -135,12 +141,7 @@ impl Array {
         host: &[T],
     ) -> Result<()> {
         self.check_host::<T>("upload", host.len())?;
-        if device.is_recording() {
-            return Err(Error::Invalid {
-                operation: "upload",
-                problem: "only launches can be recorded; write the tensor between replays".into(),
-            });
-        }
+        not_recording(device, "upload")?;
         if self.layout.is_contiguous() {
             let bytes = bytemuck::cast_slice(host);
             return device.upload(&self.buffer, self.window().offset, bytes);
@@ -148,13 +149,21 @@ impl Array {
         device.run(&planner.copy(&Self::upload(device, host, self.shape())?, self)?)
     }
 
-    fn check_host<T: Element>(&self, operation: &'static str, len: usize) -> Result<()> {
+    pub(crate) fn check_host<T: Element>(&self, operation: &'static str, len: usize) -> Result<()> {
         if T::DTYPE != self.dtype {
             let problem = format!("the array holds {}, the slice {}", self.dtype, T::DTYPE);
             return Err(Error::Invalid { operation, problem });
         }
         check_len(operation, self.shape(), self.layout.len(), len)
     }
+}
+
+pub(crate) fn not_recording(device: &dyn Executor, operation: &'static str) -> Result<()> {
+    if !device.is_recording() {
+        return Ok(());
+    }
+    let problem = "only launches can be recorded; copy the tensor between replays".into();
+    Err(Error::Invalid { operation, problem })
 }
 
 fn check_len(operation: &'static str, shape: &[usize], needed: usize, len: usize) -> Result<()> {

@@ -21,6 +21,7 @@ mod overlap;
 mod planner;
 mod probe;
 mod settings;
+mod transfer;
 
 pub use array::{Array, host_buffer};
 pub use contraction::Label;

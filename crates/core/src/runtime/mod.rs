@@ -2,7 +2,11 @@
 
 mod capture;
 mod check;
+mod copy;
+mod observe;
+mod order;
 mod pool;
+mod staging;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -13,14 +17,19 @@ use parking_lot::{Mutex, ReentrantMutex};
 use smallvec::SmallVec;
 
 pub(crate) use capture::Captured;
+use observe::Observer;
+use order::Order;
 pub(crate) use pool::Allocation;
 use pool::Pool;
+use staging::{Slice, Staging};
 
 use crate::handle::{Compiled, Raw};
 use crate::source::Text;
+use crate::trace::{Activity, Work};
 use crate::{
-    Arg, Backend, Buffer, DeviceInfo, Error, Executor, Job, Kernel, Launch, MemoryUsage,
-    NativeQueue, Plan, RawLaunch, Recording, Result, Slot, Source, Step, Timing, Window,
+    Arg, Backend, Buffer, DeviceInfo, Direction, Error, Event, Executor, Job, Kernel, Launch,
+    MemoryUsage, NativeQueue, PinnedMemory, Plan, RawLaunch, Recording, ReplayMethod, Result, Slot,
+    Source, Step, Timing, Trace,
 };
 
 /// Launch lists are short, and building one must not allocate.
@@ -34,7 +43,10 @@ pub struct Runtime<B: Backend> {
     /// The kernels of plans. Their parameters come from short lists, so this stays small.
     kernels: Mutex<HashMap<Text, Kernel>>,
     /// Held across each call that touches buffers, which puts all threads' work in one order.
-    queue: Mutex<()>,
+    queue: Mutex<Order>,
+    /// Locked after the queue.
+    staging: Mutex<Staging>,
+    observer: Arc<Observer>,
     /// Borrowed during a timed launch: another thread waits, and the same thread gets an error.
     timer: ReentrantMutex<RefCell<()>>,
 }
@@ -45,7 +57,9 @@ impl<B: Backend> Runtime<B> {
         let backend = B::open(&info)?;
         let info = Arc::new(info);
         Ok(Self {
+            observer: Arc::new(Observer::new(backend.wants_labels())),
             backend,
+            staging: Mutex::default(),
             pool: Pool::new(Arc::clone(&info)),
             info,
             kernels: Mutex::default(),
@@ -125,18 +139,20 @@ impl<B: Backend> Runtime<B> {
         })
     }
 
-    /// Checks a copy, and returns the backend's buffer unless there is nothing to copy.
-    fn copy_target<'a>(
-        &self,
-        operation: &'static str,
-        buffer: &'a Buffer,
-        offset: u64,
-        bytes: usize,
-    ) -> Result<Option<&'a B::Buffer>> {
-        let raw = self.raw_buffer(buffer)?;
-        let bytes = bytes as u64;
-        check::range(operation, buffer, Window { offset, bytes })?;
-        Ok((bytes > 0).then_some(raw))
+    /// Enqueues `lowered`, the translation of `launches`.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Backend::launch`].
+    #[inline]
+    unsafe fn enqueue(&self, launches: &[Launch<'_>], lowered: &[RawLaunch<'_, B>]) -> Result<()> {
+        // SAFETY: the caller's promises are passed on.
+        unsafe {
+            match self.observer.is_on() {
+                true => self.launch_observed(launches, lowered),
+                false => self.backend.launch(lowered),
+            }
+        }
     }
 }
 
@@ -146,39 +162,54 @@ impl<B: Backend> Executor for Runtime<B> {
     }
 
     unsafe fn alloc(&self, bytes: u64) -> Result<Buffer> {
-        let allocation = self.pool.take(bytes, |capacity| {
-            let raw = match self.backend.alloc(capacity) {
-                Err(Error::OutOfMemory { .. }) => {
-                    self.pool.release();
-                    // Some drivers free a buffer only when the work that used it has finished.
-                    self.backend.sync()?;
-                    self.backend.alloc(capacity)
-                }
-                other => other,
-            };
-            Ok(Box::new(raw?))
-        })?;
-        Ok(Buffer(Arc::new(allocation)))
+        let take = || {
+            self.pool.take(bytes, |capacity| {
+                let _span = self.span(|| Work::new(Activity::Alloc, "alloc").with_bytes(capacity));
+                let raw = match self.backend.alloc(capacity) {
+                    Err(Error::OutOfMemory { .. }) => {
+                        self.pool.release();
+                        // Some drivers free a buffer only when the work that used it has finished.
+                        self.backend.sync()?;
+                        self.backend.alloc(capacity)
+                    }
+                    other => other,
+                };
+                Ok(Box::new(raw?))
+            })
+        };
+        let allocation = match take() {
+            // Copies hold on to buffers that have been dropped.
+            Err(Error::OutOfMemory { .. }) if self.queue.lock().has_copies() => {
+                self.drain()?;
+                take()
+            }
+            other => other,
+        };
+        Ok(Buffer(Arc::new(allocation?)))
     }
 
     fn upload(&self, buffer: &Buffer, offset: u64, data: &[u8]) -> Result<()> {
-        let Some(raw) = self.copy_target("upload", buffer, offset, data.len())? else {
-            return Ok(());
-        };
-        let _queue = self.queue.lock();
-        // SAFETY: the range is checked and the queue is held.
-        unsafe { self.backend.upload(raw, offset, data) }
+        self.copy(buffer, offset, Slice::Source(data))
     }
 
     fn download(&self, buffer: &Buffer, offset: u64, data: &mut [u8]) -> Result<()> {
         self.not_recording("download")?;
-        let Some(raw) = self.copy_target("download", buffer, offset, data.len())? else {
-            return Ok(());
-        };
-        let _queue = self.queue.lock();
-        // SAFETY: the range is checked, the queue is held, and whoever allocated the buffer answers
-        // for its being written.
-        unsafe { self.backend.download(raw, offset, data) }
+        self.copy(buffer, offset, Slice::Target(data))
+    }
+
+    fn alloc_pinned(&self, bytes: u64) -> Result<Option<PinnedMemory>> {
+        self.pin(bytes)
+    }
+
+    unsafe fn start_copy(
+        &self,
+        direction: Direction,
+        buffer: &Buffer,
+        offset: u64,
+        host: &PinnedMemory,
+    ) -> Result<Arc<dyn Event>> {
+        // SAFETY: the caller's promises are passed on.
+        unsafe { self.copy_beside(direction, buffer, offset, host) }
     }
 
     fn compile(&self, source: &Source) -> Result<Kernel> {
@@ -194,11 +225,12 @@ impl<B: Backend> Executor for Runtime<B> {
                 ),
             });
         }
+        let _span = self.span(|| Work::new(Activity::Compile, source.label()));
         let raw = self.backend.compile(source)?;
         Ok(Kernel(Arc::new(Compiled {
             info: self.backend.kernel_info(&raw),
             raw: Box::new(raw),
-            label: source.label().to_owned(),
+            label: source.label().into(),
             device: Arc::clone(&self.info),
         })))
     }
@@ -208,9 +240,10 @@ impl<B: Backend> Executor for Runtime<B> {
         if lowered.is_empty() || capture::divert(&self.info, launches) {
             return Ok(());
         }
-        let _queue = self.queue.lock();
+        let mut order = self.queue.lock();
+        order.submit(&self.backend, launches.iter().flat_map(Launch::buffers))?;
         // SAFETY: the list is checked, the queue is held, and the caller answers for the kernels.
-        unsafe { self.backend.launch(&lowered) }
+        unsafe { self.enqueue(launches, &lowered) }
     }
 
     fn prepare(&self, plan: &Plan) -> Result<()> {
@@ -249,14 +282,19 @@ impl<B: Backend> Executor for Runtime<B> {
             operation: "timing",
             problem: "timed launches cannot nest".into(),
         })?;
-        self.backend.sync()?;
+        self.drain()?;
+        if gate {
+            self.queue.lock().unsettle();
+        }
+        let _span = self.span(|| Work::new(Activity::Wait, "timer"));
+        let _gate = self.observer.gate(gate);
         let mut enqueueing = Duration::ZERO;
         let start = Instant::now();
         let device = self.backend.timed_launch(gate, &mut || {
             let start = Instant::now();
             let result = enqueue();
             enqueueing = start.elapsed();
-            result
+            result.and(self.queue.lock().join(&self.backend))
         })?;
         Ok(Timing::new(device, start.elapsed(), enqueueing))
     }
@@ -264,8 +302,13 @@ impl<B: Backend> Executor for Runtime<B> {
     fn record(&self, enqueue: &mut dyn FnMut() -> Result<()>) -> Result<Recording> {
         let (result, launches) = capture::collect(&self.info, enqueue);
         result?;
+        let mut buffers: Vec<Buffer> = Vec::new();
         let raw = {
+            let _span = self.span(|| Work::new(Activity::Compile, "recording"));
             let list: Vec<_> = launches.iter().map(Captured::launch).collect();
+            buffers.extend(list.iter().flat_map(Launch::buffers).cloned());
+            buffers.sort_unstable_by_key(|buffer| Arc::as_ptr(&buffer.0));
+            buffers.dedup_by(|a, b| a.is(b));
             let lowered = self.lower(&list)?;
             let _queue = self.queue.lock();
             match lowered.is_empty() {
@@ -276,6 +319,11 @@ impl<B: Backend> Executor for Runtime<B> {
             }
         };
         Ok(Recording {
+            method: match &raw {
+                Some(raw) => self.backend.replay_method(raw),
+                None => ReplayMethod::emulated("a loop of launches"),
+            },
+            buffers,
             raw: raw.map(|raw| Box::new(raw) as Raw),
             launches,
             device: Arc::clone(&self.info),
@@ -292,21 +340,48 @@ impl<B: Backend> Executor for Runtime<B> {
         if times == 0 || recording.launches.is_empty() {
             return Ok(());
         }
+        let mut order = self.queue.lock();
+        order.submit(&self.backend, &recording.buffers)?;
         if let Some(raw) = &recording.raw {
             let raw = self.own("recording", &recording.device, Some(raw))?;
-            let _queue = self.queue.lock();
             // SAFETY: the launches were vouched for when they were captured, and the queue is held.
-            return unsafe { self.backend.replay(raw, times) };
+            let replay = |is_traced| unsafe {
+                match is_traced {
+                    true => self.backend.replay_traced(raw, times),
+                    false => self.backend.replay(raw, times).map(|()| None),
+                }
+            };
+            if !self.observer.is_on() {
+                return replay(false).map(drop);
+            }
+            let launches = times.saturating_mul(recording.launches() as u64);
+            return self.observed(Work::launches(recording.label(), launches), replay);
         }
         let list: Vec<_> = recording.launches.iter().map(Captured::launch).collect();
         let lowered = self.lower(&list)?;
-        let _queue = self.queue.lock();
         // SAFETY: as above.
-        (0..times).try_for_each(|_| unsafe { self.backend.launch(&lowered) })
+        (0..times).try_for_each(|_| unsafe { self.enqueue(&list, &lowered) })
     }
 
     fn sync(&self) -> Result<()> {
-        self.backend.sync()
+        self.drain()
+    }
+
+    fn start_trace(&self) {
+        self.observer.start(self.info.to_string());
+    }
+
+    fn finish_trace(&self) -> Result<Trace> {
+        let invalid = |problem: &str| Error::Invalid {
+            operation: "finishing a trace",
+            problem: problem.into(),
+        };
+        let timer = self.timer.lock();
+        let _idle = (timer.try_borrow_mut())
+            .map_err(|_| invalid("a timed launch is running; call this after it"))?;
+        let drained = self.drain();
+        let trace = drained.and(self.observer.finish())?;
+        trace.ok_or_else(|| invalid("none is running; call `start_trace` first"))
     }
 
     fn memory(&self) -> MemoryUsage {
@@ -318,6 +393,8 @@ impl<B: Backend> Executor for Runtime<B> {
     }
 
     fn release_pooled(&self) {
+        self.queue.lock().reap();
+        *self.staging.lock() = Staging::default();
         self.pool.release();
     }
 
@@ -326,6 +403,7 @@ impl<B: Backend> Executor for Runtime<B> {
     }
 
     fn native_buffer(&self, buffer: &Buffer) -> Option<usize> {
+        buffer.0.usage.expose();
         self.backend.native_buffer(self.raw_buffer(buffer).ok()?)
     }
 }

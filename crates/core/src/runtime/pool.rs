@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::order::Usage;
 use crate::handle::Raw;
 use crate::{DeviceInfo, Error, MemoryUsage, Result};
 
@@ -57,6 +58,7 @@ pub(crate) struct Allocation {
     bytes: u64,
     capacity: u64,
     pool: Arc<Pool>,
+    pub(super) usage: Usage,
 }
 
 impl Allocation {
@@ -149,6 +151,7 @@ impl Pool {
             bytes,
             capacity,
             pool: Arc::clone(self),
+            usage: Usage::new(),
         };
         if allocation.raw.is_none() {
             allocation.raw = Some(alloc(capacity)?);
