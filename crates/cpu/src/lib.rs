@@ -11,15 +11,22 @@ mod crew;
 mod discover;
 mod memory;
 mod seats;
+mod step;
 mod task;
 
+use std::ops::Range;
 use std::ptr;
+use std::time::Instant;
 
-use crosskern_core::{Backend, DeviceInfo, Error, NativeFn, RawLaunch, Result, Source};
+use crosskern_core::{
+    Backend, DeviceInfo, Error, Event, Grid, NativeArg, NativeFn, RawLaunch, ReplayMethod, Result,
+    Source,
+};
 use parking_lot::Mutex;
 
 use crew::Crew;
 pub use memory::Memory;
+use step::Step;
 use task::{Failure, Scratch, Task};
 
 /// The host's processor, opened as a device.
@@ -31,12 +38,69 @@ pub struct Cpu {
 }
 
 /// A Rust kernel with its name.
+#[derive(Clone)]
 pub struct Kernel {
     function: NativeFn,
     label: String,
 }
 
+/// Launches with their arguments resolved.
+pub struct Recording(Vec<Step>);
+
+/// Work that has run, with the host's times around it.
+struct Finished(Range<Instant>);
+
+impl Finished {
+    fn after(work: impl FnOnce() -> Result<()>) -> Result<Option<Box<dyn Event>>> {
+        let start = Instant::now();
+        work()?;
+        Ok(Some(Box::new(Self(start..Instant::now()))))
+    }
+}
+
+impl Event for Finished {
+    fn is_done(&self) -> Result<bool> {
+        Ok(true)
+    }
+
+    fn wait(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn span(&self) -> Result<Option<Range<Instant>>> {
+        Ok(Some(self.0.clone()))
+    }
+}
+
 impl Cpu {
+    /// # Safety
+    ///
+    /// As for `Backend::launch`.
+    unsafe fn run<'a>(
+        &self,
+        kernel: &'a Kernel,
+        grid: Grid,
+        args: impl Iterator<Item = NativeArg<'a>>,
+        scratch: &mut Scratch,
+    ) -> Result<()> {
+        // SAFETY: the caller answers for the kernel and its arguments.
+        let task = unsafe { Task::new(&kernel.function, grid, args, self.crew.threads()) };
+        self.crew.run(&task, scratch);
+        task.finish().map_err(|failure| match failure {
+            // Other threads may have run workgroups, so this is no error to retry after.
+            Failure::NoScratch => Error::Driver {
+                device: self.info.to_string(),
+                operation: "launch",
+                message: format!("no memory for {} local bytes", grid.local_bytes),
+            },
+            Failure::Panic(message) => Error::Driver {
+                device: self.info.to_string(),
+                operation: "launch",
+                message: format!("{} panicked: {message}", kernel.label),
+            },
+        })
+    }
+
     fn out_of_memory(&self, requested: u64) -> Error {
         Error::OutOfMemory {
             device: self.info.to_string(),
@@ -53,7 +117,7 @@ unsafe impl Backend for Cpu {
 
     type Buffer = Memory;
     type Kernel = Kernel;
-    type Recording = ();
+    type Recording = Recording;
 
     fn discover() -> Result<Vec<DeviceInfo>> {
         Ok(vec![discover::processor()])
@@ -104,22 +168,9 @@ unsafe impl Backend for Cpu {
     unsafe fn launch(&self, launches: &[RawLaunch<'_, Self>]) -> Result<()> {
         let mut scratch = self.scratch.lock();
         for launch in launches {
-            // SAFETY: the caller answers for the kernel and its arguments.
-            let task = unsafe { Task::new(launch, self.crew.threads()) };
-            self.crew.run(&task, &mut scratch);
-            task.finish().map_err(|failure| match failure {
-                // Other threads may have run workgroups, so this is no error to retry after.
-                Failure::NoScratch => Error::Driver {
-                    device: self.info.to_string(),
-                    operation: "launch",
-                    message: format!("no memory for {} local bytes", launch.grid().local_bytes),
-                },
-                Failure::Panic(message) => Error::Driver {
-                    device: self.info.to_string(),
-                    operation: "launch",
-                    message: format!("{} panicked: {message}", launch.kernel().label),
-                },
-            })?;
+            let args = task::arguments(launch);
+            // SAFETY: the caller's promises are passed on.
+            unsafe { self.run(launch.kernel(), launch.grid(), args, &mut scratch) }?;
         }
         Ok(())
     }
@@ -128,6 +179,36 @@ unsafe impl Backend for Cpu {
         // Another thread's launch may be under way, and holds this until it ends.
         drop(self.scratch.lock());
         Ok(())
+    }
+
+    unsafe fn record(&self, launches: &[RawLaunch<'_, Self>]) -> Result<Option<Recording>> {
+        Ok(Some(Recording(launches.iter().map(Step::new).collect())))
+    }
+
+    unsafe fn replay(&self, recording: &Recording, times: u64) -> Result<()> {
+        let mut scratch = self.scratch.lock();
+        (0..times).flat_map(|_| &recording.0).try_for_each(|step| {
+            // SAFETY: the caller answers for the kernels, and keeps their buffers alive.
+            unsafe { self.run(&step.kernel, step.grid, step.arguments(), &mut scratch) }
+        })
+    }
+
+    fn replay_method(&self, _: &Recording) -> ReplayMethod {
+        ReplayMethod::emulated("a list run by threads that stay awake between steps")
+    }
+
+    unsafe fn launch_traced(&self, launch: &RawLaunch<'_, Self>) -> Result<Option<Box<dyn Event>>> {
+        // SAFETY: the caller's promises are passed on.
+        Finished::after(|| unsafe { self.launch(std::slice::from_ref(launch)) })
+    }
+
+    unsafe fn replay_traced(
+        &self,
+        recording: &Recording,
+        times: u64,
+    ) -> Result<Option<Box<dyn Event>>> {
+        // SAFETY: the caller's promises are passed on.
+        Finished::after(|| unsafe { self.replay(recording, times) })
     }
 
     fn native_buffer(&self, buffer: &Memory) -> Option<usize> {

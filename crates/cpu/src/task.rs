@@ -42,6 +42,19 @@ pub(crate) enum Failure {
 #[repr(align(128))]
 struct Counter(AtomicU64);
 
+/// The arguments of `launch`, as its kernel sees them.
+pub(crate) fn arguments<'a>(launch: &RawLaunch<'a, Cpu>) -> impl Iterator<Item = NativeArg<'a>> {
+    launch.args().iter().map(|arg| match *arg {
+        Arg::Buffer(memory, window) => NativeArg::Buffer(ptr::slice_from_raw_parts_mut(
+            memory.at(window.offset),
+            window.bytes as usize,
+        )),
+        Arg::Value(bytes) => NativeArg::Value(bytes),
+        // A kernel that asks for an argument of an unknown kind fails with its number.
+        _ => NativeArg::Value(&[]),
+    })
+}
+
 pub(crate) struct Task<'a> {
     function: &'a NativeFn,
     grid: Grid,
@@ -57,19 +70,14 @@ impl<'a> Task<'a> {
     /// # Safety
     ///
     /// The conditions of `Backend::launch` must hold for as long as the task lives.
-    pub unsafe fn new(launch: &RawLaunch<'a, Cpu>, threads: usize) -> Self {
-        let args = launch.args().iter().map(|arg| match *arg {
-            Arg::Buffer(memory, window) => NativeArg::Buffer(ptr::slice_from_raw_parts_mut(
-                memory.at(window.offset),
-                window.bytes as usize,
-            )),
-            Arg::Value(bytes) => NativeArg::Value(bytes),
-            // A kernel that asks for an argument of an unknown kind fails with its number.
-            _ => NativeArg::Value(&[]),
-        });
-        let grid = launch.grid();
+    pub unsafe fn new(
+        function: &'a NativeFn,
+        grid: Grid,
+        args: impl Iterator<Item = NativeArg<'a>>,
+        threads: usize,
+    ) -> Self {
         Self {
-            function: &launch.kernel().function,
+            function,
             grid,
             args: args.collect(),
             groups: grid.groups.map(u64::from).iter().product(),

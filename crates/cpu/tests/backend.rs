@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::sync::{Arc, Barrier};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crosskern_core::{
     Arg, Backend, Error, Executor, Grid, Kernel, Language, Launch, Result, Runtime, Source, Window,
@@ -177,4 +177,30 @@ fn each_launch_of_a_replay_sees_the_one_before() {
         end,
         std::array::from_fn(|index| ((index + 150) % LEN + 150) as u8)
     );
+}
+
+#[test]
+fn a_traced_replay_keeps_its_values_and_encloses_its_kernels() {
+    let cpu = Cpu::open(&Cpu::discover().unwrap()[0]).unwrap();
+    let (sender, calls) = std::sync::mpsc::channel();
+    let report = move |group: &Workgroup<'_>| {
+        sender.send((group.value::<u8>(0), Instant::now())).unwrap();
+    };
+    let kernel = cpu.compile(&Source::rust("report", report)).unwrap();
+    let launch = |value| Launch::new(&kernel, Grid::linear(1, 1), [Arg::Value(value)]);
+    let before = Instant::now();
+    // SAFETY: the kernel takes one byte and touches no buffer.
+    let events = unsafe {
+        let recording = cpu.record(&[launch(&[1]), launch(&[2])]).unwrap().unwrap();
+        [
+            cpu.replay_traced(&recording, 2),
+            cpu.launch_traced(&launch(&[3])),
+        ]
+    };
+    let [replay, single] = events.map(|event| event.unwrap().unwrap().span().unwrap().unwrap());
+    assert!(before <= replay.start && replay.end <= single.start && single.end <= Instant::now());
+    let (values, times): (Vec<_>, Vec<_>) = calls.try_iter().unzip();
+    assert_eq!(values, [1, 2, 1, 2, 3]);
+    assert!(replay.start <= times[0] && times[3] <= replay.end);
+    assert!(single.start <= times[4] && times[4] <= single.end);
 }

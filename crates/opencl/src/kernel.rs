@@ -1,6 +1,6 @@
 //! Compiles kernels and sets their arguments.
 
-use std::ffi::{CStr, CString};
+use std::ffi::{CStr, CString, c_void};
 use std::ptr;
 use std::sync::Arc;
 
@@ -21,6 +21,9 @@ use crate::buffer::{SubBuffers, View};
 use crate::handle::{Handle, Status};
 use crate::queue::Queue;
 use crate::signature::Signature;
+
+/// Where a launch leaves its event, if one is wanted.
+pub(crate) type EventSlot<'a> = Option<&'a mut *mut c_void>;
 
 /// A compiled OpenCL kernel.
 pub struct Kernel {
@@ -109,12 +112,22 @@ impl Kernel {
         &self,
         queue: &Queue,
         launch: &RawLaunch<'_, OpenCl>,
+        event: EventSlot<'_>,
     ) -> Result<()> {
         let mut instance = self.instance.lock();
         let views = self.set_args(queue, &mut instance, launch)?;
         // SAFETY: the kernel object is locked, its other arguments are set and alive, and the caller
         // answers for the kernel.
-        unsafe { enqueue(queue, &instance, &views, launch.grid(), &self.signature) }
+        unsafe {
+            enqueue(
+                queue,
+                &instance,
+                &views,
+                launch.grid(),
+                &self.signature,
+                event,
+            )
+        }
     }
 
     pub(crate) fn bind(&self, queue: &Queue, launch: &RawLaunch<'_, OpenCl>) -> Result<Bound> {
@@ -174,7 +187,7 @@ impl Bound {
     /// # Safety
     ///
     /// As for `Backend::replay`.
-    pub unsafe fn launch(&self, queue: &Queue) -> Result<()> {
+    pub unsafe fn launch(&self, queue: &Queue, event: EventSlot<'_>) -> Result<()> {
         // SAFETY: replays never run at once, the other arguments are set, and the caller answers for
         // the rest.
         unsafe {
@@ -184,6 +197,7 @@ impl Bound {
                 &self.views,
                 self.grid,
                 &self.signature,
+                event,
             )
         }
     }
@@ -198,6 +212,7 @@ unsafe fn enqueue(
     views: &[View],
     grid: Grid,
     signature: &Signature,
+    event: EventSlot<'_>,
 ) -> Result<()> {
     let mut parts = SubBuffers::default();
     for view in views {
@@ -208,7 +223,7 @@ unsafe fn enqueue(
             .map_err(queue.failure("launch"))?;
     }
     // SAFETY: as the caller promises.
-    unsafe { queue.enqueue(kernel, grid, None) }.map_err(|code| match code {
+    unsafe { queue.enqueue(kernel, grid, event) }.map_err(|code| match code {
         CL_INVALID_WORK_GROUP_SIZE | CL_INVALID_WORK_ITEM_SIZE => signature.invalid(format!(
             "cannot run in workgroups of {:?} on {}; use smaller ones",
             grid.workgroup, queue.info

@@ -3,36 +3,48 @@
 //! A device has one in-order profiling queue. A window with an offset is a sub-buffer, and a
 //! recording is a list of kernel objects whose arguments are already set. [`TimerOptions`] describes
 //! how work is timed.
+//!
+//! Pinned memory is a mapped `CL_MEM_ALLOC_HOST_PTR` buffer. Its copies run on one more queue for each
+//! direction, and events order them against the main queue.
 
 mod buffer;
 mod discover;
+mod event;
 mod handle;
 mod kernel;
 mod queue;
 mod signature;
 mod timer;
+mod transfer;
 
+use std::ptr;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use cl3::error_codes::{
-    CL_INVALID_BUFFER_SIZE, CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_HOST_MEMORY,
-    CL_OUT_OF_RESOURCES,
+    CL_INVALID_BUFFER_SIZE, CL_MAP_FAILURE, CL_MEM_OBJECT_ALLOCATION_FAILURE,
+    CL_OUT_OF_HOST_MEMORY, CL_OUT_OF_RESOURCES,
 };
 use crosskern_core::{
-    Backend, DeviceInfo, Error, KernelInfo, NativeQueue, RawLaunch, Result, Source,
+    Backend, DeviceInfo, Error, Event, KernelInfo, NativeQueue, Pinned, PinnedCopy, RawLaunch,
+    ReplayMethod, Result, Source,
 };
 use parking_lot::Mutex;
 
 pub use buffer::Buffer;
-use kernel::Bound;
+use event::{Command, Work};
 pub use kernel::Kernel;
+use kernel::{Bound, EventSlot};
 use queue::Queue;
 use timer::Timer;
 pub use timer::{Bracket, Gate, TimerOptions};
+use transfer::Lanes;
 
 /// An open OpenCL device.
 pub struct OpenCl {
     timer: Mutex<Timer>,
+    /// Opened with the first pinned memory.
+    lanes: OnceLock<Arc<Lanes>>,
     queue: Queue,
 }
 
@@ -45,11 +57,47 @@ impl OpenCl {
         Ok(Self {
             queue: Queue::open(discover::find(info)?, info)?,
             timer: Mutex::new(Timer::new(options, info)),
+            lanes: OnceLock::new(),
         })
+    }
+
+    fn allocation_failure(&self, bytes: u64) -> impl Fn(i32) -> Error {
+        move |code| match code {
+            CL_MEM_OBJECT_ALLOCATION_FAILURE
+            | CL_OUT_OF_RESOURCES
+            | CL_OUT_OF_HOST_MEMORY
+            | CL_MAP_FAILURE
+            | CL_INVALID_BUFFER_SIZE => Error::OutOfMemory {
+                device: self.queue.info.to_string(),
+                requested: bytes,
+                available: self.queue.info.limits.memory_bytes.min(bytes - 1),
+            },
+            code => self.queue.failure("allocation")(code),
+        }
     }
 }
 
-// SAFETY: all work goes through one in-order queue, `Kernel` passes arguments by the OpenCL C
+/// Makes one launch with an event.
+///
+/// # Safety
+///
+/// When `launch` succeeds, it must have left a new event in the slot.
+unsafe fn traced(launch: impl FnOnce(EventSlot<'_>) -> Result<()>) -> Result<Command> {
+    Command::enqueue(|| {
+        let mut raw = ptr::null_mut();
+        // SAFETY: as the caller promises.
+        launch(Some(&mut raw)).map(|()| unsafe { handle::event(raw) })
+    })
+}
+
+impl Drop for OpenCl {
+    fn drop(&mut self) {
+        // Software drivers crash if the process exits while their threads run a copy.
+        let _ = self.sync();
+    }
+}
+
+// SAFETY: all work but pinned copies goes through one in-order queue, `Kernel` passes arguments by the OpenCL C
 // convention, the standard aligns buffers to at least 64 bytes, and the driver counts references to
 // every object, so that one in use outlives its handle.
 unsafe impl Backend for OpenCl {
@@ -68,17 +116,7 @@ unsafe impl Backend for OpenCl {
     }
 
     fn alloc(&self, bytes: u64) -> Result<Buffer> {
-        Buffer::new(&self.queue, bytes).map_err(|code| match code {
-            CL_MEM_OBJECT_ALLOCATION_FAILURE
-            | CL_OUT_OF_RESOURCES
-            | CL_OUT_OF_HOST_MEMORY
-            | CL_INVALID_BUFFER_SIZE => Error::OutOfMemory {
-                device: self.queue.info.to_string(),
-                requested: bytes,
-                available: self.queue.info.limits.memory_bytes.min(bytes - 1),
-            },
-            code => self.queue.failure("allocation")(code),
-        })
+        Buffer::new(&self.queue, bytes).map_err(self.allocation_failure(bytes))
     }
 
     unsafe fn upload(&self, buffer: &Buffer, offset: u64, data: &[u8]) -> Result<()> {
@@ -100,13 +138,15 @@ unsafe impl Backend for OpenCl {
         }
         for launch in launches {
             // SAFETY: the caller answers for the kernel.
-            unsafe { launch.kernel().launch(&self.queue, launch) }?;
+            unsafe { launch.kernel().launch(&self.queue, launch, None) }?;
         }
         self.queue.start()
     }
 
     fn sync(&self) -> Result<()> {
-        self.queue.finish()
+        let main = self.queue.finish();
+        let copies = self.lanes.get().map_or(Ok(()), |lanes| lanes.finish());
+        main.and(copies.map_err(self.queue.failure("sync")))
     }
 
     fn timed_launch(
@@ -127,10 +167,72 @@ unsafe impl Backend for OpenCl {
         for _ in 0..times {
             for bound in &recording.0 {
                 // SAFETY: the caller answers for the kernels, and keeps their buffers alive.
-                unsafe { bound.launch(&self.queue) }?;
+                unsafe { bound.launch(&self.queue, None) }?;
             }
         }
         self.queue.start()
+    }
+
+    fn replay_method(&self, _: &Recording) -> ReplayMethod {
+        ReplayMethod::emulated("pre-bound kernels with no events")
+    }
+
+    fn alloc_pinned(&self, bytes: u64) -> Result<Option<Box<dyn Pinned>>> {
+        let failure = self.allocation_failure(bytes);
+        let lanes = match self.lanes.get() {
+            Some(lanes) => lanes,
+            None => {
+                let lanes = Lanes::new(&self.queue).map_err(&failure)?;
+                self.lanes.get_or_init(|| Arc::new(lanes))
+            }
+        };
+        Ok(Some(Box::new(
+            lanes.pin(&self.queue, bytes).map_err(failure)?,
+        )))
+    }
+
+    unsafe fn start_copy(&self, copy: &PinnedCopy<'_, Buffer>) -> Result<Box<dyn Event>> {
+        // SAFETY: the caller's promises are passed on.
+        unsafe { transfer::start(&self.queue, copy) }
+    }
+
+    fn mark(&self) -> Result<Box<dyn Event>> {
+        let failure = self.queue.failure("mark");
+        let marker = Command::enqueue(|| self.queue.marker(None)).map_err(&failure)?;
+        cl3::command_queue::flush(self.queue.raw()).map_err(failure)?;
+        Ok(Work::boxed(&self.queue, None, marker))
+    }
+
+    fn follow(&self, event: &dyn Event) -> Result<()> {
+        let marker = self.queue.marker(Some(Work::end_of(&self.queue, event)?));
+        marker.map(drop).map_err(self.queue.failure("follow"))
+    }
+
+    unsafe fn launch_traced(&self, launch: &RawLaunch<'_, Self>) -> Result<Option<Box<dyn Event>>> {
+        // SAFETY: the caller answers for the kernel, and a launch fills its slot.
+        let command = unsafe { traced(|slot| launch.kernel().launch(&self.queue, launch, slot)) }?;
+        self.queue.start()?;
+        Ok(Some(Work::boxed(&self.queue, None, command)))
+    }
+
+    /// Only the first and the last launch have an event.
+    unsafe fn replay_traced(
+        &self,
+        recording: &Recording,
+        times: u64,
+    ) -> Result<Option<Box<dyn Event>>> {
+        let mut steps = (0..times).flat_map(|_| &recording.0);
+        // SAFETY: as for `replay`, and a launch fills its slot.
+        let trace = |bound: &Bound| unsafe { traced(|slot| bound.launch(&self.queue, slot)) };
+        let Some(last) = steps.next_back() else {
+            return Ok(None);
+        };
+        let first = steps.next().map(trace).transpose()?;
+        // SAFETY: as for `replay`.
+        steps.try_for_each(|bound| unsafe { bound.launch(&self.queue, None) })?;
+        let last = trace(last)?;
+        self.queue.start()?;
+        Ok(Some(Work::boxed(&self.queue, first, last)))
     }
 
     fn kernel_info(&self, kernel: &Kernel) -> KernelInfo {

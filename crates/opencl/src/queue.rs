@@ -1,7 +1,9 @@
 //! A device's context and its in-order queue.
 
 use std::ffi::c_void;
+use std::fmt::Display;
 use std::ptr;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use cl3::command_queue::{self, CL_QUEUE_PROFILING_ENABLE};
@@ -11,6 +13,7 @@ use opencl3::device::Device;
 use parking_lot::Mutex;
 
 use crate::discover;
+use crate::event::Clock;
 use crate::handle::{self, Handle, Status};
 
 /// Drivers keep every waiting command in host memory, so the host stays at most two such runs of
@@ -30,6 +33,24 @@ pub(crate) struct Queue {
     pub device: Device,
     pub is_nvidia: bool,
     pub info: DeviceInfo,
+    pub clock: Arc<Clock>,
+}
+
+/// Turns the status code of `operation` into an error.
+pub(crate) fn failure(device: &impl Display, operation: &'static str) -> impl Fn(i32) -> Error {
+    move |code| Error::Driver {
+        device: device.to_string(),
+        operation,
+        message: format!("{} ({code})", error_text(code)),
+    }
+}
+
+fn create_queue(context: &Handle, device: Device, properties: u64) -> Status<Handle> {
+    // SAFETY: the device belongs to the context, and the queue is new.
+    unsafe {
+        command_queue::create_command_queue(context.raw(), device.id(), properties)
+            .map(|raw| Handle::new(raw, command_queue::release_command_queue))
+    }
 }
 
 impl Queue {
@@ -47,11 +68,7 @@ impl Queue {
         let raw = cl3::context::create_context(&[device.id()], ptr::null(), None, ptr::null_mut())?;
         // SAFETY: the context is new.
         let context = unsafe { Handle::new(raw, cl3::context::release_context) };
-        // SAFETY: the device belongs to the context, and the queue is new.
-        let queue = |properties| unsafe {
-            command_queue::create_command_queue(context.raw(), device.id(), properties)
-                .map(|raw| Handle::new(raw, command_queue::release_command_queue))
-        };
+        let queue = |properties| create_queue(&context, device, properties);
         let needs_side = info.kind != DeviceKind::Software;
         Ok(Self {
             run_end: Mutex::default(),
@@ -63,6 +80,7 @@ impl Queue {
             device,
             is_nvidia: discover::is_nvidia(device),
             info: info.clone(),
+            clock: Arc::new(Clock::new(info.to_string())),
         })
     }
 
@@ -72,14 +90,23 @@ impl Queue {
 
     /// Turns the status code of `operation` into an error.
     pub fn failure(&self, operation: &'static str) -> impl Fn(i32) -> Error {
-        move |code| Error::Driver {
-            device: self.info.to_string(),
-            operation,
-            message: format!("{} ({code})", error_text(code)),
+        failure(&self.info, operation)
+    }
+
+    /// The error for something that another device handed out.
+    pub fn foreign(&self, what: &str) -> Error {
+        Error::Invalid {
+            operation: "copy",
+            problem: format!("{} got {what} of another device; use its own", self.info),
         }
     }
 
-    /// Enqueues a kernel. Only a launch that is timed by itself pays for an `event`.
+    /// Opens one more in-order queue on the device.
+    pub fn sibling(&self, properties: u64) -> Status<Handle> {
+        create_queue(&self.context, self.device, properties)
+    }
+
+    /// Enqueues a kernel. Only a launch that is timed or traced pays for an `event`.
     ///
     /// # Safety
     ///

@@ -2,6 +2,9 @@
 
 #[path = "../../core/tests/contract/mod.rs"]
 mod contract;
+#[path = "../../core/tests/portable/mod.rs"]
+mod portable;
+mod transfer;
 
 use std::process::ExitCode;
 use std::ptr;
@@ -11,13 +14,19 @@ use cl3::event::{CL_PROFILING_COMMAND_END, CL_PROFILING_COMMAND_START};
 use contract::{Fixture, Subject, assert_refused, cases, whole};
 use crosskern_core::{Backend, Grid};
 use crosskern_opencl::{Bracket, Gate, OpenCl, TimerOptions};
+use portable::a_long_replay_keeps_memory_bounded;
+use transfer::{copies_and_kernels_follow_their_events, what_another_device_made_is_refused};
 
 fn main() -> ExitCode {
     contract::main::<OpenCl>(Subject {
         kernels: include_str!("kernels.cl"),
         cases: cases![
             local_bytes_are_the_last_argument,
-            every_timer_covers_a_peers_work
+            every_timer_covers_a_peers_work,
+            spans_lie_between_the_hosts_times,
+            a_long_replay_keeps_memory_bounded,
+            copies_and_kernels_follow_their_events,
+            what_another_device_made_is_refused,
         ],
         hide_devices: |child, empty| {
             child
@@ -25,6 +34,10 @@ fn main() -> ExitCode {
                 .env_remove("OCL_ICD_FILENAMES");
         },
     })
+}
+
+fn spans_lie_between_the_hosts_times(f: &Fixture) {
+    portable::check_spans::<OpenCl>(f);
 }
 
 fn local_bytes_are_the_last_argument(f: &Fixture) {

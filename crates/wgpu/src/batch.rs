@@ -1,11 +1,15 @@
 //! Collects dispatches, and submits them as one compute pass.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Release};
+
 use crosskern_core::{RawLaunch, Result};
 
 use crate::Wgpu;
 use crate::arguments::Arena;
 use crate::gpu::Gpu;
 use crate::timer::Stamps;
+use crate::trace::Stamp;
 
 /// The most dispatches in a batch.
 const DISPATCHES: usize = 512;
@@ -23,6 +27,8 @@ pub(crate) struct Dispatch {
     values_offset: Option<u32>,
     groups: [u32; 3],
     work_items: u64,
+    /// The timestamps that a trace wants before and after it.
+    pub edges: [Option<Stamp>; 2],
 }
 
 impl Dispatch {
@@ -35,6 +41,7 @@ impl Dispatch {
             values_offset: arena.add_values(launch),
             groups: grid.groups,
             work_items: extents.map(u64::from).fold(1, u64::saturating_mul),
+            edges: [None, None],
         })
     }
 }
@@ -54,6 +61,8 @@ pub(crate) struct Batch {
     arena: Arena,
     /// Present during a timed launch.
     pub stamps: Option<Stamps>,
+    /// Present if an event waits for this batch.
+    is_done: Option<Arc<AtomicBool>>,
 }
 
 impl Batch {
@@ -63,16 +72,21 @@ impl Batch {
             work_items: 0,
             arena: Arena::new(gpu, ARENA_BYTES)?,
             stamps: None,
+            is_done: None,
         })
     }
 
-    /// Adds a checked launch.
-    pub fn launch(&mut self, gpu: &Gpu, launch: &RawLaunch<'_, Wgpu>) -> Result<()> {
+    /// Takes the values of a checked launch, which is to be pushed next.
+    pub fn prepare(&mut self, gpu: &Gpu, launch: &RawLaunch<'_, Wgpu>) -> Result<Dispatch> {
         if !self.arena.has_room(launch) {
             self.flush(gpu)?;
         }
-        let dispatch = Dispatch::new(gpu, &mut self.arena, launch)?;
-        self.push(gpu, dispatch)
+        Dispatch::new(gpu, &mut self.arena, launch)
+    }
+
+    /// A flag that is set when the dispatch that is pushed next has run.
+    pub fn watch(&mut self) -> Arc<AtomicBool> {
+        Arc::clone(self.is_done.get_or_insert_default())
     }
 
     pub fn push(&mut self, gpu: &Gpu, dispatch: Dispatch) -> Result<()> {
@@ -103,6 +117,9 @@ impl Batch {
         self.work_items = 0;
         gpu.submit("launch", |encoder| {
             self.arena.send(gpu);
+            if let Some(is_done) = self.is_done.take() {
+                encoder.on_submitted_work_done(move || is_done.store(true, Release));
+            }
             let mut pass = match &mut self.stamps {
                 Some(stamps) => stamps.begin_pass(encoder),
                 None => encoder.begin_compute_pass(&Default::default()),
@@ -112,7 +129,10 @@ impl Batch {
                 let [x, y, z] = dispatch.groups;
                 pass.set_pipeline(&dispatch.pipeline);
                 pass.set_bind_group(0, &dispatch.bind_group, dispatch.values_offset.as_slice());
+                let [before, after] = &dispatch.edges;
+                before.iter().for_each(|stamp| stamp.write(&mut pass));
                 pass.dispatch_workgroups(x, y, z);
+                after.iter().for_each(|stamp| stamp.write(&mut pass));
             }
         })
     }

@@ -145,10 +145,15 @@ impl Gpu {
     /// Waits for all that is submitted.
     pub fn wait(&self) -> Result<()> {
         self.in_flight.store(0, Relaxed);
+        self.poll(wgpu::wgt::PollType::wait_indefinitely())
+    }
+
+    /// Runs the callbacks of finished work.
+    pub fn poll(&self, how: wgpu::wgt::PollType<u64>) -> Result<()> {
         // `wgpu::Device::poll` panics when the device is lost; the layer below returns an error.
         let core = self.device.as_core();
         let core = core.ok_or_else(|| self.failure("sync", "this device cannot be waited for"))?;
-        let status = core.poll(wgpu::wgt::PollType::wait_indefinitely());
+        let status = core.poll(how);
         self.healthy("sync")?;
         status
             .map(drop)

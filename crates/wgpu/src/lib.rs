@@ -3,6 +3,7 @@
 //! A submission costs far more than a dispatch, so launches collect in a batch that becomes one
 //! compute pass. A batch is submitted when it is full or holds a large grid, and before any copy or
 //! wait. Command buffers are single-use, so a recording keeps its bind groups and is encoded anew.
+//! Traced launches stay in their batch, between timestamps. There is one queue, and no pinned memory.
 //!
 //! One dispatch may bind a buffer several times if all those bindings are `read` or all are
 //! `read_write`. WebGPU has no empty binding, so `arrayLength` of an empty window is 1. A shader that
@@ -16,6 +17,7 @@ mod gpu;
 mod kernel;
 mod reflect;
 mod timer;
+mod trace;
 #[cfg(any(
     windows,
     target_os = "linux",
@@ -28,7 +30,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use crosskern_core::{Backend, DeviceInfo, KernelInfo, RawLaunch, Result, Source};
+use crosskern_core::{
+    Backend, DeviceInfo, Event, KernelInfo, RawLaunch, ReplayMethod, Result, Source,
+};
 use parking_lot::Mutex;
 use wgpu::BufferUsages;
 
@@ -37,6 +41,7 @@ use copy::Copier;
 use gpu::Gpu;
 pub use kernel::Kernel;
 use timer::Timer;
+use trace::Tracer;
 
 /// The most memory of dropped buffers that queued work may hold on to when more is allocated.
 const LINGERING_BYTES: u64 = 64 << 20;
@@ -45,10 +50,11 @@ const LINGERING_BYTES: u64 = 64 << 20;
 pub struct Wgpu {
     /// The size of the buffers dropped since the last `sync`. wgpu frees them only after their work.
     dropped_bytes: Arc<AtomicU64>,
-    batch: Mutex<Batch>,
-    copier: Copier,
+    batch: Arc<Mutex<Batch>>,
+    copier: Arc<Copier>,
     timer: Option<Timer>,
-    gpu: Gpu,
+    tracer: Option<Arc<Tracer>>,
+    gpu: Arc<Gpu>,
 }
 
 /// An allocation on a wgpu device.
@@ -81,11 +87,14 @@ unsafe impl Backend for Wgpu {
     }
 
     fn open(info: &DeviceInfo) -> Result<Self> {
-        let gpu = Gpu::open(discover::find(info)?, info)?;
+        let gpu = Arc::new(Gpu::open(discover::find(info)?, info)?);
+        let batch = Arc::new(Mutex::new(Batch::new(&gpu)?));
+        let copier = Arc::new(Copier::new(&gpu)?);
         Ok(Self {
             dropped_bytes: Arc::default(),
-            batch: Mutex::new(Batch::new(&gpu)?),
-            copier: Copier::new(&gpu)?,
+            tracer: Tracer::new(&gpu, &batch, &copier)?.map(Arc::new),
+            batch,
+            copier,
             timer: Timer::new(&gpu)?,
             gpu,
         })
@@ -120,7 +129,8 @@ unsafe impl Backend for Wgpu {
         launches.iter().try_for_each(arguments::check)?;
         let mut batch = self.batch.lock();
         for launch in launches {
-            batch.launch(&self.gpu, launch)?;
+            let dispatch = batch.prepare(&self.gpu, launch)?;
+            batch.push(&self.gpu, dispatch)?;
         }
         batch.start(&self.gpu)
     }
@@ -157,6 +167,34 @@ unsafe impl Backend for Wgpu {
             }
         }
         batch.start(&self.gpu)
+    }
+
+    fn replay_method(&self, _: &Recording) -> ReplayMethod {
+        ReplayMethod::emulated("prepared dispatches, many to a pass")
+    }
+
+    unsafe fn launch_traced(&self, launch: &RawLaunch<'_, Self>) -> Result<Option<Box<dyn Event>>> {
+        let Some(tracer) = &self.tracer else {
+            // SAFETY: the caller's promises are passed on.
+            return unsafe { self.launch(std::slice::from_ref(launch)) }.map(|()| None);
+        };
+        arguments::check(launch)?;
+        let mut batch = self.batch.lock();
+        let dispatch = batch.prepare(&self.gpu, launch)?;
+        tracer.push(&mut batch, std::iter::once(dispatch))
+    }
+
+    unsafe fn replay_traced(
+        &self,
+        recording: &Recording,
+        times: u64,
+    ) -> Result<Option<Box<dyn Event>>> {
+        let steps = (0..times).flat_map(|_| &recording.0).cloned();
+        match &self.tracer {
+            Some(tracer) => tracer.push(&mut self.batch.lock(), steps),
+            // SAFETY: the caller's promises are passed on.
+            None => unsafe { self.replay(recording, times) }.map(|()| None),
+        }
     }
 
     fn kernel_info(&self, kernel: &Kernel) -> KernelInfo {

@@ -2,11 +2,14 @@
 
 #[path = "../../core/tests/contract/mod.rs"]
 mod contract;
+#[path = "../../core/tests/portable/mod.rs"]
+mod portable;
 
 use std::process::ExitCode;
 
 use contract::{Fixture, Subject, assert_refused, cases, whole};
 use crosskern_core::{Arg, Grid, Kernel, Language, Result, Source, Window};
+use portable::a_long_replay_keeps_memory_bounded;
 
 fn main() -> ExitCode {
     contract::main::<crosskern_wgpu::Wgpu>(Subject {
@@ -19,6 +22,8 @@ fn main() -> ExitCode {
             an_empty_window_binds,
             misplaced_bindings_are_refused,
             loops_run_up_to_the_stated_limit,
+            spans_lie_between_the_hosts_times,
+            a_long_replay_keeps_memory_bounded,
         ],
         hide_devices: |child, empty| {
             let none = empty.join("none.json");
@@ -27,6 +32,10 @@ fn main() -> ExitCode {
                 .env("VK_ICD_FILENAMES", &none);
         },
     })
+}
+
+fn spans_lie_between_the_hosts_times(f: &Fixture) {
+    portable::check_spans::<crosskern_wgpu::Wgpu>(f);
 }
 
 /// A shader whose first binding is `y`, an array of `f32`.

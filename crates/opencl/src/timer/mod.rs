@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use cl3::event::{CL_COMPLETE, CL_PROFILING_COMMAND_END, CL_PROFILING_COMMAND_START};
 use crosskern_core::{DeviceInfo, Error, Result};
 
+use crate::event::stamp;
 use crate::handle::{self, Handle};
 use crate::queue::Queue;
 use spin::Spin;
@@ -210,12 +211,6 @@ impl Timer {
         slacks.sort_unstable();
         Ok(Some(slacks[slacks.len() / 2]))
     }
-}
-
-/// One of an event's profiling times in nanoseconds, if the driver kept it.
-fn stamp(event: &Handle, edge: u32) -> Option<u64> {
-    let time = cl3::event::get_event_profiling_info(event.raw(), edge).ok()?;
-    Some(u64::from(time)).filter(|&time| time > 0)
 }
 
 /// Runs `enqueue` with the queue blocked until it returns, panics or takes too long.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use cl3::event::{CL_PROFILING_COMMAND_END, CL_PROFILING_COMMAND_START};
 use crosskern_core::{Arg, Grid, Language, Launch, Result, Source, Window};
 
-use super::stamp;
+use crate::event::stamp;
 use crate::handle::{self, Handle};
 use crate::kernel::Bound;
 use crate::queue::Queue;
