@@ -148,6 +148,9 @@ fn compiles_the_backends_own_kernels(compiler: &Compiler) {
 fn the_target_follows_the_device() -> Result<(), Failed> {
     assert_eq!(Compiler::new(86)?.target(), "sm_86");
     assert_eq!(Compiler::new(90)?.target(), "sm_90a");
+    let step = source(include_str!("../benches/overhead/step.cu"), "step");
+    let overlapping = Compiler::new(90)?.compile(&step.define("OVERLAPS", 1))?;
+    assert_eq!(overlapping.parameters(), [Pointer, Pointer]);
     let image = Compiler::new(990)?.compile(&source("__global__ void k() {}", "k"))?;
     assert!(std::str::from_utf8(image.code())?.contains(".entry"));
     assert!(image.code().ends_with(b"\0"));

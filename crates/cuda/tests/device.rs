@@ -2,16 +2,26 @@
 
 #[path = "../../core/tests/contract/mod.rs"]
 mod contract;
+mod queues;
 
 use std::process::ExitCode;
 
 use contract::{Fixture, Subject, cases, whole};
 use crosskern_core::{Arg, Grid};
+use queues::*;
 
 fn main() -> ExitCode {
     contract::main::<crosskern_cuda::Cuda>(Subject {
         kernels: include_str!("kernels.cu"),
-        cases: cases![all_shared_memory_is_usable, tells_resources_and_handles],
+        cases: cases![
+            all_shared_memory_is_usable,
+            tells_resources_and_handles,
+            copies_and_kernels_follow_their_events,
+            sync_and_drop_wait_for_side_copies,
+            spans_lie_in_order_between_the_hosts_times,
+            a_launch_is_traced_behind_the_gate,
+            unrolled_replays_run_exactly_as_often_as_asked
+        ],
         hide_devices: |child, _| {
             child.env("CUDA_VISIBLE_DEVICES", "");
         },
