@@ -4,6 +4,9 @@
 //! recording is a list of kernel objects whose arguments are already set. [`TimerOptions`] describes
 //! how work is timed.
 //!
+//! `cl_khr_command_buffer` is not used. NVIDIA lacks it, and PoCL 3.1's provisional version 0.9.0
+//! replays more slowly than these kernel objects do.
+//!
 //! Pinned memory is a mapped `CL_MEM_ALLOC_HOST_PTR` buffer. Its copies run on one more queue for each
 //! direction, and events order them against the main queue.
 
@@ -17,6 +20,8 @@ mod signature;
 mod timer;
 mod transfer;
 
+use std::collections::hash_map::{Entry, HashMap};
+use std::hash::Hash;
 use std::ptr;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -26,7 +31,7 @@ use cl3::error_codes::{
     CL_OUT_OF_HOST_MEMORY, CL_OUT_OF_RESOURCES,
 };
 use crosskern_core::{
-    Backend, DeviceInfo, Error, Event, KernelInfo, NativeQueue, Pinned, PinnedCopy, RawLaunch,
+    Arg, Backend, DeviceInfo, Error, Event, KernelInfo, NativeQueue, Pinned, PinnedCopy, RawLaunch,
     ReplayMethod, Result, Source,
 };
 use parking_lot::Mutex;
@@ -49,7 +54,7 @@ pub struct OpenCl {
 }
 
 /// Launches whose arguments are set once and for all.
-pub struct Recording(Vec<Bound>);
+pub struct Recording(Vec<Arc<Bound>>);
 
 impl OpenCl {
     /// Opens a discovered device with a given way of timing, whatever the environment says.
@@ -75,6 +80,18 @@ impl OpenCl {
             code => self.queue.failure("allocation")(code),
         }
     }
+}
+
+/// All that tells one launch of a list from another.
+fn identity<'a>(launch: &RawLaunch<'a, OpenCl>) -> impl Hash + Eq + use<'a> {
+    let describe = |arg: &Arg<'a, Buffer>| match *arg {
+        Arg::Buffer(buffer, window) => (Some((buffer.raw(), window.offset, window.bytes)), None),
+        Arg::Value(bytes) => (None, Some(bytes)),
+        _ => (None, None),
+    };
+    let args: Vec<_> = launch.args().iter().map(describe).collect();
+    let (kernel, grid) = (ptr::from_ref(launch.kernel()), launch.grid());
+    (kernel, grid.groups, grid.workgroup, grid.local_bytes, args)
 }
 
 /// Makes one launch with an event.
@@ -158,9 +175,17 @@ unsafe impl Backend for OpenCl {
     }
 
     unsafe fn record(&self, launches: &[RawLaunch<'_, Self>]) -> Result<Option<Recording>> {
-        let bind = |launch: &RawLaunch<'_, Self>| launch.kernel().bind(&self.queue, launch);
-        let bound = launches.iter().map(bind).collect::<Result<_>>()?;
-        Ok(Some(Recording(bound)))
+        // Equal launches share a kernel object, so a recorded loop costs the driver what one turn does.
+        let mut objects = HashMap::new();
+        let bound = launches.iter().map(|launch| {
+            Ok(Arc::clone(match objects.entry(identity(launch)) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => {
+                    new.insert(Arc::new(launch.kernel().bind(&self.queue, launch)?))
+                }
+            }))
+        });
+        Ok(Some(Recording(bound.collect::<Result<_>>()?)))
     }
 
     unsafe fn replay(&self, recording: &Recording, times: u64) -> Result<()> {
@@ -223,7 +248,7 @@ unsafe impl Backend for OpenCl {
     ) -> Result<Option<Box<dyn Event>>> {
         let mut steps = (0..times).flat_map(|_| &recording.0);
         // SAFETY: as for `replay`, and a launch fills its slot.
-        let trace = |bound: &Bound| unsafe { traced(|slot| bound.launch(&self.queue, slot)) };
+        let trace = |bound: &Arc<Bound>| unsafe { traced(|slot| bound.launch(&self.queue, slot)) };
         let Some(last) = steps.next_back() else {
             return Ok(None);
         };

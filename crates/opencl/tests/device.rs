@@ -23,6 +23,7 @@ fn main() -> ExitCode {
         cases: cases![
             local_bytes_are_the_last_argument,
             every_timer_covers_a_peers_work,
+            recorded_launches_that_differ_stay_apart,
             spans_lie_between_the_hosts_times,
             a_long_replay_keeps_memory_bounded,
             copies_and_kernels_follow_their_events,
@@ -38,6 +39,21 @@ fn main() -> ExitCode {
 
 fn spans_lie_between_the_hosts_times(f: &Fixture) {
     portable::check_spans::<OpenCl>(f);
+}
+
+fn recorded_launches_that_differ_stay_apart(f: &Fixture) {
+    let kernel = f.kernel("axpy");
+    let [y, z, x] = [0.0, 0.0, 1.0].map(|value| f.upload(&[value]));
+    let steps = [(&y, 1.0), (&z, 1.0), (&y, 10.0), (&y, 1.0)];
+    let mut enqueue = || {
+        steps
+            .iter()
+            .try_for_each(|&(to, a)| f.axpy(&kernel, to, &x, a))
+    };
+    f.device
+        .replay(&f.device.record(&mut enqueue).unwrap(), 2)
+        .unwrap();
+    assert_eq!([f.download(&y), f.download(&z)], [[24.0], [2.0]]);
 }
 
 fn local_bytes_are_the_last_argument(f: &Fixture) {

@@ -89,6 +89,14 @@ impl Batch {
         Arc::clone(self.is_done.get_or_insert_default())
     }
 
+    /// Submits the batch if `flag` watches it. Asking after earlier work thus leaves batches whole.
+    pub fn flush_watched(&mut self, gpu: &Gpu, flag: &Arc<AtomicBool>) -> Result<()> {
+        match &self.is_done {
+            Some(own) if Arc::ptr_eq(own, flag) => self.flush(gpu),
+            _ => Ok(()),
+        }
+    }
+
     pub fn push(&mut self, gpu: &Gpu, dispatch: Dispatch) -> Result<()> {
         self.work_items = self.work_items.saturating_add(dispatch.work_items);
         self.dispatches.push(dispatch);

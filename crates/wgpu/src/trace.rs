@@ -211,13 +211,14 @@ struct Traced {
 }
 
 impl Traced {
-    /// Submits the work if it may still be in the batch, and then calls `poll`.
+    /// Submits the work if it is still in the batch, and then calls `poll`.
     fn advance(&self, poll: impl FnOnce(&Gpu) -> Result<()>) -> Result<()> {
         if self.is_done.load(Acquire) {
             return Ok(());
         }
-        self.tracer.batch.lock().flush(&self.tracer.gpu)?;
-        poll(&self.tracer.gpu)
+        let Tracer { batch, gpu, .. } = &*self.tracer;
+        batch.lock().flush_watched(gpu, &self.is_done)?;
+        poll(gpu)
     }
 }
 
