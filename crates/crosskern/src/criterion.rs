@@ -37,11 +37,14 @@ use crate::Device;
 
 /// The device's clock must give all but one in this many batches.
 const TOLERATED: u64 = 10;
+/// Other work on the host can lengthen any one wait, so it takes this many in a row to blame the
+/// device's clock.
+const PATIENCE: u64 = 3;
 
 /// Measures the time until a device has finished, on its own clock.
 ///
-/// A batch of runs takes the host's clock if the device has none, or one that leaves the host's
-/// wait unexplained. Criterion's units then end in `(host)`; see [`clock`](Self::clock).
+/// A batch of runs takes the host's clock if the device has none, or one that keeps leaving the
+/// host's wait unexplained. Criterion's units then end in `(host)`; see [`clock`](Self::clock).
 ///
 /// Prefer [`time`](Self::time) inside `iter_custom`. `Bencher::iter` and its relatives work too,
 /// but add a hand-over between threads to each batch, and panic if the device fails, since
@@ -57,6 +60,8 @@ pub struct DeviceTime {
 struct Batches {
     all: u64,
     on_host: u64,
+    /// The latest batches in a row whose wait the device's clock left unexplained.
+    unexplained: u64,
 }
 
 /// A batch that criterion has started and not yet ended.
@@ -115,8 +120,12 @@ impl DeviceTime {
         let agrees = clocks_agree(&timing, true);
         let mut batches = self.batches.lock();
         batches.all += 1;
-        batches.on_host += u64::from(!agrees);
-        Ok(if agrees { timing.elapsed } else { timing.wall })
+        batches.unexplained = if agrees { 0 } else { batches.unexplained + 1 };
+        if timing.clock == Clock::Device && batches.unexplained < PATIENCE {
+            return Ok(timing.elapsed);
+        }
+        batches.on_host += 1;
+        Ok(timing.wall)
     }
 
     /// What the project's own harness works on. This is no part of the stable interface.

@@ -129,7 +129,7 @@ impl Device {
     /// `work` runs many times. It is warmed up, a GPU is loaded until its clock has risen, and the
     /// caches are flushed before each sample. Short runs are queued behind a gate, which keeps the
     /// host's time to enqueue them out of the samples. `work` may wait for the device, as a download
-    /// does: it then runs without a gate, and its samples include the host's part.
+    /// does: it then runs without a gate, and its samples include the host's time between kernels.
     ///
     /// The first error of `work` ends the call and is returned. Flushing, and loading a GPU, take a
     /// buffer of up to an eighth of the memory budget. Other threads' work on the device is timed too.
