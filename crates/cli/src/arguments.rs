@@ -45,11 +45,12 @@ pub struct Devices {
 #[derive(Args)]
 pub struct Bench {
     /// saxpy/TYPE/N, matmul/TYPE/MxNxK or einsum/TYPE/SPEC/SIZES, where TYPE is f32 or f64;
-    /// for example 'einsum/f32/ik,kj->ij/i=300,j=300,k=300'
+    /// for example 'einsum/f32/ik,kj->ij/i=300,j=300,k=300'; or a study: matmul-ladder,
+    /// saxpy-transfers, launch-loop, einsum-codegen or sync-timing
     #[arg(value_name = "WORKLOAD")]
     pub workloads: Vec<String>,
-    /// default (about a minute; used when no workload is named), matmul (ten shapes), or a file of
-    /// contractions with the tab-separated columns id, family, spec and sizes
+    /// default (about a minute; used when no workload is named), matmul (ten shapes), studies (why is
+    /// my GPU slow?), or a file of contractions with the tab-separated columns id, family, spec and sizes
     #[arg(long, value_name = "NAME|FILE")]
     pub suite: Option<String>,
     /// Run only the file's rows whose id starts with this; repeatable
@@ -67,6 +68,9 @@ pub struct Bench {
     /// The run file [default: a new one in $CROSSKERN_RUNS, or the current folder]
     #[arg(long, short, value_name = "RUN.json")]
     pub out: Option<PathBuf>,
+    /// Write a Chrome trace of all devices, which Perfetto opens, and print its summary
+    #[arg(long, value_name = "FILE")]
+    pub trace: Option<PathBuf>,
     /// Leave the operands in the caches between samples
     #[arg(long)]
     pub hot: bool,
@@ -74,7 +78,8 @@ pub struct Bench {
     #[arg(long, value_name = "N", default_value_t = 1)]
     #[arg(value_parser = clap::value_parser!(u32).range(1..=1000))]
     pub rounds: u32,
-    /// Skip a row that is predicted to take longer [default: the suite's, or 120 for named or listed workloads]
+    /// Skip a row that is predicted to take longer [default: the suite's, or 120 for named or listed workloads].
+    /// Each study shrinks to about this time [default: 10]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     pub time_cap: Option<Duration>,
     /// Stop a row after this long without progress [default: 120, plus 3 time caps per variant]
@@ -99,6 +104,9 @@ pub struct Einsum {
     )]
     #[arg(conflicts_with_all = ["explain", "sizes", "json", "source"])]
     pub out: Option<PathBuf>,
+    /// Write a Chrome trace, which Perfetto opens, and print its summary
+    #[arg(long, value_name = "FILE", conflicts_with = "explain")]
+    pub trace: Option<PathBuf>,
     /// Print the steps, their kernels and the cost, and run nothing
     #[arg(long)]
     pub explain: bool,

@@ -12,7 +12,9 @@ pub fn run(launcher: &Launcher, arguments: arguments::Bench) -> Result<(), Failu
         &arguments.only,
         &arguments.workloads,
     )?;
-    work.time_cap = arguments.time_cap.unwrap_or(work.time_cap);
+    if let Some(cap) = arguments.time_cap {
+        work.set_time_cap(cap);
+    }
     for notice in &work.notices {
         output::remark(&format!("note: {notice}"));
     }
@@ -31,17 +33,22 @@ pub fn run(launcher: &Launcher, arguments: arguments::Bench) -> Result<(), Failu
         rounds: arguments.rounds,
         timeout: arguments.timeout,
         out: arguments.out,
+        trace: arguments.trace,
         revision: option_env!("CROSSKERN_REVISION").map(String::from),
     };
     let mut progress = Progress::new();
     let Finished {
         run,
         path,
+        trace_summary,
         failures,
     } = bench.run(launcher, &survey, &mut |event| progress.show(event))?;
     drop(progress);
 
     output::result(&table(&run, output::width()))?;
+    if let Some(summary) = trace_summary {
+        output::result(&format!("\n{summary}"))?;
+    }
     output::result(&format!("\nRun file: {}", path.display()))?;
     let count = |status| {
         let rows = run.results.iter();

@@ -19,7 +19,8 @@ pub fn run(arguments: arguments::Einsum) -> Result<(), Failure> {
         }
     };
     if let Some(out) = &arguments.out {
-        return einsum.run(out, &mut observer);
+        let summary = einsum.run(out, arguments.trace.as_deref(), &mut observer)?;
+        return summary.map_or(Ok(()), |summary| output::result(&summary));
     }
     let mut explanation = einsum.explain(&mut observer)?;
     explanation.kernel_source.take_if(|_| !arguments.source);

@@ -10,6 +10,7 @@ mod file;
 mod replace;
 mod row;
 mod run;
+mod study;
 mod table;
 
 pub use device::{Ceilings, Device, Peer};
@@ -17,4 +18,5 @@ pub use file::FileError;
 pub use replace::Replacement;
 pub use row::{Bound, Cache, Clock, Measurement, Outcome, Phases, Row, TUNED, Tags, Work};
 pub use run::{Driver, FORMAT, Machine, Method, Run};
+pub use study::{Study, Topic};
 pub use table::{speed, table};

@@ -27,7 +27,7 @@ pub struct Row {
     pub work: Work,
 }
 
-/// A workload's place in a list of contractions.
+/// A workload's place in a list of contractions, or in a study.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Tags {
@@ -37,6 +37,9 @@ pub struct Tags {
     /// The group that it is averaged with.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub family: Option<String>,
+    /// The [`name`](crate::Study::name) of the study that the row belongs to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub study: Option<String>,
 }
 
 /// The least work that a workload needs, from which its rates follow.
@@ -132,6 +135,9 @@ pub struct Measurement {
 pub struct Phases {
     /// Planning and compiling the kernels.
     pub compile_s: Option<f64>,
+    /// Taking memory from the driver and giving it back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub allocation_s: Option<f64>,
     /// Copying the inputs to the device.
     pub upload_s: Option<f64>,
     /// The host's time in launch calls.
@@ -182,13 +188,14 @@ impl Row {
         }
     }
 
-    /// Operations or bytes per second, as [`Work::bound`] says.
+    /// Operations or bytes per second, as [`Work::bound`] says. A time that covers no work, such as
+    /// the cost of a launch, has none.
     pub fn rate(&self) -> Option<f64> {
         let amount = match self.work.bound {
             Bound::Compute => self.work.flops,
             Bound::Memory => self.work.bytes,
         };
-        quotient(amount, self.measurement()?.median_s)
+        quotient(amount, self.measurement()?.median_s).filter(|_| amount > 0.0)
     }
 
     /// The rate over the ceiling that applies to it.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Cache, Device, Outcome, Row};
+use crate::{Cache, Device, Outcome, Row, Study};
 
 /// The format that this version writes, and the newest that it reads.
 pub const FORMAT: u32 = 1;
@@ -40,6 +40,9 @@ pub struct Run {
     pub devices: Vec<Device>,
     /// One row for each workload, device and variant.
     pub results: Vec<Row>,
+    /// One entry for each study and device. Their rows are among the results.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub studies: Vec<Study>,
 }
 
 /// The host that a run was measured on.
@@ -93,6 +96,9 @@ pub struct Method {
     pub peers: bool,
     /// Whether the binary was an unoptimised build, whose host times mean little.
     pub debug_build: bool,
+    /// Whether a trace was taken, which adds to the times.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub traced: bool,
     /// The variables that were set among those known to change speeds.
     pub environment: BTreeMap<String, String>,
 }

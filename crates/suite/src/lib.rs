@@ -15,8 +15,10 @@ mod list;
 mod npy;
 mod peers;
 mod selftest;
+mod studies;
 mod suites;
 mod survey;
+mod trace;
 
 pub use bench::{Bench, Finished};
 pub use child::{Launcher, serve};

@@ -116,6 +116,7 @@ fn entry(header: &StringRecord, row: &StringRecord) -> Result<(Workload, Tags), 
     let (spec, sizes) = (needed("spec")?, needed("sizes")?);
     let name = format!("einsum/{}/{spec}/{sizes}", cell("type").unwrap_or("f32"));
     let tags = Tags {
+        study: None,
         id: cell("id").map(String::from),
         family: cell("family").map(String::from),
     };

@@ -4,12 +4,17 @@ use std::path::Path;
 use std::time::Duration;
 
 use crosskern_harness::Workload;
-use crosskern_report::Tags;
+use crosskern_report::{Tags, Topic};
 
 use crate::{Failure, Listed, list};
 
 /// The cap when workloads are named or listed: whoever names one wants it measured.
 const NAMED_TIME_CAP: Duration = Duration::from_secs(120);
+
+/// The suite of all studies.
+const STUDIES: &str = "studies";
+/// The time from which a study's sizes follow, unless the user gives a cap.
+const STUDY_TIME: Duration = Duration::from_secs(10);
 
 /// The devices on which a suite runs a workload.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,7 +74,10 @@ const SUITES: [Suite; 2] = [
 pub struct Work {
     pub(crate) suite: Option<String>,
     /// A row that is predicted to take longer is skipped.
-    pub time_cap: Duration,
+    pub(crate) time_cap: Duration,
+    pub(crate) studies: Vec<Topic>,
+    /// About how long the longest studies take on one device.
+    pub(crate) study_time: Duration,
     /// What the user should know about the list.
     pub notices: Vec<String>,
     workloads: Vec<(Workload, On, Tags)>,
@@ -87,12 +95,15 @@ impl Work {
         let mut work = Self {
             suite: suite.map(String::from),
             time_cap: NAMED_TIME_CAP,
+            studies: Vec::new(),
+            study_time: STUDY_TIME,
             notices: Vec::new(),
             workloads: Vec::new(),
         };
         let is_named = |it: &&Suite| suite.is_some_and(|name| it.name.eq_ignore_ascii_case(name));
+        let studies = suite.map(studies_named).unwrap_or_default();
         match (SUITES.iter().find(is_named), suite) {
-            (None, Some(path)) => work.add_list(Path::new(path), prefixes)?,
+            (None, Some(path)) if studies.is_empty() => work.add_list(Path::new(path), prefixes)?,
             _ if !prefixes.is_empty() => {
                 return Err(Failure::Usage("--only needs a list: --suite FILE".into()));
             }
@@ -103,10 +114,25 @@ impl Work {
                 }
                 (suite.workloads.iter()).try_for_each(|&(name, on)| work.add(name, on))?;
             }
-            (None, None) => {}
+            (None, _) => work.studies = studies,
         }
-        named.iter().try_for_each(|name| work.add(name, On::All))?;
+        for name in named {
+            match &studies_named(name)[..] {
+                [] => work.add(name, On::All)?,
+                studies => work.studies.extend(studies),
+            }
+        }
+        work.studies.sort();
+        work.studies.dedup();
+        if work.workloads.is_empty() {
+            work.time_cap = STUDY_TIME;
+        }
         Ok(work)
+    }
+
+    /// Skips rows that are predicted to take longer, and scales the studies to about this time.
+    pub fn set_time_cap(&mut self, cap: Duration) {
+        (self.time_cap, self.study_time) = (cap, cap);
     }
 
     fn add(&mut self, name: &str, on: On) -> Result<(), Failure> {
@@ -121,9 +147,11 @@ impl Work {
     fn add_list(&mut self, path: &Path, prefixes: &[String]) -> Result<(), Failure> {
         let name = path.display();
         if !path.exists() {
-            let valid = SUITES.map(|suite| suite.name).join(", ");
+            let suites = SUITES.map(|suite| suite.name).join(", ");
+            let studies = Topic::ALL.map(Topic::name).join(", ");
             return Err(Failure::Usage(format!(
-                "`{name}` is neither a file nor a suite; the suites are {valid}"
+                "`{name}` is neither a file nor a suite; the suites are {suites}, {STUDIES}, \
+                 and the single studies {studies}"
             )));
         }
         let mut entries = list::read(path)?;
@@ -173,6 +201,12 @@ impl Work {
         let workloads = self.workloads.iter().filter(|(_, on, _)| runs(*on));
         workloads.map(|(workload, ..)| workload).collect()
     }
+}
+
+fn studies_named(name: &str) -> Vec<Topic> {
+    let is = |known: &str| known.eq_ignore_ascii_case(name);
+    let wanted = |topic: &Topic| is(STUDIES) || is(topic.name());
+    Topic::ALL.into_iter().filter(wanted).collect()
 }
 
 #[cfg(test)]

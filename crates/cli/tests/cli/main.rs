@@ -11,6 +11,7 @@ mod peers;
 mod require;
 mod sandbox;
 mod selftest;
+mod studies;
 
 use libtest_mimic::Arguments;
 
@@ -36,6 +37,7 @@ fn main() -> std::process::ExitCode {
         numpy::trials(),
         peers::trials(),
         selftest::trials(),
+        studies::trials(),
     ];
     let trials = groups.into_iter().flatten().collect();
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()

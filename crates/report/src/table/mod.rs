@@ -7,7 +7,8 @@ mod cell;
 mod grid;
 mod means;
 mod notes;
-mod number;
+pub(crate) mod number;
+mod studies;
 
 use cell::{Cell, Figure, Subject};
 use grid::Grid;
@@ -39,6 +40,22 @@ enum Fold {
 ///
 /// It keeps within `width` columns where the number of devices allows: six fit in 80.
 pub fn table(run: &Run, width: usize) -> String {
+    let mut plain = run.clone();
+    plain.results.retain(|row| row.tags.study.is_none());
+    let mut parts = vec![notes::devices(run, width)];
+    if run.studies.is_empty() || !plain.results.is_empty() {
+        parts.extend(workloads(&plain, width));
+    } else {
+        parts.push(notes::caveats(run, width));
+    }
+    parts.extend(studies::all(run, width));
+    parts.push(notes::reasons(run, width));
+    parts.retain(|part| !part.is_empty());
+    parts.join("\n")
+}
+
+/// The table of a run that has no study, and the notes on it.
+fn workloads(run: &Run, width: usize) -> [String; 3] {
     let mut blocks: Vec<Block<'_>> = Vec::new();
     let measured = run.results.iter().map(|row| &row.workload);
     for workload in run.method.workloads.iter().chain(measured) {
@@ -58,17 +75,13 @@ pub fn table(run: &Run, width: usize) -> String {
         .map(|fold| lay_out(run, &blocks, fold))
         .find(|grid| grid.width() <= width);
     let grid = fitting.unwrap_or_else(|| lay_out(run, &blocks, Fold::Single));
-    let parts = [
-        notes::devices(run, width),
+    [
         grid.to_string(),
         notes::wrap("", &means::lowest(run, &blocks), width)
             .trim_start()
             .to_owned(),
-        notes::key(run, width),
-        notes::reasons(run, width),
-    ];
-    let parts: Vec<_> = parts.into_iter().filter(|part| !part.is_empty()).collect();
-    parts.join("\n")
+        notes::key(run, width) + &notes::caveats(run, width),
+    ]
 }
 
 /// A row's time and rate as the table prints them, or its status if it has none.

@@ -75,8 +75,17 @@ pub fn key(run: &Run, width: usize) -> String {
         let mark = "On the host's clock, because the device's gave no usable time.";
         text += &wrap("* ", mark, width);
     }
+    text
+}
+
+/// What lessens the worth of the whole run.
+pub fn caveats(run: &Run, width: usize) -> String {
+    let mut text = String::new();
     if run.method.debug_build {
         text += &wrap("", "This is an unoptimised build.", width);
+    }
+    if run.method.traced {
+        text += &wrap("", "Tracing adds to these times.", width);
     }
     if !run.complete {
         text += &wrap("", "The run did not finish; rows are missing.", width);

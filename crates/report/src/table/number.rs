@@ -3,7 +3,7 @@
 use crate::Bound;
 
 /// Three significant digits, or all of those before the point.
-fn significant(value: f64) -> String {
+pub fn significant(value: f64) -> String {
     let decimals = match value {
         ..0.9995 => 3,
         ..9.995 => 2,

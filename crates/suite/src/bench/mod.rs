@@ -1,6 +1,7 @@
 //! A whole run: every round, device and workload, written to the run file as it goes.
 
 mod host;
+mod study;
 mod visit;
 
 use std::collections::BTreeSet;
@@ -13,7 +14,7 @@ use crosskern_report::{Cache, FORMAT, Method, Run};
 
 use crate::event::Observer;
 use crate::peers::Python;
-use crate::{Event, Failure, Launcher, Listed, Survey, Work};
+use crate::{Event, Failure, Launcher, Listed, Survey, Work, trace};
 use visit::{Host, Visit};
 
 /// Among [`Bench::kernels`], every kernel that can compute the workload.
@@ -36,6 +37,8 @@ pub struct Bench {
     pub timeout: Option<Duration>,
     /// The run file; by default, a new one in `CROSSKERN_RUNS` or the current folder.
     pub out: Option<PathBuf>,
+    /// The file for a Chrome trace of all children.
+    pub trace: Option<PathBuf>,
     /// The commit that the program was built from.
     pub revision: Option<String>,
 }
@@ -47,7 +50,9 @@ pub struct Finished {
     pub run: Run,
     /// The run file.
     pub path: PathBuf,
-    /// Why a device did not open, or why the file is not up to date.
+    /// The summaries of the trace, if one was written.
+    pub trace_summary: Option<String>,
+    /// Why a device did not open, or why a file is not up to date.
     pub failures: Vec<Failure>,
 }
 
@@ -60,6 +65,7 @@ impl Bench {
         observer: &mut Observer<'_>,
     ) -> Result<Finished, Failure> {
         self.check_kernels(survey)?;
+        self.trace.as_deref().map(trace::check).transpose()?;
         let run = self.blank_run(survey);
         let path = match &self.out {
             Some(path) => path.clone(),
@@ -70,14 +76,17 @@ impl Bench {
         let mut state = Finished {
             run,
             path,
+            trace_summary: None,
             failures: Vec::new(),
         };
+        let mut traces = Vec::new();
 
         let visits = survey
             .selected
             .iter()
             .flat_map(|device| self.visits(device));
         let steps: usize = visits.map(|(_, workloads)| workloads.len()).sum();
+        let steps = steps + survey.selected.len() * self.work.studies.len();
         observer(Event::Planned(steps.saturating_mul(self.rounds as usize)));
         for round in 0..self.rounds {
             for (index, device) in survey.selected.iter().enumerate() {
@@ -89,6 +98,17 @@ impl Bench {
                         state.run.write(&state.path).ok();
                         observer(Event::Step);
                     }
+                    let is_own = matches!(host, Host::Own);
+                    for &topic in self.work.studies.iter().filter(|_| is_own) {
+                        visit.study(topic, &mut state.run, observer);
+                        state.run.conclude();
+                        state.run.write(&state.path).ok();
+                        observer(Event::Step);
+                    }
+                    match visit.traces() {
+                        Ok(taken) => traces.extend(taken),
+                        Err(failure) => state.failures.push(failure),
+                    }
                     let refusal = visit.refusal().map(|failure| survey.blame(failure));
                     state.failures.extend(refusal);
                 }
@@ -97,6 +117,15 @@ impl Bench {
         state.run.complete = true;
         if let Err(error) = state.run.write(&state.path) {
             state.failures.push(Failure::Failed(error.to_string()));
+        }
+        match self
+            .trace
+            .as_deref()
+            .map(|path| trace::write(path, &traces))
+            .transpose()
+        {
+            Ok(summary) => state.trace_summary = summary,
+            Err(failure) => state.failures.push(failure),
         }
         Ok(state)
     }
@@ -142,10 +171,12 @@ impl Bench {
                 time_cap_s: self.work.time_cap.as_secs_f64(),
                 peers: self.peers,
                 debug_build: cfg!(debug_assertions),
+                traced: self.trace.is_some(),
                 environment: host::environment(),
             },
             devices: survey.selected.iter().map(|d| d.record.clone()).collect(),
             results: Vec::new(),
+            studies: Vec::new(),
         }
     }
 }

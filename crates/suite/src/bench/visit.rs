@@ -4,13 +4,14 @@ use std::slice;
 use std::time::Duration;
 
 use crosskern_harness::Workload;
-use crosskern_report::{Ceilings, Device, Outcome, Peer, Row, Run, TUNED, Tags};
+use crosskern_report::{Ceilings, Device, Outcome, Peer, Row, Run, TUNED, Tags, Topic};
 use tempfile::TempDir;
 
 use super::{ALL_KERNELS, Bench, is_einsum};
 use crate::child::{Child, Death, Doing, Heard, KERNEL_PREFIX, Measured, Request, Task, work_of};
 use crate::event::Observer;
 use crate::peers::Python;
+use crate::trace::Traced;
 use crate::{Event, Failure, Launcher, Listed, peers};
 
 /// What the time cap does not cover: loading libraries and compiling, on a busy machine.
@@ -26,18 +27,27 @@ pub enum Host {
     Python(Python),
 }
 
+/// A workload's variants, and what their rows are called.
+pub struct Contest<'a> {
+    pub workload: &'a Workload,
+    pub name: String,
+    pub tags: Tags,
+    pub variants: Vec<String>,
+    pub time_cap: Duration,
+}
+
 pub struct Visit<'a> {
-    bench: &'a Bench,
+    pub(super) bench: &'a Bench,
     launcher: &'a Launcher,
     host: Host,
-    device: &'a Listed,
+    pub(super) device: &'a Listed,
     /// The device's place in the run's list.
-    index: usize,
-    round: u32,
-    child: Option<Child>,
+    pub(super) index: usize,
+    pub(super) round: u32,
+    pub(super) child: Option<Child>,
     /// The folder with the script that a Python child runs.
     script: Option<TempDir>,
-    refusal: Option<Failure>,
+    pub(super) refusal: Option<Failure>,
 }
 
 impl<'a> Visit<'a> {
@@ -62,6 +72,18 @@ impl<'a> Visit<'a> {
         }
     }
 
+    /// What the running child has traced. A child that died took its trace along.
+    pub fn traces(&mut self) -> Result<Vec<Traced>, Failure> {
+        let (Host::Own, Some(_), Some(child)) = (self.host, &self.bench.trace, &mut self.child)
+        else {
+            return Ok(Vec::new());
+        };
+        let reply = child.ask(&Request::FinishTrace, SET_UP, &mut |_| {});
+        let traces = reply.unwrap_or_else(|death| Err(death.to_string()));
+        let id = &self.device.record.id;
+        traces.map_err(|reason| Failure::Failed(format!("no trace of {id}: {reason}")))
+    }
+
     /// Why the device did not open, if it did not.
     pub fn refusal(self) -> Option<Failure> {
         self.refusal
@@ -69,10 +91,27 @@ impl<'a> Visit<'a> {
 
     /// Adds this round's rows of `workload` to `run`.
     pub fn measure(&mut self, workload: &Workload, run: &mut Run, observer: &mut Observer<'_>) {
-        let (name, id) = (workload.to_string(), &self.device.record.id);
-        let mut pending = self.variants(workload);
+        let contest = Contest {
+            workload,
+            name: workload.to_string(),
+            tags: self.bench.work.tags(workload),
+            variants: self.variants(workload),
+            time_cap: self.bench.work.time_cap,
+        };
+        self.hold(&contest, run, observer);
+    }
+
+    /// Adds this round's rows of `contest` to `run`.
+    pub(super) fn hold(
+        &mut self,
+        contest: &Contest<'_>,
+        run: &mut Run,
+        observer: &mut Observer<'_>,
+    ) {
+        let (workload, name, id) = (contest.workload, &contest.name, &self.device.record.id);
+        let mut pending = contest.variants.clone();
         // Later rounds add samples, so they leave out the rows that have none.
-        let has_samples = |v: &String| run.row(&name, id, v).and_then(Row::measurement).is_some();
+        let has_samples = |v: &String| run.row(name, id, v).and_then(Row::measurement).is_some();
         pending.retain(|variant| self.round == 0 || has_samples(variant));
         while !pending.is_empty() {
             let record = &mut run.devices[self.index];
@@ -90,7 +129,7 @@ impl<'a> Visit<'a> {
             });
             let rows = match child {
                 _ if pending.is_empty() => return,
-                Ok(child) => self.ask(child, workload, &pending, &record.ceilings, observer),
+                Ok(child) => self.ask(child, contest, &pending, &record.ceilings, observer),
                 Err(failure) => {
                     let reason = failure.to_string();
                     self.refusal = Some(failure);
@@ -98,7 +137,8 @@ impl<'a> Visit<'a> {
                 }
             };
             for mut row in rows.rows {
-                (row.tags, row.work) = (self.bench.work.tags(workload), work_of(workload));
+                (row.tags, row.work) = (contest.tags.clone(), work_of(workload));
+                row.workload.clone_from(name);
                 pending.retain(|variant| *variant != row.variant);
                 // Of `all`, only the kernels that can compute the workload were asked for.
                 let kernel = row.variant.strip_prefix(KERNEL_PREFIX);
@@ -121,15 +161,16 @@ impl<'a> Visit<'a> {
         let kernels = kernels.into_iter().flatten().filter(wanted);
         let mut variants = vec![TUNED.to_owned()];
         variants.extend(kernels.map(|name| format!("{KERNEL_PREFIX}{name}")));
-        if !is_einsum(workload) {
+        if self.bench.peers && !is_einsum(workload) {
             variants.extend(self.peers().map(|peer| peer.variant));
         }
         variants
     }
 
-    fn peers(&self) -> impl Iterator<Item = Peer> {
+    pub(super) fn peers(&self) -> impl Iterator<Item = Peer> {
         let workloads = self.bench.work.on(slice::from_ref(self.device));
-        let are_wanted = self.bench.peers && !workloads.into_iter().all(is_einsum);
+        let are_wanted = (self.bench.peers && !workloads.into_iter().all(is_einsum))
+            || self.bench.work.studies.contains(&Topic::MatmulLadder);
         peers::of_backend(&self.device.record.backend).filter(move |_| are_wanted)
     }
 
@@ -175,7 +216,7 @@ impl<'a> Visit<'a> {
     }
 
     /// The running child, or a fresh one with the peers loaded. What it learns goes to `record`.
-    fn ready_child(
+    pub(super) fn ready_child(
         &mut self,
         record: &mut Device,
         observer: &mut Observer<'_>,
@@ -193,6 +234,10 @@ impl<'a> Visit<'a> {
             if self.measure_ceilings(&mut child, record, observer)
                 && self.load_peers(&mut child, record, observer)
             {
+                if self.bench.trace.is_some() {
+                    let started = child.ask::<()>(&Request::StartTrace, SET_UP, &mut |_| {});
+                    started.map_err(|death| Failure::Failed(format!("no trace: {death}")))?;
+                }
                 return Ok(child);
             }
         }
@@ -258,17 +303,17 @@ impl<'a> Visit<'a> {
     fn ask(
         &mut self,
         mut child: Child,
-        workload: &Workload,
+        contest: &Contest<'_>,
         variants: &[String],
         ceilings: &Ceilings,
         observer: &mut Observer<'_>,
     ) -> Measured {
-        let id = &self.device.record.id;
+        let (id, workload) = (&self.device.record.id, contest.workload);
         let request = Request::Measure(Task {
             workload: workload.to_string(),
             variants: variants.to_vec(),
             cache: self.bench.cache,
-            time_cap: self.bench.work.time_cap,
+            time_cap: contest.time_cap,
             round: self.round,
             ceilings: ceilings.clone(),
         });
@@ -296,20 +341,11 @@ impl<'a> Visit<'a> {
                 self.child = (!measured.poisoned).then_some(child);
                 measured
             }
-            Err(death) => {
-                let reason = format!("while {}, {death}", last.stage);
-                let outcome = match death {
-                    Death::Ended(_) => Outcome::Error { reason },
-                    Death::Hung(_) => Outcome::Timeout {
-                        reason: format!("{reason}; --timeout allows more"),
-                    },
-                };
-                self.failed(workload, &last.variants, &outcome)
-            }
+            Err(death) => self.failed(workload, &last.variants, &after(&death, &last.stage)),
         }
     }
 
-    fn patience(&self, variants: usize) -> Duration {
+    pub(super) fn patience(&self, variants: usize) -> Duration {
         let cap = self.bench.work.time_cap;
         let rows = cap.saturating_mul(OVERRUN * variants as u32);
         self.bench.timeout.unwrap_or(SET_UP.saturating_add(rows))
@@ -329,6 +365,17 @@ impl<'a> Visit<'a> {
             inapplicable: Vec::new(),
             poisoned: true,
         }
+    }
+}
+
+/// The outcome of the rows whose child died during `stage`.
+pub(super) fn after(death: &Death, stage: &str) -> Outcome {
+    let reason = format!("while {stage}, {death}");
+    match death {
+        Death::Ended(_) => Outcome::Error { reason },
+        Death::Hung(_) => Outcome::Timeout {
+            reason: format!("{reason}; --timeout allows more"),
+        },
     }
 }
 

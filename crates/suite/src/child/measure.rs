@@ -12,6 +12,7 @@ use crosskern_report as report;
 use super::forced::{Forced, KERNEL_PREFIX};
 use super::{Doing, Measured, Task};
 use crate::peers;
+use crate::studies::Plain;
 
 pub struct Measurer<'d> {
     device: &'d dyn Executor,
@@ -63,7 +64,9 @@ impl<'d> Measurer<'d> {
             .filter_map(|variant| variant.strip_prefix(KERNEL_PREFIX))
             .map(|kernel| Forced::new(kernel, &workload, self.planner.settings()))
             .collect();
-        let mut variants: Vec<&dyn Variant> = vec![&tuned];
+        let plain: Vec<_> = Plain::all().collect();
+        let mut variants: Vec<_> = plain.iter().map(|it| it as &dyn Variant).collect();
+        variants.push(&tuned);
         variants.extend(forced.iter().map(|forced| forced as &dyn Variant));
         variants.extend(self.peers.iter().map(Box::as_ref));
         variants.retain(|variant| task.variants.contains(&variant.name()));
@@ -132,6 +135,9 @@ impl History {
 fn method(task: &Task, workload: &Workload) -> Method {
     let mut method = Method::default();
     method.time_cap = task.time_cap;
+    if Plain::all().any(|plain| task.variants.contains(&plain.name())) {
+        method.min_samples = Plain::FEWEST_SAMPLES;
+    }
     let peak = task.ceilings.flops_per_s.get(workload.dtype().name());
     let roofline = |(bytes_per_s, &flops_per_s)| Roofline {
         bytes_per_s,
@@ -197,6 +203,7 @@ fn outcome(outcome: Outcome, configuration: Option<String>, task: &Task) -> repo
         workspace_bytes: measured.workspace_bytes,
         phases: report::Phases {
             compile_s: Some(phases.compile.as_secs_f64()),
+            allocation_s: None,
             upload_s: Some(phases.upload.as_secs_f64()),
             enqueue_s: Some(phases.enqueue.as_secs_f64()),
             kernel_s: Some(phases.kernel.as_secs_f64()),

@@ -15,7 +15,7 @@ mod serve;
 
 use std::time::Duration;
 
-use crosskern_report::{Cache, Ceilings, Row};
+use crosskern_report::{Cache, Ceilings, Row, Topic};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use forced::KERNEL_PREFIX;
@@ -45,6 +45,14 @@ pub(crate) enum Request {
     LoadPeer { variant: String },
     /// The reply is [`Measured`].
     Measure(Task),
+    /// The reply is `Result<Vec<usize>, String>`: the sizes that fit the time, or what failed.
+    SizeStudy { topic: Topic, time: Duration },
+    /// The reply is [`Measured`].
+    Study(StudyTask),
+    /// The reply is `()`.
+    StartTrace,
+    /// The reply is `Result<Vec<Traced>, String>`.
+    FinishTrace,
     /// The reply is [`CaseReply`].
     Case { name: String },
 }
@@ -58,6 +66,15 @@ pub(crate) struct Task {
     pub time_cap: Duration,
     pub round: u32,
     pub ceilings: Ceilings,
+}
+
+/// One of the studies that time whole loops, in all its variants.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct StudyTask {
+    pub topic: Topic,
+    pub sizes: Vec<usize>,
+    pub time: Duration,
+    pub round: u32,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

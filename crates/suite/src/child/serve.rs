@@ -12,6 +12,7 @@ use serde::Serialize;
 
 use super::measure::Measurer;
 use super::{CaseReply, MARKER, Message, Request, describe};
+use crate::studies::Lab;
 use crate::{Failure, Verdict};
 
 /// How long a child may outlive its input, which ends at the latest when its parent dies.
@@ -67,15 +68,23 @@ fn serve_device(
 ) -> io::Result<()> {
     let mut measurer = Measurer::new(device, planner);
     let subject = Subject::new(device.info().clone(), crosskern::open_executor);
+    let mut lab = Lab::new(device, planner);
+    // A parent that has gone is noticed at the reply.
+    let mut report = |doing| drop(send(&Message::Progress(doing)));
     for request in requests {
         match request? {
             Request::Ceilings => reply(measurer.ceilings()),
             Request::LoadPeer { variant } => reply(measurer.load_peer(&variant)),
-            Request::Measure(task) => {
-                // A parent that has gone is noticed at the reply.
-                let mut report = |doing| drop(send(&Message::Progress(doing)));
-                reply(measurer.measure(&task, &mut report)?)
+            Request::Measure(task) => reply(measurer.measure(&task, &mut report)?),
+            Request::SizeStudy { topic, time } => {
+                reply(lab.sizes(topic, time).map_err(|error| error.to_string()))
             }
+            Request::Study(task) => reply(lab.run(&task, &mut report)?),
+            Request::StartTrace => {
+                lab.start_trace();
+                reply(())
+            }
+            Request::FinishTrace => reply(lab.finish_trace().map_err(|error| error.to_string())),
             Request::Case { name } => {
                 let case = cases().into_iter().find(|case| case.name() == name);
                 let missing = || Verdict::Failed("there is no such case".into());

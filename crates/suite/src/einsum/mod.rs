@@ -10,7 +10,7 @@ use crosskern_report::Replacement;
 
 use crate::event::Observer;
 use crate::npy::{self, Converted, Input, Kind};
-use crate::{Event, Failure};
+use crate::{Event, Failure, trace};
 pub use explain::Explanation;
 
 /// A spec with its operands.
@@ -32,14 +32,27 @@ pub struct Einsum {
 
 impl Einsum {
     /// Computes the result and writes it to `out`, which keeps its old contents after any failure.
-    pub fn run(&self, out: &Path, observer: &mut Observer<'_>) -> Result<(), Failure> {
+    ///
+    /// With `trace` it writes a Chrome trace there too, and gives its summary.
+    pub fn run(
+        &self,
+        out: &Path,
+        trace: Option<&Path>,
+        observer: &mut Observer<'_>,
+    ) -> Result<Option<String>, Failure> {
         let (network, inputs) = self.bind()?;
         Replacement::of(out).map_err(|error| Failure::Usage(unwritable(out, &error)))?;
+        trace.map(trace::check).transpose()?;
         let device = self.open()?;
+        if trace.is_some() {
+            device.start_trace();
+        }
         match self.choose_type(&inputs, &device)? {
             DType::F64 => self.compute::<f64>(&device, &network, inputs, out, observer),
             _ => self.compute::<f32>(&device, &network, inputs, out, observer),
-        }
+        }?;
+        let write = |path| trace::write(path, &[(&device.finish_trace().map_err(blame)?).into()]);
+        trace.map(write).transpose()
     }
 
     /// Checks the spec and the files' headers against each other.
