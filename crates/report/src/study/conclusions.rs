@@ -168,10 +168,10 @@ fn timers(rows: &[Timed<'_>]) -> Option<String> {
     }
     if let Some(launch) = named(rows, Study::LAUNCH_COST) {
         sentence += &format!(
-            "; one stopped after the launch sees {} of that wait ({}), which is the cost of the \
+            "; one stopped after the launch reads {} ({} of the first), which is the cost of the \
              call and no speed",
-            percent(launch.time() / synced.time()),
-            seconds(launch.time())
+            seconds(launch.time()),
+            percent(launch.time() / synced.time())
         );
     }
     Some(sentence + ".")

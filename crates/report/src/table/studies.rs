@@ -71,7 +71,7 @@ fn side_by_side(run: &Run, topic: Topic, studies: &[&Study], width: usize) -> St
     names.extend((topic == Topic::EinsumCodegen).then(|| "error".to_owned()));
     let figures = |row: &Row| {
         cells(row, |it| {
-            let rate = row.rate().map(number::giga).unwrap_or_default();
+            let rate = number::giga(row.work.flops / it.median_s);
             let all = [seconds(it.median_s), rate, format!("{:.1e}", it.rel_error)];
             all[..names.len()].to_vec()
         })

@@ -250,7 +250,9 @@ impl<'a> Visit<'a> {
         record: &mut Device,
         observer: &mut Observer<'_>,
     ) -> bool {
-        if record.ceilings != Ceilings::default() {
+        // Studies compare their variants with each other.
+        let only_studies = self.bench.work.on(slice::from_ref(self.device)).is_empty();
+        if only_studies || record.ceilings != Ceilings::default() {
             return true;
         }
         let id = &self.device.record.id;

@@ -246,6 +246,9 @@ pub fn run(device: &Device, counts: &[usize], sheet: &mut Sheet<'_>) -> Result<(
                 row.phases.kernel_s = Some(solver.device_time(way, &mut course)?.as_secs_f64());
                 row.configuration = match way {
                     Way::SyncEach | Way::EnqueueAll => format!("{steps} launches"),
+                    Way::Batches if !course.probes.iter().all(HostBuffer::is_pinned) => {
+                        format!("{BATCHES} batches; reads wait, as nothing is pinned")
+                    }
                     Way::Batches => format!("{BATCHES} batches"),
                     Way::Replay => course.recording.method().to_string(),
                     Way::Fused => format!("{FUSED_SUBSTEPS} steps a launch"),

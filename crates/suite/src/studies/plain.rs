@@ -66,7 +66,7 @@ impl Plain {
                 let most = info.limits.loop_iterations;
                 if let Some(most) = most.filter(|&most| loops.iterations(sizes) > most.into()) {
                     return Err(unsupported(format!(
-                        "more than {most} loop iterations in one work item: its driver silently ends them"
+                        "a work item with more than {most} loop iterations, which the driver silently ends,"
                     )));
                 }
                 loops.launch(info.language, sizes)
