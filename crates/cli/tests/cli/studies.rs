@@ -94,7 +94,7 @@ fn rows<'a>(run: &'a Value, study: &str, variant: &str) -> Vec<&'a Value> {
 fn rounds_share_their_sizes_and_workloads_keep_their_table() {
     let arguments = format!("{MATMUL} Sync-Timing -d cpu --rounds 2 --time-cap 0.01");
     let (printed, run) = Sandbox::new().bench(&arguments, 0);
-    mentions(&printed.stdout, &[MATMUL, "geometric mean", "deviation"]);
+    mentions(&printed.stdout, &[MATMUL, "GFLOP/s", "deviation"]);
     let rows = rows(&run, "sync-timing", "after-sync");
     assert_eq!((rows.len(), list(&run["studies"]).len()), (2, 1));
     for row in rows {
@@ -103,13 +103,10 @@ fn rounds_share_their_sizes_and_workloads_keep_their_table() {
     }
 }
 
-/// The processes of the trace that hold an event of this category.
-fn processes_with(trace: &Value, category: &str) -> usize {
-    let events = list(&trace["traceEvents"])
-        .iter()
-        .filter(|it| it["cat"] == category);
-    let ids = events.map(|event| event["pid"].as_u64().unwrap());
-    ids.collect::<std::collections::BTreeSet<_>>().len()
+/// The number of spans with this category and name.
+fn spans(trace: &Value, category: &str, name: &str) -> usize {
+    let wanted = |event: &&Value| event["cat"] == category && event["name"] == name;
+    list(&trace["traceEvents"]).iter().filter(wanted).count()
 }
 
 fn bench_writes_one_trace_of_all_children() {
@@ -119,8 +116,10 @@ fn bench_writes_one_trace_of_all_children() {
     let (printed, run) = sandbox.bench(&arguments, 0);
     mentions(&printed.stdout, &["jacobi", "Trace: t.json"]);
     assert_eq!(run["method"]["traced"], true);
-    // In each round, the harness's device and the study's.
-    assert_eq!(processes_with(&sandbox.json("t.json"), "launch"), 4);
+    // Each round's child compiles anew, for the harness and for the study.
+    let trace = sandbox.json("t.json");
+    assert_eq!(spans(&trace, "compile", "jacobi"), 2);
+    assert!(spans(&trace, "compile", "matmul") >= 2);
 }
 
 fn einsum_writes_a_trace() {
@@ -135,9 +134,8 @@ fn einsum_writes_a_trace() {
         0,
     );
     mentions(&printed.stdout, &["Trace: t.json"]);
-    for category in ["launch", "copy"] {
-        assert_eq!(processes_with(&sandbox.json("t.json"), category), 1);
-    }
+    let trace = sandbox.json("t.json");
+    assert!(spans(&trace, "copy", "upload") >= 2 && spans(&trace, "copy", "download") >= 1);
 }
 
 fn a_bad_name_or_trace_path_is_refused() {
