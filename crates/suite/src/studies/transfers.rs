@@ -144,8 +144,9 @@ fn overlapped(device: &Device, len: usize, iterations: usize) -> Result<(Duratio
             let pinned = || device.pinned::<f32>(part);
             Ok((Piece { x, y }, [pinned()?, pinned()?, pinned()?]))
         })?;
-        for at in 0..part {
-            (host[0][at], host[1][at]) = (x_at(first + at), y_at(first + at, 0));
+        let [x, y, _] = &mut host;
+        for (at, (x, y)) in (first..).zip(x.iter_mut().zip(y.iter_mut())) {
+            (*x, *y) = (x_at(at), y_at(at, 0));
         }
         let warm = piece.split(host, &mut Split::default())?;
         staged.push(piece.split(warm, &mut split)?);
