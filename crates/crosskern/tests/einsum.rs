@@ -146,7 +146,7 @@ fn every_memory_limit_is_kept_or_refused() -> Result<()> {
         .iter()
         .map(|it| dev.full(1.0, it))
         .collect::<Result<_>>()?;
-    let terms = shapes[1..].iter().map(|it| it[0] as f64).product();
+    let terms: f64 = shapes[1..].iter().map(|it| it[0] as f64).product();
     let free = within(u64::MAX)?;
     let mut tightest = u64::MAX;
     for limit in (0..=free.intermediate_bytes()).rev().step_by(40) {

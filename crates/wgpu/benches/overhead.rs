@@ -20,7 +20,7 @@ fn main() {
     };
     let raw = &Raw::new(&info);
     // Several submissions let the device start while the host still encodes.
-    let entrants = [STEPS, 500, 250, 100].map(|batch| {
+    let entrants = [STEPS, 250, 100, 50, 20].map(|batch| {
         let name = format!("raw, {batch} to a pass and submit");
         loops::stepper(&name, move || raw.run(batch), || raw.read())
     });

@@ -11,8 +11,8 @@ use crate::gpu::Gpu;
 use crate::timer::Stamps;
 use crate::trace::Stamp;
 
-/// The most dispatches in a batch.
-const DISPATCHES: usize = 512;
+/// The most dispatches in a batch. With more, the device waits for the host to encode them.
+const DISPATCHES: usize = 64;
 /// The most in a timed batch, where a gap between two submissions would count as work.
 const TIMED_DISPATCHES: usize = 4096;
 /// Work items that keep a device busy for about as long as a submission takes the host.

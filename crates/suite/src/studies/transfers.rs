@@ -193,7 +193,16 @@ pub fn sizes(device: &Device, time: Duration) -> Result<Vec<usize>> {
     lens.extend([LEN >> 6, LEN >> 4, LEN >> 2, LEN].into_iter().filter(fits));
     let len = largest(&lens, 4, time / FEWEST_ITERATIONS, |len| trial(device, len))?;
     let iterations = time.div_duration_f64(trial(device, len)?) as usize;
-    Ok(vec![len, iterations.clamp(2, ITERATIONS)])
+    // The whole loop is worth up to twice the time.
+    let is_near = 2 * iterations >= ITERATIONS;
+    Ok(vec![
+        len,
+        if is_near {
+            ITERATIONS
+        } else {
+            iterations.max(2)
+        },
+    ])
 }
 
 pub fn run(device: &Device, len: usize, iterations: usize, sheet: &mut Sheet<'_>) -> Result<()> {
