@@ -45,7 +45,11 @@ impl<B: Backend> Runtime<B> {
         let is_traced = self.observer.is_tracing() && !self.observer.is_gated();
         if is_traced || !lanes.is_empty() {
             let _span = self.span(|| Work::new(Activity::Wait, "earlier work"));
-            self.backend.sync()?;
+            // Transfers of other buffers may go on.
+            match is_traced {
+                true => self.backend.sync()?,
+                false => self.backend.mark()?.wait()?,
+            }
         }
 
         let work = || Work::copy(direction, bytes);

@@ -112,7 +112,7 @@ fn copies(rows: &[Timed<'_>]) -> Option<String> {
 fn pinning(rows: &[Timed<'_>]) -> Option<String> {
     let gain = named(rows, Study::PINNED)?.against(named(rows, Study::COPYING)?, "that loop");
     Some(format!(
-        "Where the data must travel, pinning and overlapping the copies is {gain}."
+        "Where the data must travel, allocating once and overlapping pinned copies is {gain}."
     ))
 }
 

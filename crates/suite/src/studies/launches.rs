@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use crosskern::{Device, Grid, HostBuffer, Kernel, Recording, Result, Tensor, Transfer};
+use crosskern_harness::clocks_agree;
 use crosskern_kernels::studies::{FUSED_SUBSTEPS, jacobi};
 use crosskern_report::{Bound, Measurement, Study, Work};
 
@@ -167,7 +168,13 @@ impl<'d> Solver<'d> {
             let timing = solver
                 .device
                 .time(|| solver.submit(way, course).map(drop))?;
-            Ok(timing.elapsed)
+            // A backend may submit nothing until all is enqueued.
+            let is_credible = clocks_agree(&timing, true);
+            Ok(if is_credible {
+                timing.elapsed
+            } else {
+                timing.wall
+            })
         })
     }
 }

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use crosskern_core::{Clock, DeviceKind, Executor, Grid, Kernel, Language, Result};
+use crosskern_core::{DeviceKind, Executor, Grid, Kernel, Language, Result};
+use crosskern_harness::clocks_agree;
 use crosskern_kernels::studies::square;
 use crosskern_ops::{Array, Planner};
 use crosskern_report::{self as report, Bound, Measurement, Study, Work};
@@ -51,7 +52,7 @@ impl<'d> Square<'d> {
         self.launch().and_then(|()| self.device.sync())
     }
 
-    /// One run on an idle device, or nothing if the device's clock gave no time for it.
+    /// One run on an idle device, or nothing if the device's clock gave no credible time.
     fn sample(&self, variant: &str) -> Result<Option<Duration>> {
         match variant {
             Study::LAUNCH_COST => {
@@ -61,7 +62,7 @@ impl<'d> Square<'d> {
             Study::AFTER_SYNC => Ok(Some(clocked(|| self.finish())?.1)),
             _ => {
                 let timing = self.device.timed(true, &mut || self.launch())?;
-                Ok((timing.clock == Clock::Device).then_some(timing.elapsed))
+                Ok(clocks_agree(&timing, true).then_some(timing.elapsed))
             }
         }
     }
@@ -89,7 +90,9 @@ impl<'d> Square<'d> {
         })?;
         verify(&self.b.to_vec(device, planner)?, |at| a_at(at) * a_at(at))?;
         if samples.is_empty() {
-            return Err(Stop::Skipped("this device has no clock of its own"));
+            return Err(Stop::Skipped(
+                "this device has no clock of its own that agrees with the host's",
+            ));
         }
         let mut row = sheet.measurement(samples);
         row.configuration = match variant {

@@ -78,7 +78,10 @@ fn round_trip(
     // The pool would spare the next trip the cost that this study is to show.
     charge(device, &mut split.allocation, || {
         drop((on_x, on_y));
-        device.release_pooled_memory();
+        // A tight budget empties it, and leaves the staging memory pinned.
+        let memory = device.memory();
+        device.set_memory_budget(memory.in_use);
+        device.set_memory_budget(memory.budget);
         Ok(())
     })
 }
