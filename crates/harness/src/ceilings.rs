@@ -109,7 +109,11 @@ impl Bench<'_> {
         let mut probe = self.planner.peak_probe(device, dtype, iterations)?;
         // The first run may compile.
         device.run(&probe.job)?;
-        while device.timed(false, &mut || device.run(&probe.job))?.elapsed < PEAK_RUN {
+        let is_short = |probe: &PeakProbe| -> Result<bool> {
+            Ok(device.timed(false, &mut || device.run(&probe.job))?.elapsed < PEAK_RUN)
+        };
+        // A second look, for a stall makes a short run seem long, and its rate is then too low.
+        while is_short(&probe)? || is_short(&probe)? {
             iterations = iterations.saturating_mul(4);
             let longer = self.planner.peak_probe(device, dtype, iterations)?;
             if longer.flops <= probe.flops {

@@ -5,8 +5,8 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use crosskern_core::{
-    Arg, Backend, Clock, DeviceInfo, DeviceKind, Error, Executor, RawLaunch, Result, Runtime,
-    Source,
+    Arg, Backend, Clock, DType, DeviceInfo, DeviceKind, Error, Executor, RawLaunch, Result,
+    Runtime, Source,
 };
 use crosskern_cpu::Cpu;
 use crosskern_harness::{
@@ -17,6 +17,8 @@ use crosskern_ops::{Planner, Settings};
 thread_local! {
     /// The bytes of the largest argument of the latest launch on a `Clocked` device.
     static LAST_WINDOW: Cell<u64> = const { Cell::new(0) };
+    /// What a `Clocked` device's clock shows in turn, in place of the time. The last one stays.
+    static READINGS: RefCell<Vec<Duration>> = const { RefCell::new(Vec::new()) };
 }
 
 /// The CPU with a device clock that shows `PERCENT` of the true time.
@@ -76,7 +78,13 @@ unsafe impl<const PERCENT: u32> Backend for Clocked<PERCENT> {
     ) -> Result<Option<Duration>> {
         let began = Instant::now();
         enqueue()?;
-        Ok(Some(began.elapsed() * PERCENT / 100))
+        let reading = READINGS.with_borrow_mut(|readings| match readings[..] {
+            [] | [_] => readings.first().copied(),
+            _ => Some(readings.remove(0)),
+        });
+        // A clock that shows more than has passed is not believed.
+        let reading = reading.inspect(|&reading| sleep(reading));
+        Ok(reading.or(Some(began.elapsed() * PERCENT / 100)))
     }
 }
 
@@ -308,4 +316,16 @@ fn ceilings_are_verified_finite_rates() {
     for rate in peaks.chain([ceilings.bandwidth]) {
         assert!(rate.unwrap().is_normal());
     }
+}
+
+#[test]
+fn a_stall_does_not_cut_the_peak_probe_short() {
+    let (device, planner) = open::<Clocked<100>>();
+    let rate = |millis: &[u64]| {
+        READINGS.set(millis.iter().copied().map(Duration::from_millis).collect());
+        Bench::new(&device, &planner).peak_rate(DType::F32).unwrap()
+    };
+    let calm = rate(&[1, 1, 5]);
+    assert_eq!(rate(&[50, 1, 1, 5]), calm);
+    assert_eq!(rate(&[5]) * 16.0, calm);
 }

@@ -137,14 +137,15 @@ fn every_kernel_is_timed(s: &Session<'_>) -> Check {
             (0..runs).try_for_each(|_| s.device.run(&job))
         })
     };
-    let mut runs = 1;
-    while time(runs)?.wall < LONG {
-        runs *= 2;
-    }
-    let mut timings = Vec::new();
-    // Other work on the host can lengthen any one wait.
-    for _ in 0..ATTEMPTS {
+    let (mut runs, mut timings) = (1, Vec::new());
+    // Other work can lengthen any one wait, so no single wait settles the runs or fails the case.
+    while timings.len() < ATTEMPTS {
         let timing = time(runs)?;
+        if timing.wall < LONG {
+            runs *= 2;
+            timings.clear();
+            continue;
+        }
         // A backend may submit nothing until all is enqueued.
         let waited = timing.wall.saturating_sub(timing.enqueue);
         if timing.elapsed >= waited.mul_f64(0.8).max(timing.wall / 4) {
