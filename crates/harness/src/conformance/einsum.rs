@@ -1,6 +1,6 @@
 //! Networks of any number of operands, and the single steps that einsum leans on.
 
-use crosskern_ops::{Label, Notation};
+use crosskern_ops::{Label, Notation, TensorCores};
 
 use super::problems::View::{self, Offset, Padded, Repeated, Reversed, Stepped, Transposed};
 use super::property::{Dice, verify_random};
@@ -74,11 +74,15 @@ fn random_path(s: &Session<'_>, dice: &mut Dice) -> Problem {
 pub(super) fn large_networks(s: &Session<'_>) -> Check {
     let count = s.afford([24, 16, 3]);
     verify_random(s, count, EINSUM, |dice| random_path(s, dice))?;
-    // The same problems again, since they are there to test the tiled kernels.
+    // The problems are there to test the tiled kernels too, which tensor cores displace.
+    let plain = s.with(|settings| settings.tensor_cores = TensorCores::Off)?;
+    if plain.planner.candidates(s.dtype) != s.planner.candidates(s.dtype) {
+        verify_random(&plain, count, EINSUM, |dice| random_path(s, dice))?;
+    }
     let (tiled, mut reached) = (s.afford(["matmul", "tiled", "tiled"]), 0);
     for mut dice in (0..count).map(Dice::numbered) {
         let problem = random_path(s, &mut dice);
-        let job = s.plan(&dice.vary(problem), EINSUM)?;
+        let job = plain.plan(&dice.vary(problem), EINSUM)?;
         let mut kernels = job.plan().steps.iter().map(|step| step.source.entry());
         reached += usize::from(kernels.any(|kernel| kernel == tiled || kernel == "panel"));
     }
