@@ -41,9 +41,9 @@ fn window<T: Element>(grid: &Tensor<T>, top: usize, left: usize) -> Result<Tenso
 /// The matrix of the problem times `grid`: four times each inner point, less its four neighbours.
 fn stencil<T: Element>(grid: &Tensor<T>) -> Result<Tensor<T>> {
     let mut product = window(grid, 1, 1)?.copy()?;
-    product.scale(T::from_f64(4.0))?;
+    product.scale(4.0)?;
     for (top, left) in [(0, 1), (2, 1), (1, 0), (1, 2)] {
-        product.saxpy(T::from_f64(-1.0), &window(grid, top, left)?)?;
+        product.saxpy(-1.0, &window(grid, top, left)?)?;
     }
     Ok(product)
 }
@@ -65,8 +65,8 @@ fn solve<T: Element>(b: &Tensor<T>, goal: f64) -> Result<Tensor<T>, Box<dyn Erro
     let iteration = dev.record(|| {
         let ap = stencil(&bordered)?;
         let alpha = rr.div(&p.dot(&ap)?)?;
-        x.saxpy(T::from_f64(1.0), &alpha.mul(&p)?)?;
-        r.saxpy(T::from_f64(-1.0), &alpha.mul(&ap)?)?;
+        x.saxpy(1.0, &alpha.mul(&p)?)?;
+        r.saxpy(-1.0, &alpha.mul(&ap)?)?;
         let next_rr = r.dot(&r)?;
         let beta = next_rr.div(&rr)?;
         p.copy_from(&r.add(&beta.mul(&p)?)?)?;

@@ -192,7 +192,7 @@ impl<T: Element> Tensor<T> {
         self.unary(Function::Abs)
     }
 
-    /// `self *= factor`, in place.
+    /// `self *= factor`, in place. The factor is rounded as that of [`saxpy`](Self::saxpy) is.
     ///
     /// A factor of 0 gives zeros whatever the elements were, NaN included, as a
     /// [`beta`](crate::Options::beta) of 0 does. For a factor on the device, use [`mul`](Self::mul).
@@ -208,8 +208,9 @@ impl<T: Element> Tensor<T> {
     /// # Errors
     ///
     /// [`Error::Overlap`] if the view repeats an element.
-    pub fn scale(&mut self, factor: T) -> Result<()> {
-        (self.device()).run(|planner| planner.scale(factor.to_f64(), &self.array))
+    pub fn scale(&mut self, factor: impl Into<f64>) -> Result<()> {
+        let factor = factor.into();
+        (self.device()).run(|planner| planner.scale(factor, &self.array))
     }
 
     /// The sum of the products of all elements of two tensors of one shape, as a tensor with no axis.

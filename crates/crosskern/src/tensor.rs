@@ -135,13 +135,16 @@ impl<T: Element> Tensor<T> {
 
     /// `self += alpha * x`, where `x` has the same shape.
     ///
+    /// `alpha` is rounded to the type of the sums: `f64` for `f64` tensors, and `f32` for all others.
+    ///
     /// # Errors
     ///
     /// [`Error::Shape`](crate::Error::Shape) if the shapes differ.
     /// [`Error::Overlap`](crate::Error::Overlap) if this tensor shares an element with `x` or with
     /// itself.
-    pub fn saxpy(&mut self, alpha: T, x: &Self) -> Result<()> {
-        (self.device).run(|planner| planner.saxpy(alpha.to_f64(), &x.array, &self.array))
+    pub fn saxpy(&mut self, alpha: impl Into<f64>, x: &Self) -> Result<()> {
+        let alpha = alpha.into();
+        (self.device).run(|planner| planner.saxpy(alpha, &x.array, &self.array))
     }
 
     /// The matrix product, with NumPy's shape rules: the last two axes are the matrices, the others

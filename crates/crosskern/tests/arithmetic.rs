@@ -29,7 +29,7 @@ fn each_method<T: Element>(dev: &Device, tolerance: f64) -> Result<()> {
     let y = tensor::<T>(dev, &[-4.0, 5.0], &[2])?;
     let of_x = |function: fn(f64) -> f64| [1.0, 4.0, 2.0, 8.0].map(function);
     let mut scaled = x.copy()?;
-    scaled.scale(T::from_f64(-0.5))?;
+    scaled.scale(-0.5)?;
     let results: [Outcome<'_, T>; 16] = [
         ("add", x.add(&y)?, &[2, 2], &[-3.0, 9.0, -2.0, 13.0]),
         ("sub", y.sub(&x.t())?, &[2, 2], &[-5.0, 3.0, -8.0, -3.0]),

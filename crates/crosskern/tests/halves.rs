@@ -77,6 +77,25 @@ fn views_fill_saxpy_and_replay_work_in_16_bits() -> Result<()> {
 }
 
 #[test]
+fn factors_are_not_rounded_to_16_bits() -> Result<()> {
+    fn check<T: Element>(value: f64, factor: f64) -> Result<()> {
+        let dev = Device::open("cpu")?;
+        let full = |value| dev.full(T::from_f64(value), [100]);
+        let (mut x, mut y) = (full(value)?, full(-value)?);
+        y.saxpy(1.0 - 1.0 / 8192.0, &x)?;
+        assert_eq!(y.to_vec()?, [T::from_f64(-value / 8192.0); 100]);
+
+        let product = T::from_f64(value * factor);
+        assert_ne!(product, T::from_f64(value * T::from_f64(factor).to_f64()));
+        x.scale(factor)?;
+        assert_eq!(x.to_vec()?, [product; 100]);
+        Ok(())
+    }
+    check::<f16>(32768.0, 1e-8)?;
+    check::<bf16>(255.0, 1.003)
+}
+
+#[test]
 fn a_copy_keeps_every_value() -> Result<()> {
     fn check<T: Element>(from_bits: fn(u16) -> T) -> Result<()> {
         let all = Vec::from_iter((0..=u16::MAX).map(from_bits));

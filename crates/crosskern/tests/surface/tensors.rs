@@ -28,7 +28,7 @@ fn elements<T: Element>() {
 }
 
 /// `S` stands for any way to write a shape.
-fn tensors<T: Element, S: AsRef<[usize]>>() {
+fn tensors<T: Element, S: AsRef<[usize]>, Factor: Into<f64>>() {
     implements!([Clone + Debug + Send + Sync + 'static] Tensor<T>);
     signatures! {
         Device::upload::<T> => fn(&Device, &[T], S) -> Result<Tensor<T>>;
@@ -46,7 +46,7 @@ fn tensors<T: Element, S: AsRef<[usize]>>() {
         Tensor::copy => fn(&Tensor<T>) -> Result<Tensor<T>>;
         Tensor::copy_from => fn(&mut Tensor<T>, &Tensor<T>) -> Result<()>;
         Tensor::fill => fn(&mut Tensor<T>, T) -> Result<()>;
-        Tensor::saxpy => fn(&mut Tensor<T>, T, &Tensor<T>) -> Result<()>;
+        Tensor::saxpy => fn(&mut Tensor<T>, Factor, &Tensor<T>) -> Result<()>;
         Tensor::t => fn(&Tensor<T>) -> Tensor<T>;
         Tensor::permute => fn(&Tensor<T>, S) -> Result<Tensor<T>>;
         Tensor::slice => fn(&Tensor<T>, usize, Range<usize>) -> Result<Tensor<T>>;
@@ -61,13 +61,13 @@ fn tensors<T: Element, S: AsRef<[usize]>>() {
     }
 }
 
-fn arithmetic<T: Element>() {
+fn arithmetic<T: Element, Factor: Into<f64>>() {
     signatures! {
         [Tensor::add, Tensor::sub, Tensor::mul, Tensor::div, Tensor::maximum, Tensor::minimum] =>
             [fn(&Tensor<T>, &Tensor<T>) -> Result<Tensor<T>>; 6];
         [Tensor::exp, Tensor::ln, Tensor::sqrt, Tensor::tanh, Tensor::abs] =>
             [fn(&Tensor<T>) -> Result<Tensor<T>>; 5];
-        Tensor::scale => fn(&mut Tensor<T>, T) -> Result<()>;
+        Tensor::scale => fn(&mut Tensor<T>, Factor) -> Result<()>;
         Tensor::dot => fn(&Tensor<T>, &Tensor<T>) -> Result<Tensor<T>>;
         Tensor::sum => fn(&Tensor<T>) -> Result<Tensor<T>>;
         Tensor::sum_axis => fn(&Tensor<T>, usize) -> Result<Tensor<T>>;
