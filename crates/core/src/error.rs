@@ -100,7 +100,7 @@ pub enum Error {
          drop tensors or use a smaller problem"
     )]
     OutOfMemory {
-        /// The device.
+        /// The device, or the host if the memory is for data on their way to or from one.
         device: String,
         /// The bytes asked for.
         requested: u64,

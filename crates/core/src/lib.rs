@@ -46,4 +46,4 @@ pub use source::Source;
 pub use tensor_map::TensorMap;
 pub use timing::{Clock, Timing};
 pub use trace::{KernelTime, Summary, Trace};
-pub use transfer::{HostBuffer, PinnedMemory, Transfer};
+pub use transfer::{HostBuffer, PinnedMemory, Transfer, host_buffer};

@@ -5,7 +5,31 @@ use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 use std::sync::Arc;
 
+use bytemuck::Pod;
+
 use crate::{Buffer, DeviceInfo, Direction, Element, Error, Event, Executor, Pinned, Result};
+
+/// `len` zeros in host memory, or an error where the allocator would abort the process.
+pub fn host_buffer<T: Pod>(len: usize) -> Result<Vec<T>> {
+    let requested = host_bytes::<T>(len)?;
+    bytemuck::allocation::try_zeroed_vec(len).map_err(|()| Error::OutOfMemory {
+        device: "the host".into(),
+        requested,
+        // The allocator tells only that this much is not there.
+        available: requested.saturating_sub(1),
+    })
+}
+
+fn host_bytes<T>(len: usize) -> Result<u64> {
+    let layout = std::alloc::Layout::array::<T>(len).map_err(|_| Error::Shape {
+        operation: "allocation",
+        problem: format!(
+            "the size of {len} elements of {} bytes overflows",
+            size_of::<T>()
+        ),
+    })?;
+    Ok(layout.size() as u64)
+}
 
 /// Pinned memory of one device. Clones share it.
 #[derive(Clone)]
@@ -35,17 +59,8 @@ impl<T: Element> HostBuffer<T> {
     /// `len` zeros: in pinned memory if `device` has any, else in ordinary memory.
     #[doc(hidden)]
     pub fn new(device: &dyn Executor, len: usize) -> Result<Self> {
-        let too_large = || Error::Invalid {
-            operation: "allocation",
-            problem: format!(
-                "{len} elements of {} bytes do not fit in the host's memory",
-                size_of::<T>()
-            ),
-        };
-        let layout = std::alloc::Layout::array::<T>(len).map_err(|_| too_large())?;
-        let Some(memory) = device.alloc_pinned(layout.size() as u64)? else {
-            let zeros = bytemuck::allocation::try_zeroed_vec(len).map_err(|()| too_large())?;
-            return Ok(Self(Storage::Ordinary(zeros)));
+        let Some(memory) = device.alloc_pinned(host_bytes::<T>(len)?)? else {
+            return Ok(Self(Storage::Ordinary(host_buffer(len)?)));
         };
         Ok(Self(Storage::Pinned(memory)))
     }

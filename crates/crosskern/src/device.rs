@@ -328,16 +328,19 @@ impl Device {
         let executor = self.executor();
         // SAFETY: the array escapes only after the job or the zeros below have been enqueued.
         let array = unsafe { Array::uninit(executor, T::DTYPE, shape) }?;
-        self.run(|planner| plan(planner, &array))?;
-        // A recorded job runs at replay, and the tensor can be read before that.
+        // A recorded job runs at replay, and the tensor can be read before that. The zeros come
+        // first, so that a lack of memory leaves nothing in the recording.
         if executor.is_recording() {
             const CHUNK: u64 = 16 << 20;
             let bytes = array.buffer().bytes();
             let zeros = host_buffer::<u8>(bytes.min(CHUNK) as usize)?;
+            self.run(|planner| plan(planner, &array))?;
             for offset in (0..bytes).step_by(CHUNK as usize) {
                 let zeros = &zeros[..(bytes - offset).min(CHUNK) as usize];
                 executor.upload(array.buffer(), offset, zeros)?;
             }
+        } else {
+            self.run(|planner| plan(planner, &array))?;
         }
         Ok(Tensor::new(self, array))
     }

@@ -54,7 +54,7 @@
 //! |---|---|
 //! | [`WrongDevice`](Error::WrongDevice) | A tensor or kernel is of another device, or of another opening of this one. |
 //! | [`Unsupported`](Error::Unsupported) | The device lacks the element type. |
-//! | [`OutOfMemory`](Error::OutOfMemory), [`Limit`](Error::Limit) | The result or a temporary does not fit. |
+//! | [`OutOfMemory`](Error::OutOfMemory), [`Limit`](Error::Limit) | The result or a temporary does not fit, on the device or on the host. |
 //! | [`Compile`](Error::Compile) | The driver refuses a kernel. |
 //! | [`Driver`](Error::Driver) | The driver fails. A fault inside a kernel surfaces late: at the next [`Device::sync`] or download at the latest. |
 //!

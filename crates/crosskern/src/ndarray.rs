@@ -32,8 +32,8 @@ impl Device {
     ///
     /// # Errors
     ///
-    /// [`Error::Shape`] if the array has too many axes, or its size overflows. [`Error::Invalid`] if
-    /// the host has no memory to pack it.
+    /// [`Error::Shape`] if the array has too many axes, or its size overflows. [`Error::OutOfMemory`]
+    /// if the host has no memory to pack it.
     pub fn upload_ndarray<T: Element, D: Dimension>(
         &self,
         array: &ArrayRef<T, D>,

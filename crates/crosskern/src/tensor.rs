@@ -77,8 +77,8 @@ impl<T: Element> Tensor<T> {
     ///
     /// # Errors
     ///
-    /// [`Error::Invalid`](crate::Error::Invalid) inside a recording, or if the host has no memory
-    /// for the elements.
+    /// [`Error::Invalid`](crate::Error::Invalid) inside a recording.
+    /// [`Error::OutOfMemory`](crate::Error::OutOfMemory) if the host has no memory for the elements.
     pub fn to_vec(&self) -> Result<Vec<T>> {
         let device = &self.device;
         self.array.to_vec(device.executor(), &device.planner())

@@ -13,8 +13,8 @@ impl Device {
     /// # Errors
     ///
     /// [`Error::Limit`](crate::Error::Limit) beyond the size of the device's largest buffer, where
-    /// it pins. [`Error::OutOfMemory`](crate::Error::OutOfMemory) or
-    /// [`Error::Invalid`](crate::Error::Invalid) if the host lacks the memory.
+    /// it pins. [`Error::OutOfMemory`](crate::Error::OutOfMemory) if the host lacks the memory.
+    /// [`Error::Shape`](crate::Error::Shape) if the size in bytes overflows.
     pub fn pinned<T: Element>(&self, len: usize) -> Result<HostBuffer<T>> {
         HostBuffer::new(self.executor(), len)
     }

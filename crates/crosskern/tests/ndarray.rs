@@ -231,14 +231,23 @@ fn arrays_beyond_the_limits_are_refused() -> Result<()> {
         .to_ndarray::<Ix1>()
         .map(|array| array.len())
         .unwrap_err();
-    assert!(error.to_string().contains("host's memory"), "{error}");
+    assert_host_lacks(&error, 4 << 56);
 
     // These few elements overlap to more than any address space holds.
     let elements = vec![0.0_f32; 4 << 14];
     let windows = ArrayView::from_shape([1 << 14; 4].strides([1; 4]), &elements).unwrap();
     let error = dev.upload_ndarray(&windows).unwrap_err();
-    assert!(error.to_string().contains("host's memory"), "{error}");
+    assert_host_lacks(&error, 4 << 56);
     round_trip(&dev, &one)
+}
+
+#[track_caller]
+fn assert_host_lacks(error: &Error, bytes: u64) {
+    let is_right = matches!(error, Error::OutOfMemory { requested, .. } if *requested == bytes);
+    assert!(
+        is_right && error.to_string().starts_with("the host is out of memory"),
+        "{error}"
+    );
 }
 
 /// Small integers, so that every order of summation gives the same bits.

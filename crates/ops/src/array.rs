@@ -1,7 +1,6 @@
 //! A typed, strided view of a buffer.
 
-use bytemuck::Pod;
-use crosskern_core::{Buffer, DType, Element, Error, Executor, Result, Window};
+use crosskern_core::{Buffer, DType, Element, Error, Executor, Result, Window, host_buffer};
 
 use crate::layout::shape_error;
 use crate::{Layout, Planner};
@@ -172,15 +171,4 @@ fn check_len(operation: &'static str, shape: &[usize], needed: usize, len: usize
     }
     let problem = format!("shape {shape:?} has {needed} elements, but the slice has {len}");
     Err(shape_error(operation, problem))
-}
-
-/// `len` zeros in host memory, or an error where the allocator would abort the process.
-pub fn host_buffer<T: Pod>(len: usize) -> Result<Vec<T>> {
-    bytemuck::allocation::try_zeroed_vec(len).map_err(|()| Error::Invalid {
-        operation: "allocation",
-        problem: format!(
-            "{len} elements of {} bytes do not fit in the host's memory",
-            size_of::<T>()
-        ),
-    })
 }

@@ -27,8 +27,9 @@ mod transfer;
 mod winners;
 
 pub use arithmetic::{broadcast_shape, reduced_shape};
-pub use array::{Array, host_buffer};
+pub use array::Array;
 pub use contraction::Label;
+pub use crosskern_core::host_buffer;
 pub use crosskern_kernels::Function;
 pub use gpu::shipped_sources;
 pub use layout::Layout;

@@ -44,8 +44,13 @@ fn host_buffers_start_as_zeros(dev: &Device) -> Result<()> {
 
     let empty = dev.zeros::<f32>([0])?.write_async(dev.pinned(0)?)?;
     assert!(empty.is_done() && empty.wait()?.is_empty());
-    assert!(dev.pinned::<f32>(usize::MAX).is_err());
-    assert!(dev.pinned::<f32>(usize::MAX / 16).is_err());
+    let overflowing = dev.pinned::<f32>(usize::MAX);
+    assert!(matches!(overflowing, Err(Error::Shape { .. })));
+    let vast = dev.pinned::<f32>(usize::MAX / 16);
+    assert!(matches!(
+        vast,
+        Err(Error::OutOfMemory { .. } | Error::Limit { .. })
+    ));
     Ok(())
 }
 
