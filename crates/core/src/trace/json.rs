@@ -121,6 +121,7 @@ impl Trace {
     /// # Errors
     ///
     /// [`Error::Invalid`] for any other text.
+    #[doc(hidden)]
     pub fn merge_json(texts: &[impl AsRef<str>]) -> Result<String> {
         let foreign = |index: usize| Error::Invalid {
             operation: "merging traces",

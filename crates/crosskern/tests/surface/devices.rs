@@ -170,7 +170,6 @@ fn traces() {
         Trace::to_json => fn(&Trace) -> String;
         Trace::write => fn(&Trace, &'static str) -> io::Result<()>;
         Trace::write => fn(&Trace, PathBuf) -> io::Result<()>;
-        Trace::merge_json => fn(&[String]) -> Result<String>;
         Summary::diagnosis => fn(&Summary) -> Option<String>;
     }
     fields!(KernelTime {
