@@ -55,7 +55,8 @@ impl Program {
         let code: Vec<&str> = self.code.split('\n').map(kept).collect();
         let source = Source::new(self.language, code.join("\n"), entry)
             .with_label(self.path.display().to_string())
-            .with_include_dir(self.path.parent().unwrap_or(Path::new(".")));
+            .with_include_dir(self.path.parent().unwrap_or(Path::new(".")))
+            .authored();
         (defines.iter()).fold(source, |source, (name, value)| source.define(name, value))
     }
 }

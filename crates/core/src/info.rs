@@ -28,10 +28,6 @@ pub enum Language {
     /// value may also be a vector, an array or a struct; each is then aligned to the largest power
     /// of two, up to 16, that divides its size. The workgroup size is the shader's own, and there
     /// are no local bytes. Defines set `override` constants.
-    ///
-    /// In a source with an [include folder](crate::Source::with_include_dir), values also fill a
-    /// small storage variable that is only read, and the fields before a struct's array without a
-    /// length, whose window is then just that array.
     Wgsl,
     /// A Rust closure that runs once per workgroup and reads its arguments, in order, from a
     /// [`Workgroup`](crate::Workgroup). Local bytes are its scratch memory.

@@ -22,6 +22,7 @@ pub(crate) struct Text {
     code: String,
     defines: Vec<(String, String)>,
     include_dirs: Vec<PathBuf>,
+    authored: bool,
     unchecked: bool,
 }
 
@@ -37,6 +38,7 @@ impl Source {
                 code: code.into(),
                 defines: Vec::new(),
                 include_dirs: Vec::new(),
+                authored: false,
                 unchecked: false,
             },
             function: None,
@@ -70,14 +72,28 @@ impl Source {
         self
     }
 
-    /// Adds a folder in which `#include` looks, usually that of the kernel's file. A source with
-    /// one is taken for a file as its author has it: CUDA then also finds the toolkit's headers,
-    /// keeps line numbers for sanitizers, and gives a whole program to nvcc.
+    /// Adds a folder in which `#include` looks, usually that of the kernel's file. With one,
+    /// CUDA also finds the toolkit's headers.
     #[must_use]
     pub fn with_include_dir(mut self, folder: impl AsRef<Path>) -> Self {
         // The parent of a bare file name is empty.
         let folder = Some(folder.as_ref()).filter(|folder| !folder.as_os_str().is_empty());
         (self.text.include_dirs).push(folder.unwrap_or(Path::new(".")).into());
+        self
+    }
+
+    /// Marks a file as its author has it, which was not written for [`Language`]'s conventions. This
+    /// is for the kernel checker, and no part of the stable interface.
+    ///
+    /// - CUDA: a define replaces the file's own macro or template parameter, and what NVRTC refuses
+    ///   goes to nvcc.
+    /// - OpenCL: the signature sees through type aliases.
+    /// - WGSL: values also fill a small storage variable that is only read, and the fields before a
+    ///   struct's array without a length, whose window is then just that array.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn authored(mut self) -> Self {
+        self.text.authored = true;
         self
     }
 
@@ -117,6 +133,12 @@ impl Source {
     /// The folders in which `#include` looks.
     pub fn include_dirs(&self) -> &[PathBuf] {
         &self.text.include_dirs
+    }
+
+    /// Whether it is a file as its author has it.
+    #[doc(hidden)]
+    pub fn is_authored(&self) -> bool {
+        self.text.authored
     }
 
     /// Whether the compiler may drop its run-time checks.

@@ -21,7 +21,8 @@ const WITH_NVRTC: [Case; 5] = [
     ("files_beside_are_included", files_beside_are_included),
     ("mistakes_have_their_line", mistakes_have_their_line),
 ];
-const WITH_NVCC: [Case; 4] = [
+const WITH_NVCC: [Case; 5] = [
+    ("a_folder_only_finds_headers", a_folder_only_finds_headers),
     ("toolkit_headers_are_found", toolkit_headers_are_found),
     ("whole_programs_compile", whole_programs_compile),
     ("a_programs_mistake_is_shown", a_programs_mistake_is_shown),
@@ -54,7 +55,9 @@ fn main() -> ExitCode {
 
 fn file(code: &str, entry: &str) -> Source {
     let source = Source::new(Language::CudaC, code, entry).with_label("mine.cu");
-    source.with_include_dir(env!("CARGO_MANIFEST_DIR"))
+    source
+        .with_include_dir(env!("CARGO_MANIFEST_DIR"))
+        .authored()
 }
 
 /// Compiles `source`, and writes its parameters as `name: type`.
@@ -228,6 +231,15 @@ int main() {
     std::cout << cudaDeviceSynchronize();
 }"#;
 
+fn a_folder_only_finds_headers(compiler: &Compiler) {
+    let source = |code: &str| Source::new(Language::CudaC, code, "k").with_include_dir(".");
+    let kernel = "#include <cuda_fp16.h>\n__global__ void k(__half *x) {}";
+    compiler.compile(&source(kernel)).unwrap();
+    let program = source("__global__ void k() {} int main() {}");
+    assert!(compiler.compile(&program).is_err());
+    compiler.compile(&program.authored()).unwrap();
+}
+
 fn whole_programs_compile(compiler: &Compiler) {
     for (entry, parameters) in [
         ("hidden", "x: &f16, n: u64"),
@@ -286,7 +298,7 @@ fn the_gallery_compiles(compiler: &Compiler) {
                     .map_or(value, |values| &values[0]);
                 source = source.define(&**name.get_ref(), text[first.span()].trim_matches('"'));
             }
-            source.with_include_dir(path.parent().unwrap())
+            source.with_include_dir(path.parent().unwrap()).authored()
         };
         let entries = Compiler::entries(&source(""));
         let entry = get("kernel").and_then(|name| name.as_str());

@@ -35,7 +35,7 @@ impl Demands {
             parameters.push(parameter);
         }
         // The probe costs a second build, which only an author's file needs.
-        if !unresolved.is_empty() && !source.include_dirs().is_empty() {
+        if !unresolved.is_empty() && source.is_authored() {
             let (places, aliases): (Vec<_>, Vec<_>) = unresolved.into_iter().unzip();
             for (at, builtin) in places
                 .into_iter()

@@ -47,8 +47,7 @@ impl Shader {
                 .map_err(|error| error.emit_to_string_with_path(&self.code, source.label()))
         };
         let (mut info, index) = (validate(module)?, entry_index(module, entry)?);
-        let is_authored = !source.include_dirs().is_empty();
-        let bindings = Bindings::arrange(module, &info, index, is_authored, limits)?;
+        let bindings = Bindings::arrange(module, &info, index, source.is_authored(), limits)?;
         if bindings.has_moved || module.entry_points.len() > 1 {
             module.entry_points = vec![module.entry_points.swap_remove(index)];
             info = validate(module)?;

@@ -63,8 +63,8 @@ const BUILT_IN_HEADERS: [&CStr; 3] = [
 /// usual folders of the CUDA toolkit, of conda and of NVIDIA's wheels in a Python environment.
 ///
 /// A source with an [include folder](Source::with_include_dir) also gets the toolkit's headers and
-/// line information, and goes to nvcc if NVRTC refuses it. nvcc is taken from the files and folders
-/// in `CROSSKERN_NVCC`, or without that variable from `PATH` and the same usual folders.
+/// line information. An authored one goes to nvcc if NVRTC refuses it. nvcc is taken from the files
+/// and folders in `CROSSKERN_NVCC`, or without that variable from `PATH` and the same usual folders.
 #[derive(Debug)]
 pub struct Compiler {
     nvrtc: Nvrtc,
@@ -209,13 +209,13 @@ impl Compiler {
             return Err(NUL.into());
         }
         let folders = source.include_dirs();
-        let unit = match folders {
-            [] => Unit::verbatim(source),
-            _ => Unit::adapted(source)?,
+        let unit = match source.is_authored() {
+            false => Unit::verbatim(source),
+            true => Unit::adapted(source)?,
         };
         let translation = match self.through_nvrtc(&unit, folders) {
             Ok(translation) => translation,
-            Err(log) if folders.is_empty() || !refusal::is_worth_nvcc(&log) => {
+            Err(log) if !source.is_authored() || !refusal::is_worth_nvcc(&log) => {
                 return Err(refusal::explain(&log, &unit));
             }
             Err(log) => Nvcc::find(self)
@@ -223,7 +223,7 @@ impl Compiler {
                 .translate(self, &unit, folders)
                 .map_err(|second| refusal::of_both(&log, &second, &unit))?,
         };
-        if !folders.is_empty() {
+        if source.is_authored() {
             refusal::check_defines(&translation.log, source.defines())?;
         }
         let [symbol, spelling] = translation.symbols;

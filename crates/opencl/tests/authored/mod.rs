@@ -14,7 +14,10 @@ fn authored(code: &str, header: &str) -> (Source, TempDir) {
     let as_on_windows = |text: &str| format!("\u{feff}{}", text.replace('\n', "\r\n"));
     fs::write(folder.path().join("types.h"), as_on_windows(header)).unwrap();
     let source = Source::new(Language::OpenClC, as_on_windows(code), "run").with_label("mine.cl");
-    (source.define("N", 4).with_include_dir(&folder), folder)
+    (
+        source.define("N", 4).with_include_dir(&folder).authored(),
+        folder,
+    )
 }
 
 pub fn a_file_runs_as_its_author_has_it(f: &Fixture) {

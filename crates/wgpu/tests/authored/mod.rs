@@ -9,7 +9,7 @@ use crate::contract::{Fixture, assert_refused, whole};
 fn source(code: &str) -> Source {
     let code = format!("\u{feff}{}", code.replace('\n', "\r\n"));
     let source = Source::new(Language::Wgsl, code, "main");
-    source.with_label("mine.wgsl").with_include_dir(".")
+    source.with_label("mine.wgsl").authored()
 }
 
 fn compile(f: &Fixture, code: &str) -> Result<Kernel> {
@@ -86,8 +86,10 @@ pub fn sizes_in_storage_are_values(f: &Fixture) {
     }
     assert_eq!(f.download(&c), [113.0, 117.0]);
     // Any other source keeps the convention, in which a window is all of a storage variable.
-    let plain = f.device.compile(&Source::new(Language::Wgsl, code, "main"));
-    assert_eq!(names(&plain.unwrap()), "a c sizes");
+    let plain = Source::new(Language::Wgsl, code, "main");
+    for source in [plain.clone(), plain.with_include_dir(".")] {
+        assert_eq!(names(&f.device.compile(&source).unwrap()), "a c sizes");
+    }
 }
 
 pub fn browser_directives_are_accepted(f: &Fixture) {
