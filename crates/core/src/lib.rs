@@ -45,5 +45,5 @@ pub use signature::{NumberType, Occupancy, Parameter, ParameterKind, Signature};
 pub use source::Source;
 pub use tensor_map::TensorMap;
 pub use timing::{Clock, Timing};
-pub use trace::{KernelTime, Summary, Trace};
+pub use trace::{KernelTime, Trace, TraceSummary};
 pub use transfer::{HostBuffer, PinnedMemory, Transfer, host_buffer};

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 use std::{fmt, thread};
 
-pub use summary::{KernelTime, Summary};
+pub use summary::{KernelTime, TraceSummary};
 
 use crate::Direction;
 

@@ -29,7 +29,7 @@ pub struct KernelTime {
 /// The figures of a [`Trace`]. They leave out the events that it dropped.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Summary {
+pub struct TraceSummary {
     /// The device.
     pub device: String,
     /// From the start of the trace to its end.
@@ -66,12 +66,12 @@ pub struct Summary {
 
 impl Trace {
     /// Adds the trace up.
-    pub fn summary(&self) -> Summary {
-        let mut sum = Summary {
+    pub fn summary(&self) -> TraceSummary {
+        let mut sum = TraceSummary {
             device: self.device.clone(),
             elapsed: self.elapsed,
             dropped_events: self.dropped,
-            ..Summary::default()
+            ..TraceSummary::default()
         };
         let mut kernels = BTreeMap::<&str, KernelTime>::new();
         // The end of the device's work so far, and whether a kernel ended it.
@@ -116,7 +116,7 @@ impl Trace {
     }
 }
 
-impl Summary {
+impl TraceSummary {
     fn add_gap(&mut self, gap: Duration, is_between_kernels: bool) {
         self.idle_time += gap;
         self.idle_gaps += 1;
@@ -144,7 +144,7 @@ impl Summary {
     }
 }
 
-impl fmt::Display for Summary {
+impl fmt::Display for TraceSummary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}, traced for {:.1?}", self.device, self.elapsed)?;
         let (time, launches) = (self.kernel_time, self.launches);
@@ -180,7 +180,7 @@ mod tests {
     use super::*;
 
     /// The summary of the device's `work`, each from one microsecond to another.
-    fn summarize(work: impl IntoIterator<Item = (Work, u64, u64)>) -> Summary {
+    fn summarize(work: impl IntoIterator<Item = (Work, u64, u64)>) -> TraceSummary {
         let mut trace = Trace::new("device".into());
         let start = trace.start;
         let at = |micros| start + Duration::from_micros(micros);

@@ -10,7 +10,7 @@ use crosskern::backend::{Backend, NativeFn, Signature};
 use crosskern::{
     Clock, DType, Device, DeviceInfo, DeviceKind, Discovery, Element, Error, Grid, Kernel,
     KernelArg, KernelInfo, KernelTime, Language, Limits, MemoryUsage, Precision, Recording,
-    ReplayMethod, Result, Source, Summary, Tensor, Timing, Trace, Workgroup,
+    ReplayMethod, Result, Source, Tensor, Timing, Trace, TraceSummary, Workgroup,
 };
 
 type Work = Box<dyn FnOnce() -> Result<()>>;
@@ -161,23 +161,23 @@ fn recordings() {
 
 fn traces() {
     implements!([Clone + Debug + Send + Sync] Trace);
-    implements!([Clone + Default + Eq + Debug + Send + Sync] Summary, KernelTime);
-    implements!([Display] Summary);
+    implements!([Clone + Default + Eq + Debug + Send + Sync] TraceSummary, KernelTime);
+    implements!([Display] TraceSummary);
     signatures! {
         Device::start_trace => fn(&Device);
         Device::finish_trace => fn(&Device) -> Result<Trace>;
-        Trace::summary => fn(&Trace) -> Summary;
+        Trace::summary => fn(&Trace) -> TraceSummary;
         Trace::to_json => fn(&Trace) -> String;
         Trace::write => fn(&Trace, &'static str) -> io::Result<()>;
         Trace::write => fn(&Trace, PathBuf) -> io::Result<()>;
-        Summary::diagnosis => fn(&Summary) -> Option<String>;
+        TraceSummary::diagnosis => fn(&TraceSummary) -> Option<String>;
     }
     fields!(KernelTime {
         name: String,
         launches: u64,
         total: Duration
     });
-    fields!(Summary {
+    fields!(TraceSummary {
         device: String, elapsed: Duration, kernels: Vec<KernelTime>, launches: u64,
         kernel_time: Duration, copy_time: Duration, uploaded_bytes: u64, downloaded_bytes: u64,
         idle_time: Duration, idle_gaps: u64, longest_gap: Duration, launch_gap_time: Duration,
