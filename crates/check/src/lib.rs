@@ -33,7 +33,7 @@ pub use judge::{Cause, Fault, Finding, Right, Verdict, WrongElement};
 pub use operation::Kind;
 pub use progress::{Progress, Stage};
 pub use run::Check;
-pub use speed::{Diagnosis, Limit, Resources, Speed, Timed};
+pub use speed::{Bottleneck, Diagnosis, Resources, Speed, Timed};
 pub use subject::Subject;
 pub use text::printable;
 pub use tune::{Candidate, Fate, Search};

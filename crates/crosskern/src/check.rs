@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crosskern_check::Description;
-pub use crosskern_check::{Cause, CheckError, Limit};
+pub use crosskern_check::{Bottleneck, Cause, CheckError};
 
 use crate::Device;
 
@@ -148,7 +148,7 @@ impl Findings {
     }
 
     /// The limit that the evidence points to, if the kernel was timed.
-    pub fn limit(&self) -> Option<Limit> {
+    pub fn limit(&self) -> Option<Bottleneck> {
         Some(self.0.speed.as_ref()?.diagnosis.as_ref()?.limit)
     }
 

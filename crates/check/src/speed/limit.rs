@@ -30,7 +30,7 @@ const LOW_OCCUPANCY: f64 = 0.2;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
-pub enum Limit {
+pub enum Bottleneck {
     /// The work is over about as soon as it has been started.
     Launch,
     /// The kernel is at the bandwidth, and the copies to and from the device take far longer.
@@ -47,7 +47,7 @@ pub enum Limit {
     Unknown,
 }
 
-impl fmt::Display for Limit {
+impl fmt::Display for Bottleneck {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::Launch => "launch",
@@ -65,7 +65,7 @@ impl fmt::Display for Limit {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Diagnosis {
     /// The limit that the evidence points to.
-    pub limit: Limit,
+    pub limit: Bottleneck,
     /// The figures that point there.
     pub evidence: String,
     /// The one thing to try next.
@@ -91,7 +91,7 @@ pub(super) struct Figures {
 }
 
 /// The limit, the evidence and the next thing to try.
-type Finding = (Limit, String, &'static str);
+type Finding = (Bottleneck, String, &'static str);
 
 impl Figures {
     /// Takes the first rule that applies. A kernel near a ceiling is not blamed for its spills or
@@ -157,7 +157,7 @@ impl Figures {
                 true => "little is left here: only less arithmetic or tensor cores gain much",
                 false => "load the next tile while computing on this one, in vectors of four",
             };
-            return Some((Limit::Compute, standing, next));
+            return Some((Bottleneck::Compute, standing, next));
         }
         if is_done && self.is_gpu && self.copies_s > 2.0 * self.kernel_s {
             let ratio = times(self.copies_s / self.kernel_s);
@@ -166,13 +166,13 @@ impl Figures {
                  as long"
             );
             let next = "keep the data on the device between kernels; the kernel has little to gain";
-            return Some((Limit::Transfer, evidence, next));
+            return Some((Bottleneck::Transfer, evidence, next));
         }
         let next = match is_done {
             true => "move fewer bytes: fuse it with the kernel before or after it",
             false => "give each work item more to load at once, such as a vector of four",
         };
-        Some((Limit::Memory, standing, next))
+        Some((Bottleneck::Memory, standing, next))
     }
 
     fn launch(&self) -> Option<Finding> {
@@ -188,7 +188,7 @@ impl Figures {
             "the kernel takes {kernel}, about what any launch costs (enqueueing takes {enqueue})"
         );
         let next = "give a launch more work: a larger --size, or many small problems at once";
-        (self.kernel_s <= 2.0 * launch).then_some((Limit::Launch, evidence, next))
+        (self.kernel_s <= 2.0 * launch).then_some((Bottleneck::Launch, evidence, next))
     }
 
     fn idle_units(&self) -> Option<Finding> {
@@ -205,7 +205,7 @@ impl Figures {
         let (groups_named, items) = (count(groups, "group"), count(group_size, "work item"));
         let evidence = format!("{groups_named} of {items} cannot fill {named}");
         let next = "make more work items and groups: a smaller tile each, or a larger --size";
-        (2 * groups <= units || is_starved).then_some((Limit::TooFewGroups, evidence, next))
+        (2 * groups <= units || is_starved).then_some((Bottleneck::TooFewGroups, evidence, next))
     }
 
     fn spills(&self) -> Option<Finding> {
@@ -214,7 +214,7 @@ impl Figures {
             format!("each work item keeps {bytes} bytes in memory, not in registers");
         evidence.extend(self.standing().map(|standing| format!(", and {standing}")));
         let next = "shrink each work item's tile, and index private arrays only in unrolled loops";
-        Some((Limit::Spills, evidence, next))
+        Some((Bottleneck::Spills, evidence, next))
     }
 
     fn thin_groups(&self) -> Option<Finding> {
@@ -229,13 +229,13 @@ impl Figures {
         let share = percent(self.resources.occupancy.filter(is_low)?);
         let evidence = format!("the groups that fit on a unit at once use {share} of its threads");
         let next = "use less local memory or fewer registers per group, so that more of them fit";
-        Some((Limit::TooFewGroups, evidence, next))
+        Some((Bottleneck::TooFewGroups, evidence, next))
     }
 
-    fn limit_of_problem(&self) -> Limit {
+    fn limit_of_problem(&self) -> Bottleneck {
         match self.compute_bound() {
-            Some(_) => Limit::Compute,
-            None => Limit::Memory,
+            Some(_) => Bottleneck::Compute,
+            None => Bottleneck::Memory,
         }
     }
 
@@ -244,7 +244,7 @@ impl Figures {
         let Some(standing) = self.standing() else {
             let evidence = "no rate can be set beside a ceiling".into();
             let next = "give the counts of operations and bytes (--flops, --bytes)";
-            return (Limit::Unknown, evidence, next);
+            return (Bottleneck::Unknown, evidence, next);
         };
         let coalesce = "have neighbouring work items (axis 0) touch neighbouring addresses";
         let Some(share) = self.compute_bound() else {
@@ -253,12 +253,12 @@ impl Figures {
                 true => coalesce,
                 false => "give each work item more to load at once, or try a larger --size",
             };
-            return (Limit::Memory, evidence, next);
+            return (Bottleneck::Memory, evidence, next);
         };
         if share >= WELL_FED {
             let evidence = format!("{standing}; loads and barriers take the remaining cycles");
             let next = "do more arithmetic per load: a larger tile per work item, vector loads";
-            return (Limit::Compute, evidence, next);
+            return (Bottleneck::Compute, evidence, next);
         }
         let evidence = format!(
             "the problem is bound by arithmetic, yet {standing}, which points to waiting for \
@@ -271,7 +271,7 @@ impl Figures {
             Some(_) => "compute several outputs per work item, such as 4 by 4, in registers",
             None => "reuse each load: tiles in local memory, and 4 by 4 outputs per work item",
         };
-        (Limit::Memory, evidence, next)
+        (Bottleneck::Memory, evidence, next)
     }
 }
 
@@ -306,7 +306,7 @@ mod tests {
 
     #[test]
     fn the_usual_kernels_get_their_limit_and_advice() {
-        use Limit::*;
+        use Bottleneck::*;
         let matmul = |share: f64, change| gpu(2e9, 1.2e7, 2e9 / 5e13 / share, change);
         let saxpy = |share: f64, change| gpu(6.7e7, 4e8, 4e8 / 3e12 / share, change);
         let spill: fn(&mut Figures) = |it| it.resources.spill_bytes = Some(512);

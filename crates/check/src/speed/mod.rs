@@ -8,7 +8,7 @@ use crosskern_harness::Failure;
 use serde::{Deserialize, Serialize};
 
 use limit::Figures;
-pub use limit::{Diagnosis, Limit};
+pub use limit::{Bottleneck, Diagnosis};
 pub use timing::Timed;
 
 use crate::run::{Checked, Run};

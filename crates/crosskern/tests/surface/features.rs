@@ -6,7 +6,7 @@ mod harness {
     use std::path::PathBuf;
     use std::time::Duration;
 
-    use crosskern::check::{Cause, Check, CheckError, Findings, Limit};
+    use crosskern::check::{Bottleneck, Cause, Check, CheckError, Findings};
     use crosskern::conformance::{self, Case, Verdict};
     use crosskern::{BenchOptions, Benchmark, Clock, Device, Error, Result, TuneProgress, Tuning};
 
@@ -38,12 +38,12 @@ mod harness {
     }
 
     fn check<Text: Into<String>>() {
+        use Bottleneck::{Compute, Launch, Memory, Spills, TooFewGroups, Transfer};
         use Cause::*;
-        use Limit::{Compute, Launch, Memory, Spills, TooFewGroups, Transfer};
 
         implements!([Clone + Debug + Send + Sync] Check, Findings);
         implements!([Display] Findings);
-        implements!([Copy + Eq + Debug + Display + Send + Sync] Cause, Limit);
+        implements!([Copy + Eq + Debug + Display + Send + Sync] Cause, Bottleneck);
         implements!([std::error::Error + From<Error> + Clone + Eq + Send + Sync] CheckError);
         signatures! {
             Check::new => fn(&'static str) -> Check;
@@ -60,7 +60,7 @@ mod harness {
             Findings::is_right => fn(&Findings) -> bool;
             Findings::cause => fn(&Findings) -> Option<Cause>;
             Findings::median => fn(&Findings) -> Option<Duration>;
-            Findings::limit => fn(&Findings) -> Option<Limit>;
+            Findings::limit => fn(&Findings) -> Option<Bottleneck>;
             Findings::tuned => fn(&Findings, &str) -> Option<i64>;
             [CheckError::Input, CheckError::Compile] => [fn(String) -> CheckError; 2];
             CheckError::Device => fn(Error) -> CheckError;
@@ -70,7 +70,7 @@ mod harness {
                 Unwritten, NotCleared, AlphaIgnored, BetaIgnored, OutOfBoundsWrite, OutOfBoundsRead,
                 InputsChanged, LoweredPrecision, Varying, Unknown,
             ] => [Cause; 15];
-            [Launch, Transfer, Memory, Compute, TooFewGroups, Spills, Limit::Unknown] => [Limit; 7];
+            [Launch, Transfer, Memory, Compute, TooFewGroups, Spills, Bottleneck::Unknown] => [Bottleneck; 7];
         }
     }
 
