@@ -108,7 +108,7 @@ pub use tensor::Tensor;
 #[cfg(feature = "harness")]
 pub use timing::{BenchOptions, Benchmark};
 #[cfg(feature = "harness")]
-pub use tune::{TuneProgress, Tuning};
+pub use tune::{TuneProgress, TuneRejection, TuneWinner, Tuning};
 
 /// Opens a device for the project's own harness. This is no part of the stable interface.
 #[doc(hidden)]

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use crosskern_core::{Error, Result};
-pub use crosskern_harness::tune::Tuning;
 use crosskern_harness::tune::{Attempt, Search};
+pub use crosskern_harness::tune::{TuneRejection, TuneWinner, Tuning};
 
 use crate::Device;
 
@@ -31,8 +31,9 @@ impl Device {
     /// # let dev = crosskern::Device::best()?;
     /// let budget = std::time::Duration::from_millis(200);
     /// let tuning = dev.tune("matmul/f32/64x64x64", budget, |at| println!("{}", at.candidate))?;
-    /// if let Some((winner, time)) = tuning.winner {
-    ///     println!("{winner} takes {time:?} in place of {:?}", tuning.default_time);
+    /// if let Some(winner) = tuning.winner {
+    ///     let (name, time) = (winner.configuration, winner.time);
+    ///     println!("{name} takes {time:?} in place of {:?}", tuning.default_time);
     /// }
     /// # Ok::<(), crosskern::Error>(())
     /// ```

@@ -8,12 +8,15 @@ mod harness {
 
     use crosskern::check::{Bottleneck, Cause, Check, CheckError, Findings};
     use crosskern::conformance::{self, Case, Verdict};
-    use crosskern::{BenchOptions, Benchmark, Clock, Device, Error, Result, TuneProgress, Tuning};
+    use crosskern::{
+        BenchOptions, Benchmark, Clock, Device, Error, Result, TuneProgress, TuneRejection,
+        TuneWinner, Tuning,
+    };
 
     fn timing<Work: FnMut() -> Result<()>, Progress: FnMut(TuneProgress<'_>)>() {
         implements!([Clone + Default + PartialEq + Debug + Send + Sync] BenchOptions);
         implements!([Clone + PartialEq + Debug + Display + Send + Sync] Benchmark);
-        implements!([Clone + Eq + Debug + Send + Sync] Tuning);
+        implements!([Clone + Eq + Debug + Send + Sync] Tuning, TuneWinner, TuneRejection);
         implements!([Copy + Eq + Debug + Send + Sync] TuneProgress<'static>);
         signatures! {
             Device::bench => fn(&Device, BenchOptions, Work) -> Result<Benchmark>;
@@ -30,9 +33,17 @@ mod harness {
             deviation: Duration, noise: f64, clock: Clock, hot: bool,
         });
         fields!(TuneProgress<'static> { candidate: &'static str, tried: usize });
+        fields!(TuneWinner {
+            configuration: String,
+            time: Duration
+        });
+        fields!(TuneRejection {
+            candidate: String,
+            reason: String
+        });
         fields!(Tuning {
-            default: String, default_time: Duration, winner: Option<(String, Duration)>,
-            tried: usize, rejected: Vec<(String, String)>, is_complete: bool,
+            default: String, default_time: Duration, winner: Option<TuneWinner>,
+            tried: usize, rejected: Vec<TuneRejection>, is_complete: bool,
             cache_error: Option<String>,
         });
     }

@@ -69,16 +69,36 @@ pub struct Tuning {
     pub default: String,
     /// Its median time.
     pub default_time: Duration,
-    /// The configuration that is used from now on and its median time, unless the default stays.
-    pub winner: Option<(String, Duration)>,
+    /// The configuration that is used from now on, unless the default stays.
+    pub winner: Option<TuneWinner>,
     /// How many candidates ran, apart from the default.
     pub tried: usize,
-    /// Each candidate that was wrong or failed, with the reason.
-    pub rejected: Vec<(String, String)>,
+    /// Each candidate that was wrong or failed.
+    pub rejected: Vec<TuneRejection>,
     /// Whether the budget sufficed for all candidates.
     pub is_complete: bool,
     /// Why the cache on disk could not be written, if so.
     pub cache_error: Option<String>,
+}
+
+/// The kernel configuration that beat the default.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TuneWinner {
+    /// Its name.
+    pub configuration: String,
+    /// Its median time.
+    pub time: Duration,
+}
+
+/// A candidate that was wrong or failed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TuneRejection {
+    /// Its name.
+    pub candidate: String,
+    /// What happened.
+    pub reason: String,
 }
 
 /// The limits of a search.
@@ -188,7 +208,12 @@ impl Search<'_> {
                 match verdict {
                     Verdict::Faster { time, .. } => (best, pace) = (trial, time),
                     Verdict::Slower => {}
-                    Verdict::Wrong(why) | Verdict::Failed(why) => tuning.rejected.push((name, why)),
+                    Verdict::Wrong(reason) | Verdict::Failed(reason) => {
+                        tuning.rejected.push(TuneRejection {
+                            candidate: name,
+                            reason,
+                        });
+                    }
                 }
             }
         }
@@ -200,11 +225,18 @@ impl Search<'_> {
             drop(job);
             match space.duel(&mut arena, [&shipped, &best], pace, &method)? {
                 Verdict::Faster { leader, time } => {
-                    (tuning.default_time, tuning.winner) = (leader, Some((configuration, time)));
+                    tuning.default_time = leader;
+                    tuning.winner = Some(TuneWinner {
+                        configuration,
+                        time,
+                    });
                 }
                 Verdict::Slower => {}
-                Verdict::Wrong(why) | Verdict::Failed(why) => {
-                    tuning.rejected.push((configuration, why));
+                Verdict::Wrong(reason) | Verdict::Failed(reason) => {
+                    tuning.rejected.push(TuneRejection {
+                        candidate: configuration,
+                        reason,
+                    });
                 }
             }
         }

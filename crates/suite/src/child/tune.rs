@@ -57,7 +57,7 @@ pub fn tune(
     })?;
     Ok(Tuned {
         default: (tuning.default, tuning.default_time),
-        winner: tuning.winner,
+        winner: tuning.winner.map(|it| (it.configuration, it.time)),
         tried: tuning.tried + skip.len(),
         is_complete: tuning.is_complete,
         cache_error: tuning.cache_error,
