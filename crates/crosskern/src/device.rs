@@ -250,6 +250,10 @@ impl Device {
     ///
     /// Every operation works under any cap, 0 included, though some shapes get slower. The
     /// intermediates of an einsum have [their own cap](crate::PlanOptions::memory_limit).
+    ///
+    /// # Errors
+    ///
+    /// None at present: every device takes every cap. The `Result` leaves room for one that cannot.
     pub fn set_workspace_limit(&self, bytes: u64) -> Result<()> {
         self.configure(|settings| settings.workspace_bytes = bytes)
     }
