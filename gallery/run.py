@@ -57,8 +57,9 @@ def check(binary: str, kernel: Path, device: dict[str, Any]) -> bool:
     command = [binary, "check", description, "--device", device["id"], "--json"]
     ended = subprocess.run(command, capture_output=True, text=True, check=False)
     try:
-        verdict = json.loads(ended.stdout)["results"][0]["findings"]["verdict"]
-        found = "right" if "right" in verdict else verdict["wrong"]["cause"]
+        result = json.loads(ended.stdout)["results"][0]
+        is_right = result["status"] in ("ok", "skipped")
+        found = "right" if is_right else result["cause"] or "no verdict"
     except (ValueError, LookupError, TypeError):
         found = "no verdict"
     expected = accepted(kernel, device)

@@ -4,6 +4,7 @@ use std::fs;
 use std::sync::LazyLock;
 
 use libtest_mimic::Trial;
+use serde_json::{Value, json};
 
 use crate::sandbox::{Sandbox, mentions, row};
 use crate::{require, trials};
@@ -28,6 +29,7 @@ pub fn trials() -> Vec<Trial> {
     }
     all.extend(trials![
         flags_override_the_file_beside_the_kernel,
+        the_json_keeps_its_fields,
         a_compile_error_names_the_line,
         a_crash_and_a_hang_are_reported_as_such,
         a_deadly_candidate_costs_only_itself,
@@ -75,16 +77,43 @@ fn a_language_without_a_device_is_status_3() {
 fn flags_override_the_file_beside_the_kernel() {
     let sandbox = with_kernel("y[i] = alpha * x[i];");
     fs::write(sandbox.path("k.toml"), TOML).unwrap();
-    let printed = sandbox.run("check k.cl --size 64 --json --out run.json", 1);
+    sandbox.run("check k.cl --size 64 --out run.json", 1);
     row(&sandbox.json("run.json"), "saxpy/f32/64", "user:k", "wrong");
-    row(
-        &serde_json::from_str(&printed.stdout).unwrap(),
-        "saxpy/f32/64",
-        "user:k",
-        "wrong",
-    );
     let printed = sandbox.run("check k.toml --size 64", 1);
     mentions(&printed.stdout, &["k in k.cl as saxpy/f32/64"]);
+}
+
+fn the_json_keeps_its_fields() {
+    let check = |body, status| {
+        let sandbox = with_kernel(body);
+        let printed = sandbox.run(&format!("check k.cl {FLAGS} --json -o run.json"), status);
+        let document: Value = printed.stdout.parse().unwrap();
+        assert_eq!(document["format"], 1);
+        let (result, run) = (document["results"][0].clone(), sandbox.json("run.json"));
+        for key in [
+            "workload", "device", "variant", "status", "reason", "median_s",
+        ] {
+            assert_eq!(result.get(key), Some(&run["results"][0][key]), "{key}");
+        }
+        result
+    };
+    let right = check(RIGHT, 0);
+    assert_eq!(right.get("cause"), Some(&Value::Null));
+    assert!(right["median_s"].as_f64() > Some(0.0), "{right}");
+    assert!(right["tuned_median_s"].as_f64() > Some(0.0), "{right}");
+    let limits = "launch transfer memory compute too-few-groups spills unknown";
+    assert!(limits.split(' ').any(|it| right["limit"] == it), "{right}");
+
+    for (body, cause) in [
+        ("y[i] += x[i];", json!("alpha-ignored")),
+        (CRASH, Value::Null),
+    ] {
+        let result = check(body, 1);
+        assert_eq!(result.get("cause"), Some(&cause), "{result}");
+        for key in ["limit", "median_s", "tuned_median_s", "sanitizer"] {
+            assert_eq!(result.get(key), Some(&Value::Null), "{key} in {result}");
+        }
+    }
 }
 
 fn a_compile_error_names_the_line() {

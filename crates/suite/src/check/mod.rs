@@ -220,18 +220,24 @@ impl Checked {
         Some(Failure::Failed(format!("the kernel {what} on {device}")))
     }
 
-    /// The verdict, the findings and the sanitizer's, for other programs.
+    /// The result for other programs. The contents of `findings` are no part of the format.
     pub fn to_json(&self) -> serde_json::Value {
         let findings = match &self.ending {
             Ending::Judged(findings) => Some(findings),
             _ => None,
         };
+        let fault = findings.and_then(|it| it.verdict.fault());
+        let speed = findings.and_then(|it| it.speed.as_ref());
         serde_json::json!({
             "workload": self.row.workload,
             "device": self.row.device,
             "variant": self.row.variant,
             "status": self.row.outcome.status(),
             "reason": self.row.outcome.reason(),
+            "cause": fault.map(|it| it.cause),
+            "limit": speed.and_then(|it| Some(it.diagnosis.as_ref()?.limit)),
+            "median_s": speed.map(|it| it.timed.median_s),
+            "tuned_median_s": speed.and_then(|it| Some(it.ours.as_ref()?.median_s)),
             "findings": findings,
             "sanitizer": self.sanitized,
         })
