@@ -63,6 +63,16 @@ pub enum Command {
     Child,
 }
 
+impl Command {
+    /// Whether it may open a device, itself or through its children.
+    pub fn opens_devices(&self) -> bool {
+        matches!(
+            self,
+            Self::Bench(_) | Self::Check(_) | Self::Tune(_) | Self::Einsum(_) | Self::Selftest(_)
+        )
+    }
+}
+
 #[derive(Args)]
 pub struct Devices {
     /// cpu, cuda, opencl, wgpu, cuda:1, opencl:nvidia, gpu or all; repeatable

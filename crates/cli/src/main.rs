@@ -52,6 +52,9 @@ fn run(command: Command) -> Result<(), Failure> {
             "cannot find this program to start children: {error}"
         ))
     })?;
+    if command.opens_devices() {
+        crosskern_suite::check_variables()?;
+    }
     let launcher = Launcher::new(program, arguments::CHILD);
     match command {
         Command::Devices { json } => {

@@ -117,6 +117,15 @@ pub fn open_executor(info: DeviceInfo) -> Result<Box<dyn crosskern_core::Executo
     registry::open(info).map(Dispatch::into_executor)
 }
 
+/// Refuses a variable with which some device would not open, and loads no driver. This is no part of
+/// the stable interface.
+#[doc(hidden)]
+pub fn check_variables() -> Result<()> {
+    #[cfg(feature = "opencl")]
+    crosskern_opencl::TimerOptions::from_env()?;
+    crosskern_ops::Settings::check_env()
+}
+
 #[cfg(doctest)]
 #[doc = include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/", env!("CARGO_PKG_README")))]
 struct Readme;

@@ -95,6 +95,17 @@ impl Settings {
         })
     }
 
+    /// Refuses the variables of [`from_env`](Self::from_env) if any device would.
+    pub fn check_env() -> Result<()> {
+        crate::cpu::check(&Self::from_env()?).map_err(|error| match error {
+            Error::Invalid { problem, .. } => Error::Invalid {
+                operation: "CROSSKERN_SIMD",
+                problem,
+            },
+            other => other,
+        })
+    }
+
     /// Refuses a precision whose tensor cores the device lacks or may not use.
     pub(crate) fn check_precision(&self, info: &DeviceInfo) -> Result<()> {
         let precision = self.precision;

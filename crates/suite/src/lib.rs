@@ -25,7 +25,7 @@ mod tune;
 
 pub use bench::{Baseline, Bench, Finished, Session};
 pub use check::{Checked, Judged, KernelCheck, UserKernel};
-pub use child::{Launcher, serve};
+pub use child::{Launcher, check_variables, serve};
 pub use crosskern::{DType, Precision};
 pub use crosskern_check::Description;
 pub use crosskern_harness::Mode;

@@ -4,7 +4,7 @@ use std::fs;
 
 use libtest_mimic::Trial;
 
-use crate::sandbox::{MATMUL, SAXPY, Sandbox, mentions, row};
+use crate::sandbox::{CRUSHING, MATMUL, SAXPY, Sandbox, mentions, row};
 
 pub fn trials() -> Vec<Trial> {
     crate::trials![
@@ -99,7 +99,7 @@ fn a_failed_row_does_not_replace_its_time() {
     let sandbox = Sandbox::new().set("CROSSKERN_BASELINES", ".");
     let arguments = format!("{SAXPY} -d cpu --hot --save-baseline a");
     let (_, saved) = sandbox.bench(&arguments, 0);
-    let sandbox = sandbox.set("CROSSKERN_HANDICAP", "malformed");
+    let sandbox = sandbox.set("CROSSKERN_HANDICAP", CRUSHING);
     let (printed, run) = sandbox.bench(&arguments, 1);
     row(&run, SAXPY, "tuned", "error");
     mentions(&printed.stderr, &["stays as it was"]);

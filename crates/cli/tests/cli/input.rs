@@ -1,14 +1,17 @@
 //! Bad input ends the command before it measures, with the cause and the valid choices.
 
+use std::fs;
+
 use libtest_mimic::Trial;
 
-use crate::sandbox::{SAXPY, Sandbox, mentions, row};
+use crate::sandbox::{SAXPY, Sandbox, mentions};
+use crate::{check, report};
 
 pub fn trials() -> Vec<Trial> {
     crate::trials![
         bad_usage_ends_with_2_and_leaves_no_file,
         an_unavailable_device_ends_with_3,
-        a_bad_setting_is_bad_usage,
+        a_bad_variable_ends_with_2_and_spares_the_older_file,
     ]
 }
 
@@ -79,10 +82,32 @@ fn an_unavailable_device_ends_with_3() {
     }
 }
 
-fn a_bad_setting_is_bad_usage() {
-    let sandbox = Sandbox::new().set("CROSSKERN_SIMD", "mmx");
-    let (printed, run) = sandbox.bench(&format!("{SAXPY} -d cpu"), 2);
-    mentions(&printed.stderr, &["mmx", "portable"]);
-    row(&run, SAXPY, "tuned", "error");
-    mentions(&sandbox.run("selftest -d cpu", 2).stdout, &["not tested"]);
+fn a_bad_variable_ends_with_2_and_spares_the_older_file() {
+    for (variable, value, valid) in [
+        ("CROSSKERN_SIMD", "avx3", "portable"),
+        ("CROSSKERN_TENSOR_CORES", "x", "wgmma"),
+        ("CROSSKERN_HANDICAP", "saxpy/f32/1000", "WORKLOAD+N"),
+        ("CROSSKERN_HANDICAP", "saxpi/f32/1000+5", "WORKLOAD+N"),
+        #[cfg(feature = "opencl")]
+        ("CROSSKERN_OPENCL_GATE", "shut", "spin"),
+        #[cfg(feature = "opencl")]
+        ("CROSSKERN_OPENCL_BRACKET", "round", "markers"),
+    ] {
+        let sandbox = check::with_kernel(check::RIGHT).set(variable, value);
+        let good = report::minimal(&sandbox, "good.json", 0.25);
+        for arguments in [
+            &format!("bench {SAXPY} -d cpu --rounds 1 -o good.json --report r.html"),
+            &format!("check k.cl {} -d all -o good.json", check::FLAGS),
+            &format!("tune {SAXPY} -d cpu"),
+            "einsum i --sizes i=2 --explain -d cpu",
+            "selftest -d cpu",
+        ] {
+            let printed = sandbox.run(arguments, 2);
+            mentions(&printed.stderr, &[variable, value, valid]);
+            assert_eq!(printed.stdout, "", "{arguments}");
+            assert_eq!(sandbox.files("."), ["good.json", "k.cl"], "{arguments}");
+            assert_eq!(fs::read_to_string(sandbox.path("good.json")).unwrap(), good);
+        }
+        sandbox.run("report good.json", 0);
+    }
 }

@@ -8,7 +8,7 @@ use std::fs;
 use libtest_mimic::Trial;
 use serde_json::json;
 
-use crate::sandbox::{SAXPY, Sandbox, mentions};
+use crate::sandbox::{CRUSHING, SAXPY, Sandbox, mentions};
 
 pub fn trials() -> Vec<Trial> {
     crate::trials![
@@ -57,11 +57,11 @@ fn bench_reports_in_the_format_of_the_name() {
 }
 
 fn bench_reports_a_failed_row() {
-    let sandbox = Sandbox::new().set("CROSSKERN_HANDICAP", "unreadable");
+    let sandbox = Sandbox::new().set("CROSSKERN_HANDICAP", CRUSHING);
     let (printed, _) = sandbox.bench(&format!("{SAXPY} -d cpu --hot --report r.html"), 1);
     assert!(printed.stdout.trim_end().ends_with("r.html"));
     let page = fs::read_to_string(sandbox.path("r.html")).unwrap();
-    mentions(&page, &["gave a wrong answer or none", "unreadable"]);
+    mentions(&page, &["gave a wrong answer or none", "400000000000000"]);
 }
 
 fn minimal_files_compare_and_report() {

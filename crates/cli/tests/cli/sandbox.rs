@@ -11,6 +11,8 @@ use tempfile::TempDir;
 pub const SAXPY: &str = "saxpy/f32/1000";
 /// Three different sizes, so that swapped ones give a wrong result.
 pub const MATMUL: &str = "matmul/f32/33x17x29";
+/// A handicap that fits in no memory, so that the row of [`SAXPY`] is an error.
+pub const CRUSHING: &str = "saxpy/f32/1000+100000000000000";
 
 pub struct Sandbox {
     folder: TempDir,

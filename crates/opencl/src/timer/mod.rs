@@ -56,7 +56,8 @@ pub struct TimerOptions {
 }
 
 impl TimerOptions {
-    pub(crate) fn from_env() -> Result<Self> {
+    /// The options that the two variables name.
+    pub fn from_env() -> Result<Self> {
         let gates = [
             ("spin", Gate::Spin),
             ("event", Gate::Event),

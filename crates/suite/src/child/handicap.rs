@@ -23,8 +23,7 @@ impl Variant for Handicapped<'_> {
         operands: &Operands,
     ) -> Result<Call<'a>> {
         let mut call = self.0.bind(device, workload, operands)?;
-        let setting = std::env::var(VARIABLE).unwrap_or_default();
-        let Some(len) = extra_len(&setting, &workload.to_string())? else {
+        let Some(len) = extra_len(&setting(), &workload.to_string())? else {
             return Ok(call);
         };
         let planner = self.0.0;
@@ -43,21 +42,32 @@ impl Variant for Handicapped<'_> {
     }
 }
 
+/// Refuses a malformed [`VARIABLE`].
+pub fn check() -> Result<()> {
+    entries(&setting()).map(drop)
+}
+
+fn setting() -> String {
+    let value = std::env::var_os(VARIABLE).unwrap_or_default();
+    value.to_string_lossy().into_owned()
+}
+
 /// The N that `setting` gives to `workload`.
 fn extra_len(setting: &str, workload: &str) -> Result<Option<usize>> {
-    let mut found = None;
-    for entry in setting.split_whitespace() {
+    let mut all = entries(setting)?.into_iter();
+    Ok(all.rfind(|it| it.0.to_string() == workload).map(|it| it.1))
+}
+
+fn entries(setting: &str) -> Result<Vec<(Workload, usize)>> {
+    let parse = |entry: &str| {
         let parts = entry.rsplit_once('+');
-        let parsed = parts.and_then(|(name, len)| Some((name, len.parse().ok()?)));
-        let (name, len) = parsed.ok_or_else(|| Error::Invalid {
+        let parsed = parts.and_then(|(name, len)| Some((name.parse().ok()?, len.parse().ok()?)));
+        parsed.ok_or_else(|| Error::Invalid {
             operation: VARIABLE,
-            problem: format!("`{entry}` is not WORKLOAD+N"),
-        })?;
-        if name == workload {
-            found = Some(len);
-        }
-    }
-    Ok(found)
+            problem: format!("`{entry}` is not WORKLOAD+N, such as saxpy/f32/1000+500"),
+        })
+    };
+    setting.split_whitespace().map(parse).collect()
 }
 
 #[cfg(test)]

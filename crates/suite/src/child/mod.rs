@@ -34,7 +34,7 @@ pub use process::Launcher;
 #[cfg(unix)]
 pub(crate) use process::wake_waiters;
 pub(crate) use process::{Child, Death, Heard};
-pub use serve::serve;
+pub use serve::{check_variables, serve};
 
 use crate::survey::Matches;
 use crate::{Listed, Verdict};

@@ -12,7 +12,7 @@ use crosskern_ops::{Planner, Settings};
 use serde::Serialize;
 
 use super::measure::Measurer;
-use super::{CaseReply, Doing, MARKER, Message, Request, check, describe, group, tune};
+use super::{CaseReply, Doing, MARKER, Message, Request, check, describe, group, handicap, tune};
 use crate::studies::Lab;
 use crate::{Failure, Verdict};
 
@@ -39,6 +39,13 @@ pub fn serve(revision: Option<&str>) -> io::Result<()> {
         },
         other => Err(out_of_turn(&other)),
     }
+}
+
+/// Refuses a bad value in a variable that children read. A command asks before it writes anything,
+/// since a child's refusal would be a row, and replace an older run file.
+pub fn check_variables() -> Result<(), Failure> {
+    crosskern::check_variables()?;
+    Ok(handicap::check()?)
 }
 
 fn requests() -> Receiver<io::Result<Request>> {
