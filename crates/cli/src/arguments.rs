@@ -169,7 +169,7 @@ pub struct Einsum {
     pub explain: bool,
     /// With --explain, the labels' sizes in place of files
     #[arg(long, value_name = "i=2,j=3", conflicts_with = "inputs", help_heading = EXPLAINING)]
-    #[arg(requires = "explain")]
+    #[arg(alias = "size", requires = "explain")]
     pub sizes: Option<String>,
     /// With --explain, print JSON
     #[arg(long, requires = "explain", help_heading = EXPLAINING)]

@@ -74,7 +74,7 @@ struct Flags {
     #[arg(long, value_name = "EXPR", help_heading = LAUNCH)]
     local_bytes: Option<String>,
     /// The size to verify and time: 1024, 300x200x100 or m=300,n=200,k=100
-    #[arg(long, value_name = "N", help_heading = LAUNCH)]
+    #[arg(long, alias = "sizes", value_name = "N", help_heading = LAUNCH)]
     size: Option<String>,
     /// Try only sizes that are multiples of this: 16 or k=8,n=4
     #[arg(long, value_name = "N", help_heading = LAUNCH)]

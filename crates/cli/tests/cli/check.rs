@@ -79,7 +79,7 @@ fn flags_override_the_file_beside_the_kernel() {
     fs::write(sandbox.path("k.toml"), TOML).unwrap();
     sandbox.run("check k.cl --size 64 --out run.json", 1);
     row(&sandbox.json("run.json"), "saxpy/f32/64", "user:k", "wrong");
-    let printed = sandbox.run("check k.toml --size 64", 1);
+    let printed = sandbox.run("check k.toml --sizes n=64", 1);
     mentions(&printed.stdout, &["k in k.cl as saxpy/f32/64"]);
 }
 

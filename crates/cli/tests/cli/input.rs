@@ -37,6 +37,7 @@ fn bad_usage_ends_with_2_and_leaves_no_file() {
             &["cargo xtask bench --against REV"],
         ),
         ("einsum i --sizes i=2", &["provided:\n  --explain\n\n"]),
+        ("einsum i --size i=2", &["provided:\n  --explain\n\n"]),
         ("einsum i a.npy --json", &["provided:\n  --explain\n\n"]),
         ("einsum i a.npy --source", &["provided:\n  --explain\n\n"]),
         ("einsum i --sizes i=2 --trace t", &["--sizes", "--trace"]),
