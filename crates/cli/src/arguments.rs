@@ -92,7 +92,7 @@ pub struct Bench {
     /// Write this run file [default: a new one in $CROSSKERN_RUNS, or the current folder]
     #[arg(long, short, value_name = "RUN.json")]
     pub out: Option<PathBuf>,
-    /// Write the report: HTML, or Markdown or CSV if the name ends in .md or .csv
+    /// Write the report, in the format that the name ends in: .html, .md or .csv
     /// [default: one in $CROSSKERN_REPORTS, if that is set]
     #[arg(long, value_name = "FILE.html")]
     pub report: Option<PathBuf>,

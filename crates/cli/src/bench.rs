@@ -33,9 +33,10 @@ pub fn run(launcher: &Launcher, arguments: arguments::Bench) -> Result<(), Failu
         Some(path) => Some((path, "--report")),
         None => default_report(session.path())?.map(|path| (path, REPORTS)),
     };
-    if let Some((path, setting)) = &report {
-        session.check_report(Destination::new(path, setting))?;
-    }
+    let report = match &report {
+        Some((path, setting)) => Some((path, setting, check_report(&session, path, setting)?)),
+        None => None,
+    };
     let mut progress = Progress::new();
     let finished = session.run(&options, &mut |event| progress.show(event))?;
     drop(progress);
@@ -71,9 +72,8 @@ pub fn run(launcher: &Launcher, arguments: arguments::Bench) -> Result<(), Failu
             output::result(&format!("{name}: {}", path.display()));
         }
     }
-    let reported = report.map_or(Ok(()), |(path, setting)| {
-        let format = Format::of(&path).unwrap_or(Format::Html);
-        write_report(Destination::new(&path, setting), format, run, old, &options)?;
+    let reported = report.map_or(Ok(()), |(path, setting, format)| {
+        write_report(Destination::new(path, setting), format, run, old, &options)?;
         output::result(&format!("Report: {}", path.display()));
         Ok(())
     });
@@ -124,6 +124,18 @@ fn default_report(run_file: &Path) -> Result<Option<PathBuf>, Failure> {
     let path = folder.join(name).with_extension("html");
     fs::create_dir_all(&folder).map_err(|it| Destination::new(&path, REPORTS).failure(&it))?;
     Ok(Some(path))
+}
+
+/// The format of the report at `path`, if it can be written there.
+fn check_report(session: &Session, path: &Path, setting: &'static str) -> Result<Format, Failure> {
+    session.check_report(Destination::new(path, setting))?;
+    Format::of(path).ok_or_else(|| {
+        Failure::Usage(format!(
+            "the name {} does not tell the format of {setting}; end it in .html, .md or .csv. \
+             --out names the run file, which is JSON",
+            path.display()
+        ))
+    })
 }
 
 fn write_report(

@@ -46,7 +46,12 @@ fn a_fresh_run_fits_the_schema_and_makes_a_report() {
 fn bench_reports_in_the_format_of_the_name() {
     let sandbox = Sandbox::new();
     let bench = format!("bench {SAXPY} -d cpu --hot --rounds 1");
-    for (name, start) in [("r.md", "## "), ("r.csv", "workload,"), ("r", "<!")] {
+    for name in ["r.json", "r.txt", "r"] {
+        let printed = sandbox.run(&format!("{bench} --report {name}"), 2);
+        mentions(&printed.stderr, &[name, ".html, .md or .csv"]);
+        assert!(printed.stdout.is_empty() && sandbox.files(".").is_empty());
+    }
+    for (name, start) in [("r.md", "## "), ("r.csv", "workload,"), ("r.htm", "<!")] {
         sandbox.run(&format!("{bench} --report {name}"), 0);
         let text = fs::read_to_string(sandbox.path(name)).unwrap();
         assert!(text.starts_with(start), "{name}: {text}");
