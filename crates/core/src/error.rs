@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-/// The result of any call that can fail.
+/// The result of a call that can fail with an [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What went wrong, with the numbers involved and, where there is one, the way out.
