@@ -15,9 +15,10 @@ use crate::Failure;
 use crate::interrupt::Hold;
 
 /// Variables that change speeds or the way in which they are measured.
-const RECORDED: [&str; 9] = [
+const RECORDED: [&str; 10] = [
     "CROSSKERN_HANDICAP",
     "CROSSKERN_SIMD",
+    "CROSSKERN_TENSOR_CORES",
     "CROSSKERN_OPENCL_GATE",
     "CROSSKERN_OPENCL_BRACKET",
     "CUDA_VISIBLE_DEVICES",
