@@ -47,6 +47,7 @@ INLINE Item item_at(const Problem &problem, const Schedule &schedule, const uint
     item.m = ((first + in_band % height) * CLUSTER + blockIdx.x % CLUSTER) * TILE_M;
     item.n = in_band / height * TILE_N;
     item.batch = layer % problem.batch;
+    item.layer = layer;
     item.start = split * terms;
     item.end = min(item.start + terms, problem.k);
     item.c_offset = (int)split * schedule.split_stride;

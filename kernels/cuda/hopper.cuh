@@ -127,6 +127,10 @@ INLINE void pin(Sums &sums) {
 #define NAMES TO_9 DECADE(1) DECADE(2) ",%30,%31"
 #define BINDINGS BIND_32(0)
 #define REST(f) f(32, 33, 34, 35, 36, 37)
+#elif TILE_N == 96
+#define NAMES TO_9 DECADE(1) DECADE(2) DECADE(3) ",%40,%41,%42,%43,%44,%45,%46,%47"
+#define BINDINGS BIND_32(0), BIND_8(32), BIND_8(40)
+#define REST(f) f(48, 49, 50, 51, 52, 53)
 #elif TILE_N == 128
 #define NAMES TO_59 ",%60,%61,%62,%63"
 #define BINDINGS BIND_32(0), BIND_32(32)

@@ -1,7 +1,8 @@
 // Takes one warp's sums, 16 rows of a tile, through shared memory to c.
 //
 // Parameters: C_MAPPED (c is a stack of aligned matrices, whose rows the copy engine can store);
-// C_ALONG_M (otherwise, neighbouring threads store neighbouring rows rather than columns).
+// C_ALONG_M (otherwise, neighbouring threads store neighbouring rows rather than columns); C_PAIRS
+// (otherwise, c has 16 bits, and two of its columns are contiguous and aligned).
 //
 // The sums pass in chunks of 16 lines of 128 bytes. The copy engine stores one chunk while the warp
 // writes the next.
@@ -16,6 +17,8 @@
 // One tile with one split of k.
 typedef struct {
     uint m, n, batch, start, end;
+    // The matrix of c, where those of each split follow those of the last.
+    uint layer;
     int c_offset;
 } Item;
 
@@ -38,6 +41,12 @@ INLINE float read_shared(const uint address) {
     float value;
     asm volatile("ld.shared.f32 %0, [%1];" : "=f"(value) : "r"(address) : "memory");
     return value;
+}
+
+INLINE float2 read_pair(const uint address) {
+    float2 pair;
+    asm volatile("ld.shared.v2.f32 {%0, %1}, [%2];" : "=f"(pair.x), "=f"(pair.y) : "r"(address) : "memory");
+    return pair;
 }
 
 // Writes two neighbours in `BYTES` bytes each: as they are, or rounded to the inputs' type.
@@ -79,7 +88,7 @@ struct Outlet {
             stage<sizeof(OF_C(stored))>(sums, chunk, alpha);
             fence_for_engine();
             __syncwarp();
-            if (threadIdx.x % 32 == 0) store_tile(staging, c_map, item.n + chunk * columns, item.m, item.batch);
+            if (threadIdx.x % 32 == 0) store_tile(staging, c_map, item.n + chunk * columns, item.m, item.layer);
         }
     }
 
@@ -143,9 +152,54 @@ struct Outlet {
         }
     }
 
+#if C_PAIRS
+    // Both chunks are staged at once, and each thread stores two columns of one of them.
+    INLINE void store_pairs(const Sums &sums, const Item &item) {
+        const uint lane = threadIdx.x % 32, m = item.m + lane % 16;
+        const int c_row = m < problem.m ? LOCATE(M, m).c : OUTSIDE;
+        OF_C(stored) *const first = c + problem.origin_c + LOCATE(BATCH, item.batch).c;
+#pragma unroll 1
+        for (int turn = 0; 64 * turn < TILE_N && item.n + 64 * turn < problem.n; turn++) {
+            __syncwarp();
+            UNROLL for (int chunk = 0; 32 * chunk < TILE_N; chunk++, staging += flip, flip = -flip) {
+                if (chunk / 2 == turn) stage<4>(sums, chunk, 1);
+            }
+            const uint n = item.n + 64 * turn + 2 * lane;
+            const int c_column = n < problem.n ? LOCATE(N, n).c : OUTSIDE;
+            __syncwarp();
+
+            int places[16];
+            uint pairs[16];
+            UNROLL for (int i = 0; i < 16; i++) {
+                const int down = __shfl_sync(~0u, c_row, i);
+                places[i] = (down | c_column) < 0 ? OUTSIDE : down + c_column;
+            }
+            UNROLL for (int i = 0; i < 16; i++) {
+                pairs[i] = beta != 0 && places[i] != OUTSIDE ? *(const uint *)(first + places[i]) : 0;
+            }
+            UNROLL for (int i = 0; i < 16; i++) {
+                float2 value = read_pair(staging + lane / 16 * CHUNK_BYTES + swizzled(i, lane % 16 * 8));
+                value.x *= alpha, value.y *= alpha;
+                if (beta != 0) {
+                    value.x += beta * OF_C(widen)(pairs[i] & 0xffff);
+                    value.y += beta * OF_C(widen)(pairs[i] >> 16);
+                }
+                pairs[i] = rounded_pair(value.x, value.y);
+            }
+            UNROLL for (int i = 0; i < 16; i++) {
+                if (places[i] != OUTSIDE) *(uint *)(first + places[i]) = pairs[i];
+            }
+        }
+    }
+#endif
+
     INLINE void store(const Sums &sums, const Item &item) {
         if (item.m >= problem.m) return;
+#if C_PAIRS
+        store_pairs(sums, item);
+#else
         if (C_MAPPED && beta == 0) store_mapped(sums, item);
         else store_scattered(sums, item);
+#endif
     }
 };

@@ -1,7 +1,7 @@
 // c[batch, m, n] = alpha * (the sum over k of a[batch, m, k] * b[batch, k, n]) + beta * c on the
 // tensor cores of Ampere and later, where each of batch, m, n and k is a group of strided axes.
 //
-// Parameters: TILE_M, TILE_N, TILE_K (per workgroup, powers of two); WARP_M, WARP_N (per warp, from
+// Parameters: TILE_M, TILE_N, TILE_K (per workgroup); WARP_M, WARP_N (per warp, multiples of
 // 16); THREADS; RESIDENT (workgroups that should fit one multiprocessor); STAGES (slices in shared
 // memory); for X = A and B, X_ALONG_K (neighbouring threads copy neighbouring terms, rather than
 // rows) and X_VECTOR (that many of them are contiguous and aligned); C_PAIRS (so are two columns of

@@ -34,8 +34,8 @@ template <int PENDING> INLINE void await_copies() {
 template <int ROWS, bool ALONG_K, int VECTOR> struct Copier {
     typedef Layout<ROWS, ALONG_K> L;
     static constexpr int BYTES = VECTOR * sizeof(term);
-    // The threads along a line, and across the lines.
-    static constexpr int ALONG = least((ALONG_K ? TILE_K : ROWS) / VECTOR, THREADS);
+    // The threads along a line, a power of two that divides it, and across the lines.
+    static constexpr int ALONG = least((ALONG_K ? TILE_K : ROWS & -ROWS) / VECTOR, THREADS);
     static constexpr int ACROSS = least(THREADS / ALONG, ALONG_K ? ROWS : TILE_K);
     // The rows and terms that all threads cover in one pass.
     static constexpr int PASS_ROWS = ALONG_K ? ACROSS : ALONG * VECTOR;

@@ -36,7 +36,7 @@ impl HopperOperands {
 pub struct HopperTile {
     /// 64 or 128.
     pub m: u32,
-    /// 16, 32, 64, 128, 192 or 256.
+    /// 16, 32, 64, 96, 128, 192 or 256.
     pub n: u32,
     /// The workgroups along m that share their loads of `b`: 1 or 2.
     pub cluster: u32,
@@ -64,6 +64,9 @@ pub struct Hopper {
     pub c_mapped: bool,
     /// Whether `c` is otherwise stored along m.
     pub c_along_m: bool,
+    /// Whether `c` is otherwise stored in aligned pairs along n. It then has 16 bits, and the
+    /// tile's `n` is a multiple of 64.
+    pub c_pairs: bool,
 }
 
 impl Hopper {
@@ -117,6 +120,7 @@ impl Hopper {
             ("B_ALONG_K", self.along_k[1].into()),
             ("C_MAPPED", self.c_mapped.into()),
             ("C_ALONG_M", self.c_along_m.into()),
+            ("C_PAIRS", self.c_pairs.into()),
         ]
     }
 }

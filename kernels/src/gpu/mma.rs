@@ -21,7 +21,8 @@ pub enum MmaOperands {
     F64,
 }
 
-/// The part of a product that one workgroup, and one warp, computes. Sides are powers of two.
+/// The part of a product that one workgroup, and one warp, computes. Sides are powers of two, but
+/// the rows may be three times one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MmaTile {
     /// Rows per workgroup.

@@ -4,6 +4,9 @@ use crate::contraction::{A, Axis, B, C, Contraction, Group, sorted_for};
 
 /// Elements that memory delivers at the least: 32 bytes of `f32`.
 pub(super) const SECTOR: usize = 8;
+/// The least that memory delivers, in any type.
+pub(super) const SECTOR_BYTES: usize = 32;
+pub(super) const CACHE_LINE: usize = 128;
 
 /// How far apart neighbouring indices of `group` lie in `operand`; the most if they do not move it.
 pub(super) fn spacing(group: &[Axis], operand: usize) -> usize {
@@ -91,6 +94,12 @@ pub(super) fn aligned_run(work: &Contraction, group: &[Axis], operand: usize) ->
         bits | axis.strides[operand].unsigned_abs()
     });
     1 << bits.trailing_zeros()
+}
+
+/// Whether `operand` is contiguous along `group`, in lines that do not all start on `bytes`.
+pub(super) fn straddles(work: &Contraction, group: &[Axis], operand: usize, bytes: usize) -> bool {
+    run(group, operand, SECTOR) >= SECTOR
+        && aligned_run(work, group, operand) * work.dtype.size() < bytes
 }
 
 /// Whether `operand` can be read in aligned vectors of four along the first axis of `group`.

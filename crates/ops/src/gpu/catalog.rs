@@ -18,7 +18,7 @@ pub(super) struct Rated {
 }
 
 /// A workgroup's part, a thread's, the resident workgroups, and the efficiency in percent on an H100
-/// under CUDA, OpenCL and Vulkan, whose compilers differ. At 0, another tile always does better.
+/// under CUDA, OpenCL and Vulkan, whose compilers differ. At 0, the tile is not offered.
 type Row = ([u32; 3], [u32; 2], u32, [u8; 3]);
 
 const F32_TILES: &[Row] = &[
@@ -27,8 +27,10 @@ const F32_TILES: &[Row] = &[
     ([64, 128, 16], [8, 8], 3, [74, 75, 0]),
     ([64, 128, 8], [8, 8], 3, [0, 0, 67]),
     ([64, 64, 8], [8, 8], 6, [67, 64, 68]),
+    ([64, 64, 16], [4, 8], 4, [66, 0, 0]),
     ([32, 128, 8], [8, 8], 6, [67, 68, 68]),
     ([32, 128, 16], [4, 8], 4, [67, 66, 63]),
+    ([32, 64, 32], [4, 4], 4, [54, 0, 0]),
     ([32, 32, 16], [4, 4], 8, [52, 53, 45]),
     ([16, 128, 32], [4, 4], 4, [52, 52, 0]),
     ([16, 128, 16], [4, 4], 5, [0, 0, 45]),

@@ -7,6 +7,7 @@ use crosskern_kernels::gpu::{DIRECT_TERMS, DirectSchedule, Kernel};
 use super::SMALL_PRODUCT;
 use super::access::{SECTOR, in_blocks, run, spacing, vectors_along, waste};
 use super::machine::{LATENCY, Machine, WARP};
+use super::model::overlapped;
 use super::steps::{Builder, Excess, Piece};
 use super::workspace;
 use crate::contraction::{A, Axis, B, C, Contraction, extent, led_by};
@@ -18,6 +19,11 @@ const BUSY_THREADS: usize = 2048;
 const MIN_ITERATIONS: usize = 4;
 /// And at the most, which keeps sums accurate and the load even.
 const MAX_ITERATIONS: usize = 16;
+/// Cycles for the start and the end of the kernel, and of a thread's wait in each iteration.
+const ENDS: f64 = 5000.0;
+const WAIT: f64 = 850.0;
+/// Cycles of a multiprocessor for a warp to find and store its outputs, and for each iteration.
+const WARP_CYCLES: [f64; 2] = [55.0, 40.0];
 
 /// A way to run the direct kernel.
 pub(super) struct Choice {
@@ -55,9 +61,12 @@ impl Choice {
             .min(machine.max_splits(0, elements, choice.blocks()));
         choice.splits = terms.div_ceil(terms.div_ceil(choice.splits));
 
-        let waves = (threads * choice.splits).div_ceil(busy);
-        let latency = (waves * (choice.iterations() + 1)) as f64 * LATENCY;
-        choice.cycles = choice.cycles.max(latency) + machine.split_cycles(elements, choice.splits);
+        let (threads, iterations) = (threads * choice.splits, choice.iterations() as f64);
+        let latency = threads.div_ceil(busy) as f64 * (LATENCY + iterations * WAIT);
+        let issue = machine.warps_each(threads) * (WARP_CYCLES[0] + iterations * WARP_CYCLES[1]);
+        choice.cycles = ENDS
+            + overlapped(choice.cycles.max(issue), latency)
+            + machine.split_cycles(elements, choice.splits);
         choice
     }
 
@@ -152,7 +161,7 @@ impl Choice {
 
     pub fn emit(self, builder: &mut Builder, piece: &Piece) -> Result<(), Excess> {
         let piece = piece.with(self.work.clone());
-        let steps = split_steps(builder, piece, self.splits, |builder, piece| {
+        let steps = split_steps(builder, piece, self.splits, false, |builder, piece| {
             self.step(builder, piece)
         })?;
         let name = match self.work.formula {
@@ -202,12 +211,13 @@ pub(super) fn split_steps(
     builder: &mut Builder,
     piece: Piece,
     splits: usize,
+    along_m: bool,
     first: impl FnOnce(&mut Builder, &Piece) -> Result<Step, Excess>,
 ) -> Result<Vec<Step>, Excess> {
     if splits == 1 {
         return Ok(vec![first(builder, &piece)?]);
     }
-    let [partial, total] = workspace::split(&piece, splits);
+    let [partial, total] = workspace::split(&piece, splits, along_m);
     let sum = Choice::unsplit(builder.machine(), &total.work);
     let total = total.with(sum.work.clone());
     Ok(vec![first(builder, &partial)?, sum.step(builder, &total)?])

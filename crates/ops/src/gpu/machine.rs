@@ -1,7 +1,8 @@
 //! A rough model of a GPU, good enough to rank the ways to compute one problem.
 //!
-//! Times are in clock cycles and rates per multiprocessor. The figures are those of an H100; what
-//! matters is their ratios, which differ little between GPUs.
+//! Times are in clock cycles and rates per multiprocessor. The figures here and in each kernel's
+//! model are fitted to an H100 with cold caches; what matters is their ratios, which differ little
+//! between GPUs.
 
 use crosskern_core::{DType, DeviceInfo, Language, Precision};
 use crosskern_kernels::gpu::Tile;
@@ -16,7 +17,9 @@ pub(super) const CACHE_RATE: f64 = 32.0;
 /// Bytes per cycle from memory, when all multiprocessors ask at once.
 const MEMORY_RATE: f64 = 12.0;
 /// Cycles that one more launch costs.
-pub(super) const LAUNCH: f64 = 4000.0;
+pub(super) const LAUNCH: f64 = 6000.0;
+/// Cycles of a multiprocessor for each warp that adds up partial results.
+const SUMMING_WARP: f64 = 40.0;
 /// Threads whose accesses are served together.
 pub(super) const WARP: usize = 32;
 /// Assumed of a GPU whose driver does not tell.
@@ -73,6 +76,11 @@ impl<'a> Machine<'a> {
         512.0 / self.dtype.accumulator().size() as f64
     }
 
+    /// The warps that each multiprocessor runs of so many threads.
+    pub fn warps_each(&self, threads: usize) -> f64 {
+        threads as f64 / (WARP * self.units()) as f64
+    }
+
     /// The least time to move `elements` to or from memory.
     pub fn memory_cycles(&self, elements: usize) -> f64 {
         elements as f64 * self.dtype.size() as f64 / (MEMORY_RATE * self.units() as f64)
@@ -97,10 +105,12 @@ impl<'a> Machine<'a> {
 
     /// What it costs to write `splits` partial results of `outputs` elements and add them up.
     pub fn split_cycles(&self, outputs: usize, splits: usize) -> f64 {
-        match splits {
-            1 => 0.0,
-            _ => LAUNCH + self.memory_cycles(outputs * (splits * self.widening() + 1)),
+        if splits == 1 {
+            return 0.0;
         }
+        let threads = outputs / if outputs.is_multiple_of(4) { 4 } else { 1 };
+        let moved = self.memory_cycles(outputs * (splits * self.widening() + 1));
+        LAUNCH + moved + SUMMING_WARP * self.warps_each(threads)
     }
 
     /// The elements that the plan's temporary can have.

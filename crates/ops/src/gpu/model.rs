@@ -3,6 +3,7 @@
 use crosskern_core::Language;
 use crosskern_kernels::gpu::{Access, Tile};
 
+use super::access::straddles;
 use super::arrange::Arrangement;
 use super::catalog::Rated;
 use super::machine::{CACHE_RATE, LATENCY, LAUNCH, Machine};
@@ -17,6 +18,11 @@ const MAX_SPLITS: usize = 1024;
 /// elsewhere, and to look up the offsets of k.
 const SCALAR_LOADS: [f64; 2] = [0.01, 0.06];
 const GATHERED_K: f64 = 0.07;
+/// The least that a slice takes, since the next one's loads start only one slice ahead.
+const LEAST_SLICE: f64 = 1330.0;
+/// What it adds to the stores of a thread with 64 sums that rows start between quads. It grows with
+/// the square of the sums, which leave room for fewer threads.
+const RAGGED_STORES: f64 = 0.68;
 
 pub(super) fn tile_counts(work: &Contraction, tile: Tile) -> [usize; 2] {
     [(&work.m, tile.m), (&work.n, tile.n)]
@@ -39,6 +45,7 @@ pub(super) struct Traffic {
     waste: [f64; 3],
     /// The factor on the time of the arithmetic.
     slowdown: f64,
+    has_ragged_rows: bool,
     memory_cycles: f64,
     packing_cycles: f64,
     /// The elements of the workspace that the copies take.
@@ -55,6 +62,7 @@ impl Traffic {
         Self {
             waste,
             slowdown: 1.0 + per_scalar * scalars + gathered,
+            has_ragged_rows: straddles(&way.work, &way.work.n, C, 4 * machine.dtype.size()),
             memory_cycles: machine.traffic_cycles(&way.work, waste),
             packing_cycles: packing_cycles(machine, &way.packs),
             packed: first_free(&way.work),
@@ -92,6 +100,8 @@ impl<'a> Model<'a> {
             f64::from(m * n * k) / rate,
             cache_cycles(A, m * k) + cache_cycles(B, n * k),
         );
+        let sums = f64::from(rated.tile.thread_m * rated.tile.thread_n) / 64.0;
+        let ragged = f64::from(traffic.has_ragged_rows) * RAGGED_STORES * sums * sums;
         let [tiles_m, tiles_n] = tile_counts(work, rated.tile);
         Self {
             machine,
@@ -101,7 +111,7 @@ impl<'a> Model<'a> {
             slices: slices(work, rated.tile),
             outputs: work.outputs(),
             slice_cycles: overlapped(arithmetic, loads),
-            store_cycles: cache_cycles(C, m * n),
+            store_cycles: cache_cycles(C, m * n) * (1.0 + ragged),
             traffic,
         }
     }
@@ -130,7 +140,7 @@ impl<'a> Model<'a> {
             let count = count as f64;
             let busy = (count * f64::from(tile.threads()) / BUSY_THREADS).min(1.0);
             let pace = (2.0 * busy).min(0.7 + 0.3 * busy);
-            let slice = (count * self.slice_cycles / pace).max(LATENCY);
+            let slice = (count * self.slice_cycles / pace).max(LEAST_SLICE);
             // The more workgroups there are, the better they hide each other's start and end.
             let ends = (2.0 + 6.0 / count) * LATENCY + (2.0 + count / 2.0) * self.store_cycles;
             slices * slice + ends
@@ -151,4 +161,9 @@ impl<'a> Model<'a> {
 /// The time of two things that overlap, but not wholly.
 pub(super) fn overlapped(x: f64, y: f64) -> f64 {
     x.max(y) + 0.1 * x.min(y)
+}
+
+/// The same around tensor cores, whose pipelines lose more to each stall.
+pub(super) fn contending(x: f64, y: f64) -> f64 {
+    x.max(y) + 0.25 * x.min(y)
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crosskern_core::{DeviceKind, Language, Precision, Slot};
+use crosskern_core::{DeviceKind, Language, Precision, Slot, Step, TensorMap};
 
 use super::*;
 use crate::contraction::{Analysis, BETA, C};
@@ -129,6 +129,71 @@ fn no_winner_splits_a_short_sum() {
         let plan = plan_kernels(&info, &settings, &work).unwrap();
         assert_eq!(plan.configuration.starts_with(name), is_granted);
     }
+}
+
+/// The plan of a dense product on Hopper's tile of 128 by 128.
+fn on_hopper(dtype: DType, [m, n, k]: [usize; 3], splits: usize) -> Plan {
+    let settings = Settings {
+        candidate: Some("hopper-128x128x1".into()),
+        splits: Some(splits),
+        precision: Precision::Tf32,
+        ..Settings::default()
+    };
+    let work = product(dtype, &dense([m, k]), &dense([k, n]));
+    plan(&card("sm_90", 227), &settings, &work).unwrap()
+}
+
+fn hopper_step(plan: &Plan) -> &Step {
+    let mut steps = plan.steps.iter();
+    steps.find(|step| step.source.entry() == "hopper").unwrap()
+}
+
+fn has(step: &Step, parameter: &str) -> bool {
+    let mut defines = step.source.defines().iter();
+    defines.any(|(name, value)| name == parameter && value == "1")
+}
+
+#[test]
+fn rows_of_16_bits_are_stored_as_widely_as_they_are_aligned() {
+    for (n, ways) in [
+        (1432, [true, false]),
+        (1430, [false, true]),
+        (1431, [false; 2]),
+    ] {
+        let plan = on_hopper(DType::BF16, [2560, n, 88], 1);
+        let step = hopper_step(&plan);
+        assert_eq!(["C_MAPPED", "C_PAIRS"].map(|it| has(step, it)), ways, "{n}");
+    }
+}
+
+#[test]
+fn the_copy_engine_stores_each_split_as_a_matrix_of_sums() {
+    let plan = on_hopper(DType::BF16, [200, 136, 4096], 4);
+    let step = hopper_step(&plan);
+    let Some(Slot::Value(bytes)) = step.args.last() else {
+        panic!("the last argument is the output's map");
+    };
+    let map: TensorMap = bytemuck::pod_read_unaligned(bytes);
+    assert!(has(step, "C_MAPPED"));
+    assert_eq!((map.element_bytes, map.sizes), (4, [136, 200, 4]));
+    assert_eq!(map.strides, [4 * 136, 4 * 136 * 200]);
+    assert_eq!(plan.workspace_bytes(), map.offset + 4 * map.strides[1]);
+}
+
+#[test]
+fn partial_results_lie_as_the_output_does() {
+    // In 32 bits this `b` can only take the place of `a`, which turns the output.
+    let plan = on_hopper(DType::F32, [2048, 768, 3072], 2);
+    assert_eq!(plan.configuration, "hopper-128x128x1, 2 splits");
+    assert!(has(hopper_step(&plan), "C_ALONG_M"));
+}
+
+#[test]
+fn many_short_sums_are_tiled() {
+    let turned = dense([424, 40]).permute(&[1, 0]).unwrap();
+    let work = product(DType::F32, &dense([208, 40]), &turned);
+    let plan = plan(&card("sm_90", 227), &Settings::default(), &work).unwrap();
+    assert!(plan.configuration.starts_with("tiled-"));
 }
 
 fn plan_of(formula: Formula, inputs: &[(&Layout, &[Label])], output: (&Layout, &[Label])) -> Plan {

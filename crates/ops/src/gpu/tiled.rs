@@ -69,12 +69,8 @@ impl Choice {
             steps.push(elementwise::step(builder, &Piece::whole(copy), None)?.0);
         }
         let piece = piece.with(self.way.work.clone());
-        steps.extend(split_steps(
-            builder,
-            piece,
-            self.splits,
-            |builder, piece| self.step(builder, piece),
-        )?);
+        let product = |builder: &mut Builder, piece: &Piece| self.step(builder, piece);
+        steps.extend(split_steps(builder, piece, self.splits, false, product)?);
         builder.add(self.configuration(), steps);
         Ok(())
     }

@@ -65,9 +65,10 @@ pub(super) fn pack(work: &mut Contraction, input: usize) -> Contraction {
 }
 
 /// Two pieces that do the work of `piece`: one writes `splits` partial results, and one adds them up.
-pub(super) fn split(piece: &Piece, splits: usize) -> [Piece; 2] {
+/// The partial results are contiguous along n, or else `along_m`.
+pub(super) fn split(piece: &Piece, splits: usize, along_m: bool) -> [Piece; 2] {
     let mut partial = piece.work.clone();
-    let outputs = relocate(&mut partial, C, [2, 1, 0]);
+    let outputs = relocate(&mut partial, C, if along_m { [1, 2, 0] } else { [2, 1, 0] });
     partial.slots[C] = PARTIALS;
     partial.offsets[C] /= type_of(&partial, C).size() / partial.dtype.size();
     let across = Group::from_slice(&[Axis {

@@ -2,9 +2,8 @@
 
 use super::matrices::ALIGNMENT;
 use crate::contraction::{Axis, Contraction, Group};
+use crate::gpu::access::CACHE_LINE;
 use crate::gpu::workspace::{WORKSPACE, first_free};
-
-pub(super) const CACHE_LINE: usize = 128;
 
 /// The stride between lines of `len` elements. Long ones start on cache lines.
 pub(super) fn pitch(len: usize, element_bytes: usize) -> usize {

@@ -3,9 +3,9 @@
 use crosskern_core::{Slot, Step, TensorMap};
 use crosskern_kernels::gpu::Hopper;
 
-use super::copies::{CACHE_LINE, pack_in_lines};
+use super::copies::pack_in_lines;
 use crate::contraction::{A, Axis, B, C, Contraction, extent, merge};
-use crate::gpu::access::spacing;
+use crate::gpu::access::{CACHE_LINE, spacing};
 use crate::gpu::arrange::orders;
 
 /// The copy engine's addresses and strides are multiples of this many bytes.
@@ -54,10 +54,22 @@ impl Matrices {
         by_terms.or_else(|| by_rows().filter(|_| !needs_terms(work, input)))
     }
 
-    /// The output, if its rows are whole multiples of the engine's unit.
-    pub fn of_output(work: &Contraction) -> Option<Self> {
+    /// The output, if its rows are whole multiples of the engine's unit. With several `splits`, it is
+    /// their partial results, taken to be dense along n.
+    pub fn of_output(work: &Contraction, splits: usize) -> Option<Self> {
         let is_whole = |it: &Self| (it.sizes[0] * it.element_bytes).is_multiple_of(ALIGNMENT);
-        Self::along(work, C, [&work.n, &work.m]).filter(is_whole)
+        let [batch, m, n, _] = work.groups().map(|group| extent(group));
+        let output = match splits {
+            1 => Self::along(work, C, [&work.n, &work.m])?,
+            _ => Self {
+                along_k: false,
+                sizes: [n, m, batch * splits],
+                strides: [n, n * m],
+                offset: work.offsets[C],
+                element_bytes: work.dtype.accumulator().size(),
+            },
+        };
+        Some(output).filter(is_whole)
     }
 
     /// Whether each line starts on a cache line.

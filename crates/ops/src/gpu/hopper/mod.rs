@@ -105,7 +105,9 @@ impl Choice {
         let offset = (first_free(work) + partial).next_multiple_of(REGION);
         let planes = planes.map(|planes| Matrices { offset, ..planes });
         let piece = piece.with(work.clone());
-        let products = split_steps(builder, piece, self.splits, |builder, piece| {
+        // Partial results that lie as the output does are added up without a transposition.
+        let along_m = model::is_stored_along_m(work);
+        let products = split_steps(builder, piece, self.splits, along_m, |builder, piece| {
             self.step(builder, piece, planes)
         })?;
         steps.extend(planes.map(|planes| splitting(&products[0], self.way.inputs[B], planes)));
@@ -163,7 +165,7 @@ impl Choice {
         let a_map = a.map(&step, A, lines(a, tile.m), rounds);
         let b_lines = lines(b, tile.n) / tile.cluster;
         let b_map = planes.unwrap_or(b).map(&step, PLANES, b_lines, rounds);
-        let c = Matrices::of_output(work).filter(|_| kernel.c_mapped);
+        let c = Matrices::of_output(work, self.splits).filter(|_| kernel.c_mapped);
         let c_map = c.map_or(a_map, |c| c.map(&step, C, Hopper::STORED_ROWS, false));
         let maps = [a_map, b_map, c_map].map(|map| Slot::Value(bytemuck::bytes_of(&map).into()));
         step.args.extend(maps);

@@ -5,19 +5,21 @@ use crosskern_kernels::gpu::{Hopper, HopperOperands, HopperTile, Kernel, split_p
 
 use super::matrices::{Matrices, Way, is_narrow};
 use crate::contraction::{A, B, C, Contraction, extent};
-use crate::gpu::access::{SECTOR, run, waste};
+use crate::gpu::access::{SECTOR, SECTOR_BYTES, aligned_run, run, straddles, waste};
 use crate::gpu::catalog::plain_variant;
 use crate::gpu::machine::{LAUNCH, Machine};
-use crate::gpu::model::{overlapped, packing_cycles};
+use crate::gpu::model::{contending, packing_cycles};
 use crate::{Settings, TensorCores};
 
 /// Rows, columns and cluster.
-const TILES: [[u32; 3]; 10] = [
+const TILES: [[u32; 3]; 12] = [
     [128, 256, 2],
     [128, 256, 1],
     [128, 192, 2],
+    [128, 192, 1],
     [128, 128, 2],
     [128, 128, 1],
+    [128, 96, 1],
     [128, 64, 1],
     [64, 128, 1],
     [64, 64, 1],
@@ -26,22 +28,24 @@ const TILES: [[u32; 3]; 10] = [
 ];
 
 /// Bytes per cycle into a multiprocessor, and out of the last cache for each.
-const LOAD_RATE: f64 = 47.0;
-/// The factor on what the cache delivers where lines do not start on its own.
-const STRADDLING: f64 = 1.35;
+const LOAD_RATE: f64 = 54.0;
+const CACHE_RATE: f64 = 123.0;
+/// The factor on the cache's time where lines do not start on its own.
+const STRADDLING: f64 = 3.1;
 /// Cycles for a line that is as wide as its whole matrix, and so ends before the tile does.
-const SHORT_LINE: f64 = 13.0;
-/// The factor on the tensor cores' cycles, for the clock rate that their power costs.
-const THROTTLING: f64 = 1.08;
+const SHORT_LINE: f64 = 8.0;
 /// The share of the cache's time that is lost to its power, even where the products hide it.
-const CACHE_DRAG: f64 = 0.03;
-/// Cycles from a launch to its first products, beyond what any kernel takes, for each workgroup of
-/// a cluster.
-const START: f64 = 2000.0;
+const CACHE_DRAG: f64 = 0.25;
+/// The share of the operands' passage through memory that falls within the kernel's rounds.
+const MEMORY_SHARE: f64 = 0.77;
+/// Cycles from a launch to its first products, for each workgroup of a cluster.
+const START: f64 = 3000.0;
 /// Cycles in each slice for which a warpgroup with `a` in registers leaves its tensor cores idle.
-const TURNAROUND: f64 = 150.0;
-/// Cycles for a warp to store 32 columns: through the copy engine, and by itself.
-const CHUNK_CYCLES: [f64; 2] = [150.0, 450.0];
+const TURNAROUND: f64 = 75.0;
+/// Cycles for a warp to store 32 columns: through the copy engine, in pairs, along n, and along m.
+const CHUNK_CYCLES: [f64; 4] = [150.0, 330.0, 670.0, 950.0];
+/// The factor on a warp's own stores where they start inside sectors.
+const RAGGED_STORES: f64 = 1.5;
 
 /// What the kernel would multiply for this machine, if it can run there.
 pub(super) fn operands(machine: &Machine) -> Option<HopperOperands> {
@@ -73,19 +77,28 @@ pub(super) fn kernel(
     let operands = operands(machine)?;
     let along_k = way.inputs.map(|input| input.along_k);
     let is_wide = tile.n.is_multiple_of(64);
+    let c_along_m = is_stored_along_m(work);
     // Split sums are looked at before they are stored.
-    let can_map = is_wide && splits == 1 && operands != HopperOperands::Split;
+    let has_rows = is_wide && !c_along_m && operands != HopperOperands::Split;
+    let c_mapped = has_rows && Matrices::of_output(work, splits).is_some();
+    let has_halves = work.dtype.size() == 2 && splits == 1;
     let kernel = Hopper {
         operands,
         tile,
         along_k,
-        c_mapped: can_map && Matrices::of_output(work).is_some(),
-        c_along_m: run(&work.m, C, 16) > run(&work.n, C, 32),
+        c_mapped,
+        c_along_m,
+        c_pairs: has_rows && !c_mapped && has_halves && aligned_run(work, &work.n, C) >= 2,
     };
     let limits = &machine.info.limits;
     let fits = u64::from(kernel.local_bytes()) <= limits.local_bytes
         && kernel.threads() <= machine.max_threads();
     (fits && (is_wide || along_k[B])).then_some(kernel)
+}
+
+/// Whether a warp's 16 rows of the output have longer runs than its 32 columns.
+pub(super) fn is_stored_along_m(work: &Contraction) -> bool {
+    run(&work.m, C, 16) > run(&work.n, C, 32)
 }
 
 /// How a product falls into clusters' tiles and into slices.
@@ -125,34 +138,50 @@ pub(super) fn cycles(machine: &Machine, way: &Way, kernel: Hopper, splits: usize
     let is_split = kernel.operands == HopperOperands::Split;
     let in_registers = is_split || (work.dtype.size() == 4 && !kernel.along_k[A]);
     let products = if is_split { 12.0 } else { 4.0 };
-    let own = THROTTLING * products * (n / 2.0).max(16.0 + n / 4.0);
+    let own = products * (n / 2.0).max(16.0 + n / 4.0);
     let alone = own + f64::from(in_registers) * TURNAROUND * planes;
-    let line_cycles = f64::from(Hopper::LINE_BYTES) / LOAD_RATE;
+    let line = f64::from(Hopper::LINE_BYTES);
     let straddling = |input: usize| match way.inputs[input].has_whole_lines() {
         true => 1.0,
         false => STRADDLING,
     };
-    let cache = (m * straddling(A) + planes * n / cluster * straddling(B)) * line_cycles * busy;
+    let cached_lines = m * straddling(A) + planes * n / cluster * straddling(B);
+    let cache = cached_lines * line / CACHE_RATE * busy;
     let terms = Hopper::LINE_BYTES as usize / work.dtype.size();
     let narrow = [A, B].into_iter().filter(|&input| is_narrow(work, input));
     let short_lines = narrow.count() * terms;
-    let loads = cache.max((m + planes * n) * line_cycles);
+    let loads = cache.max((m + planes * n) * line / LOAD_RATE);
     let loads = loads.max(short_lines as f64 * SHORT_LINE);
-    let slice = overlapped(alone.max(own * m / 64.0), loads) + CACHE_DRAG * cache;
+    let slice = contending(alone.max(own * m / 64.0), loads) + CACHE_DRAG * cache;
 
     let scatter = waste(run(&work.m, C, 16).max(run(&work.n, C, 32)).min(SECTOR));
     let scatter = if splits == 1 { scatter } else { 1.0 };
-    let store = (n / 32.0).ceil() * CHUNK_CYCLES[usize::from(!kernel.c_mapped)] * scatter;
+    let store = (n / 32.0).ceil() * chunk_cycles(work, kernel, splits) * scatter;
     let item = counts.slices.div_ceil(splits) as f64 * slice + store;
     let rounds = items.div_ceil(counts.places) as f64;
     let memory = machine.traffic_cycles(work, [1.0, planes * 2.0 - 1.0, scatter]);
 
     let splitting = LAUNCH + machine.memory_cycles(3 * work.elements_of(B));
-    overlapped(rounds * item, memory)
+    contending(rounds * item, MEMORY_SHARE * memory)
         + START * cluster
         + packing_cycles(machine, &way.packs)
         + f64::from(is_split) * splitting
         + machine.split_cycles(work.outputs(), splits)
+}
+
+/// The time for a warp to store 32 columns of a contiguous output.
+fn chunk_cycles(work: &Contraction, kernel: Hopper, splits: usize) -> f64 {
+    let [mapped, in_pairs, along_n, along_m] = CHUNK_CYCLES;
+    let (cycles, line) = match kernel {
+        Hopper { c_mapped: true, .. } => return mapped,
+        Hopper { c_pairs: true, .. } => (in_pairs, &work.n),
+        _ if kernel.c_along_m => (along_m, &work.m),
+        _ => (along_n, &work.n),
+    };
+    match splits == 1 && straddles(work, line, C, SECTOR_BYTES) {
+        true => cycles * RAGGED_STORES,
+        false => cycles,
+    }
 }
 
 /// Kernels that between them have every tile and every value of the other parameters, if the device
@@ -173,6 +202,7 @@ pub(in crate::gpu) fn shipped_sources(info: &DeviceInfo) -> Vec<Source> {
             along_k: [nth % 3 != 1, !is_wide || nth % 4 > 0],
             c_mapped: is_wide && nth % 3 == 0 && operands != Split,
             c_along_m: nth % 3 == 1,
+            c_pairs: is_wide && nth % 3 == 2 && dtype.size() == 2,
         };
         let machine = Machine::new(info, dtype, &Settings::default());
         Kernel::Hopper(kernel).source(plain_variant(&machine))

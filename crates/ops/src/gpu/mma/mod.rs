@@ -145,7 +145,7 @@ impl Choice {
         }
         let piece = piece.with(self.way.work.clone());
         let product = |builder: &mut Builder, piece: &Piece| self.step(builder, piece);
-        steps.extend(split_steps(builder, piece, self.splits, product)?);
+        steps.extend(split_steps(builder, piece, self.splits, false, product)?);
         builder.add(self.configuration(), steps);
         Ok(())
     }

@@ -3,14 +3,12 @@
 use crosskern_kernels::gpu::{Mma, MmaTile};
 
 use crate::contraction::{A, B, C, Contraction, extent};
-use crate::gpu::access::run;
+use crate::gpu::access::{CACHE_LINE, SECTOR, SECTOR_BYTES, run, straddles};
 use crate::gpu::arrange::Arrangement;
 use crate::gpu::machine::{CACHE_RATE, LATENCY, Machine};
-use crate::gpu::model::{overlapped, packing_cycles};
+use crate::gpu::model::{contending, overlapped, packing_cycles};
 use crate::gpu::workspace::first_free;
 
-/// The least that memory delivers.
-const SECTOR_BYTES: usize = 32;
 /// Threads per multiprocessor that keep its tensor cores busy.
 const BUSY_THREADS: f64 = 256.0;
 /// Copies that a multiprocessor starts per cycle, whatever their width.
@@ -19,6 +17,11 @@ const COPY_RATE: f64 = 2.5;
 const LEAST_SLICE: f64 = 750.0;
 /// The factor on the time of memory in 16 bits, as measured on products that only stream an input.
 const NARROW_DRAG: f64 = 1.4;
+/// The factor on loads whose lines start inside the cache's.
+const STRADDLING: f64 = 1.55;
+/// Cycles to store an element of 2, 4 or 8 bytes where rows start inside sectors, or the output is
+/// contiguous along m: a warp's stores then fill only parts of sectors.
+const RAGGED_STORES: [f64; 3] = [0.22, 0.3, 0.52];
 /// The shared memory that the driver adds to each workgroup's.
 const RESERVED_BYTES: u64 = 1 << 10;
 
@@ -70,9 +73,20 @@ impl<'a> Model<'a> {
         };
         let loads = |input: usize, rows: u32| {
             let copies = f64::from(rows * tile.k / kernel.access[input].vector);
-            cache_cycles(input, rows * tile.k).max(copies / COPY_RATE)
+            let line = [way.rows(input), &work.k][usize::from(kernel.access[input].along_k)];
+            let factor = match straddles(work, line, input, CACHE_LINE) {
+                true => STRADDLING,
+                false => 1.0,
+            };
+            (factor * cache_cycles(input, rows * tile.k)).max(copies / COPY_RATE)
         };
         let arithmetic = f64::from(tile.m * tile.n * tile.k) / rate;
+        let is_ragged =
+            straddles(work, &work.n, C, SECTOR_BYTES) || run(&work.m, C, SECTOR) == SECTOR;
+        let store_cycles = match is_ragged {
+            true => f64::from(tile.m * tile.n) * RAGGED_STORES[work.dtype.size() / 4],
+            false => cache_cycles(C, tile.m * tile.n),
+        };
         let [tiles_m, tiles_n, slices] = tile_counts(work, tile);
         let fitting = (machine.info.limits.local_bytes + RESERVED_BYTES)
             / (u64::from(kernel.local_bytes()) + RESERVED_BYTES);
@@ -88,7 +102,7 @@ impl<'a> Model<'a> {
             resident: fitting.clamp(1, tile.resident.into()) as usize,
             slices,
             slice_cycles: overlapped(arithmetic, loads(A, tile.m) + loads(B, tile.n)),
-            store_cycles: cache_cycles(C, tile.m * tile.n) * if kernel.pairs { 1.0 } else { 1.2 },
+            store_cycles,
             memory_cycles: drag * machine.traffic_cycles(work, waste),
             packing_cycles: packing_cycles(machine, &way.packs),
         }
@@ -115,7 +129,7 @@ impl<'a> Model<'a> {
             let busy = (count * f64::from(self.tile.threads()) / BUSY_THREADS).min(1.0);
             let pace = (2.0 * busy).min(0.7 + 0.3 * busy);
             let slice = (count * self.slice_cycles / pace).max(LEAST_SLICE);
-            slices * slice + 4.0 * LATENCY + (1.0 + count) / 2.0 * self.store_cycles
+            slices * slice + 4.0 * LATENCY + (1.85 + count / 2.0) * self.store_cycles
         };
         let each = (self.workgroups * splits).div_ceil(self.machine.units());
         let last = match each % self.resident {
@@ -124,6 +138,6 @@ impl<'a> Model<'a> {
         };
         let rounds = (each / self.resident) as f64 * round(self.resident) + last;
         let others = self.packing_cycles + self.machine.split_cycles(self.work.outputs(), splits);
-        overlapped(rounds, self.memory_cycles) + others
+        contending(rounds, self.memory_cycles) + others
     }
 }

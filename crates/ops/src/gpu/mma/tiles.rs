@@ -10,7 +10,7 @@ use crate::gpu::machine::Machine;
 #[derive(Clone, Copy)]
 pub(super) struct Rated {
     pub kernel: Mma,
-    /// Multiply-adds per cycle of a multiprocessor on a large product.
+    /// Multiply-adds per cycle of a multiprocessor, as fitted to products of many shapes.
     pub rate: f64,
 }
 
@@ -19,9 +19,13 @@ type Row = ([u32; 3], [u32; 2], u32, u32, u16);
 
 const F64_TILES: &[Row] = &[
     ([128, 128, 16], [64, 32], 4, 1, 115),
+    ([96, 128, 16], [48, 32], 4, 1, 107),
+    ([128, 64, 16], [32, 32], 4, 1, 102),
     ([64, 64, 16], [32, 32], 3, 3, 100),
-    ([32, 32, 32], [16, 16], 4, 2, 55),
-    ([16, 64, 32], [16, 16], 4, 2, 45),
+    ([64, 64, 16], [32, 16], 4, 2, 108),
+    ([64, 32, 16], [32, 16], 4, 4, 85),
+    ([32, 32, 32], [16, 16], 4, 2, 80),
+    ([16, 64, 32], [16, 16], 4, 2, 60),
 ];
 
 const HALF_TILES: &[Row] = &[
@@ -39,10 +43,10 @@ const TF32_TILES: &[Row] = &[
 ];
 
 const SPLIT_TILES: &[Row] = &[
-    ([128, 64, 32], [64, 32], 3, 2, 220),
-    ([64, 64, 32], [32, 32], 3, 3, 190),
-    ([32, 32, 32], [16, 16], 4, 4, 110),
-    ([16, 64, 64], [16, 16], 4, 2, 100),
+    ([128, 64, 32], [64, 32], 3, 2, 110),
+    ([64, 64, 32], [32, 32], 3, 3, 95),
+    ([32, 32, 32], [16, 16], 4, 4, 55),
+    ([16, 64, 64], [16, 16], 4, 2, 50),
 ];
 
 /// The GPUs whose tensor cores multiply `f64` faster than their other units do.
