@@ -38,6 +38,17 @@ pub(super) fn contenders<'s>(s: &Session<'s>) -> Check<Vec<Session<'s>>> {
     Ok(sessions)
 }
 
+/// Each contender with its sums split into each of these numbers of parts.
+fn split_contenders<'s>(s: &Session<'s>, counts: [usize; 2]) -> Check<Vec<Session<'s>>> {
+    let mut sessions = Vec::new();
+    for s in contenders(s)? {
+        for parts in counts {
+            sessions.push(s.with(|settings| settings.splits = Some(parts))?);
+        }
+    }
+    Ok(sessions)
+}
+
 fn verify_on_each(sessions: &[Session<'_>], problems: &[Problem]) -> Check {
     let pairs = || (sessions.iter()).flat_map(|s| problems.iter().map(move |it| (s, it)));
     compile_ahead(pairs(), EINSUM);
@@ -58,11 +69,9 @@ fn ensure_used(s: &Session<'_>, problems: &[Problem]) -> Check {
 
 /// The least that turns each pipeline over, for runs under a race checker.
 pub(super) fn smallest(s: &Session<'_>) -> Check {
-    let mut sessions = Vec::new();
-    for s in contenders(s)? {
-        sessions.push(s.with(|settings| settings.splits = Some(1))?);
-    }
-    verify_on_each(&sessions, &[s.matmul([72, 72, RAGGED[2]])])
+    // The rows of the second start between the copy engine's units.
+    let problems = [72, 138].map(|n| s.matmul([72, n, RAGGED[2]]));
+    verify_on_each(&split_contenders(s, [1, 2])?, &problems)
 }
 
 pub(super) fn orientations(s: &Session<'_>) -> Check {
@@ -80,6 +89,8 @@ pub(super) fn edges(s: &Session<'_>) -> Check {
         s.matmul([201, 137, 1031]),
         s.matmul([3, 265, 1027]).scaled(-1.0, 1.0),
         s.matmul([264, 8, 8]),
+        s.matmul([201, 266, 72]),
+        s.matmul([201, 266, 72]).scaled(2.0, -3.0),
         s.matmul([2056, 24, 4104]),
         s.matmul(RAGGED).scaled(2.0, -3.0),
         s.matmul([40, 24, 1032]).scaled(0.3, -1.7),
@@ -113,14 +124,9 @@ pub(super) fn many_tiles(s: &Session<'_>) -> Check {
 }
 
 pub(super) fn splits(s: &Session<'_>) -> Check {
-    let mut sessions = Vec::new();
-    for s in contenders(s)? {
-        for parts in [2, 7] {
-            sessions.push(s.with(|settings| settings.splits = Some(parts))?);
-        }
-    }
-    let batched = s.problem("dac,dcb->dab", &[41, 71, 2056, 3]);
-    verify_on_each(&sessions, &[s.matmul(DEEP).scaled(2.0, -3.0), batched])
+    let batched = |n| s.problem("dac,dcb->dab", &[41, n, 2056, 3]);
+    let problems = [s.matmul(DEEP).scaled(2.0, -3.0), batched(71), batched(72)];
+    verify_on_each(&split_contenders(s, [2, 7])?, &problems)
 }
 
 /// `Settings::tensor_cores` keeps the planner from newer instructions.
