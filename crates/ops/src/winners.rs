@@ -19,7 +19,7 @@ use crate::gpu::is_too_short_to_split;
 
 /// Ends the configuration of a plan that is not the shipped default.
 pub(crate) const MARK: &str = ", autotuned";
-/// No kernel gains from a wider alignment, in bytes.
+/// No kernel has a wider access, in bytes.
 const WIDEST_ACCESS: usize = 16;
 
 /// A point in the tuning space. The default leaves everything to the planner.

@@ -157,7 +157,8 @@ pub(super) fn plain_variant(machine: &Machine) -> Variant {
     }
 }
 
-/// Built-in kernels for `info`, covering every kernel file, tile shape and parameter value.
+/// Built-in kernels for `info`, covering every kernel file, each tile of the tiled and the Hopper
+/// kernel, and a sample of the other parameters.
 pub fn shipped_sources(info: &DeviceInfo) -> Vec<Source> {
     let mut accesses = vec![Access::Scalars, Access::RowVectors];
     accesses.extend((info.language != Language::Wgsl).then_some(Access::TermVectors));

@@ -11,16 +11,17 @@ use crate::gpu::machine::{LAUNCH, Machine};
 use crate::gpu::model::{contending, packing_cycles};
 use crate::{Settings, TensorCores};
 
-/// Rows, columns and cluster.
+/// Rows, columns and cluster. Every fourth is compiled as a sample with split operands, and so is
+/// at most 128 wide.
 const TILES: [[u32; 3]; 12] = [
     [128, 256, 2],
     [128, 256, 1],
     [128, 192, 2],
-    [128, 192, 1],
     [128, 128, 2],
+    [128, 192, 1],
     [128, 128, 1],
-    [128, 96, 1],
     [128, 64, 1],
+    [128, 96, 1],
     [64, 128, 1],
     [64, 64, 1],
     [64, 32, 1],

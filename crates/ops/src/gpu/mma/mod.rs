@@ -69,9 +69,11 @@ pub(super) fn shipped_sources(info: &DeviceInfo) -> Vec<Source> {
             ..Settings::default()
         };
         let machine = Machine::new(info, dtype, &settings);
-        let kernel = tiles::rated(&machine).take(nth + 1).last()?.kernel;
+        // The second tile of `f64` is the one whose rows are no power of two.
+        let position = if nth == 0 { 1 } else { nth - 1 };
+        let kernel = tiles::rated(&machine).take(position + 1).last()?.kernel;
         let is_even = nth.is_multiple_of(2);
-        let access = [is_even, !is_even].map(|along_k| MmaAccess {
+        let access = [!is_even, is_even].map(|along_k| MmaAccess {
             along_k,
             vector: if nth < 3 { 2 << nth } else { 1 },
         });
