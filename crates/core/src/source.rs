@@ -11,6 +11,7 @@ use crate::{Language, NativeFn, Workgroup};
 pub struct Source {
     text: Text,
     function: Option<NativeFn>,
+    brief: bool,
 }
 
 /// The part of a source that decides what a compiler makes of it.
@@ -42,6 +43,7 @@ impl Source {
                 unchecked: false,
             },
             function: None,
+            brief: false,
         }
     }
 
@@ -97,6 +99,15 @@ impl Source {
         self
     }
 
+    /// Marks a Rust kernel whose launch may end sooner than a sleeping thread wakes. This is for the
+    /// built-in operations, and no part of the stable interface.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_brief(mut self, brief: bool) -> Self {
+        self.brief = brief;
+        self
+    }
+
     /// Lets the compiler drop the bounds checks, loop bounding and zeroing of local memory that
     /// WGSL otherwise adds. Whoever launches the kernel answers for its accesses in any case.
     #[must_use]
@@ -139,6 +150,12 @@ impl Source {
     #[doc(hidden)]
     pub fn is_authored(&self) -> bool {
         self.text.authored
+    }
+
+    /// Whether its launch may end sooner than a sleeping thread wakes.
+    #[doc(hidden)]
+    pub fn is_brief(&self) -> bool {
+        self.brief
     }
 
     /// Whether the compiler may drop its run-time checks.

@@ -14,10 +14,11 @@ use parking_lot::{Mutex, RwLock};
 use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 
 use crate::seats::{CALLER, Seats};
+use crate::solo::Solo;
 use crate::task::{Scratch, Task};
 
 /// How long a thread spins before it parks: some ten times what waking it would cost.
-const PATIENCE: Duration = Duration::from_micros(500);
+pub(crate) const PATIENCE: Duration = Duration::from_micros(500);
 /// Looks between two offers of the core to another thread.
 const SPINS: u32 = 128;
 /// The helpers that one thread wakes. Waking takes far longer than asking for it, so the tree is flat.
@@ -29,6 +30,13 @@ pub(crate) struct Crew {
     /// The pool's and the caller, kept here so that a launch on one thread does not touch the pool.
     threads: usize,
     board: Arc<Board>,
+}
+
+/// What belongs to whichever thread is launching.
+#[derive(Default)]
+pub(crate) struct Caller {
+    scratch: Scratch,
+    solo: Solo,
 }
 
 #[derive(Default)]
@@ -91,13 +99,19 @@ impl Crew {
         self.threads
     }
 
-    /// Runs all of `task`. Calls must not overlap.
+    /// Runs all of `task`. A brief one starts without the helpers if they sleep.
     #[inline]
-    pub fn run(&self, task: &Task<'_>, scratch: &mut Scratch) {
+    pub fn run(&self, task: &Task<'_>, is_brief: bool, caller: &mut Caller) {
         let wanted = task.groups().min(self.threads as u64) as usize - 1;
         let pool = self.pool.as_ref().filter(|_| wanted > 0);
+        if pool.is_some() && is_brief && self.board.awake.load(SeqCst) == 0 {
+            caller.solo.start(task, &mut caller.scratch);
+            if task.is_taken() {
+                return;
+            }
+        }
         let _posting = pool.map(|pool| self.post(pool, task, wanted));
-        task.work(CALLER, scratch);
+        task.work(CALLER, &mut caller.scratch);
     }
 
     /// Offers `task` to `wanted` helpers, until the result is dropped.

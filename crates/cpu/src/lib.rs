@@ -12,6 +12,7 @@ mod discover;
 mod memory;
 mod quota;
 mod seats;
+mod solo;
 mod step;
 mod task;
 
@@ -26,17 +27,16 @@ use crosskern_core::{
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use crew::Crew;
+use crew::{Caller, Crew};
 pub use memory::Memory;
 use step::Step;
-use task::{Failure, Scratch, Task};
+use task::{Failure, Task};
 
 /// The host's processor, opened as a device.
 pub struct Cpu {
     info: DeviceInfo,
     crew: Crew,
-    /// The scratch memory of whichever thread is launching.
-    scratch: Mutex<Scratch>,
+    caller: Mutex<Caller>,
 }
 
 /// A Rust kernel with its name.
@@ -44,6 +44,7 @@ pub struct Cpu {
 pub struct Kernel {
     function: NativeFn,
     label: String,
+    is_brief: bool,
 }
 
 /// Launches with their arguments resolved.
@@ -83,7 +84,7 @@ impl Cpu {
         kernel: &'a Kernel,
         grid: Grid,
         args: impl Iterator<Item = NativeArg<'a>>,
-        scratch: &mut Scratch,
+        caller: &mut Caller,
     ) -> Result<()> {
         // Collecting would copy the list once more, through a call into the C library.
         let mut list = SmallVec::<[_; 8]>::new();
@@ -92,7 +93,7 @@ impl Cpu {
         }
         // SAFETY: the caller answers for the kernel and its arguments.
         let mut task = unsafe { Task::new(&kernel.function, grid, &list, self.crew.threads()) };
-        self.crew.run(&task, scratch);
+        self.crew.run(&task, kernel.is_brief, caller);
         task.finish()
             .map_err(|failure| self.failed(kernel, grid, failure))
     }
@@ -146,7 +147,7 @@ unsafe impl Backend for Cpu {
         Ok(Self {
             info: info.clone(),
             crew,
-            scratch: Mutex::default(),
+            caller: Mutex::default(),
         })
     }
 
@@ -169,7 +170,11 @@ unsafe impl Backend for Cpu {
     fn compile(&self, source: &Source) -> Result<Kernel> {
         let label = source.label().to_owned();
         match source.function().cloned() {
-            Some(function) => Ok(Kernel { function, label }),
+            Some(function) => Ok(Kernel {
+                function,
+                label,
+                is_brief: source.is_brief(),
+            }),
             None => Err(Error::Compile {
                 device: self.info.to_string(),
                 kernel: label,
@@ -179,18 +184,18 @@ unsafe impl Backend for Cpu {
     }
 
     unsafe fn launch(&self, launches: &[RawLaunch<'_, Self>]) -> Result<()> {
-        let mut scratch = self.scratch.lock();
+        let mut caller = self.caller.lock();
         for launch in launches {
             let args = task::arguments(launch);
             // SAFETY: the caller's promises are passed on.
-            unsafe { self.run(launch.kernel(), launch.grid(), args, &mut scratch) }?;
+            unsafe { self.run(launch.kernel(), launch.grid(), args, &mut caller) }?;
         }
         Ok(())
     }
 
     fn sync(&self) -> Result<()> {
         // Another thread's launch may be under way, and holds this until it ends.
-        drop(self.scratch.lock());
+        drop(self.caller.lock());
         Ok(())
     }
 
@@ -199,10 +204,10 @@ unsafe impl Backend for Cpu {
     }
 
     unsafe fn replay(&self, recording: &Recording, times: u64) -> Result<()> {
-        let mut scratch = self.scratch.lock();
+        let mut caller = self.caller.lock();
         (0..times).flat_map(|_| &recording.0).try_for_each(|step| {
             // SAFETY: the caller answers for the kernels, and keeps their buffers alive.
-            unsafe { self.run(&step.kernel, step.grid, step.arguments(), &mut scratch) }
+            unsafe { self.run(&step.kernel, step.grid, step.arguments(), &mut caller) }
         })
     }
 

@@ -95,11 +95,26 @@ impl<'a> Task<'a> {
     /// Runs workgroups until none is left to take. It does not unwind.
     #[inline]
     pub fn work(&self, worker: usize, scratch: &mut Scratch) {
+        self.work_while(worker, scratch, None);
+    }
+
+    /// As `work`, but after each claim `goes_on` is told how many workgroups are taken, and may stop it.
+    #[inline]
+    pub fn work_while(
+        &self,
+        worker: usize,
+        scratch: &mut Scratch,
+        mut goes_on: Option<&mut dyn FnMut(u64) -> bool>,
+    ) {
         let run = AssertUnwindSafe(|| {
             while let Some(claimed) = self.claim() {
                 let memory = scratch.reserve(self.grid.local_bytes);
                 let memory = memory.ok_or(Failure::NoScratch)?;
+                let taken = claimed.end;
                 claimed.for_each(|index| self.run_group(index, worker, memory));
+                if goes_on.as_mut().is_some_and(|goes_on| !goes_on(taken)) {
+                    break;
+                }
             }
             Ok(())
         });
@@ -108,6 +123,11 @@ impl<'a> Task<'a> {
             self.next.0.store(self.groups, Relaxed);
             self.failure.get_or_init(|| failure);
         }
+    }
+
+    /// Whether no workgroup is left to take.
+    pub fn is_taken(&self) -> bool {
+        self.next.0.load(Relaxed) == self.groups
     }
 
     /// The first failure, if there was one.

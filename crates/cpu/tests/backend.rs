@@ -70,6 +70,49 @@ fn all_threads_come_whether_awake_leaving_or_parked() {
 }
 
 #[test]
+fn a_brief_kernel_runs_each_group_once_however_it_is_shared() {
+    let device = open(3);
+    let runs: Arc<[_]> = (0..50).map(|_| AtomicU32::new(0)).collect();
+    let counts = Arc::clone(&runs);
+    let source = Source::rust("brief", move |group| {
+        counts[group.id()[0] as usize].fetch_add(1, SeqCst);
+    });
+    let kernel = device.compile(&source.with_brief(true)).unwrap();
+    for launch in 1..=2000 {
+        run(&device, &kernel, Grid::linear(50, 1)).unwrap();
+        assert!(runs.iter().all(|count| count.load(SeqCst) == launch));
+        if launch % 500 < 5 {
+            thread::sleep(Duration::from_millis(2));
+        }
+    }
+}
+
+#[test]
+fn all_threads_come_to_a_brief_kernel_that_proves_long() {
+    let (device, meeting) = (open(4), Barrier::new(4));
+    let caller = thread::current().id();
+    let source = Source::rust("brief", move |group| {
+        if group.id()[0] == 0 {
+            assert_eq!(thread::current().id(), caller);
+            thread::sleep(Duration::from_millis(5));
+        } else {
+            meeting.wait();
+        }
+    });
+    let kernel = device.compile(&source.with_brief(true)).unwrap();
+    run(&device, &kernel, Grid::linear(5, 1)).unwrap();
+}
+
+#[test]
+fn a_panic_in_a_brief_kernel_is_an_error() {
+    let device = open(2);
+    let source = Source::rust("brief", |_| panic!("no good"));
+    let kernel = device.compile(&source.with_brief(true)).unwrap();
+    let error = run(&device, &kernel, Grid::linear(4, 1)).unwrap_err();
+    assert!(error.to_string().contains("brief panicked: no good"));
+}
+
+#[test]
 fn scratch_is_aligned_and_private() {
     let device = open(4);
     let kernel = compile(&device, |group| {

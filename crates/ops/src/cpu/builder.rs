@@ -4,7 +4,7 @@ use crosskern_core::{Grid, Plan, Slot, Source, Step, Window};
 use crosskern_kernels::cpu::{Axes, Frame};
 
 use super::candidate::Candidate;
-use super::machine::Machine;
+use super::machine::{Machine, is_brief};
 use super::vector;
 use crate::contraction::{A, ALPHA, Axis, B, BETA, C, Contraction, Group, extent};
 
@@ -139,7 +139,7 @@ impl<'a> Builder<'a> {
         extent(&work.output_axes()).next_multiple_of(self.machine.line())
     }
 
-    /// Adds the steps that carry out `work` with the kernel that `make` returns.
+    /// Adds the steps that carry out `work`, of about `cycles`, with the kernel that `make` returns.
     ///
     /// With several parts, `make` is given the same work with a dense temporary as its output, in
     /// which the axes keep their order.
@@ -147,8 +147,13 @@ impl<'a> Builder<'a> {
         &mut self,
         work: &Contraction,
         split: Split,
+        cycles: usize,
         make: impl FnOnce(&Contraction, Frame) -> (Source, Grid),
     ) {
+        let make = |work: &Contraction, frame| {
+            let (source, grid) = make(work, frame);
+            (source.with_brief(is_brief(cycles)), grid)
+        };
         if split.parts == 1 {
             return self.step(work, Split::NONE, 0, make);
         }

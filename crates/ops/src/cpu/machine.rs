@@ -11,6 +11,13 @@ const CACHE_BYTES: u64 = 16 << 20;
 
 /// The cycles of work that repay handing it to another thread, which starts with a cold cache.
 const THREAD_CYCLES: usize = 12_000;
+/// The cycles of work that surely repay waking a thread that sleeps.
+const WAKING_CYCLES: usize = 160_000;
+
+/// Whether the caller should start on work of about `cycles` before it wakes other threads.
+pub(super) fn is_brief(cycles: usize) -> bool {
+    cycles < WAKING_CYCLES
+}
 
 pub(super) struct Machine {
     pub target: Target,

@@ -6,7 +6,7 @@ use crosskern_kernels::Formula;
 use crosskern_kernels::cpu::Mixed;
 
 use super::builder::{FIRST_TEMPORARY, axes};
-use super::machine::Machine;
+use super::machine::{Machine, is_brief};
 use super::order::{in_strips, interleaved};
 use crate::contraction::{A, ALPHA, Axis, B, BETA, C, Contraction, Group, extent, sorted_for};
 
@@ -144,6 +144,7 @@ pub(super) fn step(machine: &Machine, work: &Contraction, part_len: usize) -> St
     };
     let args = [A, B, C].map(buffer).into_iter().chain(scalars);
     let (source, grid) = kernel.launch(machine.max_groups);
+    let source = source.with_brief(is_brief(outputs * depth));
     Step::new(source, grid, args.collect())
 }
 

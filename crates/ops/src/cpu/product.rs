@@ -90,7 +90,7 @@ impl Product {
         // An input in place needs its runs whole.
         let room = |packed: bool, block: usize| if packed { block } else { usize::MAX };
         let depth_block = room(self.packing.a && self.packing.b, blocking.depth);
-        builder.push(work, split, |work, frame| {
+        builder.push(work, split, self.cycles as usize, |work, frame| {
             let kernel = Matmul {
                 batch: axes(&work.batch),
                 rows: axes(&work.m),

@@ -35,7 +35,8 @@ pub(super) fn elementwise(
     let outputs = work.output_axes();
     let len = extent(&outputs);
     let moved = len.saturating_mul(work.inputs + 1);
-    let tasks = machine.tasks(moving(machine, moved), TASKS_PER_THREAD);
+    let cycles = moving(machine, moved);
+    let tasks = machine.tasks(cycles, TASKS_PER_THREAD);
     let uncached = moved > machine.far;
     let transposes = match forced {
         Some(Candidate::Stream) => false,
@@ -51,7 +52,7 @@ pub(super) fn elementwise(
             uncached,
         };
         kernel.chunk = kernel.patches().div_ceil(tasks);
-        builder.push(work, Split::NONE, |_, frame| kernel.launch(frame));
+        builder.push(work, Split::NONE, cycles, |_, frame| kernel.launch(frame));
         return Candidate::Permute.name().into();
     }
     let kernel = Stream {
@@ -59,7 +60,7 @@ pub(super) fn elementwise(
         chunk: len.div_ceil(tasks).next_multiple_of(machine.line()),
         uncached,
     };
-    builder.push(work, Split::NONE, |_, frame| kernel.launch(frame));
+    builder.push(work, Split::NONE, cycles, |_, frame| kernel.launch(frame));
     Candidate::Stream.name().into()
 }
 
@@ -151,7 +152,7 @@ pub(super) fn sum(builder: &mut Builder, work: &Contraction, forced: Option<Cand
         .div_ceil(tasks.div_ceil(split.parts))
         .next_multiple_of(unit);
 
-    builder.push(work, split, |work, frame| match dot {
+    builder.push(work, split, cycles, |work, frame| match dot {
         true => Dot {
             outputs: axes(&work.output_axes()),
             depth: axes(&led_by(work.k.clone(), along.position)),
