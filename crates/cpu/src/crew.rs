@@ -102,14 +102,12 @@ impl Crew {
     /// Runs all of `task`. A brief one starts without the helpers if they sleep.
     #[inline]
     pub fn run(&self, task: &Task<'_>, is_brief: bool, caller: &mut Caller) {
-        let wanted = task.groups().min(self.threads as u64) as usize - 1;
-        let pool = self.pool.as_ref().filter(|_| wanted > 0);
-        if pool.is_some() && is_brief && self.board.awake.load(SeqCst) == 0 {
+        let helpers = || task.left().clamp(1, self.threads as u64) as usize - 1;
+        if is_brief && helpers() > 0 && self.board.awake.load(SeqCst) == 0 {
             caller.solo.start(task, &mut caller.scratch);
-            if task.is_taken() {
-                return;
-            }
         }
+        let wanted = helpers();
+        let pool = self.pool.as_ref().filter(|_| wanted > 0);
         let _posting = pool.map(|pool| self.post(pool, task, wanted));
         task.work(CALLER, &mut caller.scratch);
     }

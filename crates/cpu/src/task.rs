@@ -125,9 +125,9 @@ impl<'a> Task<'a> {
         }
     }
 
-    /// Whether no workgroup is left to take.
-    pub fn is_taken(&self) -> bool {
-        self.next.0.load(Relaxed) == self.groups
+    /// The workgroups that no thread has taken.
+    pub fn left(&self) -> u64 {
+        self.groups - self.next.0.load(Relaxed)
     }
 
     /// The first failure, if there was one.

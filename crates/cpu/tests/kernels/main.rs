@@ -4,9 +4,9 @@ mod case;
 mod exact;
 mod numerics;
 
-use crosskern_core::{Backend, DType, DeviceInfo, Runtime};
+use crosskern_core::{Backend, DType, DeviceInfo, Executor, Job, Result, Runtime};
 use crosskern_cpu::Cpu;
-use crosskern_ops::{Planner, Settings};
+use crosskern_ops::{Array, Function, Planner, Settings};
 
 /// Elements on either side of an operand. In an input they are NaN, like its gaps.
 const GUARD: usize = 67;
@@ -74,4 +74,27 @@ fn a_bad_simd_path_is_refused_with_the_valid_ones() {
             "{message}"
         );
     }
+}
+
+#[test]
+fn only_small_dense_products_start_without_the_helpers() {
+    let device = open(|_| ());
+    let planner = Planner::new(device.info(), Settings::default()).unwrap();
+    let zeros = |shape: &[usize]| {
+        Array::upload(&device, &vec![0.0_f32; shape.iter().product()], shape).unwrap()
+    };
+    let is_brief = |job: Result<Job>| job.unwrap().plan().steps[0].source.is_brief();
+    let cube = |side| {
+        let [a, b, c] = [0; 3].map(|_| zeros(&[side, side]));
+        planner.matmul(1.0, &a, &b, 0.0, &c)
+    };
+    assert!(is_brief(cube(40)));
+    assert!(!is_brief(cube(400)));
+
+    let [x, y] = [0; 2].map(|_| zeros(&[50_000]));
+    assert!(is_brief(planner.copy(&x, &y)));
+    assert!(!is_brief(planner.map(Function::Tanh, &[&x], &y)));
+    let matrix = zeros(&[50_000, 32]);
+    let column = matrix.view(matrix.layout().select(1, 0).unwrap()).unwrap();
+    assert!(!is_brief(planner.copy(&column, &y)));
 }

@@ -152,7 +152,7 @@ impl<'a> Builder<'a> {
     ) {
         let make = |work: &Contraction, frame| {
             let (source, grid) = make(work, frame);
-            (source.with_brief(is_brief(cycles)), grid)
+            (source.with_brief(is_brief(work, cycles)), grid)
         };
         if split.parts == 1 {
             return self.step(work, Split::NONE, 0, make);

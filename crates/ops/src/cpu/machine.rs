@@ -1,9 +1,11 @@
 //! What planning needs to know about the processor.
 
 use crosskern_core::{DType, DeviceInfo, Error, Result};
+use crosskern_kernels::Formula;
 use crosskern_kernels::cpu::{Simd, Target};
 
 use crate::Settings;
+use crate::contraction::{C, Contraction};
 
 /// Modest sizes, for a processor that does not tell its own.
 const UNIT_CACHE_BYTES: u64 = 512 << 10;
@@ -11,12 +13,19 @@ const CACHE_BYTES: u64 = 16 << 20;
 
 /// The cycles of work that repay handing it to another thread, which starts with a cold cache.
 const THREAD_CYCLES: usize = 12_000;
-/// The cycles of work that surely repay waking a thread that sleeps.
+/// The work that repays waking a thread that sleeps, by its estimate or by the memory that it spans.
+/// With cold caches either takes about 150 µs, some three times the estimate.
 const WAKING_CYCLES: usize = 160_000;
+const WAKING_BYTES: usize = 2 << 20;
 
-/// Whether the caller should start on work of about `cycles` before it wakes other threads.
-pub(super) fn is_brief(cycles: usize) -> bool {
-    cycles < WAKING_CYCLES
+/// Whether the caller should start on `work`, of about `cycles`, before it wakes other threads.
+///
+/// Estimates leave out the cache misses of wide strides, and the cost of other formulas.
+pub(super) fn is_brief(work: &Contraction, cycles: usize) -> bool {
+    let spans = (0..work.inputs).chain([C]).map(|it| work.span(it).len());
+    work.formula == Formula::SumOfProducts
+        && cycles < WAKING_CYCLES
+        && spans.fold(0, usize::saturating_add) < WAKING_BYTES / work.dtype.size()
 }
 
 pub(super) struct Machine {

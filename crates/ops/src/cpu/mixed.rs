@@ -144,7 +144,7 @@ pub(super) fn step(machine: &Machine, work: &Contraction, part_len: usize) -> St
     };
     let args = [A, B, C].map(buffer).into_iter().chain(scalars);
     let (source, grid) = kernel.launch(machine.max_groups);
-    let source = source.with_brief(is_brief(outputs * depth));
+    let source = source.with_brief(is_brief(work, outputs * depth));
     Step::new(source, grid, args.collect())
 }
 
