@@ -113,7 +113,7 @@ impl Progress {
                 let (step, steps) = (bar.position() + 1, bar.length().unwrap_or(0));
                 self.above(|| remark(&format!("[{step}/{steps}] {side}{}", summary(row))));
             }
-            Event::Case { .. } => {}
+            Event::Case { .. } | Event::Tuned(_) => {}
         }
     }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use clap::Args;
-use crosskern_suite::{Failure, Launcher, TuneRow, Tuner};
+use crosskern_suite::{Event, Failure, Launcher, TuneRow, Tuner};
 
 use crate::arguments::time;
 use crate::output::{self, Progress};
@@ -41,12 +41,12 @@ pub fn run(launcher: &Launcher, arguments: &Tune) -> Result<(), Failure> {
 
     let mut progress = Progress::new();
     let rows = tuner.run(launcher, &survey, &work, arguments.budget, &mut |event| {
+        if let Event::Tuned(row) = event {
+            progress.above(|| output::result(&lines(row)));
+        }
         progress.show(event);
     });
     drop(progress);
-    for row in &rows {
-        output::result(&lines(row));
-    }
     let outcomes = rows.into_iter().map(|row| row.outcome);
     let outcomes = outcomes.collect::<Result<Vec<_>, _>>()?;
     if outcomes.iter().all(Option::is_none) {

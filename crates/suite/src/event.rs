@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crosskern_report::Row;
 
-use crate::Verdict;
+use crate::{TuneRow, Verdict};
 
 /// One piece of news from a running command.
 #[derive(Clone, Copy, Debug)]
@@ -30,6 +30,8 @@ pub enum Event<'a> {
         /// How long it took.
         elapsed: Duration,
     },
+    /// The search for one workload on one device has ended.
+    Tuned(&'a TuneRow),
     /// One of the planned steps is over.
     Step,
 }

@@ -103,12 +103,14 @@ impl Tuner {
         observer(Event::Planned(pairs.len()));
         let row = |(device, workload): (String, String)| {
             let outcome = search(launcher, &device, &workload, budget, observer);
-            observer(Event::Step);
-            TuneRow {
+            let row = TuneRow {
                 device,
                 workload,
                 outcome: outcome.map_err(|failure| survey.blame(failure)),
-            }
+            };
+            observer(Event::Tuned(&row));
+            observer(Event::Step);
+            row
         };
         pairs.into_iter().map(row).collect()
     }

@@ -23,6 +23,7 @@ pub fn trials() -> Vec<Trial> {
         a_child_that_is_terminated_costs_only_its_row,
         an_ignored_signal_stays_ignored,
         tune_and_selftest_end_their_children,
+        tune_prints_each_search_as_it_ends,
         a_command_that_waits_for_input_ends,
         an_einsum_leaves_a_whole_file_and_no_other,
     ];
@@ -285,6 +286,16 @@ fn tune_and_selftest_end_their_children() {
     lines.next().unwrap().unwrap();
     running.ctrl_c();
     assert!(!lines.any(|line| line.unwrap().contains("FAILED")));
+}
+
+fn tune_prints_each_search_as_it_ends() {
+    let sandbox = Sandbox::new().set("CROSSKERN_CACHE", "cache");
+    // The CPU skips the first at once.
+    let tune = "tune matmul/tf32/8x8x8 matmul/f64/2000x2000x2000 -d cpu";
+    let mut running = Running::new(&sandbox, tune);
+    let mut lines = BufReader::new(running.child().stdout.take().unwrap()).lines();
+    mentions(&lines.next().unwrap().unwrap(), &["8x8x8", "skipped"]);
+    running.ctrl_c();
 }
 
 fn an_einsum_leaves_a_whole_file_and_no_other() {
