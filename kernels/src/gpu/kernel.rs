@@ -74,6 +74,12 @@ pub enum Kernel {
     },
     /// A product on Hopper's tensor cores, in CUDA C alone.
     Hopper(super::Hopper),
+    /// A copy of 16-bit elements in lines along m, which in `c` start at multiples of 16 bytes, in
+    /// CUDA C alone. A thread takes 16 bytes of one.
+    Lines {
+        /// The workgroup's size.
+        threads: u32,
+    },
     /// A product on the tensor cores of Ampere and later, in CUDA C alone.
     Mma(super::Mma),
     /// A product of two inputs on a CPU, in OpenCL C alone.
@@ -183,6 +189,7 @@ impl Kernel {
             | Self::Direct { threads, .. }
             | Self::Map { threads, .. }
             | Self::Largest { threads }
+            | Self::Lines { threads }
             | Self::Permute { threads, .. }
             | Self::WidePeak { threads }
             | Self::Peak { threads } => threads,
@@ -203,6 +210,7 @@ impl Kernel {
             Self::Permute { .. } => files!("permute"),
             Self::Tiled { .. } => files!("tiled", "loader.h"),
             Self::Hopper(_) => ("hopper", super::Hopper::TEXT, ""),
+            Self::Lines { .. } => ("align_lines", include_str!("../../cuda/lines.cu"), ""),
             Self::Mma(_) => ("mma_product", super::Mma::TEXT, ""),
             Self::Panel { .. } => ("panel", wide!("panel.cl"), ""),
             Self::WidePeak { .. } => ("peak", wide!("wide_peak.cl"), ""),
@@ -278,6 +286,7 @@ impl Kernel {
                 return parameters;
             }
             Self::Hopper(kernel) => return kernel.parameters(),
+            Self::Lines { threads } => return vec![("THREADS", threads)],
             Self::Mma(kernel) => return kernel.parameters(),
             Self::Panel { block: [m, n] } => return vec![("BLOCK_M", m), ("BLOCK_N", n)],
             Self::Peak { .. } | Self::WidePeak { .. } => {

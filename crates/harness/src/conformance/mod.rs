@@ -154,6 +154,7 @@ const TENSOR: &[(&str, Scope, Body)] = &[
     ("smallest", Scope::All, tensor::smallest),
     ("orientations", Scope::All, tensor::orientations),
     ("edges", Scope::All, tensor::edges),
+    ("unaligned_rows", Scope::Halves, tensor::unaligned_rows),
     ("batches_and_axes", Scope::All, tensor::batches_and_axes),
     ("many_tiles", Scope::All, tensor::many_tiles),
     ("splits", Scope::All, tensor::splits),

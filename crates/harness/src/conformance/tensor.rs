@@ -100,6 +100,26 @@ pub(super) fn edges(s: &Session<'_>) -> Check {
     verify_on_each(&contenders(s)?, &problems)
 }
 
+/// Hopper's kernel reads copies of rows that start and end anywhere within 16 bytes.
+pub(super) fn unaligned_rows(s: &Session<'_>) -> Check {
+    let sessions = contenders(s)?;
+    let is_hopper = |s: &&Session<'_>| generation(forced(s)) == TensorCores::Wgmma;
+    let s = sessions.iter().find(is_hopper).unwrap_or(&sessions[0]);
+    let views = [Offset(1), Padded(3), Dense];
+    let plain = (1..=8).map(|rest| s.matmul([67, 64 + rest, 136 + rest]).viewed(views));
+    let others = [
+        s.matmul([67, 72, 5]),
+        s.matmul([67, 69, 131]).viewed([Transposed, Transposed]),
+        s.problem("dac,dcb->dab", &[41, 71, 133, 3])
+            .broadcasting(1, 0),
+        s.problem("adc,cdb->ab", &[41, 71, 16, 9])
+            .viewed([Offset(1), Offset(3)]),
+    ];
+    let problems = Vec::from_iter(plain.chain(others));
+    each(problems.chunks(1), |one| ensure_used(s, one))?;
+    s.verify_all(problems, EINSUM)
+}
+
 pub(super) fn batches_and_axes(s: &Session<'_>) -> Check {
     let batched = || s.problem("dac,dcb->dab", &[72, 136, 1032, 3]);
     let problems = [

@@ -167,6 +167,27 @@ fn rows_of_16_bits_are_stored_as_widely_as_they_are_aligned() {
 }
 
 #[test]
+fn only_contiguous_lines_of_16_bits_are_copied_in_pieces() {
+    let first = |plan: &Plan| plan.steps[0].source.entry().to_owned();
+    let plan = on_hopper(DType::BF16, [200, 136, 1031], 1);
+    assert_eq!(first(&plan), "align_lines");
+    assert_eq!(plan.steps[0].grid.groups[0], (200 * 129_u32).div_ceil(256));
+    assert_eq!(
+        first(&on_hopper(DType::F32, [200, 136, 1031], 1)),
+        "elementwise"
+    );
+
+    let settings = Settings {
+        candidate: Some("hopper-128x128x1".into()),
+        ..Settings::default()
+    };
+    let stepped = Layout::strided(&[200, 1031], &[2062, 2], 0).unwrap();
+    let work = product(DType::BF16, &stepped, &dense([1031, 136]));
+    let plan = super::plan(&card("sm_90", 227), &settings, &work).unwrap();
+    assert_eq!(first(&plan), "elementwise");
+}
+
+#[test]
 fn the_copy_engine_stores_each_split_as_a_matrix_of_sums() {
     let plan = on_hopper(DType::BF16, [200, 136, 4096], 4);
     let step = hopper_step(&plan);

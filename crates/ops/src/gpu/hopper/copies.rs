@@ -1,9 +1,17 @@
 //! Copies an input to the workspace in a form that the copy engine can read.
 
+use crosskern_core::Step;
+use crosskern_kernels::gpu::Kernel;
+
 use super::matrices::ALIGNMENT;
-use crate::contraction::{Axis, Contraction, Group};
+use crate::contraction::{A, Axis, C, Contraction, Group, extent};
 use crate::gpu::access::CACHE_LINE;
+use crate::gpu::elementwise;
+use crate::gpu::steps::{Builder, Excess, Piece};
 use crate::gpu::workspace::{WORKSPACE, first_free};
+
+/// Copies 16-bit lines. One by one, so small elements cost more in instructions than in traffic.
+pub(super) const LINES: Kernel = Kernel::Lines { threads: 256 };
 
 /// The stride between lines of `len` elements. Long ones start on cache lines.
 pub(super) fn pitch(len: usize, element_bytes: usize) -> usize {
@@ -21,7 +29,7 @@ pub(super) fn pack_in_lines(work: &mut Contraction, input: usize, along_k: bool)
     );
     let element_bytes = work.dtype.size();
     let [batch, m, n, k] = work.groups_mut();
-    let rows = if input == crate::contraction::A { m } else { n };
+    let rows = if input == A { m } else { n };
     let groups = if along_k {
         [k, rows, batch]
     } else {
@@ -41,4 +49,30 @@ pub(super) fn pack_in_lines(work: &mut Contraction, input: usize, along_k: bool)
     }
     (work.offsets[input], work.slots[input]) = to;
     work.unary(axes, Group::new(), [from, to])
+}
+
+/// The launch that makes a `copy` from [`pack_in_lines`].
+pub(super) fn step(builder: &mut Builder, copy: &Contraction) -> Result<Step, Excess> {
+    let Some(work) = in_lines(copy) else {
+        return Ok(elementwise::step(builder, &Piece::whole(copy), None)?.0);
+    };
+    let pieces = (extent(&work.m) * work.dtype.size()).div_ceil(ALIGNMENT) * extent(&work.n);
+    let workgroups = pieces.div_ceil(LINES.threads() as usize);
+    builder.step(LINES, &Piece::whole(&work), None, workgroups, 1)
+}
+
+/// `copy` with one line in m and the lines in n, if [`LINES`] can make it.
+fn in_lines(copy: &Contraction) -> Option<Contraction> {
+    let (line, others) = copy.m.split_first()?;
+    let is_aligned = |axis: &Axis| {
+        (axis.strides[C].unsigned_abs() * copy.dtype.size()).is_multiple_of(ALIGNMENT)
+    };
+    let is_contiguous = line.strides[A] == 1 && line.strides[C] == 1;
+    (copy.dtype.size() == 2 && is_contiguous && others.iter().all(is_aligned)).then(|| {
+        Contraction {
+            m: Group::from_slice(&[*line]),
+            n: Group::from_slice(others),
+            ..copy.clone()
+        }
+    })
 }

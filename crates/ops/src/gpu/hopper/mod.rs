@@ -12,7 +12,6 @@ use crosskern_kernels::gpu::{
 pub(super) use model::{shipped_sources, tiles};
 
 use super::direct::split_steps;
-use super::elementwise;
 use super::machine::{MAX_INDEX, Machine};
 use super::mma::is_too_short_to_split;
 use super::steps::{Builder, Excess, Piece, window};
@@ -96,7 +95,7 @@ impl Choice {
         }
         let mut steps = Vec::new();
         for copy in &self.way.packs {
-            steps.push(elementwise::step(builder, &Piece::whole(copy), None)?.0);
+            steps.push(copies::step(builder, copy)?);
         }
         let operands = model::operands(machine);
         let planes = operands.and_then(|it| planes_of(&self.way, it));
