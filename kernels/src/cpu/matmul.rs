@@ -18,7 +18,7 @@ use super::launch::{Frame, Task, Tasks, launch};
 use super::operands::{Operands, Update};
 use super::outlet::Outlet;
 use super::pack::{Block, Panels, pack};
-use super::simd::{MAX_LANES, Vector};
+use super::simd::{LINE_BYTES, MAX_LANES, Vector};
 use super::tile::{Tile, multiply};
 
 /// The rows in a block of `a`: a multiple of the tile's rows and of every vector's lanes.
@@ -29,6 +29,8 @@ const MAX_COLUMNS: usize = 4 * MAX_LANES;
 /// it is packed, and that of memory in place.
 const PACKED_ROWS_AHEAD: usize = 8;
 const ROWS_AHEAD: usize = 32;
+/// How far ahead a tile prefetches along its own rows of `a`.
+const A_AHEAD_BYTES: usize = 2 * LINE_BYTES;
 /// Rows in place that are longer than this many panels are prefetched along their length instead.
 const LONG_ROW_PANELS: usize = 4;
 /// Up to this depth, a panel and a block of `a` fit in the nearest cache together.
@@ -166,6 +168,14 @@ impl Matmul {
             stride: pass.depth.len() * width,
         };
         let mut tile = self.blank_tile(pass, width);
+        // Rows that lie a multiple of 4 KiB apart share sets of the nearest cache, where the next
+        // rows can evict the present ones. Narrow tiles, which come back to their rows most often,
+        // therefore prefetch along them until the last panel.
+        let next_rows = tile.a_ahead;
+        let before_last = match V::TILE_VECTORS {
+            ..=2 => (A_AHEAD_BYTES / size_of::<V::Real>()) as isize * tile.a_step,
+            _ => next_rows,
+        };
         let mut outlet = Outlet::new();
         // Where the output's rows are closer than its runs of columns, it is written down the rows.
         let down_first = pass.depth.len() <= SHALLOW && !self.columns.is_even(C);
@@ -212,6 +222,10 @@ impl Matmul {
                     (tile.a, tile.rows) = (*a, band.len());
                     for panel in blocks(pass.columns.clone(), width) {
                         tile.b = b_panels.at(0, panel.start - pass.columns.start);
+                        tile.a_ahead = match panel.end == pass.columns.end {
+                            true => next_rows,
+                            false => before_last,
+                        };
                         outlet.aim(&self.columns, panel);
                         // SAFETY: the caller's; the panel has been packed.
                         unsafe { update_tile::<V>(&mut tile, c, &outlet) };
