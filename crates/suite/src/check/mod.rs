@@ -236,7 +236,7 @@ impl Checked {
             "reason": self.row.outcome.reason(),
             "cause": fault.map(|it| it.cause),
             "limit": speed.and_then(|it| Some(it.diagnosis.as_ref()?.limit)),
-            "median_s": speed.map(|it| it.timed.median_s),
+            "median_s": self.row.measurement().map(|it| it.median_s),
             "tuned_median_s": speed.and_then(|it| Some(it.ours.as_ref()?.median_s)),
             "findings": findings,
             "sanitizer": self.sanitized,
@@ -287,4 +287,37 @@ fn may_hide_a_race(device: &str, findings: &Findings) -> bool {
         .as_ref()
         .and_then(|it| it.resources.local_bytes);
     local_bytes >= Some(FEWEST_BYTES) && !device.starts_with("wgpu")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// The harness's median is in whole nanoseconds, so it is not always the midpoint of two samples.
+    #[test]
+    fn the_json_gives_the_run_files_median_of_an_even_number_of_samples() {
+        let timed = json!({
+            "samples_s": [11_901e-9, 11_904e-9], "median_s": 11_902e-9, "noise": 0, "rel_error": 0,
+            "configuration": "", "clock": "device", "cache": "cold", "gated": false,
+            "compile_s": 1, "upload_s": 1, "enqueue_s": 1, "download_s": 1,
+        });
+        let findings = json!({
+            "kernel": "k", "device": "opencl:0", "workload": "saxpy/f32/256", "warnings": [],
+            "sizes": crosskern_check::Sizes::default(), "tuning": crosskern_check::Tuning::default(),
+            "verdict": {"right": {"rel_error": 0, "sizes": [], "notes": []}},
+            "speed": {"timed": timed, "resources": crosskern_check::Resources::default()},
+        });
+        let ending = Ending::Judged(serde_json::from_value(findings).unwrap());
+        let kernel = UserKernel::named(Path::new("k.cl"), Description::default());
+        let checked = Checked {
+            row: kernel.row("opencl:0", &ending, 0),
+            ending,
+            sanitized: None,
+        };
+        let printed = checked.to_json()["median_s"].as_f64().unwrap();
+        assert!((printed - 11_902.5e-9).abs() < 1e-18, "{printed}");
+        assert_eq!(printed, checked.row.measurement().unwrap().median_s);
+    }
 }
