@@ -329,3 +329,17 @@ fn a_stall_does_not_cut_the_peak_probe_short() {
     assert_eq!(rate(&[50, 1, 1, 5]), calm);
     assert_eq!(rate(&[5]) * 16.0, calm);
 }
+
+#[test]
+fn a_stall_does_not_vouch_for_a_clock_that_misses_most_of_the_work() {
+    let waits: &Script<'_> = &|device, planner, workload, operands| {
+        sleep(Duration::from_millis(10));
+        right(device, planner, workload, operands)
+    };
+    READINGS.set([1, 1, 1, 1, 1, 200, 1].map(Duration::from_millis).into());
+    let outcomes = outcomes::<Clocked<100>>("saxpy/f32/1000", &method(9), &[waits]);
+    let measured = measured(&outcomes[0]);
+    assert_eq!(measured.clock, Clock::Host);
+    let stalls = measured.samples.iter().filter(|it| it.as_millis() >= 200);
+    assert!(stalls.count() >= 1, "{:?}", measured.samples);
+}

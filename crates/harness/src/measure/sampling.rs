@@ -58,6 +58,16 @@ pub fn clocks_agree(timing: &Timing, gated: bool) -> bool {
         && timing.wall <= timing.elapsed + timing.elapsed / 4 + held + LATENCY
 }
 
+/// Whether the device's clock gave nearly all samples, and accounts for the host's wait.
+fn device_clock_holds(timings: &[Timing], gated: bool) -> bool {
+    let on_device = || (timings.iter()).filter(|timing| timing.clock == Clock::Device);
+    let usual = statistics::median(on_device().map(|timing| timing.elapsed));
+    // Other work on the host can lengthen any one wait, so a single sample that agrees will do.
+    // One in which the device stalled says nothing, since the stall lengthens both of its times.
+    let agrees = |timing: &Timing| timing.elapsed <= 2 * usual && clocks_agree(timing, gated);
+    10 * on_device().count() >= 9 * timings.len() && on_device().any(agrees)
+}
+
 /// A call while it is sampled.
 struct Runner<'r, 'a> {
     call: &'r mut Call<'a>,
@@ -83,13 +93,8 @@ impl Runner<'_, '_> {
             && statistics::uncertainty(&samples) < method.stability
     }
 
-    /// Whether the device's clock gave nearly all samples, and accounts for the host's wait.
     fn trusts_device(&self, gated: bool) -> bool {
-        let on_device = || (self.timings().iter()).filter(|timing| timing.clock == Clock::Device);
-        // Other work on the host can lengthen any one wait, so a single sample that agrees will do.
-        let agrees = |timing| clocks_agree(timing, gated);
-        self.timings.is_err()
-            || (10 * on_device().count() >= 9 * self.timings().len() && on_device().any(agrees))
+        self.timings.is_err() || device_clock_holds(self.timings(), gated)
     }
 }
 
