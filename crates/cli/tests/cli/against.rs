@@ -2,8 +2,7 @@
 
 use std::fs;
 use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
 use libtest_mimic::Trial;
 use serde_json::{Value, json};
@@ -32,9 +31,13 @@ pub fn trials() -> Vec<Trial> {
 
 /// Writes a script that stands for the old program.
 pub fn script(sandbox: &Sandbox, body: &str) {
-    let path = sandbox.path("old.sh");
-    fs::write(&path, format!("#!/bin/sh\nck='{PROGRAM}'\n{body}\n")).unwrap();
-    fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
+    // Were it open here, another test's child could inherit it, and a file being written cannot run.
+    let status = Command::new("sh")
+        .args(["-c", r#"printf %s "$1" > "$0" && chmod +x "$0""#])
+        .arg(sandbox.path("old.sh"))
+        .arg(format!("#!/bin/sh\nck='{PROGRAM}'\n{body}\n"))
+        .status();
+    assert!(status.unwrap().success());
 }
 
 /// The rounds in which the `tuned` row of `workload` has samples.

@@ -127,9 +127,9 @@ fn a_crash_and_a_hang_are_reported_as_such() {
         (ENDLESS, "TIMED OUT", "timeout"),
     ] {
         let sandbox = with_kernel(body);
-        let timeout = if body == ENDLESS { 5 } else { 60 };
+        let timeout = if body == ENDLESS { 15 } else { 60 };
         let command = format!("check k.cl {FLAGS} --timeout {timeout} --out run.json");
-        mentions(&sandbox.run(&command, 1).stdout, &[word, "while "]);
+        mentions(&sandbox.run(&command, 1).stdout, &[word, "while verifying"]);
         row(&sandbox.json("run.json"), WORKLOAD, "user:k", status);
     }
 }

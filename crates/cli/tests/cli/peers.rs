@@ -33,7 +33,8 @@ fn installed(variable: &str, file: &str) -> bool {
 
 /// Measures ours and the peer, checks that both are right, and gives the run and the peer's record.
 fn measure(sandbox: &Sandbox, device: &str, variant: &str, workloads: &[&str]) -> (Value, Value) {
-    let arguments = format!("{} -d {device} --peers", workloads.join(" "));
+    // Under the default cap, a slow machine would skip the largest.
+    let arguments = format!("{} -d {device} --peers --time-cap 600", workloads.join(" "));
     let (printed, run) = sandbox.bench(&arguments, 0);
     for workload in workloads {
         let ours = row(&run, workload, "tuned", "ok");
