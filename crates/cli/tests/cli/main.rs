@@ -5,6 +5,8 @@ mod against;
 mod baselines;
 mod bench;
 mod check;
+#[cfg(unix)]
+mod check_signals;
 mod compare;
 mod devices;
 mod einsum;
@@ -21,6 +23,8 @@ mod report;
 mod require;
 #[cfg(unix)]
 mod resume;
+#[cfg(unix)]
+mod running;
 mod sandbox;
 mod selftest;
 #[cfg(unix)]
@@ -51,6 +55,8 @@ fn main() -> std::process::ExitCode {
         baselines::trials(),
         bench::trials(),
         check::trials(),
+        #[cfg(unix)]
+        check_signals::trials(),
         compare::trials(),
         devices::trials(),
         einsum::trials(),

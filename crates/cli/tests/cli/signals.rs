@@ -1,18 +1,15 @@
 //! Ctrl-C and its kin leave whole files, the finished rows, and no process.
-//!
-//! Each command leads a process group of its own, so a signal reaches only what a test has started.
 
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
-use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Child, Stdio};
 
 use libc::{SIGHUP, SIGINT, SIGKILL, SIGTERM, c_int};
 use libtest_mimic::Trial;
 
 use crate::faults::{PEER, eventually, sandbox as with_fault};
+use crate::outputs;
+use crate::running::{Running, send};
 use crate::sandbox::{MATMUL, SAXPY, Sandbox, list, mentions, row, text};
-use crate::{check, outputs};
 
 pub fn trials() -> Vec<Trial> {
     let mut all = crate::trials![
@@ -29,84 +26,7 @@ pub fn trials() -> Vec<Trial> {
     ];
     #[cfg(target_os = "linux")]
     all.extend(crate::trials![a_disk_that_fills_during_a_run_costs_no_row]);
-    if *check::HAS_POCL {
-        all.extend(crate::trials![a_check_ends_its_endless_kernel]);
-    }
     all
-}
-
-/// A running command. If a test fails, dropping it ends all of its processes.
-struct Running(Option<Child>);
-
-impl Running {
-    fn new(sandbox: &Sandbox, arguments: &str) -> Self {
-        Self::ignoring(0, sandbox, arguments)
-    }
-
-    /// The tests themselves may run with signals ignored, so each one's action is set.
-    fn ignoring(ignored: c_int, sandbox: &Sandbox, arguments: &str) -> Self {
-        let mut command = sandbox.command(arguments);
-        command.process_group(0).stdin(Stdio::piped());
-        command.stdout(Stdio::piped()).stderr(Stdio::piped());
-        let set_actions = move || {
-            for signal in [SIGINT, SIGTERM, SIGHUP] {
-                let action = [libc::SIG_DFL, libc::SIG_IGN][usize::from(signal == ignored)];
-                // SAFETY: neither action is code.
-                unsafe { libc::signal(signal, action) };
-            }
-            Ok(())
-        };
-        // SAFETY: `signal` may be called between fork and exec.
-        unsafe { command.pre_exec(set_actions) };
-        Self(Some(command.spawn().unwrap()))
-    }
-
-    fn child(&mut self) -> &mut Child {
-        self.0.as_mut().unwrap()
-    }
-
-    fn id(&self) -> c_int {
-        self.0.as_ref().unwrap().id() as c_int
-    }
-
-    /// Signals the command alone, as `kill` does, and gives its remarks.
-    fn end_by(self, signal: c_int) -> String {
-        assert!(send(self.id(), signal));
-        self.has_died_of(signal)
-    }
-
-    /// Signals the command and its children, as a terminal does.
-    fn ctrl_c(self) -> String {
-        assert!(send(-self.id(), SIGINT));
-        self.has_died_of(SIGINT)
-    }
-
-    fn has_died_of(mut self, signal: c_int) -> String {
-        let id = self.id();
-        let output = self.0.take().unwrap().wait_with_output().unwrap();
-        let stderr = String::from_utf8(output.stderr).unwrap();
-        assert!(!send(-id, 0), "a child outlived the command: {stderr}");
-        assert_eq!(output.status.signal(), Some(signal), "{stderr}");
-        let last = stderr.lines().last().unwrap_or_default();
-        assert!(last.starts_with("error: interrupted by SIG"), "{stderr}");
-        assert!(!stderr.contains("panicked"), "{stderr}");
-        stderr
-    }
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        if let Some(child) = &mut self.0 {
-            send(-(child.id() as c_int), SIGKILL);
-            child.wait().ok();
-        }
-    }
-}
-
-/// Says whether there is such a process, or with a negative number such a group.
-fn send(process: c_int, signal: c_int) -> bool {
-    // SAFETY: the call takes no pointer.
-    unsafe { libc::kill(process, signal) == 0 }
 }
 
 /// Waits until the peer's library hangs in a product, and gives the id of its process.
@@ -188,9 +108,9 @@ fn older_files_outlast_a_run_without_a_row() {
 
 fn a_child_that_is_terminated_costs_only_its_row() {
     let sandbox = with_fault("hang");
-    let mut running = Running::new(&sandbox, &bench(&format!("{MATMUL} {SAXPY}")));
+    let running = Running::new(&sandbox, &bench(&format!("{MATMUL} {SAXPY}")));
     assert!(send(hanging(&sandbox), SIGTERM));
-    let output = running.0.take().unwrap().wait_with_output().unwrap();
+    let output = running.output();
     assert_eq!(output.status.code(), Some(1));
     let run = sandbox.json("run.json");
     mentions(
@@ -207,7 +127,7 @@ fn a_child_that_is_terminated_costs_only_its_row() {
 fn a_disk_that_fills_during_a_run_costs_no_row() {
     const LAST: &str = "saxpy/f32/7";
     let sandbox = with_fault("hang");
-    let mut running = Running::new(&sandbox, &bench(&format!("{SAXPY} {MATMUL} {LAST}")));
+    let running = Running::new(&sandbox, &bench(&format!("{SAXPY} {MATMUL} {LAST}")));
     let (child, before) = (hanging(&sandbox), sandbox.text("run.json"));
     let limit = libc::rlimit {
         rlim_cur: 100,
@@ -223,7 +143,7 @@ fn a_disk_that_fills_during_a_run_costs_no_row() {
         )
     };
     assert!(failed == 0 && send(child, SIGKILL));
-    let output = running.0.take().unwrap().wait_with_output().unwrap();
+    let output = running.output();
     let [stdout, stderr] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
     assert_eq!(output.status.code(), Some(2), "{stderr}");
     assert_eq!(stderr.matches("The run goes on").count(), 1, "{stderr}");
@@ -254,9 +174,8 @@ fn an_ignored_signal_stays_ignored() {
     let mut running = Running::ignoring(SIGHUP, &sandbox, "report /dev/stdin -o r.md");
     feed(&mut running);
     assert!(send(running.id(), SIGHUP));
-    let mut child = running.0.take().unwrap();
-    write!(child.stdin.take().unwrap(), "{run}").unwrap();
-    assert!(child.wait().unwrap().success());
+    write!(running.child().stdin.take().unwrap(), "{run}").unwrap();
+    assert!(running.output().status.success());
     mentions(&sandbox.text("r.md"), &[SAXPY]);
 }
 
@@ -312,20 +231,7 @@ fn an_einsum_leaves_a_whole_file_and_no_other() {
     if running.child().try_wait().unwrap().is_none() {
         send(running.id(), SIGINT);
     }
-    running.0.take().unwrap().wait().unwrap();
+    running.output();
     assert_eq!(sandbox.files("."), ["a.npy", "c.npy"]);
     assert_eq!(size("c.npy"), 128 + 4 * SIDE * SIDE);
-}
-
-fn a_check_ends_its_endless_kernel() {
-    let sandbox = check::with_kernel(check::ENDLESS);
-    fs::write(sandbox.path("run.json"), "older").unwrap();
-    let arguments = format!("check k.cl {} --out run.json", check::FLAGS);
-    let running = Running::new(&sandbox, &arguments);
-    std::thread::sleep(std::time::Duration::from_secs(3));
-    running.ctrl_c();
-    #[cfg(target_os = "linux")]
-    assert!(eventually(|| sandbox.processes() == 0));
-    assert_eq!(sandbox.files("."), ["k.cl", "run.json"]);
-    assert_eq!(sandbox.text("run.json"), "older");
 }
