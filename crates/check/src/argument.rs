@@ -1,5 +1,7 @@
 //! The items of `--args`.
 
+use crosskern_core::Language;
+
 use crate::expression::{Expression, Scope, items};
 use crate::operation::{Kind, Operation};
 use crate::{CheckError, Description};
@@ -35,6 +37,8 @@ pub(crate) enum Argument {
     Table(Vec<Number>),
     /// Local memory; without a size, that of `--local-bytes`.
     Local(Option<Expression>),
+    /// A null pointer, for an array that the kernel can do without.
+    Null,
 }
 
 /// The items of `--args`, each with its text.
@@ -71,6 +75,7 @@ impl Arguments {
                     Argument::Local(Some(Expression::within("--args", bytes, scope)?))
                 }
                 _ if word == "local" => Argument::Local(None),
+                _ if word == "null" || word == "nullptr" => null(description)?,
                 _ => Argument::Number(number(item, operation, scope).map_err(|error| {
                     let arrays = arrays(description, operation).join(", ");
                     CheckError::Input(format!("{error}\nthe arrays are called {arrays}"))
@@ -145,6 +150,26 @@ pub(crate) fn arrays(description: &Description, operation: &Operation) -> Vec<St
     let outputs = (0..description.expected.len()).map(|at| format!("out{at}"));
     let terms = operation.terms.iter().map(|term| term.name.clone());
     terms.chain(inputs).chain(outputs).collect()
+}
+
+/// Whether `word` has a meaning of its own in `--args`.
+pub(crate) fn is_keyword(word: &str, operation: &Operation) -> bool {
+    let word = word.to_lowercase();
+    let stem = word.trim_end_matches(|it: char| it.is_ascii_digit());
+    let is_factor = ["alpha", "beta"].contains(&&*word) || word == "a";
+    ["in", "out", "local", "null", "nullptr"].contains(&stem)
+        || (operation.kind != Kind::Data && (is_factor || operand(&word, operation).is_some()))
+}
+
+fn null(description: &Description) -> Result<Argument, CheckError> {
+    match description.language()? {
+        Language::Wgsl => Err(CheckError::Input(
+            "--args: WGSL has no null pointers, and every binding that a shader uses needs a \
+             buffer; give it an array, or a placeholder such as [0]"
+                .into(),
+        )),
+        _ => Ok(Argument::Null),
+    }
 }
 
 fn operand(word: &str, operation: &Operation) -> Option<usize> {

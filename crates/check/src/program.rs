@@ -30,8 +30,12 @@ impl Program {
 
     /// Whether `word` occurs outside line comments.
     pub fn mentions(&self, word: &str) -> bool {
-        let mut words = (self.code.lines()).flat_map(|it| bare(it).split(|it| !is_word_part(it)));
-        words.any(|it| it == word)
+        self.words().any(|it| it == word)
+    }
+
+    /// The names and numbers outside line comments.
+    pub fn words(&self) -> impl Iterator<Item = &str> {
+        (self.code.lines()).flat_map(|it| bare(it).split(|it| !is_word_part(it)))
     }
 
     /// The file's macros and constants that are integer expressions.

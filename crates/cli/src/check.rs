@@ -46,18 +46,25 @@ struct Flags {
     /// What it computes: matmul, saxpy or einsum:SPEC
     #[arg(long = "as", value_name = "OP", help_heading = KERNEL)]
     operation: Option<String>,
-    /// Its parameters in order, from m,n,k,a,b,c,alpha,beta; n,alpha,x,y; or the spec's labels and in0,in1,...,out
+    /// Its parameters in order, from m,n,k,a,b,c,alpha,beta; n,alpha,x,y; or the spec's labels and in0,in1,...,out.
+    /// An optional pointer takes null
     #[arg(long, value_name = "LIST", help_heading = KERNEL)]
     args: Option<String>,
     /// Its name, where the file has several
     #[arg(long, value_name = "NAME", help_heading = KERNEL)]
     kernel: Option<String>,
-    /// f32 or f64, where the signature does not tell
+    /// f32, f64, f16 or bf16, where the signature does not tell
     #[arg(long = "type", alias = "dtype", value_name = "TYPE", help_heading = KERNEL)]
     dtype: Option<String>,
     /// row, col, or one for each operand, such as a=col,b=row [default: row]
     #[arg(long, value_name = "ORDER", help_heading = KERNEL)]
     layout: Option<String>,
+    /// Its host sets the output to zero before each launch, as for a kernel that adds to it
+    #[arg(long, help_heading = KERNEL)]
+    cleared: bool,
+    /// The relative error that the outputs may have
+    #[arg(long, value_name = "SHARE", help_heading = KERNEL)]
+    tolerance: Option<f64>,
     /// Set a macro, or a WGSL override; repeatable
     #[arg(long = "define", short = 'D', value_name = "NAME[=VALUE]", help_heading = KERNEL)]
     defines: Vec<String>,
@@ -85,9 +92,6 @@ struct Flags {
     /// What out0 must hold, then out1 and so on; repeatable
     #[arg(long, value_name = "OUT.npy", help_heading = DATA)]
     expected: Vec<PathBuf>,
-    /// The relative error that the outputs may have
-    #[arg(long, value_name = "SHARE", help_heading = DATA)]
-    tolerance: Option<f64>,
     /// The operations of one run, for its rate
     #[arg(long, value_name = "EXPR", help_heading = DATA)]
     flops: Option<String>,
@@ -127,6 +131,7 @@ impl Flags {
         ] {
             *field = flag.or(field.take());
         }
+        to.cleared |= self.cleared;
         to.tolerance = self.tolerance.or(to.tolerance);
         replace(&mut to.inputs, self.inputs);
         replace(&mut to.expected, self.expected);

@@ -77,6 +77,8 @@ pub enum Arg<'a, B = Buffer> {
     Value(&'a [u8]),
     /// This many bytes of local memory, for a `__local` parameter in OpenCL.
     Local(u64),
+    /// A null pointer, for an optional buffer in OpenCL or CUDA.
+    Null,
 }
 
 impl<B> Clone for Arg<'_, B> {
@@ -131,7 +133,7 @@ impl<'a, K, B> Launch<'a, K, B> {
     pub(crate) fn buffers(&self) -> impl Iterator<Item = &'a B> {
         self.args.iter().filter_map(|arg| match *arg {
             Arg::Buffer(buffer, _) => Some(buffer),
-            Arg::Value(_) | Arg::Local(_) => None,
+            Arg::Value(_) | Arg::Local(_) | Arg::Null => None,
         })
     }
 

@@ -70,6 +70,8 @@ impl Check {
         kernel => kernel.replace;
         /// `--as`: `matmul`, `saxpy` or `einsum:SPEC`.
         operation => operation.replace;
+        /// `--type`: `f32`, `f64`, `f16` or `bf16`, where the signature does not tell.
+        dtype => dtype.replace;
         /// `--args`: what each parameter receives, such as `m,n,k,a,b,c`.
         args => args.replace;
         /// `--global`: work items along each axis, such as `n/4,n/4`.
@@ -94,6 +96,18 @@ impl Check {
         constraint => constraints.push;
         /// `--budget`: the time for tuning, such as `10s`.
         budget => budget.replace;
+    }
+
+    /// `--cleared`: whether the kernel's host sets the output to zero before each launch.
+    pub fn cleared(mut self, cleared: bool) -> Self {
+        self.description.cleared = cleared;
+        self
+    }
+
+    /// `--tolerance`: the relative error that the kernel's results may have.
+    pub fn tolerance(mut self, tolerance: f64) -> Self {
+        self.description.tolerance = Some(tolerance);
+        self
     }
 
     /// Stops at the verdict, which saves the time that measuring takes.

@@ -152,7 +152,7 @@ pub(crate) fn check(launch: &RawLaunch<'_, Cuda>) -> Result<()> {
             _ => None,
         };
         let given = match arg {
-            Arg::Buffer(..) => None,
+            Arg::Buffer(..) | Arg::Null => None,
             Arg::Value(bytes) => Some(bytes.len()),
             _ => return invalid("got an unknown kind of argument".into()),
         };

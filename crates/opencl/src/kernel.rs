@@ -157,6 +157,10 @@ impl Kernel {
                 }
                 Arg::Value(bytes) => set(index, bytes.len(), bytes.as_ptr())?,
                 Arg::Local(bytes) => set(index, bytes.max(1) as usize, ptr::null())?,
+                Arg::Null => {
+                    let memory: *mut c_void = ptr::null_mut();
+                    set(index, size_of_val(&memory), (&raw const memory).cast())?;
+                }
                 _ => return Err(self.demands.invalid("got an unknown kind of argument")),
             }
         }

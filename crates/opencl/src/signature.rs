@@ -101,7 +101,7 @@ impl Demands {
         for (index, (parameter, arg)) in parameters.iter().zip(args).enumerate() {
             let wanted = match (parameter.kind, arg) {
                 (ParameterKind::Unknown, _)
-                | (ParameterKind::Buffer { .. }, Arg::Buffer(..))
+                | (ParameterKind::Buffer { .. }, Arg::Buffer(..) | Arg::Null)
                 | (ParameterKind::Local, Arg::Local(_)) => continue,
                 // The driver judges the size of a type that is not built in.
                 (ParameterKind::Value { bytes, .. }, Arg::Value(given))
@@ -120,6 +120,7 @@ impl Demands {
             let given = match arg {
                 Arg::Value(bytes) => format!("a value of {} bytes", bytes.len()),
                 Arg::Local(_) => "local memory".into(),
+                Arg::Null => "a null pointer".into(),
                 _ => "a buffer".into(),
             };
             return Err(self.invalid(format!("takes {wanted} as argument {index}, not {given}")));

@@ -7,10 +7,10 @@ use crate::document::{self, Fault, Value};
 use crate::{CheckError, files};
 
 #[rustfmt::skip]
-const KEYS: [&str; 25] = [
+const KEYS: [&str; 26] = [
     "format", "file", "kernel", "as", "type", "args", "global", "groups", "local", "local-bytes",
     "layout", "size", "multiple-of", "defines", "define", "tune", "constraints", "constraint",
-    "budget", "inputs", "input", "expected", "flops", "bytes", "tolerance",
+    "budget", "inputs", "input", "expected", "flops", "bytes", "tolerance", "cleared",
 ];
 
 impl Description {
@@ -79,6 +79,10 @@ fn parse(text: &str, folder: &Path) -> Result<Description, Fault> {
             "tolerance" => {
                 it.tolerance = Some(value.number().ok_or_else(|| value.expected("a number"))?);
             }
+            "cleared" => {
+                let cleared = value.boolean();
+                it.cleared = cleared.ok_or_else(|| value.expected("true or false"))?;
+            }
             _ => {}
         }
     }
@@ -118,7 +122,7 @@ mod tests {
     #[test]
     fn lists_and_tables_become_flags_in_any_encoding() {
         let text = "\u{feff}AS = 'matmul'\r\nlocal = [16, 'T']\r\nMultiple_Of = { k = 8 }\r\n\
-                    [tune]\r\nT = [4, 8]\r\n";
+                    cleared = true\r\n[tune]\r\nT = [4, 8]\r\n";
         let wide: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
         for bytes in [text.as_bytes(), &wide] {
             let it = read(bytes).unwrap();
@@ -126,6 +130,7 @@ mod tests {
             let flags = [it.operation, it.local, it.multiple_of].map(Option::unwrap);
             assert_eq!(flags, ["matmul", "16,T", "k=8"]);
             assert_eq!(it.tune, ["T=4,8"]);
+            assert!(it.cleared);
         }
     }
 
@@ -145,6 +150,7 @@ mod tests {
             ),
             ("new = 1\nformat = 2", "line 2: `format` takes 1"),
             ("file = 3", "line 1: `file` takes a path"),
+            ("cleared = 'yes'", "line 1: `cleared` takes true or false"),
             ("as = matmul", "line 1: this is not TOML"),
         ] {
             let message = read(text.as_bytes()).unwrap_err().to_string();

@@ -60,7 +60,9 @@ impl Description {
         let parse = |text: &str| match &*text.trim().to_lowercase() {
             "f32" | "float" | "float32" => Ok(DType::F32),
             "f64" | "double" | "float64" => Ok(DType::F64),
-            _ => Err(format!("--type takes f32 or f64, not `{text}`")),
+            "f16" | "half" | "float16" => Ok(DType::F16),
+            "bf16" | "bfloat16" => Ok(DType::BF16),
+            _ => Err(format!("--type takes f32, f64, f16 or bf16, not `{text}`")),
         };
         (self.dtype.as_deref().map(parse).transpose()).map_err(CheckError::Input)
     }

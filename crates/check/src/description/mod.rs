@@ -20,7 +20,7 @@ pub struct Description {
     /// `matmul`, `saxpy` or `einsum:SPEC`; none for a kernel that `expected` judges.
     #[serde(rename = "as")]
     pub operation: Option<String>,
-    /// `f32` or `f64`, where the signature does not tell.
+    /// `f32`, `f64`, `f16` or `bf16`, where the signature does not tell.
     #[serde(rename = "type")]
     pub dtype: Option<String>,
     /// What each parameter receives, such as `m,n,k,a,b,c`.
@@ -35,6 +35,8 @@ pub struct Description {
     pub local_bytes: Option<String>,
     /// `row`, `col`, or one for each operand, such as `a=col,b=row`.
     pub layout: Option<String>,
+    /// Whether the kernel's host sets the output to zero before each launch.
+    pub cleared: bool,
     /// `1024`, `300x200x100` or `m=300,n=200,k=100`.
     pub size: Option<String>,
     /// What the kernel needs its sizes to be multiples of: `16` or `k=8,n=4`.
@@ -55,7 +57,7 @@ pub struct Description {
     pub flops: Option<String>,
     /// The bytes that it moves.
     pub bytes: Option<String>,
-    /// The relative error that it may have.
+    /// The relative error that the kernel's results may have.
     pub tolerance: Option<f64>,
 }
 

@@ -159,6 +159,19 @@ pub(crate) fn resolve<'a>(name: &str, scope: &'a Scope) -> Option<&'a str> {
     (known().find(|it| *it == name)).or(alike.first().copied().filter(|_| alike.len() == 1))
 }
 
+/// Whether `letter` can be part of a name or a number. The dot is for WGSL's `dims.rows`.
+pub(crate) fn is_name_part(letter: char) -> bool {
+    letter.is_alphanumeric() || letter == '_' || letter == '.'
+}
+
+/// The names in a list of expressions, without those of functions.
+pub(crate) fn names_in(text: &str) -> impl Iterator<Item = &str> {
+    let pieces = text.split_inclusive(|it| !is_name_part(it));
+    let words = (pieces.filter(|it| !it.ends_with('(')))
+        .map(|piece| piece.trim_end_matches(|it| !is_name_part(it)));
+    words.filter(|word| word.starts_with(|it: char| it.is_alphabetic() || it == '_'))
+}
+
 /// The items of a list, which commas separate unless they are within brackets.
 pub(crate) fn items(text: &str) -> Vec<&str> {
     let mut depth = 0_i64;

@@ -1,6 +1,6 @@
 //! Text to tree, by precedence climbing.
 
-use super::{Function, Node, Operator};
+use super::{Function, Node, Operator, is_name_part};
 
 /// These keep the recursion of parsing, evaluating and dropping a tree shallow.
 const MOST_DEPTH: usize = 32;
@@ -96,8 +96,10 @@ impl<'a> Parser<'a> {
             return self.close(inner);
         }
         let (rest, start) = (self.rest(), self.at);
-        let ends = |it: char| !it.is_alphanumeric() && it != '_' && it != '.';
-        let word = rest.split(ends).next().unwrap_or_default();
+        let word = rest
+            .split(|it| !is_name_part(it))
+            .next()
+            .unwrap_or_default();
         self.at += word.len();
         if word.is_empty() {
             self.expected("a number, a name or `(`")

@@ -3,11 +3,13 @@
 #[cfg(test)]
 mod tests;
 
+use std::collections::{BTreeSet, HashSet};
+
 use crosskern_core::Language;
 
-use crate::argument::{Arguments, Number};
+use crate::argument::{Arguments, Number, is_keyword};
 use crate::constants::Constants;
-use crate::expression::{Expression, Scope, items, resolve};
+use crate::expression::{Expression, Scope, items, names_in, resolve};
 use crate::geometry::Geometry;
 use crate::operation::{Kind, Operation};
 use crate::program::{Program, is_word_part};
@@ -44,6 +46,11 @@ pub(crate) struct Recipe {
     /// Whether a define depends on a size.
     pub recompiles: bool,
     pub counts: (Option<f64>, Option<f64>),
+    /// The names that have values at the sizes asked for.
+    pub names: Scope,
+    /// The other names in expressions, which may be parameters of the kernel. While there are any,
+    /// nothing is known of the launch and the counts.
+    pub unresolved: Vec<String>,
     defines: Vec<Define>,
     /// The file's own, as far as the description uses them, and their values.
     definitions: Constants,
@@ -55,7 +62,21 @@ pub(crate) struct Recipe {
 }
 
 impl Recipe {
+    /// The recipe before the kernel is compiled, when its parameters' names are not yet known.
     pub fn new(description: &Description, chosen: &Tuning) -> Result<Self, CheckError> {
+        Self::parse(description, chosen, true)
+    }
+
+    /// The recipe of a description in which every name must have a value.
+    pub fn resolved(description: &Description, chosen: &Tuning) -> Result<Self, CheckError> {
+        Self::parse(description, chosen, false)
+    }
+
+    fn parse(
+        description: &Description,
+        chosen: &Tuning,
+        may_name_parameters: bool,
+    ) -> Result<Self, CheckError> {
         description.check_limits()?;
         let program = Program::read(description)?;
         let operation = Operation::new(description)?;
@@ -96,13 +117,26 @@ impl Recipe {
             let step = Expression::within("--multiple-of", text, &scope)?;
             multiples.extend(names.into_iter().map(|name| (name, step.clone())));
         }
+        let names = scope.clone();
+        let unresolved = match may_name_parameters {
+            true => possible_parameters(description, &program, &operation, &scope),
+            false => Vec::new(),
+        };
+        // The value only lets the expressions parse.
+        unresolved.iter().for_each(|name| scope.set(name, 1));
+        let is_resolved =
+            |it: &Expression| it.names().iter().all(|it| resolve(it, &names).is_some());
         let constraints = (description.constraints.iter().flat_map(|it| items(it)))
-            .map(|it| Expression::within("--constraint", it, &scope));
+            .map(|it| Expression::within("--constraint", it, &scope))
+            .filter(|it| it.as_ref().map_or(true, is_resolved));
         let count = |flag, text: &Option<String>| -> Result<_, CheckError> {
             let Some(text) = text else { return Ok(None) };
             Ok(Some(match text.trim().parse::<f64>() {
                 Ok(count) if count.is_finite() && count >= 0.0 => count,
-                _ => Expression::within(flag, text, &scope)?.count::<u64>(&scope, 0)? as f64,
+                _ => match Expression::within(flag, text, &scope)? {
+                    count if is_resolved(&count) => count.count::<u64>(&scope, 0)? as f64,
+                    _ => return Ok(None),
+                },
             }))
         };
         let arguments = (description.args.as_deref())
@@ -126,6 +160,8 @@ impl Recipe {
             definitions,
             constants,
             multiples,
+            names,
+            unresolved,
         };
         it.trace_sizes(description, &scope, built_in)?;
         Ok(it)
@@ -175,7 +211,7 @@ impl Recipe {
             .filter_map(|it| it.value(scope).ok())
             .chain(built_in)
             .collect();
-        if description.args.is_none() {
+        if description.args.is_none() || !self.unresolved.is_empty() {
             return Ok(());
         }
         let (kind, all) = (self.operation.kind, &mut self.operation.sizes);
@@ -351,6 +387,39 @@ impl Recipe {
             |name: &str| self.program.language != Language::Wgsl || self.program.mentions(name);
         tuned.chain(given).filter(|it| is_taken(&it.0)).collect()
     }
+}
+
+/// The names in the description's expressions that have no value, and that the source mentions.
+fn possible_parameters(
+    description: &Description,
+    program: &Program,
+    operation: &Operation,
+    scope: &Scope,
+) -> Vec<String> {
+    let single = [
+        &description.global,
+        &description.groups,
+        &description.local,
+        &description.local_bytes,
+        &description.flops,
+        &description.bytes,
+    ];
+    let texts = (single.into_iter().flatten()).chain(&description.constraints);
+    let in_args = description.args.iter().flat_map(|it| names_in(it));
+    let in_args = in_args.filter(|it| !is_keyword(it, operation));
+    let names = texts.flat_map(|it| names_in(it)).chain(in_args);
+    let unknown: BTreeSet<_> = names.filter(|it| resolve(it, scope).is_none()).collect();
+    if unknown.is_empty() {
+        return Vec::new();
+    }
+    let words: HashSet<_> = program.words().map(str::to_ascii_lowercase).collect();
+    let is_mentioned = |name: &&str| {
+        let field = name.rsplit('.').next().unwrap_or(name);
+        words.contains(&field.to_ascii_lowercase())
+    };
+    // A kernel has no more parameters than `--args` may have items.
+    let possible = unknown.into_iter().filter(is_mentioned).take(256);
+    possible.map(String::from).collect()
 }
 
 /// Adds the constants that hide no other name, in any letter case.

@@ -99,14 +99,14 @@ impl Run<'_> {
     fn resources(&self, subject: &Subject) -> Result<Resources, CheckError> {
         let (grid, info) = (subject.grid(&self.sizes)?, subject.kernel().info());
         let product = |axes: [u32; 3]| axes.into_iter().map(u64::from).fold(1, u64::saturating_mul);
-        let dynamic = (grid.local_bytes > 0).then_some(grid.local_bytes);
-        let occupancy = self.device.occupancy(subject.kernel(), grid);
+        let given = subject.given_local_bytes(&self.sizes)?;
+        let occupancy = (self.device).occupancy(subject.kernel(), grid.with_local_bytes(given));
         Ok(Resources {
             groups: product(grid.groups),
             group_size: product(grid.workgroup),
             registers: info.registers,
             spill_bytes: info.spill_bytes,
-            local_bytes: (info.local_bytes.map(|own| own + grid.local_bytes)).or(dynamic),
+            local_bytes: (info.local_bytes.map(|own| own + given)).or((given > 0).then_some(given)),
             occupancy: occupancy.map(|occupancy| occupancy.share),
         })
     }

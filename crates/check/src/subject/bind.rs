@@ -11,7 +11,6 @@ use super::Subject;
 use super::matching::Amount;
 use crate::argument::{Argument, Number};
 use crate::expression::{Expression, Scope};
-use crate::operation::open;
 use crate::{CheckError, Kind, Refusal, Sizes};
 
 /// An argument with its value worked out.
@@ -21,6 +20,7 @@ pub(super) enum Passed {
     /// The contents of a buffer that is yet to be made.
     Table(Vec<u8>),
     Local(u64),
+    Null,
 }
 
 type View = (Buffer, Window);
@@ -50,6 +50,7 @@ impl Subject {
                 Argument::Array(index) => Passed::Array(*index),
                 Argument::Number(number) => Passed::Value(encode(number, known, width)?),
                 Argument::Local(size) => Passed::Local(size.as_ref().map_or(Ok(dynamic), bytes)?),
+                Argument::Null => Passed::Null,
                 Argument::Table(numbers) => {
                     let fields = numbers.iter().map(|it| encode(it, known, Some(4)));
                     let mut fields = fields.collect::<Result<Vec<_>, _>>()?.concat();
@@ -61,11 +62,7 @@ impl Subject {
                 }
             });
         }
-        let locals = passed.iter().filter_map(|it| match it {
-            Passed::Local(bytes) => Some(*bytes),
-            _ => None,
-        });
-        let locals = locals.reduce(u64::saturating_add);
+        let locals = local_arguments(&passed);
         let (asked, declared) = (
             locals.unwrap_or(dynamic),
             kernel.info().local_bytes.unwrap_or(0),
@@ -78,6 +75,13 @@ impl Subject {
             )));
         }
         Ok((grid.with_local_bytes(locals.map_or(dynamic, |_| 0)), passed))
+    }
+
+    /// The local memory that a launch at `sizes` gives each workgroup, beyond what the kernel
+    /// declares: CUDA's dynamic shared memory, or all of OpenCL's `__local` arguments.
+    pub(crate) fn given_local_bytes(&self, sizes: &Sizes) -> Result<u64, Refusal> {
+        let (grid, passed) = self.prepare(&self.kernel, &self.scope(sizes)?, self.factors())?;
+        Ok(local_arguments(&passed).unwrap_or(grid.local_bytes))
     }
 
     /// `number` as the `known` type, or else as the usual type of its kind with `width` bytes.
@@ -148,42 +152,7 @@ impl Subject {
         self.call(device, self.sizes(), buffers.to_vec(), self.factors())
     }
 
-    /// Runs once on buffers without guard zones, so that a sanitizer sees every access beyond them.
-    pub fn launch_bare(&self, device: &dyn Executor, sizes: &Sizes) -> Result<(), CheckError> {
-        let (recipe, description) = (&self.recipe, &self.description);
-        let mut views = Vec::new();
-        for slot in &recipe.arguments.slots {
-            let input = slot.input.map(|at| &description.inputs[at]);
-            let Some(path) = input.or(slot.expected.map(|at| &description.expected[at])) else {
-                continue;
-            };
-            let mut file = open(path)?;
-            let bytes = file
-                .read_bytes()
-                .map_err(|it| CheckError::Input(it.to_string()))?;
-            views.push(filled(device, &bytes)?);
-        }
-        let all: Vec<_> = recipe
-            .complete(sizes)?
-            .iter()
-            .map(|it| it.1 as u64)
-            .collect();
-        let terms = &recipe.operation.terms;
-        let out = terms
-            .last()
-            .filter(|_| recipe.arguments.has_array(terms.len()));
-        for term in terms.iter().chain(out) {
-            let axes = term.labels.iter().map(|&label| all[label as usize]);
-            views.push(zeroed(
-                device,
-                axes.fold(self.dtype.size() as u64, u64::saturating_mul),
-            )?);
-        }
-        (self.call(device, sizes, views, self.factors())?.enqueue)()?;
-        Ok(device.sync()?)
-    }
-
-    fn call<'a>(
+    pub(super) fn call<'a>(
         &self,
         device: &'a dyn Executor,
         sizes: &Sizes,
@@ -217,6 +186,7 @@ impl Subject {
                 Passed::Array(index) => Arg::Buffer(&views[*index].0, views[*index].1),
                 Passed::Value(bytes) | Passed::Table(bytes) => Arg::Value(bytes),
                 Passed::Local(bytes) => Arg::Local(*bytes),
+                Passed::Null => Arg::Null,
             });
             // SAFETY: the arguments match the signature, and their buffers are initialised. For
             // what the kernel does with them its author answers, as `Subject::new` documents.
@@ -295,7 +265,16 @@ impl Variant for Subject {
     }
 }
 
-fn filled(device: &dyn Executor, bytes: &[u8]) -> Result<View> {
+/// The bytes of all `__local` arguments, if there are any.
+fn local_arguments(passed: &[Passed]) -> Option<u64> {
+    let sizes = passed.iter().filter_map(|it| match it {
+        Passed::Local(bytes) => Some(*bytes),
+        _ => None,
+    });
+    sizes.reduce(u64::saturating_add)
+}
+
+pub(super) fn filled(device: &dyn Executor, bytes: &[u8]) -> Result<View> {
     // SAFETY: all of it is written before anything reads it.
     let buffer = unsafe { device.alloc(bytes.len() as u64)? };
     device.upload(&buffer, 0, bytes)?;

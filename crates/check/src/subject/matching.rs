@@ -98,11 +98,12 @@ pub(super) fn check(
             )
             | (Argument::Table(_), Buffer { .. } | Value { .. })
             | (Argument::Local(Some(_)), Local)
+            | (Argument::Null, Buffer { .. })
             | (_, Unknown) => continue,
             (Argument::Local(None), Local) if recipe.geometry.local_bytes.is_some() => continue,
             (_, Local) => "is local memory; write local:BYTES there",
             (_, Buffer { .. }) => {
-                "takes an array; correct the order, or write [m,n] for an array of sizes"
+                "takes an array; correct the order, or write [m,n] for an array of sizes, or null for none"
             }
             (
                 _,

@@ -1,5 +1,7 @@
 //! A user's kernel, compiled for one device and matched with its description.
 
+mod aliases;
+mod bare;
 mod bind;
 mod matching;
 mod spelling;
@@ -84,8 +86,8 @@ impl Subject {
             };
             return Err(matching::mismatch(&problem, &entry, &recipe, parameters));
         };
-        description.args = Some(items.join(","));
-        recipe = Recipe::new(&description, tuning)?;
+        aliases::substitute(&mut description, &recipe, parameters, &items);
+        recipe = Recipe::resolved(&description, tuning)?;
         let dtype = matching::check(&recipe, parameters, description.element_type()?)
             .map_err(|problem| matching::mismatch(&problem, &entry, &recipe, parameters))?;
         let kinds: Vec<_> = parameters.iter().map(|it| it.kind).collect();
@@ -111,7 +113,8 @@ impl Subject {
         })
     }
 
-    /// The description, with `args` in full and in the signature's order.
+    /// The description, with `args` in full and in the signature's order, and with what the
+    /// kernel's parameters receive in place of their names.
     pub fn description(&self) -> &Description {
         &self.description
     }

@@ -29,3 +29,12 @@ kernel void staged(local float *stage, float a, global const float *x, global co
     stage[get_local_id(0)] = a * x[i];
     out[i] = stage[get_local_id(0)] + y[i];
 }
+
+kernel void biased(int N, int M, int depth, global const float *a, int stride,
+                   global const float *b, global const float *bias, global float *c) {
+    size_t j = get_global_id(0), i = get_global_id(1);
+    if (i >= N || j >= M) return;
+    float sum = bias ? bias[j] : 0;
+    for (int p = 0; p < depth; p++) sum += a[i * stride + p] * b[p * M + j];
+    c[i * M + j] = sum;
+}

@@ -37,6 +37,14 @@ const OPENCL: &[Case] = &[
     ("gemm", "size=12; global=n,m; multiple-of=k=8", "k is 12"),
     ("built_in", "size=8; type=f32; global=n,n", "differs in type"),
     ("built_in", "global=n,n", "is not given n"),
+    ("biased", "size=5x7x3; args=m,n,k,a,k,b,null,c; global=n,m", ""),
+    ("biased", "size=5x7x3; args=m,n,k,a,depth,b,NULL,c; global=M,N; constraint=stride==k", ""),
+    ("biased", "size=5x7x3; args=M,N,K,a,K,b,null,c; global=N,M", ""),
+    ("biased", "size=5x7x3; args=m,n,k,a,k+0,b,null,c; groups=cdiv(M,4),N*stride/DEPTH; local=4", ""),
+    ("biased", "args=m,n,k,a,null,b,null,c; global=n,m", "`null` to parameter 5, which takes a number"),
+    ("biased", "args=m,n,k,a,k,b,null,c; global=n,sum", "`sum` is unknown"),
+    ("biased", "args=m,n,k,a,stride,b,null,c; global=n,m", "`stride` is unknown"),
+    ("biased", "args=m,n,k,a,k,b,null,c; global=n,bias", "`bias` is unknown"),
     ("gem", "global=n,m", "--kernel takes"),
 ];
 
@@ -47,6 +55,8 @@ const WGSL: &[Case] = &[
     ("matmul", "size=8; args=a,b,c,n,n,n,0; global=n,n; local=8,4", ""),
     ("headers", "size=5x9x3; args=a,b,c; global=n,m", ""),
     ("headers", "size=5x9x3; args=m,k,a,k,n,b,c; global=n,m", ""),
+    ("matmul", "size=5x9x3; groups=cdiv(dims.N,8),cdiv(dims.M,4)", ""),
+    ("matmul", "args=m,k,n,a,null,c; global=n,m", "WGSL has no null pointers"),
     ("matmul", "global=n,m; local=16,16", "declares workgroups of 8x4x1"),
     ("matmul", "args=n,a,b,c; global=n,n", "dims.K: u32"),
 ];

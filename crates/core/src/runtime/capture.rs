@@ -20,6 +20,7 @@ enum CapturedArg {
     Buffer(Buffer, Window),
     Value(Vec<u8>),
     Local(u64),
+    Null,
 }
 
 impl Captured {
@@ -28,6 +29,7 @@ impl Captured {
             Arg::Buffer(buffer, window) => CapturedArg::Buffer(buffer.clone(), window),
             Arg::Value(bytes) => CapturedArg::Value(bytes.to_vec()),
             Arg::Local(bytes) => CapturedArg::Local(bytes),
+            Arg::Null => CapturedArg::Null,
         };
         Self {
             kernel: launch.kernel().clone(),
@@ -41,6 +43,7 @@ impl Captured {
             CapturedArg::Buffer(buffer, window) => Arg::Buffer(buffer, *window),
             CapturedArg::Value(bytes) => Arg::Value(bytes),
             CapturedArg::Local(bytes) => Arg::Local(*bytes),
+            CapturedArg::Null => Arg::Null,
         });
         Launch::new(&self.kernel, self.grid, args)
     }

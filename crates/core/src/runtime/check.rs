@@ -141,14 +141,20 @@ pub(super) fn grid(device: &DeviceInfo, launch: &Launch<'_>) -> Result<()> {
     let declared = kernel.info().local_bytes.unwrap_or(0);
     let mut local = declared.saturating_add(grid.local_bytes);
     for arg in launch.args() {
-        let Arg::Local(bytes) = *arg else { continue };
-        if device.language != Language::OpenClC {
-            return refuse(move || Error::Unsupported {
-                device: device.to_string(),
-                what: "local memory as an argument".into(),
-            });
-        }
-        local = local.saturating_add(bytes);
+        let what = match (*arg, device.language) {
+            (Arg::Buffer(..) | Arg::Value(_), _)
+            | (Arg::Null, Language::OpenClC | Language::CudaC) => continue,
+            (Arg::Local(bytes), Language::OpenClC) => {
+                local = local.saturating_add(bytes);
+                continue;
+            }
+            (Arg::Local(_), _) => "local memory as an argument",
+            (Arg::Null, _) => "a null pointer as an argument",
+        };
+        return refuse(move || Error::Unsupported {
+            device: device.to_string(),
+            what: what.into(),
+        });
     }
     let what = "local memory in bytes";
     limit(device, kernel, what, local, limits.local_bytes)

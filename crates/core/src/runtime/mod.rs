@@ -102,6 +102,7 @@ impl<B: Backend> Runtime<B> {
                     }
                     Arg::Value(bytes) => Arg::Value(bytes),
                     Arg::Local(bytes) => Arg::Local(bytes),
+                    Arg::Null => Arg::Null,
                 });
             }
             if grid.is_empty() {

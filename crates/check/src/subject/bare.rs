@@ -1,0 +1,57 @@
+//! A launch for a sanitizer to watch.
+
+use crosskern_core::{DType, Executor, bf16, f16};
+use crosskern_ops::host_buffer;
+
+use super::Subject;
+use super::bind::filled;
+use crate::operation::open;
+use crate::{CheckError, Sizes};
+
+impl Subject {
+    /// Runs once on buffers without guard zones, so that a sanitizer sees every access beyond them.
+    pub fn launch_bare(&self, device: &dyn Executor, sizes: &Sizes) -> Result<(), CheckError> {
+        let (recipe, description) = (&self.recipe, &self.description);
+        let mut views = Vec::new();
+        for slot in &recipe.arguments.slots {
+            let input = slot.input.map(|at| &description.inputs[at]);
+            let Some(path) = input.or(slot.expected.map(|at| &description.expected[at])) else {
+                continue;
+            };
+            let bytes = open(path)?.read_bytes();
+            let mut bytes = bytes.map_err(|it| CheckError::Input(it.to_string()))?;
+            if input.is_none() {
+                // A kernel may skip its work where the output holds the result already.
+                bytes.fill(0);
+            }
+            views.push(filled(device, &bytes)?);
+        }
+        let all = Vec::from_iter(recipe.complete(sizes)?.iter().map(|it| it.1));
+        let terms = &recipe.operation.terms;
+        let out = (terms.last()).filter(|_| recipe.arguments.has_array(terms.len()));
+        for (at, term) in terms.iter().chain(out).enumerate() {
+            let axes = term.labels.iter().map(|&label| all[label as usize]);
+            let mut bytes = host_buffer(axes.fold(self.dtype().size(), usize::saturating_mul))?;
+            if at + 1 < terms.len() {
+                vary(&mut bytes, self.dtype());
+            }
+            views.push(filled(device, &bytes)?);
+        }
+        (self.call(device, sizes, views, self.factors())?.enqueue)()?;
+        Ok(device.sync()?)
+    }
+}
+
+/// Fills an input with small integers that differ. Zeros would hide races: a kernel may skip them,
+/// and Oclgrind does not report writes of equal values to one place.
+fn vary(bytes: &mut [u8], dtype: DType) {
+    for (at, element) in bytes.chunks_exact_mut(dtype.size()).enumerate() {
+        let value = (1 + (at + at / 11) % 7) as f32;
+        match dtype {
+            DType::F64 => element.copy_from_slice(&f64::from(value).to_ne_bytes()),
+            DType::F16 => element.copy_from_slice(&f16::from_f32(value).to_ne_bytes()),
+            DType::BF16 => element.copy_from_slice(&bf16::from_f32(value).to_ne_bytes()),
+            _ => element.copy_from_slice(&value.to_ne_bytes()),
+        }
+    }
+}
