@@ -65,7 +65,7 @@ mod harness {
                 Check::kernel, Check::operation, Check::args, Check::global, Check::groups,
                 Check::local, Check::local_bytes, Check::layout, Check::size, Check::multiple_of,
                 Check::define, Check::tune, Check::constraint, Check::budget, Check::dtype,
-            ] => [fn(Check, Text) -> Check; 14];
+            ] => [fn(Check, Text) -> Check; 15];
             Check::cleared => fn(Check, bool) -> Check;
             Check::tolerance => fn(Check, f64) -> Check;
             Check::verify_only => fn(Check, bool) -> Check;
