@@ -2,6 +2,9 @@
 
 use crosskern_core::Error;
 
+/// What Clang and GCC say of an `#include` that they cannot follow.
+const MISSING_HEADER: [&str; 2] = ["' file not found", ": No such file or directory"];
+
 /// Why a check reaches no verdict. A wrong result is a verdict, not an error.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -27,6 +30,9 @@ impl CheckError {
 impl From<Error> for CheckError {
     fn from(error: Error) -> Self {
         match error {
+            Error::Compile { ref log, .. } if MISSING_HEADER.iter().any(|it| log.contains(it)) => {
+                Self::Compile(format!("{error}\nname the header's folder with -I"))
+            }
             Error::Compile { .. } => Self::Compile(error.to_string()),
             Error::Shape { .. } | Error::Invalid { .. } | Error::Limit { .. } => {
                 Self::Input(error.to_string())

@@ -4,6 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Search, Sizes, Speed, Tuning, Verdict};
 
+/// A sanitizer needs a process of its own, so the caller that starts one replaces this reason.
+pub(crate) const NO_SANITIZER: &str = "the library runs no sanitizer, but `crosskern check` does";
+
 /// All that a check finds. It prints as the text that users read.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -26,11 +29,28 @@ pub struct Findings {
     pub search: Option<Search>,
     /// What the user should know besides.
     pub warnings: Vec<String>,
+    /// Why races were not looked for, unless a sanitizer has watched the kernel.
+    pub races_not_checked: Option<String>,
 }
 
 impl Findings {
     /// Whether the kernel passed at every size that was tried.
     pub fn is_right(&self) -> bool {
         self.verdict.is_right()
+    }
+
+    /// The least and the greatest value of each size at which a right kernel was verified.
+    pub fn size_ranges(&self) -> Vec<(&str, [usize; 2])> {
+        let Verdict::Right(right) = &self.verdict else {
+            return Vec::new();
+        };
+        let mut ranges: Vec<(&str, [usize; 2])> = Vec::new();
+        for (name, size) in right.sizes.iter().flat_map(Sizes::iter) {
+            match ranges.iter_mut().find(|it| it.0 == name) {
+                Some((_, [least, most])) => (*least, *most) = (size.min(*least), size.max(*most)),
+                None => ranges.push((name, [size; 2])),
+            }
+        }
+        ranges
     }
 }

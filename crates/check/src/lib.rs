@@ -38,3 +38,6 @@ pub use subject::Subject;
 pub use text::printable;
 pub use tune::{Candidate, Fate, Search};
 pub use values::{Sizes, Tuning, Values};
+
+/// The memory that compiling one kernel may take, unless the user allows more.
+pub const COMPILER_MEBIBYTES: u64 = 1024;

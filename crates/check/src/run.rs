@@ -38,7 +38,7 @@ impl Check {
         description: &Description,
         progress: &mut dyn FnMut(&Progress),
     ) -> Result<Findings, CheckError> {
-        description.validate()?;
+        let warnings = description.warnings()?;
         let mut run = Run {
             check: self,
             device,
@@ -46,7 +46,7 @@ impl Check {
             description,
             bench: Bench::new(device, planner),
             sizes: description.sizes()?,
-            warnings: Vec::new(),
+            warnings,
             progress,
         };
         let (subject, mut verdict, mut search) = if description.tune.is_empty() {
@@ -84,6 +84,7 @@ impl Check {
             speed,
             search,
             warnings: run.warnings,
+            races_not_checked: Some(crate::findings::NO_SANITIZER.into()),
         })
     }
 }

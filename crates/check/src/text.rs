@@ -148,15 +148,36 @@ fn resources(resources: &Resources) -> String {
     Vec::from_iter(parts.into_iter().flatten()).join(", ")
 }
 
-impl fmt::Display for Findings {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut page = Page::default();
+fn ranges(ranges: &[(&str, [usize; 2])]) -> String {
+    let range = |&(name, [least, most]): &(&str, [usize; 2])| match least == most {
+        true => format!("{name} = {least}"),
+        false => format!("{name} from {least} to {most}"),
+    };
+    Vec::from_iter(ranges.iter().map(range)).join(", ") + "; the verdict covers none beyond these"
+}
+
+impl Findings {
+    /// What the verdict is about: the kernel, the workload and the tuning candidate.
+    pub fn title(&self) -> String {
         let mut what = self.kernel.clone();
         what.extend(self.workload.iter().map(|name| format!(" as {name}")));
         if !self.tuning.is_empty() {
             what += &format!(" with {}", self.tuning);
         }
-        page.row(if self.is_right() { "RIGHT" } else { "WRONG" }, what);
+        printable(&what).replace('\n', " ")
+    }
+}
+
+impl fmt::Display for Findings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut page = Page::default();
+        let mut what = self.title();
+        if self.races_not_checked.is_some() {
+            what += "; races were not looked for";
+        }
+        // It is never wrapped, so that whoever reads only the first line gets all of it.
+        let word = if self.is_right() { "RIGHT" } else { "WRONG" };
+        page.0.push(format!("{word:MARGIN$}{what}"));
         page.row("device", &self.device);
         match &self.verdict {
             Verdict::Wrong(fault) => page.row("cause", fault),
@@ -168,9 +189,17 @@ impl fmt::Display for Findings {
                 };
                 let error = right.rel_error;
                 page.row("verified", format!("{grounds}; relative error {error:.1e}"));
+                if self.workload.is_some() {
+                    page.row("sizes", ranges(&self.size_ranges()));
+                }
                 page.row("note", right.notes.join("\n"));
             }
         }
+        let why = self.races_not_checked.iter();
+        page.row(
+            "races",
+            String::from_iter(why.map(|why| format!("not looked for: {why}"))),
+        );
         if let Some(speed) = &self.speed {
             page.gap();
             page.speed(speed);

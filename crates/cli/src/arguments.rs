@@ -124,6 +124,9 @@ pub struct Bench {
     /// Each study shrinks to about this time [default: 10s]
     #[arg(long, value_name = "TIME", value_parser = time, help_heading = MEASURING)]
     pub time_cap: Option<Duration>,
+    /// Do not look for races in your own kernels; their rows then say so
+    #[arg(long, help_heading = MEASURING)]
+    pub no_sanitize: bool,
     /// Stop a row after this long without progress [default: 120s, plus 3 time caps per variant]
     #[arg(long, value_name = "TIME", value_parser = time, help_heading = MEASURING)]
     pub timeout: Option<Duration>,

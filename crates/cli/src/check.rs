@@ -4,7 +4,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use crosskern_suite::{Checked, Description, Failure, Judged, KernelCheck, Launcher, UserKernel};
+use crosskern_suite::{
+    Checked, Description, Failure, Judged, KernelCheck, Launcher, Sanitize, UserKernel,
+};
 
 use crate::output::{self, Progress};
 use crate::{REVISION, arguments};
@@ -24,9 +26,13 @@ pub struct Check {
     /// [default: $CROSSKERN_DEVICE, or the best of them]
     #[arg(long = "device", short = 'd', value_name = "SEL")]
     selectors: Vec<String>,
-    /// Also look for races and bad accesses, with Oclgrind or compute-sanitizer
-    #[arg(long)]
+    /// Look for races and bad accesses at larger sizes too. Small ones are watched by default, where
+    /// Oclgrind or compute-sanitizer is installed
+    #[arg(long, overrides_with = "no_sanitize")]
     sanitize: bool,
+    /// Do not look for races; the verdict then says so
+    #[arg(long, overrides_with = "sanitize")]
+    no_sanitize: bool,
     /// Stop a kernel when one step, such as a size or the timing, takes longer [default: 60s]
     #[arg(long, value_name = "TIME", value_parser = arguments::time)]
     timeout: Option<Duration>,
@@ -65,7 +71,10 @@ struct Flags {
     /// The relative error that the outputs may have
     #[arg(long, value_name = "SHARE", help_heading = KERNEL)]
     tolerance: Option<f64>,
-    /// Set a macro, or a WGSL override; repeatable
+    /// Also look for headers in this folder; repeatable
+    #[arg(long = "include-dir", short = 'I', value_name = "FOLDER", help_heading = KERNEL)]
+    include_dirs: Vec<PathBuf>,
+    /// Set a macro or a constant, in place of the source's own: TILE=16, 'ADD(a,b)=(a+b)'; repeatable
     #[arg(long = "define", short = 'D', value_name = "NAME[=VALUE]", help_heading = KERNEL)]
     defines: Vec<String>,
     /// Work items along each axis, as expressions in the sizes and tuning parameters
@@ -98,7 +107,7 @@ struct Flags {
     /// The bytes that one run reads and writes, for its rate
     #[arg(long, value_name = "EXPR", help_heading = DATA)]
     bytes: Option<String>,
-    /// Search these values of a macro, an override or a name in the launch; repeatable
+    /// Search these values of a macro, a constant or a name in the launch; repeatable
     #[arg(long, value_name = "NAME=V,V,...", help_heading = TUNING)]
     tune: Vec<String>,
     /// Try only candidates that meet this, such as 'TILE%WPT==0'; repeatable
@@ -110,7 +119,7 @@ struct Flags {
 }
 
 impl Flags {
-    fn apply(self, to: &mut Description) {
+    fn apply(self, to: &mut Description) -> Result<(), Failure> {
         if self.global.is_some() || self.groups.is_some() {
             (to.global, to.groups) = (self.global, self.groups);
         }
@@ -133,18 +142,25 @@ impl Flags {
         }
         to.cleared |= self.cleared;
         to.tolerance = self.tolerance.or(to.tolerance);
+        to.include_dirs.splice(..0, self.include_dirs);
         replace(&mut to.inputs, self.inputs);
         replace(&mut to.expected, self.expected);
         replace(&mut to.constraints, self.constraints);
 
         // A flag decides whether a name is fixed or tuned, and leaves the file's other names alone.
-        let name = |entry: &str| entry.split('=').next().map(|it| it.trim().to_owned());
+        let name = |entry: &str| String::from_iter(entry.split(['=', '(']).next().map(str::trim));
+        let is_tuned = |fixed: &String| self.tune.iter().any(|it| name(it) == *fixed);
+        if let Some(both) = self.defines.iter().map(|it| name(it)).find(is_tuned) {
+            let problem = format!("-D and --tune both give {both}; leave one of them out");
+            return Err(Failure::Usage(problem));
+        }
         let given = self.defines.iter().chain(&self.tune);
         let given: Vec<_> = given.map(|entry| name(entry)).collect();
         for (flags, entries) in [(self.defines, &mut to.defines), (self.tune, &mut to.tune)] {
             entries.retain(|entry| !given.contains(&name(entry)));
             entries.extend(flags);
         }
+        Ok(())
     }
 }
 
@@ -156,11 +172,15 @@ fn replace<T>(list: &mut Vec<T>, flags: Vec<T>) {
 
 pub fn run(launcher: &Launcher, arguments: Check) -> Result<(), Failure> {
     let mut kernel = UserKernel::find(&arguments.file, arguments.flags.operation.is_none())?;
-    arguments.flags.apply(&mut kernel.description);
+    arguments.flags.apply(&mut kernel.description)?;
     let check = KernelCheck {
         kernel,
         selectors: arguments.selectors,
-        sanitize: arguments.sanitize,
+        sanitize: match (arguments.sanitize, arguments.no_sanitize) {
+            (true, _) => Sanitize::Thorough,
+            (_, true) => Sanitize::Off,
+            _ => Sanitize::Brief,
+        },
         timeout: arguments.timeout,
         out: arguments.out,
         revision: REVISION.map(String::from),

@@ -34,9 +34,9 @@ pub const BENCH: &str = "Examples:
 pub const CHECK: &str = r"Examples:
   crosskern check mm.cl --as matmul --args n,a,b,c --global n/4,n/4 \
       --local 16,16
-  # Also look for races
+  # A kernel with headers in another folder
   crosskern check axpy.cu --as saxpy --args n,alpha,x,y \
-      --groups 'ceil(n/256)' --local 256 --sanitize
+      --groups 'ceil(n/256)' --local 256 -I include
   # Search for the fastest value of a macro
   crosskern check mm.cl --as matmul --args m,n,k,a,b,c --global n,m \
       --local TILE,TILE --tune TILE=8,16,32

@@ -21,6 +21,8 @@ mod info;
 mod launch;
 mod native;
 mod plan;
+#[doc(hidden)]
+pub mod preprocess;
 mod queue;
 mod runtime;
 mod signature;

@@ -87,7 +87,7 @@ impl Source {
     /// Marks a file as its author has it, which was not written for [`Language`]'s conventions. This
     /// is for the kernel checker, and no part of the stable interface.
     ///
-    /// - CUDA: a define replaces the file's own macro or template parameter, and what NVRTC refuses
+    /// - CUDA: a define also fills a template parameter of its name, and what NVRTC refuses
     ///   goes to nvcc.
     /// - OpenCL: the signature sees through type aliases.
     /// - WGSL: values also fill a small storage variable that is only read, and the fields before a

@@ -88,7 +88,7 @@ impl Check {
         size => size.replace;
         /// `--multiple-of`: what the kernel needs its sizes to be multiples of.
         multiple_of => multiple_of.replace;
-        /// `--define`: adds a macro or a WGSL override, such as `TILE=16`.
+        /// `--define`: sets a macro or a constant, as in `TILE=16` or `ADD(a,b)=(a+b)`.
         define => defines.push;
         /// `--tune`: adds a tuning parameter, such as `TILE=16,32,64`.
         tune => tune.push;
@@ -96,6 +96,12 @@ impl Check {
         constraint => constraints.push;
         /// `--budget`: the time for tuning, such as `10s`.
         budget => budget.replace;
+    }
+
+    /// `-I`: adds a folder in which `#include` looks, after the kernel's own.
+    pub fn include_dir(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.description.include_dirs.push(folder.into());
+        self
     }
 
     /// `--cleared`: whether the kernel's host sets the output to zero before each launch.
@@ -147,6 +153,12 @@ impl Findings {
     /// Whether the kernel passed at every size that was tried.
     pub fn is_right(&self) -> bool {
         self.0.is_right()
+    }
+
+    /// Why races were not looked for. A sanitizer needs a process of its own, so only the command
+    /// runs one: a kernel that is right here may still have a race.
+    pub fn races_not_checked(&self) -> Option<&str> {
+        self.0.races_not_checked.as_deref()
     }
 
     /// Why it is wrong, if it is.

@@ -52,7 +52,10 @@ fn only_a_right_candidate_wins(dev: &Device) -> Result<(), Failed> {
     assert!(line_of(&findings, "WAY=2").contains("wrong"));
     assert!(line_of(&findings, "WAY=3").contains("does not compile"));
     let text = findings.to_string();
+    let first = text.lines().next().unwrap();
+    assert!(first.ends_with("races were not looked for") && findings.races_not_checked().is_some());
     for part in [
+        "n from 1 to ",
         "RIGHT",
         "of the measured peak",
         "your kernel",

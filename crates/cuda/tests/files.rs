@@ -17,7 +17,7 @@ type Case = (&'static str, fn(&Compiler));
 const WITH_NVRTC: [Case; 5] = [
     ("types_are_exact", types_are_exact),
     ("kernels_are_listed_and_found", kernels_are_listed_and_found),
-    ("defines_overrule_the_file", defines_overrule_the_file),
+    ("defines_fill_templates", defines_fill_templates),
     ("files_beside_are_included", files_beside_are_included),
     ("mistakes_have_their_line", mistakes_have_their_line),
 ];
@@ -147,15 +147,12 @@ fn kernels_are_listed_and_found(compiler: &Compiler) {
     assert_refused(compiler, &file(code, "third"), "`T` has no value");
 }
 
-fn defines_overrule_the_file(compiler: &Compiler) {
+fn defines_fill_templates(compiler: &Compiler) {
     let code = "
-        #define TILE \\
-            1
-        constexpr int OTHER = 7, DEPTH = (1 + 1);
         template <int N> struct Bytes { char all[N]; };
         template <const int BM, int BK = BM * 2, int BN = 1>
         __global__ void mm(Bytes<TILE> t, Bytes<DEPTH> d, Bytes<BM + BK + BN> b) {
-            static_assert(__LINE__ == 8 && OTHER == 7);
+            static_assert(__LINE__ == 5);
         }";
     for (entry, bytes) in [("mm", 35), ("mm<BM, TILE>", 14), ("mm<2>", 7)] {
         let source = file(code, entry).define("TILE", 3).define("DEPTH", 6);

@@ -37,7 +37,8 @@ pub(crate) fn refusal(queue: &Queue, source: &Source, log: String) -> Error {
 impl Program {
     /// Builds `source` as the oldest version of the language that accepts it.
     pub fn of(queue: &Queue, source: &Source) -> Result<(Self, Recipe)> {
-        let (text, common) = (text::assemble(source), options(queue, source));
+        let text = text::assemble(source).map_err(|log| refusal(queue, source, log))?;
+        let common = options(queue, source);
         let mut logs = Vec::new();
         for standard in [""].into_iter().chain(LATER_STANDARDS) {
             let options = format!("{common}{standard}");

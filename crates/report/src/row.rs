@@ -133,6 +133,9 @@ pub struct Measurement {
     /// Where the time went in the first round.
     #[serde(default)]
     pub phases: Phases,
+    /// Why no sanitizer has looked for races in a user's kernel, which may therefore have one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub races_not_checked: Option<String>,
 }
 
 /// The separate costs of running a workload once. One that was not measured is absent.
@@ -298,6 +301,7 @@ impl Measurement {
         self.sample_rounds.extend(later.sample_rounds);
         self.median_s = median(self.samples_s.clone());
         self.rel_error = self.rel_error.max(later.rel_error);
+        self.races_not_checked = self.races_not_checked.take().or(later.races_not_checked);
         if later.clock == Clock::Host {
             self.clock = Clock::Host;
         }

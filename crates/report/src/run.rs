@@ -164,6 +164,17 @@ impl Run {
         self.results.iter().any(Row::has_failed)
     }
 
+    /// A sentence for each of the users' kernels that has a time, and may have a race.
+    pub(crate) fn race_caveats(&self) -> std::collections::BTreeSet<String> {
+        let caveat = |row: &Row| {
+            let why = row.measurement()?.races_not_checked.as_ref()?;
+            let (variant, device) = (&row.variant, &row.device);
+            let sentence = format!("Races were not looked for in {variant} on {device}: {why}.");
+            Some(sentence.replace(char::is_control, " "))
+        };
+        self.results.iter().filter_map(caveat).collect()
+    }
+
     /// When it began, if it says so. A time without an offset is in UTC.
     pub(crate) fn start(&self) -> Option<SystemTime> {
         let (date, time) = self.started.split_at_checked("2000-01-01T".len())?;

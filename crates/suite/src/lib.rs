@@ -24,7 +24,7 @@ mod trace;
 mod tune;
 
 pub use bench::{Baseline, Bench, Finished, Session};
-pub use check::{Checked, Judged, KernelCheck, UserKernel};
+pub use check::{Checked, Judged, KernelCheck, Sanitize, UserKernel};
 pub use child::{Launcher, check_variables, serve};
 pub use crosskern::{DType, Precision};
 pub use crosskern_check::Description;

@@ -7,10 +7,11 @@ use crate::document::{self, Fault, Value};
 use crate::{CheckError, files};
 
 #[rustfmt::skip]
-const KEYS: [&str; 26] = [
+const KEYS: [&str; 28] = [
     "format", "file", "kernel", "as", "type", "args", "global", "groups", "local", "local-bytes",
     "layout", "size", "multiple-of", "defines", "define", "tune", "constraints", "constraint",
-    "budget", "inputs", "input", "expected", "flops", "bytes", "tolerance", "cleared",
+    "budget", "inputs", "input", "expected", "flops", "bytes", "tolerance", "cleared", "include-dirs",
+    "include",
 ];
 
 impl Description {
@@ -73,6 +74,7 @@ fn parse(text: &str, folder: &Path) -> Result<Description, Fault> {
             "constraints" | "constraint" => it.constraints.extend(entries(value)?),
             "budget" => it.budget = flag()?,
             "inputs" | "input" => it.inputs.extend(paths(value)?),
+            "include-dirs" | "include" => it.include_dirs.extend(paths(value)?),
             "expected" => it.expected = paths(value)?,
             "flops" => it.flops = flag()?,
             "bytes" => it.bytes = flag()?,

@@ -42,11 +42,29 @@ impl Description {
             .flat_map(|(flag, texts)| texts.iter().map(move |text| (flag, text.as_str())))
     }
 
+    /// The texts that may name the kernel's parameters and call its macros, but for `--args`.
+    pub(crate) fn expressions_mut(&mut self) -> impl Iterator<Item = &mut String> {
+        let single = [
+            &mut self.global,
+            &mut self.groups,
+            &mut self.local,
+            &mut self.local_bytes,
+            &mut self.flops,
+            &mut self.bytes,
+        ];
+        single.into_iter().flatten().chain(&mut self.constraints)
+    }
+
     pub(crate) fn check_limits(&self) -> Result<(), CheckError> {
         for (flag, text) in self.texts() {
             within(flag, text.len(), "bytes", MOST_BYTES)?;
         }
-        for path in self.inputs.iter().chain(&self.expected).chain([&self.file]) {
+        let paths = self
+            .inputs
+            .iter()
+            .chain(&self.expected)
+            .chain(&self.include_dirs);
+        for path in paths.chain([&self.file]) {
             within("a path", path.as_os_str().len(), "bytes", MOST_BYTES)?;
         }
         let listed = |texts: &[String]| texts.iter().map(|text| items(text).len()).sum();
@@ -56,6 +74,7 @@ impl Description {
             ("--multiple-of", listed(self.multiple_of.as_slice())),
             ("--constraint", listed(&self.constraints)),
             ("-D", self.defines.len()),
+            ("-I", self.include_dirs.len()),
             ("--input", self.inputs.len()),
             ("--expected", self.expected.len()),
         ] {

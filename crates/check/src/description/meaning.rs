@@ -1,15 +1,16 @@
 //! What a description says, as far as that needs no device.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
-use crosskern_core::{DType, Language};
+use crosskern_core::{DType, Language, Source};
 use crosskern_harness::Workload;
 
 use super::{Description, limits};
 use crate::expression::{Expression, Scope, items};
-use crate::program::is_word_part;
+use crate::program::{Program, is_word_part};
 use crate::recipe::Recipe;
-use crate::{CheckError, Sizes, Tuning, files};
+use crate::{CheckError, Sizes, Tuning};
 
 impl Description {
     /// The kernel's language, by its file's extension.
@@ -33,6 +34,11 @@ impl Description {
 
     /// Finds the mistakes that show without a compiler.
     pub fn validate(&self) -> Result<(), CheckError> {
+        self.warnings().map(drop)
+    }
+
+    /// What the user should know of a description that has no such mistakes.
+    pub fn warnings(&self) -> Result<Vec<String>, CheckError> {
         self.check_limits()?;
         if let Some(bad) = self.tolerance.filter(|it| !it.is_finite() || *it < 0.0) {
             let problem = format!("--tolerance takes a number that is 0 or more, not {bad}");
@@ -40,8 +46,48 @@ impl Description {
         }
         self.time_budget()?;
         self.element_type()?;
-        let program = Recipe::new(self, &Tuning::default())?.program;
-        files::vet_includes(&program.path, &program.code)
+        for folder in &self.include_dirs {
+            let problem = match self.language()? {
+                Language::Wgsl => "WGSL has no #include",
+                _ if !folder.is_dir() => "there is no such folder",
+                _ => continue,
+            };
+            return Err(CheckError::Input(format!(
+                "-I {}: {problem}",
+                folder.display()
+            )));
+        }
+        let recipe = Recipe::new(self, &Tuning::default())?;
+        if !self.defines.is_empty() || !self.tune.is_empty() {
+            recipe.source("")?;
+        }
+        recipe.program.audit(self)
+    }
+
+    /// What a compiler is given for the function `entry`: at the sizes asked for, and with the first
+    /// value of each tuning parameter.
+    pub fn source(&self, entry: &str) -> Result<Source, CheckError> {
+        Recipe::new(self, &Tuning::default())?.source(entry)
+    }
+
+    /// Every file that a check reads: the kernel, its headers at any depth, and the arrays. If the
+    /// kernel or a header cannot be read, no header is listed.
+    pub fn files(&self) -> Vec<PathBuf> {
+        let program = Program::read(self);
+        let headers = program.iter().flat_map(Program::headers);
+        let arrays = self.inputs.iter().chain(&self.expected);
+        [&self.file]
+            .into_iter()
+            .chain(headers)
+            .chain(arrays)
+            .cloned()
+            .collect()
+    }
+
+    /// Whether the kernel or a header has a word that ends in one of `endings`.
+    pub fn has_word_ending_in(&self, endings: &[&str]) -> bool {
+        let is_wanted = |word: &str| endings.iter().any(|it| word.ends_with(it));
+        Program::read(self).is_ok_and(|program| program.words().any(is_wanted))
     }
 
     /// The sizes asked for. Those that follow another, as in a square matmul, are left out.

@@ -41,7 +41,9 @@ pub struct Description {
     pub size: Option<String>,
     /// What the kernel needs its sizes to be multiples of: `16` or `k=8,n=4`.
     pub multiple_of: Option<String>,
-    /// Macros or WGSL overrides, each `NAME` or `NAME=VALUE`.
+    /// The folders in which `#include` looks, after the kernel's own.
+    pub include_dirs: Vec<PathBuf>,
+    /// Macros or constants, each `NAME`, `NAME=VALUE` or `NAME(a,b)=TEXT`.
     pub defines: Vec<String>,
     /// Tuning parameters, each like `TILE=16,32,64`.
     pub tune: Vec<String>,

@@ -10,6 +10,8 @@ mod tests;
 
 use std::fmt;
 
+pub(crate) use parse::is_function;
+
 use crate::{CheckError, Refusal, Values};
 
 /// The names that an expression may use.
@@ -170,6 +172,21 @@ pub(crate) fn names_in(text: &str) -> impl Iterator<Item = &str> {
     let words = (pieces.filter(|it| !it.ends_with('(')))
         .map(|piece| piece.trim_end_matches(|it| !is_name_part(it)));
     words.filter(|word| word.starts_with(|it: char| it.is_alphabetic() || it == '_'))
+}
+
+/// `text` with each name that has a `meaning` replaced by it.
+pub(crate) fn rewrite<'a>(text: &str, meaning: impl Fn(&str) -> Option<&'a str>) -> String {
+    let mut result = String::new();
+    for piece in text.split_inclusive(|it| !is_name_part(it)) {
+        let word = piece.trim_end_matches(|it| !is_name_part(it));
+        let after = &piece[word.len()..];
+        match meaning(word).filter(|_| after != "(") {
+            Some(item) if item.chars().all(is_name_part) => result.extend([item, after]),
+            Some(item) => result.extend(["(", item, ")", after]),
+            None => result += piece,
+        }
+    }
+    result
 }
 
 /// The items of a list, which commas separate unless they are within brackets.

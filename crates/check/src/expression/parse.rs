@@ -125,17 +125,9 @@ impl<'a> Parser<'a> {
             args.push(self.binary(0, depth)?);
         }
         let args = self.close(args)?;
-        let (function, takes_quotient) = match &*name.to_lowercase().replace('_', "") {
-            "ceildiv" | "cdiv" | "divceil" | "divup" => (Function::CeilDiv, false),
-            "ceil" => (Function::CeilDiv, true),
-            "floor" => (Function::FloorDiv, true),
-            "roundup" => (Function::RoundUp, false),
-            "min" => (Function::Min, false),
-            "max" => (Function::Max, false),
-            _ => {
-                let known = "ceildiv, cdiv, roundup, ceil, floor, min and max";
-                return Err((start, format!("`{name}` is none of the functions {known}")));
-            }
+        let Some((function, takes_quotient)) = function(name) else {
+            let known = "ceildiv, cdiv, roundup, ceil, floor, min and max";
+            return Err((start, format!("`{name}` is none of the functions {known}")));
         };
         let pair = match (&args[..], takes_quotient) {
             ([Node::Binary(Operator::Divide | Operator::Floor, pair)], true) => pair.clone(),
@@ -145,6 +137,23 @@ impl<'a> Parser<'a> {
         };
         Ok(Node::Call(function, pair))
     }
+}
+
+/// The function of this name, and whether its one argument is a quotient.
+fn function(name: &str) -> Option<(Function, bool)> {
+    Some(match &*name.to_lowercase().replace('_', "") {
+        "ceildiv" | "cdiv" | "divceil" | "divup" => (Function::CeilDiv, false),
+        "ceil" => (Function::CeilDiv, true),
+        "floor" => (Function::FloorDiv, true),
+        "roundup" => (Function::RoundUp, false),
+        "min" => (Function::Min, false),
+        "max" => (Function::Max, false),
+        _ => return None,
+    })
+}
+
+pub(crate) fn is_function(name: &str) -> bool {
+    function(name).is_some()
 }
 
 fn is_octal(word: &str) -> bool {

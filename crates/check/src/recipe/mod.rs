@@ -1,19 +1,21 @@
 //! A description, parsed for one choice of tuning parameters.
 
+mod define;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeSet, HashSet};
 
-use crosskern_core::Language;
+use crosskern_core::Source;
 
 use crate::argument::{Arguments, Number, is_keyword};
 use crate::constants::Constants;
 use crate::expression::{Expression, Scope, items, names_in, resolve};
 use crate::geometry::Geometry;
 use crate::operation::{Kind, Operation};
-use crate::program::{Program, is_word_part};
+use crate::program::{Given, Program, is_word_part};
 use crate::{CheckError, Description, Refusal, Sizes, Tuning};
+use define::Define;
 
 /// How a kernel can learn the size of its launch.
 const GRID_QUERIES: [&str; 4] = [
@@ -22,14 +24,6 @@ const GRID_QUERIES: [&str; 4] = [
     "gridDim",
     "num_workgroups",
 ];
-
-#[derive(Clone, Debug)]
-struct Define {
-    name: String,
-    text: String,
-    /// Present if the text is an expression in names that have values.
-    expression: Option<Expression>,
-}
 
 #[derive(Clone, Debug)]
 pub(crate) struct Recipe {
@@ -87,9 +81,9 @@ impl Recipe {
 
         let sizes = operation.scope();
         let mut scope: Scope = sizes.iter().chain(tuning.iter()).collect();
-        let (mut defines, mut given) = (Vec::new(), tuning.clone());
+        let (mut defines, mut given) = (Vec::<Define>::new(), tuning.clone());
         for entry in &description.defines {
-            let define = Define::parse(entry, &scope)?;
+            let define = Define::parse(entry, &scope, program.language)?;
             if tuning.get(&define.name).is_some() {
                 continue;
             }
@@ -98,9 +92,19 @@ impl Recipe {
                 scope.set(&define.name, value);
                 given.set(&define.name, value);
             }
+            // As with a compiler, the last of a name counts.
+            defines.retain(|it| it.name != define.name);
             defines.push(define);
         }
-        let mut definitions = program.constants();
+        let tuned = tuning.iter().map(|(head, _)| Given { head, text: None });
+        let macros = program.macros(&Vec::from_iter(
+            tuned.chain(defines.iter().map(Define::given)),
+        ))?;
+        macros.check_expansions()?;
+        let description = &mut description.clone();
+        (description.expressions_mut()).for_each(|text| *text = macros.expand(text));
+        description.args = description.args.as_deref().map(|text| macros.expand(text));
+        let mut definitions = macros.constants();
         let built_in: Vec<_> = definitions.values(&given).iter().map(|it| it.1).collect();
         let texts = description.texts().map(|it| it.1);
         let words = texts.flat_map(|text| text.split(|it| !is_word_part(it)));
@@ -372,43 +376,35 @@ impl Recipe {
             .map(|it| (it.0.to_owned(), it.1.to_string()));
         let given = self.defines.iter().map(|it| {
             // A literal keeps its spelling, which gives it its type: `2.0f` is not `2`.
-            let is_computed = it
-                .expression
-                .as_ref()
-                .is_some_and(|it| !it.names().is_empty());
-            let value = scope.get(&it.name).filter(|_| is_computed);
+            let value = scope.get(&it.name).filter(|_| it.is_computed());
             (
-                it.name.clone(),
+                it.head.clone(),
                 value.map_or(it.text.clone(), |it| it.to_string()),
             )
         });
-        // WGSL refuses a value for an override that it lacks, as one for the launch alone is.
-        let is_taken =
-            |name: &str| self.program.language != Language::Wgsl || self.program.mentions(name);
-        tuned.chain(given).filter(|it| is_taken(&it.0)).collect()
+        tuned.chain(given).collect()
+    }
+
+    /// What the compiler is given for `entry` at the sizes asked for.
+    pub fn source(&self, entry: &str) -> Result<Source, CheckError> {
+        let defines = self.defines(&self.scope(&self.operation.sizes)?);
+        self.program.try_source(entry, &defines)
     }
 }
 
 /// The names in the description's expressions that have no value, and that the source mentions.
 fn possible_parameters(
-    description: &Description,
+    description: &mut Description,
     program: &Program,
     operation: &Operation,
     scope: &Scope,
 ) -> Vec<String> {
-    let single = [
-        &description.global,
-        &description.groups,
-        &description.local,
-        &description.local_bytes,
-        &description.flops,
-        &description.bytes,
-    ];
-    let texts = (single.into_iter().flatten()).chain(&description.constraints);
-    let in_args = description.args.iter().flat_map(|it| names_in(it));
-    let in_args = in_args.filter(|it| !is_keyword(it, operation));
+    let in_args = description.args.clone().unwrap_or_default();
+    let in_args = names_in(&in_args).filter(|it| !is_keyword(it, operation));
+    let texts = description.expressions_mut();
     let names = texts.flat_map(|it| names_in(it)).chain(in_args);
-    let unknown: BTreeSet<_> = names.filter(|it| resolve(it, scope).is_none()).collect();
+    let is_unknown = |name: &&str| !scope.iter().any(|it| it.0.eq_ignore_ascii_case(name));
+    let unknown: BTreeSet<_> = names.filter(is_unknown).collect();
     if unknown.is_empty() {
         return Vec::new();
     }
@@ -428,25 +424,5 @@ fn extend<'a>(scope: &mut Scope, constants: impl IntoIterator<Item = (&'a str, i
     let is_free = |it: &(&str, i64)| resolve(it.0, scope).is_none();
     for (name, value) in Vec::from_iter(constants.into_iter().filter(is_free)) {
         scope.set(name, value);
-    }
-}
-
-impl Define {
-    fn parse(entry: &str, scope: &Scope) -> Result<Self, CheckError> {
-        let (name, text) = entry.split_once('=').unwrap_or((entry, "1"));
-        let (name, text) = (name.trim(), text.trim());
-        if name.is_empty() || !name.chars().all(is_word_part) {
-            let problem = format!("-D takes NAME or NAME=VALUE, not `{entry}`");
-            return Err(CheckError::Input(problem));
-        }
-        // In `-D SIZE=N`, the `N` may be a macro of the file's, so letter case counts here.
-        let is_known =
-            |it: &&str| scope.get(it).is_some() || (*it == name && resolve(it, scope).is_some());
-        let expression = Expression::parse("-D", text).ok();
-        Ok(Self {
-            expression: expression.filter(|it| it.names().iter().all(is_known)),
-            name: name.into(),
-            text: text.into(),
-        })
     }
 }

@@ -88,6 +88,8 @@ pub(super) struct Figures {
     pub peak: Option<f64>,
     pub bandwidth: Option<f64>,
     pub resources: Resources,
+    /// Whether a larger size is allowed, and gives the launch more groups.
+    pub grows_with_size: bool,
 }
 
 /// The limit, the evidence and the next thing to try.
@@ -187,7 +189,16 @@ impl Figures {
         let evidence = format!(
             "the kernel takes {kernel}, about what any launch costs (enqueueing takes {enqueue})"
         );
-        let next = "give a launch more work: a larger --size, or many small problems at once";
+        let next = match self.grows_with_size {
+            true => {
+                "replay a recording of many launches (`Device::record`, or a CUDA graph), or \
+                     give each more work: a larger --size, or many small problems at once"
+            }
+            false => {
+                "replay a recording of many launches (`Device::record`, or a CUDA graph), or \
+                      give each more work: many small problems at once"
+            }
+        };
         (self.kernel_s <= 2.0 * launch).then_some((Bottleneck::Launch, evidence, next))
     }
 
@@ -204,7 +215,10 @@ impl Figures {
         let is_starved = self.is_gpu && items < units * FEWEST_ITEMS_PER_UNIT;
         let (groups_named, items) = (count(groups, "group"), count(group_size, "work item"));
         let evidence = format!("{groups_named} of {items} cannot fill {named}");
-        let next = "make more work items and groups: a smaller tile each, or a larger --size";
+        let next = match self.grows_with_size {
+            true => "make more work items and groups: a smaller tile each, or a larger --size",
+            false => "make more work items and groups: divide the work among them, and launch more",
+        };
         (2 * groups <= units || is_starved).then_some((Bottleneck::TooFewGroups, evidence, next))
     }
 
@@ -243,15 +257,19 @@ impl Figures {
     fn below_ceilings(&self) -> Finding {
         let Some(standing) = self.standing() else {
             let evidence = "no rate can be set beside a ceiling".into();
-            let next = "give the counts of operations and bytes (--flops, --bytes)";
+            let next = match self.flops.or(self.bytes) {
+                None => "give the counts of operations and bytes (--flops, --bytes)",
+                Some(_) => "run the check again, since the device's ceilings were not measured",
+            };
             return (Bottleneck::Unknown, evidence, next);
         };
         let coalesce = "have neighbouring work items (axis 0) touch neighbouring addresses";
         let Some(share) = self.compute_bound() else {
             let evidence = format!("the problem is bound by memory, yet {standing}");
-            let next = match self.best_share() < WELL_FED {
-                true => coalesce,
-                false => "give each work item more to load at once, or try a larger --size",
+            let next = match (self.best_share() < WELL_FED, self.grows_with_size) {
+                (true, _) => coalesce,
+                (_, true) => "give each work item more to load at once, or try a larger --size",
+                (_, false) => "give each work item more to load at once, such as a vector of four",
             };
             return (Bottleneck::Memory, evidence, next);
         };
@@ -288,6 +306,7 @@ mod tests {
             enqueue_s: 3e-6,
             copies_s: bytes / 1e10,
             ours_s: None,
+            grows_with_size: true,
             flops: Some(flops),
             bytes: Some(bytes),
             peak: Some(5e13),
@@ -331,12 +350,26 @@ mod tests {
             (saxpy(0.9, |it| it.copies_s = 0.0), Memory, "fewer bytes"),
             (saxpy(0.6, |_| ()), Memory, "vector of four"),
             (saxpy(0.1, |_| ()), Memory, "neighbouring"),
-            (gpu(2e3, 1.2e4, 4e-6, four), Launch, "more work"),
+            (gpu(2e3, 1.2e4, 4e-6, four), Launch, "replay"),
         ];
         for (figures, limit, advice) in cases {
             let found = figures.diagnose();
             assert_eq!((found.limit, &found.caveat), (limit, &None), "{figures:?}");
             assert!(found.next.contains(advice), "{found:?} for {figures:?}");
+        }
+    }
+
+    #[test]
+    fn a_larger_size_is_advised_only_where_the_grid_grows_with_it() {
+        let cases = [
+            gpu(2e3, 1.2e4, 4e-6, |_| ()),
+            gpu(2e9, 1.2e7, 1.0, |it| it.resources.groups = 1),
+            gpu(6.7e7, 4e8, 4e8 / 3e12 / 0.4, |_| ()),
+        ];
+        for mut figures in cases {
+            assert!(figures.diagnose().next.contains("--size"), "{figures:?}");
+            figures.grows_with_size = false;
+            assert!(!figures.diagnose().next.contains("--size"), "{figures:?}");
         }
     }
 

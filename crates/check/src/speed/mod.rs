@@ -85,7 +85,7 @@ impl Run<'_> {
             speed.bandwidth = self.ceiling("bandwidth", bandwidth);
             let peak = speed.flops.map(|_| self.bench.peak_rate(subject.dtype()));
             speed.peak = self.ceiling("peak rate", peak);
-            speed.diagnosis = Some(self.figures(&speed).diagnose());
+            speed.diagnosis = Some(self.figures(subject, &speed).diagnose());
         }
         Ok(Ok(speed))
     }
@@ -111,7 +111,21 @@ impl Run<'_> {
         })
     }
 
-    fn figures(&self, speed: &Speed) -> Figures {
+    fn grows_with_size(&self, subject: &Subject) -> bool {
+        let groups = |factor: usize| {
+            let sizes = self
+                .sizes
+                .iter()
+                .map(|it| (it.0, it.1.saturating_mul(factor)));
+            let grid = subject.grid(&sizes.collect()).ok()?;
+            Some(grid.groups.into_iter().map(f64::from).product::<f64>())
+        };
+        // A small size may have to grow a long way before it needs a second group.
+        let grows = |factor| groups(factor) > groups(1);
+        !self.description.is_data() && [2, 16, 256, 4096].into_iter().any(grows)
+    }
+
+    fn figures(&self, subject: &Subject, speed: &Speed) -> Figures {
         let (info, timed) = (self.device.info(), &speed.timed);
         Figures {
             is_gpu: info.kind.is_gpu(),
@@ -125,6 +139,7 @@ impl Run<'_> {
             peak: speed.peak,
             bandwidth: speed.bandwidth,
             resources: speed.resources,
+            grows_with_size: self.grows_with_size(subject),
         }
     }
 }

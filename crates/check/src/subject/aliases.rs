@@ -3,7 +3,7 @@
 use crosskern_core::{Parameter, ParameterKind};
 
 use crate::Description;
-use crate::expression::{Expression, is_name_part, names_in, resolve};
+use crate::expression::{Expression, names_in, resolve, rewrite};
 use crate::recipe::Recipe;
 
 /// Makes `items`, one for each parameter, the description's `args`, and rewrites every expression
@@ -33,15 +33,7 @@ pub(super) fn substitute(
         recipe.names.get(word).is_some() || (!is_new(word) && spelt.any(|it| it == word))
     };
     let meaning = |word: &str| lookup(&given, word, is_new(word)).filter(|_| !is_size(word));
-    let single = [
-        &mut description.global,
-        &mut description.groups,
-        &mut description.local,
-        &mut description.local_bytes,
-        &mut description.flops,
-        &mut description.bytes,
-    ];
-    for text in (single.into_iter().flatten()).chain(&mut description.constraints) {
+    for text in description.expressions_mut() {
         *text = rewrite(text, meaning);
     }
     description.args = Some(items.join(","));
@@ -69,19 +61,4 @@ fn lookup<'a>(given: &[(&str, &'a str)], word: &str, in_any_case: bool) -> Optio
         found.next().filter(|first| found.all(|it| it == *first))
     };
     only(|a, b| a == b).or_else(|| only(str::eq_ignore_ascii_case).filter(|_| in_any_case))
-}
-
-/// `text` with each name that has a `meaning` replaced by it.
-fn rewrite<'a>(text: &str, meaning: impl Fn(&str) -> Option<&'a str>) -> String {
-    let mut result = String::new();
-    for piece in text.split_inclusive(|it| !is_name_part(it)) {
-        let word = piece.trim_end_matches(|it| !is_name_part(it));
-        let after = &piece[word.len()..];
-        match meaning(word).filter(|_| after != "(") {
-            Some(item) if item.chars().all(is_name_part) => result.extend([item, after]),
-            Some(item) => result.extend(["(", item, ")", after]),
-            None => result += piece,
-        }
-    }
-    result
 }

@@ -1,6 +1,5 @@
 //! Searches a kernel's tuning parameters within a time budget.
 
-mod names;
 mod space;
 
 use std::time::{Duration, Instant};
@@ -91,8 +90,6 @@ impl Run<'_> {
         let (began, description) = (Instant::now(), self.description);
         let budget = description.time_budget()?.unwrap_or(DEFAULT_BUDGET);
         let space = description.space()?;
-        let names: Vec<_> = space.iter().map(|(name, _)| name.as_str()).collect();
-        self.warnings.extend(names::audit(description, &names)?);
         let lens = space.iter().map(|(_, values)| values.len()).collect();
         let mut walk = Walk::new(lens);
         let recipe = Recipe::new(description, &Tuning::default())?;

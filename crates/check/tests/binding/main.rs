@@ -3,6 +3,8 @@
 #[path = "../../../core/tests/contract/require.rs"]
 mod require;
 
+mod defines;
+
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -69,6 +71,7 @@ fn main() -> ExitCode {
         }));
     }
     trials.extend(trials_of::<crosskern_wgpu::Wgpu>(WGSL));
+    trials.extend(defines::trials());
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }
 

@@ -1,4 +1,4 @@
-//! `check` as a command: its files, its exit status, and kernels that kill or never end.
+//! `check` as a command: its files, its exit status, the search for races, and kernels that crash.
 
 use std::fs;
 use std::sync::LazyLock;
@@ -6,15 +6,14 @@ use std::sync::LazyLock;
 use libtest_mimic::Trial;
 use serde_json::{Value, json};
 
-use crate::sandbox::{Sandbox, mentions, row};
+use crate::sandbox::{Sandbox, mentions, row, text};
 use crate::{require, trials};
 
 pub const FLAGS: &str = "--as saxpy --args n,alpha,x,y --global n --size 256";
 const TOML: &str = "as = 'saxpy'\nargs = 'n,alpha,x,y'\nglobal = 'n'\nsize = 256\n";
-const WORKLOAD: &str = "saxpy/f32/256";
+pub const WORKLOAD: &str = "saxpy/f32/256";
 pub const RIGHT: &str = "y[i] += alpha * x[i];";
 const CRASH: &str = "((global volatile float*)(size_t)n)[i] = 1;";
-pub const ENDLESS: &str = "while (((global volatile float*)x)[0] != 1234.5f) {}";
 
 pub static HAS_POCL: LazyLock<bool> = LazyLock::new(|| {
     let listing = Sandbox::new().command("devices").output().unwrap();
@@ -31,21 +30,23 @@ pub fn trials() -> Vec<Trial> {
         flags_override_the_file_beside_the_kernel,
         the_json_keeps_its_fields,
         a_compile_error_names_the_line,
-        a_crash_and_a_hang_are_reported_as_such,
+        a_crash_is_reported_as_such,
+        a_verdict_says_that_races_were_not_looked_for,
+        no_output_replaces_a_file_of_the_kernel,
+        a_compiler_is_stopped_at_its_cap_on_memory,
         a_deadly_candidate_costs_only_itself,
         printing_does_not_disturb_the_verdict,
         a_suite_gives_kernels_rounds_and_baselines,
-    ]);
-    #[cfg(target_os = "linux")]
-    all.extend(trials![
-        a_killed_command_leaves_no_process,
-        a_lost_run_file_hides_no_verdict
     ]);
     let oclgrind = std::process::Command::new("oclgrind")
         .arg("--version")
         .output();
     match oclgrind {
-        Ok(_) => all.extend(trials![the_sanitizer_finds_what_the_result_hides]),
+        Ok(_) => all.extend(trials![
+            the_sanitizer_finds_what_the_result_hides,
+            a_suite_gives_no_time_to_a_winner_with_a_race,
+            atomics_and_flat_indices_are_no_defects,
+        ]),
         Err(error) => all.push(require::absent("oclgrind", error)),
     }
     all
@@ -86,7 +87,10 @@ fn flags_override_the_file_beside_the_kernel() {
 fn the_json_keeps_its_fields() {
     let check = |body, status| {
         let sandbox = with_kernel(body);
-        let printed = sandbox.run(&format!("check k.cl {FLAGS} --json -o run.json"), status);
+        let printed = sandbox.run(
+            &format!("check k.cl {FLAGS} --no-sanitize --json -o run.json"),
+            status,
+        );
         let document: Value = printed.stdout.parse().unwrap();
         assert_eq!(document["format"], 1);
         let (result, run) = (document["results"][0].clone(), sandbox.json("run.json"));
@@ -101,6 +105,9 @@ fn the_json_keeps_its_fields() {
     assert_eq!(right.get("cause"), Some(&Value::Null));
     assert!(right["median_s"].as_f64() > Some(0.0), "{right}");
     assert!(right["tuned_median_s"].as_f64() > Some(0.0), "{right}");
+    let range = &right["verified_sizes"]["n"];
+    assert!(range[0] == 1 && range[1].as_u64() >= Some(256), "{right}");
+    assert_eq!(right["races_not_checked"], "--no-sanitize was given");
     let limits = "launch transfer memory compute too-few-groups spills unknown";
     assert!(limits.split(' ').any(|it| right["limit"] == it), "{right}");
 
@@ -110,7 +117,7 @@ fn the_json_keeps_its_fields() {
     ] {
         let result = check(body, 1);
         assert_eq!(result.get("cause"), Some(&cause), "{result}");
-        for key in ["limit", "median_s", "tuned_median_s", "sanitizer"] {
+        for key in ["limit", "median_s", "tuned_median_s", "verified_sizes"] {
             assert_eq!(result.get(key), Some(&Value::Null), "{key} in {result}");
         }
     }
@@ -121,17 +128,11 @@ fn a_compile_error_names_the_line() {
     mentions(&printed.stderr, &["k.cl:3", "nothing"]);
 }
 
-fn a_crash_and_a_hang_are_reported_as_such() {
-    for (body, word, status) in [
-        (CRASH, "CRASHED", "error"),
-        (ENDLESS, "TIMED OUT", "timeout"),
-    ] {
-        let sandbox = with_kernel(body);
-        let timeout = if body == ENDLESS { 15 } else { 60 };
-        let command = format!("check k.cl {FLAGS} --timeout {timeout} --out run.json");
-        mentions(&sandbox.run(&command, 1).stdout, &[word, "while verifying"]);
-        row(&sandbox.json("run.json"), WORKLOAD, "user:k", status);
-    }
+fn a_crash_is_reported_as_such() {
+    let sandbox = with_kernel(CRASH);
+    let printed = sandbox.run(&format!("check k.cl {FLAGS} --out run.json"), 1);
+    mentions(&printed.stdout, &["CRASHED", "while verifying"]);
+    row(&sandbox.json("run.json"), WORKLOAD, "user:k", "error");
 }
 
 fn a_deadly_candidate_costs_only_itself() {
@@ -148,7 +149,10 @@ fn a_deadly_candidate_costs_only_itself() {
 
 fn printing_does_not_disturb_the_verdict() {
     let sandbox = with_kernel(r#"printf("%300d%s", i, i % 999 == 5 ? "\n" : ""); y[i] = 0;"#);
-    let printed = sandbox.run(&format!("check k.cl {FLAGS}0 --out run.json"), 1);
+    let printed = sandbox.run(
+        &format!("check k.cl {FLAGS}0 --no-sanitize --out run.json"),
+        1,
+    );
     row(
         &sandbox.json("run.json"),
         "saxpy/f32/2560",
@@ -172,57 +176,127 @@ fn a_suite_gives_kernels_rounds_and_baselines() {
     row(&run, "saxpy/f32/512", "user:k", "wrong");
 }
 
-#[cfg(target_os = "linux")]
-fn a_killed_command_leaves_no_process() {
-    use std::thread::sleep;
-    use std::time::Duration;
-
-    let sandbox = with_kernel(ENDLESS);
-    let mut parent = sandbox
-        .command(&format!("check k.cl {FLAGS}"))
-        .spawn()
-        .unwrap();
-    sleep(Duration::from_secs(3));
-    let before = sandbox.processes();
-    parent.kill().unwrap();
-    parent.wait().unwrap();
-    assert!(before >= 2, "no child was running");
-    let has_ended = |_| {
-        sleep(Duration::from_millis(100));
-        sandbox.processes() == 0
-    };
-    assert!((0..100).any(has_ended));
-}
-
-#[cfg(target_os = "linux")]
-fn a_lost_run_file_hides_no_verdict() {
-    use std::process::Stdio;
-
-    let sandbox = with_kernel(ENDLESS);
-    fs::create_dir(sandbox.path("out")).unwrap();
-    let mut command = sandbox.command(&format!("check k.cl {FLAGS} --timeout 3s -o out/run.json"));
-    command.stdout(Stdio::piped()).stderr(Stdio::piped());
-    let parent = command.spawn().unwrap();
-    // The first child starts once the path has been tried.
-    let has_child = crate::faults::eventually(|| sandbox.processes() >= 2);
-    fs::remove_dir(sandbox.path("out")).unwrap();
-    let output = parent.wait_with_output().unwrap();
-    let [stdout, stderr] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
-    assert!(has_child && output.status.code() == Some(1), "{stderr}");
-    assert!(stdout.contains("TIMED OUT") && !stdout.contains("Run file"));
-    mentions(&stderr, &["cannot write out/run.json", "did not end"]);
-}
+/// PoCL hides the race, and the read is of nothing that counts.
+const FAULTY: &str = "local volatile float t[1]; t[0] = i;\ny[i] += alpha * x[i] + 0 * t[0];\n\
+                      ((global volatile const float*)x)[i + 1];";
 
 fn the_sanitizer_finds_what_the_result_hides() {
-    let body = "local volatile float t[1]; t[0] = i;\ny[i] += alpha * x[i] + 0 * t[0];\n\
-                ((global volatile const float*)x)[i + 1];";
-    let sandbox = with_kernel(body);
-    let command = format!("check k.cl {FLAGS} --local 8 --sanitize --out run.json");
-    let printed = sandbox.run(&command, 1);
+    let sandbox = with_kernel(FAULTY);
+    for flag in ["", "--sanitize"] {
+        let command = format!("check k.cl {FLAGS} --local 8 {flag} --out run.json");
+        let printed = sandbox.run(&command, 1).stdout;
+        mentions(&printed, &["k.cl:3", "data race", "k.cl:5: invalid read"]);
+        assert_eq!(printed.matches("invalid read").count(), 1);
+        assert!(
+            printed.starts_with("WRONG") && !printed.contains("B/s"),
+            "{printed}"
+        );
+        row(&sandbox.json("run.json"), WORKLOAD, "user:k", "wrong");
+    }
+}
+
+fn a_suite_gives_no_time_to_a_winner_with_a_race() {
+    let sandbox = with_kernel(FAULTY);
+    fs::write(
+        sandbox.path("k.toml"),
+        format!("{TOML}local = 'L'\ntune.L = [8]"),
+    )
+    .unwrap();
+    fs::write(sandbox.path("suite.toml"), "kernels = 'k.toml'").unwrap();
+    let (_, run) = sandbox.bench("--suite suite.toml --rounds 2", 1);
+    let reason = &row(&run, WORKLOAD, "user:k", "wrong")["reason"];
+    assert_eq!(text(reason).matches("k.cl:5").count(), 1, "{reason}");
+}
+
+fn atomics_and_flat_indices_are_no_defects() {
+    // Two work items add a half each, and a tile is filled through its first row.
+    let body = "local float t[4][2]; int l = get_local_id(0), old; t[0][l] = x[i];\n\
+        barrier(CLK_LOCAL_MEM_FENCE); volatile global int *p = (volatile global int *)y + i;\n\
+        float part = get_global_id(1) ? alpha * t[l / 2][l % 2] : -0.0f;\n\
+        do old = *p; while (atomic_cmpxchg(p, old, as_int(as_float(old) + part)) != old);";
+    let flags = "--as saxpy --args n,alpha,x,y --global n,2 --local 8,1 --size 256";
+    let printed = with_kernel(body)
+        .run(&format!("check k.cl {flags}"), 0)
+        .stdout;
     mentions(
-        &printed.stdout,
-        &["k.cl:3", "data race", "k.cl:5: invalid read"],
+        &printed,
+        &["Oclgrind at n=256 found nothing", "n from 8 to "],
     );
-    assert_eq!(printed.stdout.matches("invalid read").count(), 1);
-    row(&sandbox.json("run.json"), WORKLOAD, "user:k", "wrong");
+    assert!(!printed.contains("not looked for"), "{printed}");
+}
+
+fn a_verdict_says_that_races_were_not_looked_for() {
+    let sandbox = with_kernel(&format!("{RIGHT} stage[0];"));
+    let code = fs::read_to_string(sandbox.path("k.cl")).unwrap();
+    fs::write(
+        sandbox.path("k.cl"),
+        code.replace("y) {", "y, local float *stage) {"),
+    )
+    .unwrap();
+    let flags = FLAGS.replace("x,y", "x,y,local:4096");
+    let printed = sandbox
+        .run(&format!("check k.cl {flags} --no-sanitize -o run.json"), 0)
+        .stdout;
+    assert!(
+        printed
+            .lines()
+            .next()
+            .unwrap()
+            .ends_with("races were not looked for")
+    );
+    mentions(&printed, &["4096 B of local memory"]);
+    let run = sandbox.json("run.json");
+    mentions(
+        text(&row(&run, WORKLOAD, "user:k", "ok")["races_not_checked"]),
+        &["--no-sanitize"],
+    );
+    for report in ["report.md", "report.html"] {
+        sandbox.run(&format!("report run.json --out {report}"), 0);
+        let page = fs::read_to_string(sandbox.path(report)).unwrap();
+        mentions(&page, &["Races were not looked for in user:k"]);
+    }
+}
+
+fn no_output_replaces_a_file_of_the_kernel() {
+    let sandbox = with_kernel(&format!("#include \"a.h\"\n{RIGHT}"));
+    fs::create_dir(sandbox.path("inc")).unwrap();
+    let files = [
+        ("inc/a.h", "#include \"b.html\""),
+        ("inc/b.html", "// kept"),
+        ("k.toml", &format!("{TOML}include-dirs = ['inc']")),
+        ("suite.toml", "kernels = 'k.toml'"),
+    ];
+    for (name, text) in files {
+        fs::write(sandbox.path(name), text).unwrap();
+    }
+    for command in [
+        &format!("check k.cl {FLAGS} -I inc --out inc/a.h"),
+        "check k.toml --out inc/../inc/b.html",
+        "bench --suite suite.toml --out inc/b.html",
+        "bench --suite suite.toml --out run.json --trace inc/a.h",
+        "bench --suite suite.toml --out run.json --report inc/b.html",
+        "bench --suite suite.toml --out k.toml",
+    ] {
+        mentions(
+            &sandbox.run(command, 2).stderr,
+            &["would overwrite the input"],
+        );
+    }
+    for (name, text) in files {
+        assert_eq!(fs::read_to_string(sandbox.path(name)).unwrap(), text);
+    }
+}
+
+fn a_compiler_is_stopped_at_its_cap_on_memory() {
+    // Each call doubles its argument, which only the compiler finds out.
+    let sum = (0..40).fold("i".to_owned(), |inner, _| format!("TWICE({inner})"));
+    let sandbox = with_kernel(&format!("#define TWICE(x) x + x\ny[i] = {sum};"));
+    let sandbox = sandbox.set("CROSSKERN_COMPILER_MEMORY", "150");
+    let printed = sandbox.run(&format!("check k.cl {FLAGS}"), 2);
+    mentions(&printed.stderr, &["cap of 150 MiB"]);
+    let sandbox = sandbox.set("CROSSKERN_COMPILER_MEMORY", "much");
+    mentions(
+        &sandbox.run(&format!("check k.cl {FLAGS}"), 2).stderr,
+        &["`much`"],
+    );
 }

@@ -5,7 +5,7 @@ mod against;
 mod baselines;
 mod bench;
 mod check;
-#[cfg(unix)]
+#[cfg(target_os = "linux")]
 mod check_signals;
 mod compare;
 mod devices;
@@ -55,7 +55,7 @@ fn main() -> std::process::ExitCode {
         baselines::trials(),
         bench::trials(),
         check::trials(),
-        #[cfg(unix)]
+        #[cfg(target_os = "linux")]
         check_signals::trials(),
         compare::trials(),
         devices::trials(),

@@ -66,6 +66,8 @@ mod harness {
                 Check::local, Check::local_bytes, Check::layout, Check::size, Check::multiple_of,
                 Check::define, Check::tune, Check::constraint, Check::budget, Check::dtype,
             ] => [fn(Check, Text) -> Check; 15];
+            Check::include_dir => fn(Check, PathBuf) -> Check;
+            Findings::races_not_checked => fn(&Findings) -> Option<&str>;
             Check::cleared => fn(Check, bool) -> Check;
             Check::tolerance => fn(Check, f64) -> Check;
             Check::verify_only => fn(Check, bool) -> Check;

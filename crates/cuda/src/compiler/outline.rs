@@ -5,6 +5,8 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use crosskern_core::preprocess;
+
 use super::tokens::{self, Token};
 
 /// Words that qualify a parameter's type.
@@ -48,7 +50,7 @@ pub(super) fn plain(code: &str) -> String {
 }
 
 impl Outline {
-    /// Reads [`plain`] code, and the files that it includes in quotes from `folders`.
+    /// Reads [`plain`] code, and the files that it includes from `folders`.
     pub fn of(code: &str, folders: &[PathBuf]) -> Self {
         let mut outline = Self::default();
         outline.read(code, None, folders);
@@ -70,8 +72,10 @@ impl Outline {
     fn read(&mut self, code: &str, own_folder: Option<&Path>, folders: &[PathBuf]) {
         let mut tokens = tokens::of(code);
         tokens.retain(|token| {
-            if let Some(("include", file)) = token.directive() {
-                self.include(file.trim_matches('"'), own_folder, folders);
+            if let Some(("include", operand)) = preprocess::directive(token.text)
+                && let Some(file) = preprocess::included_name(operand)
+            {
+                self.include(file, own_folder, folders);
             }
             !token.text.starts_with('#')
         });

@@ -1,12 +1,10 @@
 //! Makes a translation unit of a source: its defines, its line numbers and its entry.
 
-use std::ops::Range;
-
 use crosskern_core::Source;
 
 use super::outline::{self, Declaration, Outline};
 use super::signature::PRELUDE;
-use super::tokens::{self, Token};
+use super::tokens;
 
 type Define = (String, String);
 
@@ -28,18 +26,13 @@ impl Unit {
         Self::new(source, source.defines(), &code, source.entry().into())
     }
 
-    /// A file as its author has it. A define takes the place of the file's own macro, constant or
-    /// template parameter of that name.
+    /// A file as its author has it. A define that has the name of a template's parameter is an
+    /// argument for that, and no macro.
     pub fn adapted(source: &Source) -> Result<Self, String> {
-        let mut code = outline::plain(source.code());
+        let code = outline::plain(source.code());
         let outline = Outline::of(&code, source.include_dirs());
-        let mut macros = Vec::new();
-        for define in source.defines() {
-            let is_parameter = outline.template_parameters.contains(&define.0);
-            if !is_parameter && !overrule(&mut code, define) {
-                macros.push(define.clone());
-            }
-        }
+        let is_macro = |define: &&Define| !outline.template_parameters.contains(&define.0);
+        let macros = Vec::from_iter(source.defines().iter().filter(is_macro).cloned());
         let given = source.entry().trim();
         let (name, arguments) = given.split_at(given.find('<').unwrap_or(given.len()));
         let kernel = outline.find(name.trim());
@@ -69,55 +62,6 @@ impl Unit {
             kernels: Vec::new(),
         }
     }
-}
-
-/// Removes the file's own macros of this name, and gives its constants of this name the value.
-/// Returns whether there is such a constant, which a macro would break. Lines keep their numbers.
-fn overrule(code: &mut String, (name, value): &Define) -> bool {
-    let tokens = tokens::of(code);
-    let mut edits = Vec::new();
-    let mut has_constant = false;
-    for (at, token) in tokens.iter().enumerate() {
-        if matches!(token.directive(), Some(("define", own)) if own == name) {
-            edits.push((token.range(), ""));
-        } else if token.text == name
-            && let Some(range) = constant_value(&tokens[..at], &tokens[at + 1..])
-            && edits.last().is_none_or(|last| last.0.end <= range.start)
-        {
-            edits.push((range, value));
-            has_constant = true;
-        }
-    }
-    for (range, text) in edits.into_iter().rev() {
-        let lines = "\n".repeat(code[range.clone()].matches('\n').count());
-        code.replace_range(range, &format!("{text}{lines}"));
-    }
-    has_constant
-}
-
-/// Where the value lies, if a constant's name stands between these tokens.
-fn constant_value(before: &[Token<'_>], after: &[Token<'_>]) -> Option<Range<usize>> {
-    let is_inside = |t: &&Token<'_>| !matches!(t.text, ";" | "{" | "}") && t.directive().is_none();
-    let mut statement = before.iter().rev().take_while(is_inside);
-    let is_declared = before.last().is_some_and(|t| t.is_name() || t.text == ",");
-    let [equals, value @ ..] = after else {
-        return None;
-    };
-    if equals.text != "=" || value.first()?.text == "=" || !is_declared {
-        return None;
-    }
-    statement.find(|token| matches!(token.text, "const" | "constexpr"))?;
-    let mut depth = 0;
-    let end = value.iter().find(|token| {
-        depth += i32::from(token.text == "(") - i32::from(token.text == ")");
-        depth < 0 || (depth == 0 && matches!(token.text, "," | ";"))
-    })?;
-    let range = value[0].start..end.start;
-    let is_plain = value
-        .iter()
-        .take_while(|t| t.start < end.start)
-        .all(|t| t.directive().is_none());
-    is_plain.then_some(range)
 }
 
 fn substitute(text: &str, defines: &[Define]) -> String {

@@ -107,5 +107,6 @@ fn caveats(report: &Report) -> Vec<String> {
     all.into_iter()
         .filter(|it| it.0 > 0)
         .map(sentence)
+        .chain(report.latest().race_caveats())
         .collect()
 }

@@ -103,6 +103,7 @@ pub fn caveats(run: &Run, width: usize) -> String {
     if run.method.traced {
         text += &wrap("", "Tracing adds to these times.", width);
     }
+    text.extend(run.race_caveats().iter().map(|it| wrap("", it, width)));
     if !run.complete {
         text += &wrap("", "The run did not finish; rows are missing.", width);
     }

@@ -83,6 +83,7 @@ fn fields_that_are_written_only_at_times_are_in_the_schema() {
     };
     if let Outcome::Ok(times) = &mut tagged.outcome {
         times.phases.allocation_s = Some(1.0);
+        times.races_not_checked = text();
     }
     let reason = String::new;
     let others = [

@@ -36,6 +36,9 @@ impl Session {
 
     fn check(&self, file: Destination<'_>) -> Result<(), Failure> {
         file.spare("the input", &self.inputs)?;
+        // A baseline or a resumed run brings kernels that no suite names.
+        let kernels = self.state.plan.agendas.iter().flat_map(|it| &it.kernels);
+        file.spare("the input", kernels.flat_map(|it| it.kernel.files()))?;
         let baseline = self.state.baseline.as_ref();
         file.spare("the baseline", baseline.map(|it| &it.path))?;
         file.check()

@@ -47,6 +47,8 @@ pub struct Bench {
     pub peers: bool,
     /// Kernel configurations to measure beside the planner's choice, or `all`.
     pub kernels: Vec<String>,
+    /// How far races are looked for in users' kernels.
+    pub sanitize: crate::Sanitize,
     /// The state of the caches before a sample.
     pub cache: Option<Cache>,
     /// A row that is predicted to take longer is skipped.
@@ -160,6 +162,7 @@ impl Bench {
             agendas,
             peers: self.peers || work.peers,
             kernels: self.kernels.clone(),
+            sanitize: self.sanitize,
             cache: work.cache.unwrap_or_default(),
             time_cap: work.time_cap,
             study_time: work.study_time,

@@ -17,6 +17,8 @@ pub struct Plan {
     pub agendas: Vec<Agenda>,
     pub peers: bool,
     pub kernels: Vec<String>,
+    #[serde(default)]
+    pub sanitize: crate::Sanitize,
     pub cache: Cache,
     pub time_cap: Duration,
     pub study_time: Duration,

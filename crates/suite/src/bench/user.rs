@@ -58,7 +58,10 @@ impl Visit<'_> {
             Some(failure) => Ending::Refused(failure.clone()),
             None => trial.run(task, observer),
         };
-        let row = (entry.kernel).row(&self.device.record.id, &ending, self.round);
+        let effort = (self.round == 0).then_some(self.plan.sanitize);
+        let row = trial
+            .conclude(&entry.kernel, ending, self.round, effort, observer)
+            .row;
         let name = earlier.unwrap_or(&row).workload.clone();
         self.record(row, &name, &entry.tags, run, observer);
     }

@@ -118,6 +118,7 @@ fn outcome(findings: &Findings, round: u32) -> Outcome {
             false => findings.tuning.to_string(),
         },
         gated: timed.gated,
+        races_not_checked: findings.races_not_checked.clone(),
         phases: Phases {
             compile_s: Some(timed.compile_s),
             allocation_s: None,

@@ -12,6 +12,15 @@ use crate::{Event, Failure, Launcher, Listed};
 /// How many of the lines that a kernel or its driver prints are passed on.
 const MOST_LINES: usize = 10;
 
+/// What Rust, LLVM, C++ and the drivers say when the host has no more memory for them.
+const OUT_OF_MEMORY: [&str; 5] = [
+    "memory allocation of ",
+    "LLVM ERROR: out of memory",
+    "std::bad_alloc",
+    "CL_OUT_OF_HOST_MEMORY",
+    "Cannot allocate memory",
+];
+
 /// The place and the patience for a check.
 pub(crate) struct Trial<'a> {
     pub launcher: &'a Launcher,
@@ -71,8 +80,9 @@ impl Trial<'_> {
             Ok(child) => child,
             Err(failure) => return Ending::Refused(failure),
         };
-        let (mut during, mut lines) = (None, 0);
+        let (mut during, mut lines, mut complaint) = (None, 0, None);
         let mut listener = |heard: Heard<'_>| match heard {
+            Heard::Chatter(line) if tells_of_no_memory(line) => complaint = Some(line.to_owned()),
             Heard::Progress(doing) => {
                 observer(Event::Activity(&format!("{id} {}", doing.stage)));
                 during.clone_from(&doing.check);
@@ -90,9 +100,30 @@ impl Trial<'_> {
             Heard::Chatter(_) => {}
         };
         let request = Request::Check(Box::new(task.clone()));
-        let (has_hung, how) = match child.ask(&request, self.timeout, &mut listener) {
+        let reply = child.ask(&request, self.timeout, &mut listener);
+        if matches!(reply, Err(Death::Ended(_))) && child.was_killed() {
+            complaint =
+                Some("the system killed its process, as it does when memory runs out".into());
+        }
+        let is_tuning = during.as_ref().is_some_and(|it| it.candidate.is_some());
+        let starved = |why: String| {
+            Ending::Refused(Failure::Usage(format!(
+                "crosskern ran out of memory, which is no fault of the kernel: {why}; use a smaller \
+                 --size or smaller arrays, or free some memory"
+            )))
+        };
+        let (has_hung, how) = match reply {
+            Ok(Err(Setback::Memory(reason))) => return starved(reason),
+            Ok(Err(Setback::Driver(reason))) if tells_of_no_memory(&reason) => {
+                return starved(reason);
+            }
+            Err(Death::Ended(_)) if let Some(complaint) = complaint => return starved(complaint),
+            // It costs only that candidate.
+            Ok(Err(Setback::OverCap(reason))) if is_tuning => (false, reason),
             Ok(Ok(findings)) => return Ending::Judged(findings),
-            Ok(Err(Setback::Input(reason))) => return Ending::Refused(Failure::Usage(reason)),
+            Ok(Err(Setback::Input(reason) | Setback::OverCap(reason))) => {
+                return Ending::Refused(Failure::Usage(reason));
+            }
             Ok(Err(Setback::Other(reason))) => return Ending::Refused(Failure::Failed(reason)),
             Ok(Err(Setback::Driver(reason))) => (false, format!("it crashed: {reason}")),
             Err(death @ Death::Ended(_)) => (false, format!("it crashed: {death}")),
@@ -107,6 +138,10 @@ impl Trial<'_> {
             during,
         })
     }
+}
+
+fn tells_of_no_memory(text: &str) -> bool {
+    OUT_OF_MEMORY.iter().any(|sign| text.contains(sign))
 }
 
 impl Casualty {

@@ -10,7 +10,7 @@ use std::{env, thread};
 /// Tells a child that its group holds nothing but its own processes.
 const VARIABLE: &str = "CROSSKERN_CHILD_GROUP";
 /// The time for an orderly exit.
-const GRACE: Duration = Duration::from_secs(1);
+pub const GRACE: Duration = Duration::from_secs(1);
 
 /// Makes the process of `command` the leader of a new group.
 pub fn lead(command: &mut Command) {
@@ -32,10 +32,10 @@ pub fn end(leader: u32) {
 #[cfg(not(unix))]
 pub fn end(_leader: u32) {}
 
-/// Kills this process and its group, if it was started by [`lead`].
-pub fn end_own() {
+/// Kills this process and its group after `delay`, if it was started by [`lead`].
+pub fn end_own(delay: Duration) {
     if env::var_os(VARIABLE).is_some() {
-        thread::sleep(GRACE);
+        thread::sleep(delay);
         end(0);
     }
 }

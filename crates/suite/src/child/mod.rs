@@ -11,6 +11,7 @@
 //!
 //! `peers/einsum_peer` answers [`Request::LoadPeer`] and [`Request::Measure`] in the same way.
 
+mod cap;
 mod check;
 mod describe;
 mod forced;
@@ -20,6 +21,7 @@ mod measure;
 mod process;
 mod serve;
 pub(crate) mod tune;
+mod watch;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -27,7 +29,7 @@ use std::time::Duration;
 use crosskern_report::{Cache, Ceilings, Row, Topic};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use check::{CheckTask, Setback, WatchTask};
+pub(crate) use check::{CheckTask, Setback};
 pub(crate) use forced::KERNEL_PREFIX;
 pub(crate) use measure::work_of;
 pub use process::Launcher;
@@ -35,6 +37,7 @@ pub use process::Launcher;
 pub(crate) use process::wake_waiters;
 pub(crate) use process::{Child, Death, Heard};
 pub use serve::{check_variables, serve};
+pub(crate) use watch::{Reach, WatchTask, Watched};
 
 use crate::survey::Matches;
 use crate::{Listed, Verdict};
@@ -69,7 +72,7 @@ pub(crate) enum Request {
     Case { name: String },
     /// The reply is `Result<Findings, Setback>`.
     Check(Box<CheckTask>),
-    /// The reply is `Result<(), Setback>`.
+    /// The reply is `Result<Watched, Setback>`.
     Watch(Box<WatchTask>),
     /// The reply is `Result<Tuned, Halt>`.
     Tune(tune::TuneTask),

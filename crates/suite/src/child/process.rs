@@ -243,6 +243,19 @@ impl Child {
         patience: Duration,
         listener: &mut dyn FnMut(Heard<'_>),
     ) -> Result<T, Death> {
+        self.ask_while(request, patience, &mut |heard| {
+            listener(heard);
+            true
+        })
+    }
+
+    /// The same, but the child is killed once `listener` answers its progress with `false`.
+    pub fn ask_while<T: DeserializeOwned>(
+        &mut self,
+        request: &Request,
+        patience: Duration,
+        listener: &mut dyn FnMut(Heard<'_>) -> bool,
+    ) -> Result<T, Death> {
         interrupt::check();
         let garbled = |error| Death::Ended(format!("is of another version: {error}"));
         let line = serde_json::to_string(request).map_err(garbled)? + "\n";
@@ -279,7 +292,10 @@ impl Child {
                         patience
                     };
                     since = Instant::now();
-                    listener(Heard::Progress(&doing));
+                    if !listener(Heard::Progress(&doing)) {
+                        self.kill();
+                        return Err(Death::Ended("was stopped".into()));
+                    }
                 }
                 Ok(Line::Chatter(text)) => {
                     listener(Heard::Chatter(&text));
@@ -293,6 +309,22 @@ impl Child {
                     return Err(Death::Hung(wait));
                 }
                 Err(_) => return Err(self.obituary(last_words.into())),
+            }
+        }
+    }
+
+    /// Whether a child that has died was killed outright. No fault of a kernel does that, but the
+    /// system does when memory runs out.
+    pub fn was_killed(&mut self) -> bool {
+        let status = self.process.try_wait().ok().flatten();
+        cfg_select! {
+            unix => {
+                use std::os::unix::process::ExitStatusExt;
+                status.is_some_and(|it| it.signal() == Some(libc::SIGKILL))
+            }
+            _ => {
+                const STATUS_NO_MEMORY: u32 = 0xC000_0017;
+                status.is_some_and(|it| it.code() == Some(STATUS_NO_MEMORY.cast_signed()))
             }
         }
     }

@@ -11,8 +11,12 @@ use crosskern_harness::soak;
 use crosskern_ops::{Planner, Settings};
 use serde::Serialize;
 
+use super::cap::{self, Cap, Capped};
 use super::measure::Measurer;
-use super::{CaseReply, Doing, MARKER, Message, Request, check, describe, group, handicap, tune};
+use super::{
+    CaseReply, Doing, MARKER, Message, Request, Setback, check, describe, group, handicap, tune,
+    watch,
+};
 use crate::studies::Lab;
 use crate::{Failure, Verdict};
 
@@ -45,6 +49,7 @@ pub fn serve(revision: Option<&str>) -> io::Result<()> {
 /// since a child's refusal would be a row, and replace an older run file.
 pub fn check_variables() -> Result<(), Failure> {
     crosskern::check_variables()?;
+    cap::mebibytes()?;
     Ok(handicap::check()?)
 }
 
@@ -60,7 +65,7 @@ fn requests() -> Receiver<io::Result<Request>> {
         }
         drop(sender);
         // Otherwise a hung orphan would hold its device for ever.
-        group::end_own();
+        group::end_own(group::GRACE);
         thread::sleep(GRACE);
         process::exit(1);
     });
@@ -81,6 +86,7 @@ fn serve_device(
     let mut measurer = Measurer::new(device, planner);
     let subject = Subject::new(device.info().clone(), crosskern::open_executor);
     let mut lab = Lab::new(device, planner);
+    let capped = Capped::new(device, Cap::new(give_up));
     // A parent that has gone is noticed at the reply.
     let mut report = |doing| drop(send(&Message::Progress(doing)));
     for request in requests {
@@ -114,13 +120,20 @@ fn serve_device(
                 let missing = || Verdict::Failed("there is no such case".into());
                 reply(CaseReply(case.map_or_else(missing, |c| c.run(&subject))))
             }
-            Request::Check(task) => reply(check::check(device, planner, *task, &mut report)),
+            Request::Check(task) => reply(check::check(&capped, planner, *task, &mut report)),
             Request::Tune(task) => reply(tune::tune(device, planner, &task, &mut report)),
-            Request::Watch(task) => reply(check::watch(device, &task, &mut report)),
+            Request::Watch(task) => reply(watch::watch(&capped, &task, &mut report)),
             other => Err(out_of_turn(&other)),
         }?;
     }
     Ok(())
+}
+
+/// Answers the request in hand from another thread, and ends this process.
+fn give_up(why: String) -> ! {
+    reply(Err::<(), _>(Setback::OverCap(why))).ok();
+    group::end_own(Duration::ZERO);
+    process::exit(2)
 }
 
 fn out_of_turn(request: &Request) -> io::Error {

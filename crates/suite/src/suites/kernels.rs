@@ -92,8 +92,7 @@ impl Work {
 
 impl Mentioned {
     pub fn files(&self) -> impl Iterator<Item = PathBuf> {
-        let description = PathBuf::from(split(&self.source).0);
-        self.kernel.files().cloned().chain([description])
+        self.kernel.files().into_iter()
     }
 
     fn runs_on(&self, device: &Listed) -> bool {

@@ -3,8 +3,12 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
-use super::log::{self, Defect};
+use crosskern_check::Description;
+
+use super::Sanitize;
+use super::log::{self, Reading};
 use crate::Launcher;
+use crate::child::Reach;
 
 /// Oclgrind's driver, from the folder above its program.
 const OCLGRIND_DRIVERS: [&str; 4] = [
@@ -23,10 +27,20 @@ const OCLGRIND_SETTINGS: [(&str, &str); 5] = [
     ("OCLGRIND_GLOBAL_MEM_SIZE", "2147483647"),
 ];
 
+/// The ends of the functions' names with which work items can order their other accesses: by a lock,
+/// or by a fence and a counter.
+const LOCKS: [&str; 4] = ["xchg", "_exchange", "_test_and_set", "_explicit"];
+const FENCES: [&str; 2] = ["mem_fence", "work_item_fence"];
+const COUNTERS: [&str; 4] = ["atomic_inc", "atomic_add", "atom_inc", "atom_add"];
+
 /// One way to watch a kernel.
 pub enum Tool {
-    /// With the path of its OpenCL driver.
-    Oclgrind(PathBuf),
+    Oclgrind {
+        /// The path of its OpenCL driver.
+        driver: PathBuf,
+        /// Whether it runs only the first and the last group.
+        samples: bool,
+    },
     /// With the path of compute-sanitizer.
     Memcheck(PathBuf),
     Racecheck(PathBuf),
@@ -36,7 +50,13 @@ impl Tool {
     /// The tools for a backend, or why there are none.
     pub fn find(backend: &str) -> Result<Vec<Self>, &'static str> {
         match backend {
-            "opencl" => (oclgrind().map(|driver| vec![Self::Oclgrind(driver)])).ok_or(
+            "opencl" => (oclgrind().map(|driver| {
+                vec![Self::Oclgrind {
+                    driver,
+                    samples: false,
+                }]
+            }))
+            .ok_or(
                 "Oclgrind is not installed; install it (apt install oclgrind) and put it on PATH",
             ),
             "cuda" => compute_sanitizer()
@@ -51,7 +71,7 @@ impl Tool {
 
     pub fn name(&self) -> &'static str {
         match self {
-            Self::Oclgrind(_) => "Oclgrind",
+            Self::Oclgrind { .. } => "Oclgrind",
             Self::Memcheck(_) => "compute-sanitizer memcheck",
             Self::Racecheck(_) => "compute-sanitizer racecheck",
         }
@@ -60,17 +80,42 @@ impl Tool {
     /// The device that a watched child opens in place of `id`.
     pub fn device<'a>(&self, id: &'a str) -> &'a str {
         match self {
-            Self::Oclgrind(_) => "opencl:oclgrind",
+            Self::Oclgrind { .. } => "opencl:oclgrind",
             _ => id,
         }
     }
 
-    /// The most multiplications in a problem that the tool gets through in seconds.
-    pub fn reach(&self) -> f64 {
+    pub fn finds_races(&self) -> bool {
+        !matches!(self, Self::Memcheck(_))
+    }
+
+    /// The largest launch that the tool gets through: in a few seconds, or within a minute.
+    pub fn reach(&self, effort: Sanitize) -> Reach {
+        // Oclgrind keeps some 50 bytes for each byte of an array.
+        let (multiplications, bytes) = match self {
+            Self::Oclgrind { samples: false, .. } => (2.2e6, 2e7),
+            Self::Oclgrind { samples: true, .. } => (f64::MAX, 2e7),
+            Self::Memcheck(_) => (2e9, f64::MAX),
+            Self::Racecheck(_) => (2e7, f64::MAX),
+        };
+        let more = |most: f64, factor: f64| match effort {
+            Sanitize::Thorough => (most * factor).min(f64::MAX),
+            _ => most,
+        };
+        Reach {
+            multiplications: more(multiplications, 8.0),
+            bytes: more(bytes, 3.0),
+        }
+    }
+
+    /// The same tool for a launch that is too large: it runs only the first and the last group.
+    pub fn sampling(&self) -> Option<Self> {
         match self {
-            Self::Oclgrind(_) => 1e6,
-            Self::Memcheck(_) => 2e9,
-            Self::Racecheck(_) => 2e7,
+            Self::Oclgrind { driver, .. } => Some(Self::Oclgrind {
+                driver: driver.clone(),
+                samples: true,
+            }),
+            _ => None,
         }
     }
 
@@ -78,7 +123,7 @@ impl Tool {
     pub fn around(&self, launcher: &Launcher, log: &Path) -> Launcher {
         let text = |path: &Path| path.to_string_lossy().into_owned();
         let (program, tool) = match self {
-            Self::Oclgrind(driver) => {
+            Self::Oclgrind { driver, samples } => {
                 let mut launcher = launcher.clone();
                 let settings = OCLGRIND_SETTINGS.map(|(name, value)| (name, value.into()));
                 launcher.variables.extend(settings);
@@ -87,6 +132,7 @@ impl Tool {
                     ("OCL_ICD_FILENAMES", text(driver)),
                     ("OCL_ICD_VENDORS", text(driver)),
                     ("OCLGRIND_LOG", text(log)),
+                    ("OCLGRIND_QUICK", u8::from(*samples).to_string()),
                 ]);
                 return launcher;
             }
@@ -111,9 +157,16 @@ impl Tool {
         )
     }
 
-    pub fn read(&self, log: &str, file: &Path) -> Vec<Defect> {
+    pub fn read(&self, log: &str, description: &Description) -> Reading {
         match self {
-            Self::Oclgrind(_) => log::oclgrind(log, &file.to_string_lossy()),
+            Self::Oclgrind { .. } => {
+                let may_lock = || {
+                    description.has_word_ending_in(&LOCKS)
+                        || (description.has_word_ending_in(&FENCES)
+                            && description.has_word_ending_in(&COUNTERS))
+                };
+                log::oclgrind(log, &description.file.to_string_lossy(), may_lock)
+            }
             _ => log::compute_sanitizer(log),
         }
     }

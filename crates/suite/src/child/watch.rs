@@ -1,0 +1,122 @@
+//! The child's part under a sanitizer: plain launches, at sizes that a slow tool gets through.
+
+use std::fs;
+
+use crosskern_check::{Description, Kind, Sizes, Subject, Tuning};
+use crosskern_core::Executor;
+use serde::{Deserialize, Serialize};
+
+use super::{Doing, Setback};
+
+/// A tool that watches every access gets problems of about this many multiplications, and no
+/// vector longer than this.
+const WATCHED_VOLUME: f64 = (1 << 18) as f64;
+const WATCHED_LENGTH: usize = 2048;
+/// A barrier that is missing at the end of a loop shows only from the second tile of the sum on. So
+/// a matmul gets the first of these that its launch allows.
+const MATMULS: [[usize; 3]; 2] = [[64, 32, 128], [64, 64, 128]];
+/// A work item costs a tool about as much as this many multiplications.
+const COST_OF_WORK_ITEM: f64 = 16.0;
+
+/// Plain launches of a kernel, for a sanitizer to watch.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct WatchTask {
+    pub description: Description,
+    pub tuning: Tuning,
+    /// Sizes at which the kernel is known or likely to fail.
+    pub suspect: Option<Sizes>,
+    pub reach: Reach,
+}
+
+/// The largest launch that is made.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Reach {
+    pub multiplications: f64,
+    /// Of all the arrays.
+    pub bytes: f64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Watched {
+    Done,
+    /// Nothing was launched, since these least sizes are beyond reach.
+    TooLarge(Sizes),
+}
+
+/// Launches at a few sizes, smallest first, and reports each as a stage.
+pub fn watch(
+    device: &dyn Executor,
+    task: &WatchTask,
+    report: &mut dyn FnMut(Doing),
+) -> Result<Watched, Setback> {
+    let subject = Subject::new(device, &task.description, &task.tuning)?;
+    let (odd, round) = small_sizes(&subject);
+    let mut all = Vec::new();
+    for sizes in odd.iter().chain([&round]).chain(&task.suspect) {
+        if !all.contains(&sizes) && is_within(task.reach, &subject, sizes) {
+            all.push(sizes);
+        }
+    }
+    if all.is_empty() {
+        return Ok(Watched::TooLarge(round));
+    }
+    for sizes in all {
+        report(Doing {
+            stage: sizes.to_string(),
+            variants: Vec::new(),
+            check: None,
+        });
+        subject.launch_bare(device, sizes)?;
+    }
+    Ok(Watched::Done)
+}
+
+fn is_within(reach: Reach, subject: &Subject, sizes: &Sizes) -> bool {
+    let description = subject.description();
+    let (flops, bytes) = match subject.workload(sizes) {
+        Ok(workload) => (workload.flops(), workload.bytes() as f64),
+        Err(_) => {
+            let files = description.inputs.iter().chain(&description.expected);
+            let bytes: u64 = files
+                .filter_map(|it| Some(fs::metadata(it).ok()?.len()))
+                .sum();
+            (subject.counts().0.unwrap_or(bytes as f64), bytes as f64)
+        }
+    };
+    subject.grid(sizes).is_ok_and(|grid| {
+        let items: f64 = grid
+            .groups
+            .into_iter()
+            .chain(grid.workgroup)
+            .map(f64::from)
+            .product();
+        (flops / 2.0).max(items * COST_OF_WORK_ITEM) <= reach.multiplications
+            && bytes <= reach.bytes
+    })
+}
+
+/// Odd sizes if the kernel takes them, and the least round ones that still span several tiles.
+fn small_sizes(subject: &Subject) -> (Option<Sizes>, Sizes) {
+    let asked = subject.sizes();
+    if subject.description().is_data() {
+        return (None, asked.clone());
+    }
+    let axes = if subject.is_square() { 3 } else { asked.len() };
+    let side = WATCHED_VOLUME.powf(1.0 / axes.max(1) as f64).round() as usize;
+    let side = side.min(WATCHED_LENGTH).next_power_of_two();
+    let cut = |most: &[usize]| {
+        let limits = asked.iter().zip(most.iter().cycle());
+        let sizes = limits.map(|((name, size), &most)| (name, size.min(most)));
+        Some(sizes.collect::<Sizes>()).filter(|sizes| subject.grid(sizes).is_ok())
+    };
+    let has_three_sizes = subject.kind() == Kind::Matmul && asked.len() == 3;
+    let mut matmuls = MATMULS.iter().filter(|_| has_three_sizes);
+    let round = matmuls.find_map(|it| cut(it)).unwrap_or_else(|| {
+        let doubled = || (0..20).find_map(|shift| cut(&[side << shift]));
+        match subject.sizes_from(side) {
+            near if near == *asked => doubled().unwrap_or(near),
+            near => near,
+        }
+    });
+    (cut(&[side / 2 + 3]), round)
+}
