@@ -61,7 +61,7 @@ impl Description {
         if !self.defines.is_empty() || !self.tune.is_empty() {
             recipe.source("")?;
         }
-        recipe.program.audit(self)
+        recipe.program.audit(self, &recipe.operation.sizes)
     }
 
     /// What a compiler is given for the function `entry`: at the sizes asked for, and with the first

@@ -9,11 +9,15 @@ use super::Program;
 use super::file::File;
 use super::macros::is_compilers;
 use super::overrule::word_before;
-use crate::{CheckError, Description};
+use crate::{CheckError, Description, Sizes};
 
 impl Program {
     /// Refuses a `-D` or `--tune` that cannot take effect. One that may not gets a warning.
-    pub fn audit(&self, description: &Description) -> Result<Vec<String>, CheckError> {
+    pub fn audit(
+        &self,
+        description: &Description,
+        sizes: &Sizes,
+    ) -> Result<Vec<String>, CheckError> {
         let name = |entry| split_word(str::trim_start(entry)).0;
         let tuned = Vec::from_iter(description.tune.iter().map(|it| name(it)));
         let defined = description.defines.iter().map(|it| ("-D", name(it)));
@@ -23,7 +27,7 @@ impl Program {
                 warnings.push(format!("--tune {name} takes the place of -D {name}"));
                 continue;
             }
-            let doubt = self.audit_name(description, flag, name);
+            let doubt = self.audit_name(description, sizes, flag, name);
             warnings.extend(doubt.map_err(CheckError::Input)?);
         }
         Ok(warnings)
@@ -32,6 +36,7 @@ impl Program {
     fn audit_name(
         &self,
         description: &Description,
+        sizes: &Sizes,
         flag: &str,
         name: &str,
     ) -> Result<Option<String>, String> {
@@ -41,7 +46,7 @@ impl Program {
                 "`{name}` is no constant in the shader; declare it with `const` or `override`"
             ));
         }
-        if is_in_description(description, name, flag == "-D") {
+        if is_in_description(description, sizes, name, flag == "-D") {
             return Ok(None);
         }
         let parameters = Vec::from_iter(self.template_parameters(name));
@@ -105,7 +110,7 @@ impl Program {
 
 /// Whether an expression or another define mentions `name`. A name that only a constraint mentions
 /// is of use if it `is_fixed`, and of none if it is tuned.
-fn is_in_description(description: &Description, name: &str, is_fixed: bool) -> bool {
+fn is_in_description(description: &Description, sizes: &Sizes, name: &str, is_fixed: bool) -> bool {
     description.texts().any(|(flag, text)| {
         let text = match flag {
             "-D" => text.split_once('=').map_or("", |it| it.1),
@@ -115,8 +120,9 @@ fn is_in_description(description: &Description, name: &str, is_fixed: bool) -> b
             _ => "",
         };
         // `n` is a size, whatever `-D N` says.
-        let is_meant =
-            |word: &str| word == name || (word.len() > 1 && word.eq_ignore_ascii_case(name));
+        let is_meant = |word: &str| {
+            word == name || (sizes.get(word).is_none() && word.eq_ignore_ascii_case(name))
+        };
         text.split(|it| !is_word_part(it)).any(is_meant)
     })
 }

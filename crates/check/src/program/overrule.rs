@@ -38,7 +38,11 @@ impl Program {
             .iter()
             .cloned()
             .partition(|it| self.is_constant(&it.0));
-        let edits = Vec::from_iter(self.files.iter().map(|it| edits(it, &constants, &macros)));
+        let edits = Vec::from_iter(
+            self.files
+                .iter()
+                .map(|it| self.edits(it, &constants, &macros)),
+        );
         let inlined = self.inlined(&edits)?;
         let text = |at: usize| edited(&self.files[at].code, &edits[at]);
         let mut find = |operand: &str, header: Option<&Path>| {
@@ -96,6 +100,35 @@ impl Program {
                     .any(|word| word == name),
                 _ => false,
             })
+    }
+
+    /// What takes the file's own definitions of `constants` and `macros` out of the way.
+    fn edits(&self, file: &File, constants: &[Define], macros: &[Define]) -> Vec<Edit> {
+        let names = Vec::from_iter(macros.iter().map(|it| split_word(&it.0).0));
+        let (mut edits, mut guarded) = (Vec::new(), None);
+        for (line, keyword, operand) in file.directives() {
+            let name = split_word(operand).0;
+            // A default inside `#ifndef` gives way by itself.
+            let is_own = keyword == "undef" || (keyword == "define" && guarded != Some(name));
+            if is_own && names.contains(&name) {
+                edits.push((line, String::new()));
+            }
+            guarded = (keyword == "ifndef").then_some(name);
+        }
+        for name in names {
+            // The macro takes the constant's place, and would break its declaration.
+            let renamed = |it: &Constant| (it.name.clone(), format!("replaced_{name}"));
+            edits.extend(file.constants_named(name).map(renamed));
+        }
+        for (name, value) in constants {
+            // Beside a parameter of the kernel's template, a local constant only shares the name.
+            let is_parameter = self.template_parameters(name).any(|it| it.is_of_kernel);
+            let meant = file
+                .constants_named(name)
+                .filter(|it| it.is_global || !is_parameter);
+            edits.extend(meant.map(|it| (it.value.clone(), format!(" {value}"))));
+        }
+        edits
     }
 
     /// For each file, whether its text goes into the kernel's.
@@ -177,31 +210,6 @@ impl Program {
 pub(super) fn word_before(text: &str, at: usize) -> &str {
     let before = text[..at].trim_end();
     &before[before.trim_end_matches(is_word_part).len()..]
-}
-
-/// What takes the file's own definitions of `constants` and `macros` out of the way.
-fn edits(file: &File, constants: &[Define], macros: &[Define]) -> Vec<Edit> {
-    let names = Vec::from_iter(macros.iter().map(|it| split_word(&it.0).0));
-    let (mut edits, mut guarded) = (Vec::new(), None);
-    for (line, keyword, operand) in file.directives() {
-        let name = split_word(operand).0;
-        // A default inside `#ifndef` gives way by itself.
-        let is_own = keyword == "undef" || (keyword == "define" && guarded != Some(name));
-        if is_own && names.contains(&name) {
-            edits.push((line, String::new()));
-        }
-        guarded = (keyword == "ifndef").then_some(name);
-    }
-    for name in names {
-        // The macro takes the constant's place, and would break its declaration.
-        let renamed = |it: &Constant| (it.name.clone(), format!("replaced_{name}"));
-        edits.extend(file.constants_named(name).map(renamed));
-    }
-    for (name, value) in constants {
-        edits
-            .extend((file.constants_named(name)).map(|it| (it.value.clone(), format!(" {value}"))));
-    }
-    edits
 }
 
 /// `code` with `edits`, which do not overlap. Lines keep their numbers.

@@ -134,7 +134,8 @@ fn in_cuda(ending: &str) {
         "#define CONSTANT static\n{START}\
          template <int WIDTH, int GIVEN = 1> __global__ void k(const float *x, float *y) {{\n\
          const int INSIDE = 0;\n\
-         static_assert(SUM + PLAIN == 1023 && WIDTH == 5 && INSIDE == 6 && __LINE__ == 9);\n}}\n{ending}"
+         static_assert(SUM + PLAIN == 1023 && WIDTH == 5 && INSIDE == 6 && __LINE__ == 9);\n}}\n\
+         __device__ void other() {{ const int WIDTH = 2; static_assert(WIDTH == 2); }}\n{ending}"
     );
     let defines = [&DEFINES[..], &["WIDTH=5", "INSIDE=6"]].concat();
     let (_folder, it) = saxpy("k.cu", &code, &defines);

@@ -220,7 +220,7 @@ fn atomics_and_flat_indices_are_no_defects() {
         .stdout;
     mentions(
         &printed,
-        &["Oclgrind at n=256 found nothing", "n from 8 to "],
+        &["Oclgrind at n=", "found nothing", "n from 8 to "],
     );
     assert!(!printed.contains("not looked for"), "{printed}");
 }

@@ -25,6 +25,8 @@ pub(crate) struct WatchTask {
     pub tuning: Tuning,
     /// Sizes at which the kernel is known or likely to fail.
     pub suspect: Option<Sizes>,
+    /// The largest sizes at which it was right, which may be beyond those asked for.
+    pub largest: Sizes,
     pub reach: Reach,
 }
 
@@ -50,7 +52,7 @@ pub fn watch(
     report: &mut dyn FnMut(Doing),
 ) -> Result<Watched, Setback> {
     let subject = Subject::new(device, &task.description, &task.tuning)?;
-    let (odd, round) = small_sizes(&subject);
+    let (odd, round) = small_sizes(&subject, &task.largest);
     let mut all = Vec::new();
     for sizes in odd.iter().chain([&round]).chain(&task.suspect) {
         if !all.contains(&sizes) && is_within(task.reach, &subject, sizes) {
@@ -96,7 +98,7 @@ fn is_within(reach: Reach, subject: &Subject, sizes: &Sizes) -> bool {
 }
 
 /// Odd sizes if the kernel takes them, and the least round ones that still span several tiles.
-fn small_sizes(subject: &Subject) -> (Option<Sizes>, Sizes) {
+fn small_sizes(subject: &Subject, largest: &Sizes) -> (Option<Sizes>, Sizes) {
     let asked = subject.sizes();
     if subject.description().is_data() {
         return (None, asked.clone());
@@ -106,14 +108,15 @@ fn small_sizes(subject: &Subject) -> (Option<Sizes>, Sizes) {
     let side = side.min(WATCHED_LENGTH).next_power_of_two();
     let cut = |most: &[usize]| {
         let limits = asked.iter().zip(most.iter().cycle());
-        let sizes = limits.map(|((name, size), &most)| (name, size.min(most)));
+        let sizes =
+            limits.map(|((name, size), &most)| (name, largest.get(name).unwrap_or(size).min(most)));
         Some(sizes.collect::<Sizes>()).filter(|sizes| subject.grid(sizes).is_ok())
     };
     let has_three_sizes = subject.kind() == Kind::Matmul && asked.len() == 3;
     let mut matmuls = MATMULS.iter().filter(|_| has_three_sizes);
     let round = matmuls.find_map(|it| cut(it)).unwrap_or_else(|| {
         let doubled = || (0..20).find_map(|shift| cut(&[side << shift]));
-        match subject.sizes_from(side) {
+        match cut(&[side]).unwrap_or_else(|| subject.sizes_from(side)) {
             near if near == *asked => doubled().unwrap_or(near),
             near => near,
         }

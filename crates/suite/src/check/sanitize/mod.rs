@@ -94,6 +94,10 @@ pub fn run(
         trial,
         description,
         tuning,
+        largest: match ending {
+            Ending::Judged(it) => it.size_ranges().iter().map(|it| (it.0, it.1[1])).collect(),
+            _ => Sizes::default(),
+        },
         suspect: suspect.filter(|_| effort == Sanitize::Thorough),
         effort,
     };
@@ -138,6 +142,7 @@ struct Search<'a> {
     trial: &'a Trial<'a>,
     description: &'a Description,
     tuning: Tuning,
+    largest: Sizes,
     suspect: Option<Sizes>,
     effort: Sanitize,
 }
@@ -181,6 +186,7 @@ impl Search<'_> {
             description: self.description.clone(),
             tuning: self.tuning.clone(),
             suspect: self.suspect.clone(),
+            largest: self.largest.clone(),
             reach: tool.reach(self.effort),
         }));
         let is_brief = self.effort == Sanitize::Brief;
