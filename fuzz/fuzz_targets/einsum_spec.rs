@@ -26,8 +26,8 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
     let terms = printed.split_once("->").unwrap().0.split(',');
     let shape = |(at, term): (usize, &str)| -> Vec<usize> {
         let term = term.replace("...", &"*".repeat(at % 3));
-        let size = |letter| 1 + usize::from(letter) % 4;
-        term.bytes().map(size).collect()
+        let size = |letter: char| 1 + letter as usize % 4;
+        term.chars().map(size).collect()
     };
     let shapes: Vec<_> = terms.enumerate().map(shape).collect();
     let bound = spec.bind(&shapes);
@@ -54,8 +54,8 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
 
 /// No input can steer a terminal through a message.
 fn check_refusal(error: &Error) {
-    let is_plain = |byte| matches!(byte, b' '..=b'~' | b'\n');
-    assert!(error.to_string().bytes().all(is_plain), "{error:?}");
+    let is_plain = |it: char| it == '\n' || !it.is_control();
+    assert!(error.to_string().chars().all(is_plain), "{error:?}");
 }
 
 fn check_labels(network: &Network) {

@@ -105,7 +105,7 @@ impl Operation {
     }
 
     fn einsum(spec: &str) -> crosskern_einsum::Result<Self> {
-        let letters = spec.chars().filter(|it| it.is_alphabetic());
+        let letters = spec.chars().filter(|&it| crosskern_einsum::is_label(it));
         let letters: Sizes = letters.map(|it| (it.to_string(), 2)).collect();
         let network = Spec::parse(spec)?.bind_sizes(&letters.to_string())?;
         let inputs = 0..network.operand_count();

@@ -107,6 +107,20 @@ fn integer_labels_reach_beyond_the_letters() -> Result<()> {
 }
 
 #[test]
+fn a_string_takes_the_symbols_of_opt_einsum() -> Result<()> {
+    let shear = cpu().upload(&[1.0_f64, 1.0, 0.0, 1.0], [2, 2])?;
+    let symbols = ('a'..='z').chain('A'..='Z').chain('À'..);
+    let bonds: Vec<_> = symbols.skip(30).take(65).collect();
+    let terms: Vec<String> = bonds.windows(2).map(String::from_iter).collect();
+    let spec = format!("{}->{}{}", terms.join(","), bonds[64], bonds[0]);
+    assert_eq!(
+        einsum(&spec, &[&shear; 64])?.to_vec()?,
+        [1.0, 0.0, 64.0, 1.0]
+    );
+    Ok(())
+}
+
+#[test]
 fn a_run_takes_the_reported_peak_and_no_more() -> Result<()> {
     let dev = cpu();
     let (x, mut output) = (dev.full(1.0_f32, [128, 128])?, dev.zeros([128, 128])?);

@@ -28,4 +28,5 @@ pub use error::{Error, Marked, Result};
 pub use limits::{MAX_LABELS, MAX_OPERANDS, MAX_TEXT_BYTES};
 pub use network::{Label, Network};
 pub use order::{Order, Source, Step};
+pub use parse::is_label;
 pub use spec::{Name, Spec};

@@ -6,11 +6,18 @@ use crate::error::escaped;
 use crate::spec::Term;
 use crate::{Error, Marked, Name, Result, Spec, limits};
 
+/// Whether `symbol` is a label of the string form: an ASCII letter, or any character from `À` (U+00C0) on.
+///
+/// opt_einsum's `get_symbol` counts through all of those characters, whether or not they are letters.
+pub fn is_label(symbol: char) -> bool {
+    symbol.is_ascii_alphabetic() || symbol >= 'À'
+}
+
 impl Spec {
     /// Parses NumPy's string form, such as `ik,kj->ij` or `...ii`.
     ///
-    /// Labels are ASCII letters. Spaces are ignored except inside `->` and `...`, and an empty term is a scalar.
-    /// Without `->`, the output is the ellipsis axes, then the labels that occur exactly once, in ASCII order.
+    /// [`is_label`] tells the labels. Spaces are ignored except inside `->` and `...`, and an empty term is a scalar.
+    /// Without `->`, the output is the ellipsis axes, then the labels that occur exactly once, by code point.
     pub fn parse(text: &str) -> Result<Self> {
         limits::text("einsum spec", text)?;
         let mut inputs = Vec::new();
@@ -38,14 +45,12 @@ impl Spec {
                 "..." => term.ellipsis = Some(term.names.len()),
                 "." | ".." => return Err(fault("an ellipsis is exactly three dots, `...`")),
                 "-" | ">" => return Err(fault("the arrow is `->`, with nothing in between")),
-                _ => match token.as_bytes() {
-                    &[letter] if letter.is_ascii_alphabetic() => {
-                        term.names.push(Name::Letter(letter.into()))
-                    }
+                _ => match token.parse() {
+                    Ok(letter) if is_label(letter) => term.names.push(Name::Letter(letter)),
                     _ => {
                         let token = escaped(token);
                         return Err(fault(&format!(
-                            "`{token}` is not a label; labels are the letters a-z and A-Z"
+                            "`{token}` is not a label; labels are a-z, A-Z and the characters from U+00C0 on"
                         )));
                     }
                 },

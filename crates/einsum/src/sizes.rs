@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::num::IntErrorKind;
 
 use crate::error::escaped;
-use crate::{Error, Marked, Name, Network, Result, Spec, limits};
+use crate::{Error, Marked, Name, Network, Result, Spec, is_label, limits};
 
 impl Spec {
     /// Binds the spec to a list such as `i=2,j=3`, which gives each label exactly once.
@@ -63,7 +63,12 @@ impl Spec {
         let (label, size) = pair
             .split_once('=')
             .ok_or("each entry is `label=size`, as in `i=2,j=3`")?;
-        let (label, size) = (label.trim(), size.trim());
+        // A few labels are spaces to Unicode.
+        let label = match label.trim() {
+            "" => label.trim_matches(|it| !is_label(it)),
+            label => label,
+        };
+        let size = size.trim();
         let name = label
             .parse()
             .map(Name::Number)

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::ops::Range;
 
-use crate::{Error, Marked, Result, limits};
+use crate::{Error, Marked, Result, is_label, limits};
 
 /// A label as the user knows it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -130,11 +130,9 @@ impl Spec {
 
     fn mark_name(&self, term: &Term, index: usize) -> Marked {
         let marked = self.text.as_ref().and_then(|text| {
-            let (offset, _) = text[term.span.clone()]
-                .match_indices(char::is_alphabetic)
-                .nth(index)?;
+            let (offset, name) = text[term.span.clone()].match_indices(is_label).nth(index)?;
             let start = term.span.start + offset;
-            Some(Marked::new(text, start..start + 1))
+            Some(Marked::new(text, start..start + name.len()))
         });
         marked.unwrap_or_default()
     }

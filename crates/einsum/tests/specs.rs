@@ -1,6 +1,6 @@
 //! Parsing, binding and the messages for bad input.
 
-use crosskern_einsum::{Error, Network, Result, Spec};
+use crosskern_einsum::{Error, Network, Result, Spec, is_label};
 use proptest::prelude::*;
 
 fn bind(spec: &str, shapes: &[&[usize]]) -> Result<Network> {
@@ -147,9 +147,21 @@ fn the_mark_is_under_the_fault() {
         ("ij -> j ...i j", "ij -> j ...i j", "             ^"),
         ("ij->ik", "ij->ik", "     ^"),
         ("i\tj\n", r"i\tj\n", " ^^"),
-        ("ij→i", r"ij\u{2192}i", "  ^^^^^^^^"),
+        ("ij»i", r"ij\u{bb}i", "  ^^^^^^"),
+        ("×->×÷", r"\u{d7}->\u{d7}\u{f7}", "              ^^^^^^"),
     ] {
         assert_eq!(marked(&Spec::parse(spec).unwrap_err()), [quoted, mark]);
+    }
+}
+
+#[test]
+fn every_symbol_of_opt_einsum_is_a_label() {
+    for code in (0xC0..0x3100).chain([0x4EAC, 0xE000, 0xFEFF, 0x1_0000]) {
+        let label = char::from_u32(code).unwrap();
+        let spec = Spec::parse(&format!("{label}z")).unwrap();
+        assert_eq!(spec.to_string(), format!("{label}z->z{label}"));
+        let network = spec.bind_sizes(&format!("z=2, {label} =3")).unwrap();
+        assert_eq!(network.output_shape(), [2, 3], "{code:x}");
     }
 }
 
@@ -216,7 +228,8 @@ fn sizes_bind_by_label() {
 
 fn is_printable(error: &Error) -> bool {
     let message = error.to_string();
-    message.lines().count() <= 3 && message.chars().all(|c| matches!(c, ' '..='~' | '\n'))
+    let is_plain = |c: char| matches!(c, ' '..='~' | '\n') || (is_label(c) && !c.is_control());
+    message.lines().count() <= 3 && message.chars().all(is_plain)
 }
 
 proptest! {

@@ -10,7 +10,7 @@ pub struct Subscripts<'a>(pub(super) Notation<'a>);
 
 impl<'a> Subscripts<'a> {
     /// Any integers as labels, one for each axis of each operand and of the output. This serves
-    /// networks with more labels than the 52 letters. The rules are those of the string form with an
+    /// networks that a program builds. The rules are those of the string form with an
     /// explicit output and no ellipsis.
     ///
     /// ```

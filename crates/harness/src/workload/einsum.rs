@@ -1,7 +1,7 @@
 //! An einsum as a workload: its text, its network and what its order costs.
 
 use crosskern_core::Result;
-use crosskern_einsum::{Label, Network, Spec};
+use crosskern_einsum::{Label, Network, Spec, is_label};
 
 use crate::{Mode, Problem};
 
@@ -27,8 +27,9 @@ impl Einsum {
             flops = flops.saturating_add(step.cost.saturating_mul(per_term));
             additions = additions.saturating_add(terms);
         }
+        let is_blank = |it: char| it.is_whitespace() && !is_label(it);
         Ok(Self {
-            text: format!("{spec}/{sizes}").replace(char::is_whitespace, " "),
+            text: format!("{spec}/{sizes}").replace(is_blank, " "),
             network,
             flops,
             additions,

@@ -30,7 +30,7 @@ OVERRIDES = re.compile(
 
 def serve(peer: Peer) -> None:
     """Answers crosskern's requests, a line of JSON each, until its input ends."""
-    for line in sys.stdin:
+    for line in sys.stdin.buffer:
         request = json.loads(line)
         if task := request.get("Measure"):
             cap_s = task["time_cap"]["secs"] + task["time_cap"]["nanos"] / 1e9

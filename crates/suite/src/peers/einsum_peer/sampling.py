@@ -8,7 +8,7 @@ import time
 
 from libraries import Array, Peer
 from verification import Wrong, check_integers, check_reals
-from workload import Record, Workload
+from workload import Record, TooManyLabels, Workload
 
 SAMPLING_S, STABILITY = 0.6, 0.005
 FEWEST_SAMPLES, FEWEST_STABLE, MOST_SAMPLES = 5, 12, 200
@@ -72,6 +72,8 @@ def measure(peer: Peer, name: str, cache: str, cap_s: float, number: int = 0) ->
         row |= verify_and_time(peer, Workload(name), cache, cap_s)
     except Wrong as wrong:
         row |= {"status": "wrong", "reason": str(wrong)}
+    except TooManyLabels as reason:
+        row |= {"status": "skipped", "reason": str(reason)}
     except (RuntimeError, MemoryError, ValueError) as error:
         row |= {"status": "error", "reason": f"{type(error).__name__}: {error}"}
     if "samples_s" in row:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import string
 import sys
 from typing import Any
 
@@ -21,13 +22,29 @@ TYPES = {
 }
 # With fewer operations than this for each element moved, a rate is quoted in bytes.
 BALANCE = 64
+LABELS = "A-Za-z\u00c0-\U0010ffff"
+
+
+class TooManyLabels(ValueError):
+    """NumPy and PyTorch cannot be given this contraction."""
+
+
+def to_letters(labels: str) -> dict[int, int]:
+    """A table for `str.translate` that gives each label beyond ASCII an unused letter."""
+    others = "".join(sorted({label for label in labels if not label.isascii()}))
+    free = "".join(letter for letter in string.ascii_letters if letter not in labels)
+    if len(others) > len(free):
+        count = len(set(labels))
+        raise TooManyLabels(f"it has {count} labels, and the peer's einsum takes 52")
+    return str.maketrans(others, free[: len(others)])
 
 
 class Workload:
     """`einsum/TYPE/SPEC/SIZES`."""
 
     def __init__(self, name: str) -> None:
-        found = re.fullmatch(r"einsum/([^/]*)/([A-Za-z, ]*)(->[A-Za-z ]*)?/(.*)", name)
+        form = f"einsum/([^/]*)/([{LABELS}, ]*)(->[{LABELS} ]*)?/(.*)"
+        found = re.fullmatch(form, name)
         if not found or found[1] not in TYPES:
             raise ValueError(f"`{name}` is not einsum/TYPE/SPEC/SIZES")
         self.name, self.mode = name, found[1]
@@ -38,14 +55,19 @@ class Workload:
         once = "".join(sorted(label for label in labels if labels.count(label) == 1))
         self.output = found[3][2:].replace(" ", "") if found[3] else once
         self.spec = f"{','.join(self.terms)}->{self.output}"
-        pairs = re.findall(r"(?:^|,)\s*([A-Za-z])\s*=\s*(\d+)\s*(?=,|$)", found[4])
-        self.sizes = {label: int(size) for label, size in pairs}
+        pairs = re.findall(rf"(?:^|,)\s*([{LABELS}])\s*=\s*(\d+)\s*(?=,|$)", found[4])
         if len(pairs) != found[4].count("=") or sorted(dict(pairs)) != sorted(
             set(labels)
         ):
             raise ValueError(f"`{found[4]}` must give each label of {self.spec} a size")
         if sorted(self.output) != sorted(set(self.output) & set(labels)):
             raise ValueError(f"the output of {self.spec} has a new or repeated label")
+        letters = to_letters(labels)
+        self.terms = [term.translate(letters) for term in self.terms]
+        self.sizes = {label.translate(letters): int(size) for label, size in pairs}
+        labels, self.output, self.spec = (
+            text.translate(letters) for text in (labels, self.output, self.spec)
+        )
         self.summed = self.volume(set(labels) - set(self.output))
         self.is_one_step = len(self.terms) <= 2 and all(
             set(labels) <= set(term + self.output) for term in self.terms
