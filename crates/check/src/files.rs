@@ -4,8 +4,6 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::Path;
 
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
-
 use crate::CheckError;
 
 /// A kind of file, and the most that one may hold.
@@ -28,15 +26,11 @@ pub(crate) const INCLUDES: Allowance = Allowance {
     mebibytes: 64,
 };
 
-/// Reads UTF-8 or UTF-16 with any line endings. Other bytes, as in a Latin-1 comment, are replaced.
+/// Reads a text file with any line endings.
 pub(crate) fn read_text(path: &Path, allowance: Allowance) -> Result<String, CheckError> {
     let bytes = read(path, allowance)?;
-    let unmarked: &Encoding = match bytes[..] {
-        [1..=255, 0, ..] => UTF_16LE,
-        [0, 1..=255, ..] => UTF_16BE,
-        _ => UTF_8,
-    };
-    let text = unmarked.decode(&bytes).0;
+    let text = crosskern_text::decode(&bytes)
+        .map_err(|error| CheckError::Input(format!("{}: {error}", path.display())))?;
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 

@@ -134,7 +134,7 @@ fn a_kernel_has_up_to_16_mib() {
     let (_folder, mut it) = saxpy();
     // The refusal that comes next shows that the file was taken, and spares a search through it.
     it.operation = None;
-    write_padded(&it.file, "//", 16 * MIB);
+    fs::write(&it.file, "/".repeat(16 * MIB as usize)).unwrap();
     assert_refused(it.validate(), "say what the kernel computes");
     write_padded(&it.file, "//", 16 * MIB + 1);
     assert_refused(it.validate(), "axpy.cl passes the limit of 16 MiB");

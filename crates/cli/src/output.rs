@@ -136,7 +136,11 @@ fn summary(row: &Row) -> String {
     };
     let detail = detail.lines().next().unwrap_or_default();
     let (device, variant) = (&row.device, &row.variant);
-    let workload = row.tags.id.as_ref().unwrap_or(&row.workload);
+    // The table shows only the id, so this is where the user sees what a list's row was read as.
+    let workload = match &row.tags.id {
+        Some(id) => format!("{id} ({})", row.workload),
+        None => row.workload.clone(),
+    };
     let speed = crosskern_report::speed(row);
     format!("{device} {workload} {variant}: {speed} ({detail})")
 }

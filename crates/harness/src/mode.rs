@@ -53,6 +53,18 @@ impl Mode {
         }
     }
 
+    /// What NumPy, PyTorch and C call it. `float` and `f8` are left out, since they mean different
+    /// types to different readers.
+    pub fn aliases(self) -> &'static [&'static str] {
+        match (self.dtype, self.precision) {
+            (DType::F32, Precision::Full) => &["float32", "single", "fp32", "<f4"],
+            (DType::F64, _) => &["float64", "double", "fp64", "<f8"],
+            (DType::F16, _) => &["float16", "half", "fp16", "<f2"],
+            (DType::BF16, _) => &["bfloat16"],
+            _ => &[],
+        }
+    }
+
     /// Whether the device of `info` has it.
     pub fn is_on(self, info: &DeviceInfo) -> bool {
         info.supports(self.dtype) && info.offers(self.precision)
@@ -77,11 +89,18 @@ impl fmt::Display for Mode {
     }
 }
 
+/// From its name or an alias in any letter case, also after a module's name, as in `np.float32`.
 impl FromStr for Mode {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        let known = Self::ALL.into_iter().find(|mode| mode.name() == name);
+        let name = name.to_ascii_lowercase();
+        let name = match name.split_once('.') {
+            Some(("np" | "numpy" | "torch" | "jnp", name)) => name,
+            _ => &name,
+        };
+        let is_named = |mode: &Self| mode.name() == name || mode.aliases().contains(&name);
+        let known = Self::ALL.into_iter().find(is_named);
         known.ok_or_else(|| format!("give {}", Self::names()))
     }
 }

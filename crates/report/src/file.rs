@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::{FORMAT, Run, decode_text, limits, spelling, validity};
+use crate::{FORMAT, Run, limits, spelling, validity};
 
 /// Why a run file cannot be read.
 #[derive(Debug, thiserror::Error)]
@@ -99,8 +99,7 @@ impl Run {
             path: path(),
             cause,
         };
-        let text = decode_text(&bytes).map_err(|cause| malformed(cause.to_string()))?;
-        drop(bytes);
+        let text = crosskern_text::decode(&bytes).map_err(|cause| malformed(cause.to_string()))?;
         let parsed = parse::<Self>(&text);
         // A later format may have another layout, and its number is then the cause to report.
         let header = || parse(&text).ok().map(|Header { format }| format);

@@ -19,7 +19,6 @@ mod run;
 mod spelling;
 mod study;
 mod table;
-mod text;
 mod validity;
 
 pub use compare::{Change, CompareError, CompareOptions, Comparison, Verdict, counterparts};
@@ -33,4 +32,3 @@ pub use rows::Rows;
 pub use run::{Driver, FORMAT, Machine, Method, Run};
 pub use study::{Study, Topic};
 pub use table::{speed, table};
-pub use text::{TextError, decode_text};

@@ -43,8 +43,9 @@ fn what_other_tools_add_changes_nothing() {
     let extended = FORMAT_1.replace("{", r#"{"later": 1, "#);
     assert_eq!(read(&windows).unwrap(), run);
     assert_eq!(read(&wide).unwrap(), run);
-    assert_eq!(read(&wide[2..]).unwrap(), run);
-    let big: Vec<_> = FORMAT_1.encode_utf16().flat_map(u16::to_be_bytes).collect();
+    let unmarked = read(&wide[2..]).unwrap_err().to_string();
+    assert!(unmarked.contains("save it as UTF-8"), "{unmarked}");
+    let big: Vec<_> = windows.encode_utf16().flat_map(u16::to_be_bytes).collect();
     assert_eq!(read(big).unwrap(), run);
     assert_eq!(read(FORMAT_1.replace(": 1,", ": 1.0,")).unwrap(), run);
     for word in ["format", "results", "clock", "ok", "memory", "f32", "peers"] {

@@ -17,6 +17,7 @@ use crosskern_report::{Cache, Tags, Topic};
 
 use crate::{Failure, Listed, list};
 pub(crate) use file::is_toml;
+pub(crate) use kernels::split_source;
 use scope::Scope;
 
 /// The cap when workloads are named or listed: whoever names one wants it measured.
@@ -215,12 +216,14 @@ impl Work {
             )));
         }
         self.lists.push(path.clone());
+        let list::List { entries, notices } = list::read(&path)?;
+        (self.notices).extend(notices.iter().map(|notice| format!("{name}: {notice}")));
         let mut seen = HashSet::new();
         for list::Entry {
             line,
             workload,
             tags,
-        } in list::read(&path)?
+        } in entries
         {
             if !seen.insert(workload.clone()) {
                 let notice = format!("{name}: line {line} repeats {workload}, which runs once");

@@ -154,6 +154,10 @@ mod tests {
             ("file = 3", "line 1: `file` takes a path"),
             ("cleared = 'yes'", "line 1: `cleared` takes true or false"),
             ("as = matmul", "line 1: this is not TOML"),
+            (
+                "\r\na\0s\0",
+                "mm.toml: line 2: these bytes are not UTF-8 text",
+            ),
         ] {
             let message = read(text.as_bytes()).unwrap_err().to_string();
             assert!(message.contains(part), "{message}");

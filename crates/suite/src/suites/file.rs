@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use crosskern_check::document::{self, Fault, Value};
-use crosskern_report::{Cache, Tags, decode_text};
+use crosskern_report::{Cache, Tags};
 
 use super::scope::{self, Scope};
 use super::sweep::{Sweep, Template, too_long, too_many};
@@ -56,7 +56,7 @@ pub fn is_toml(path: &Path) -> bool {
 pub fn read(path: &Path, work: &mut Work) -> Result<(), Failure> {
     let folder = path.parent().unwrap_or(Path::new(""));
     let refused = |problem| Failure::Usage(format!("{}: {problem}", path.display()));
-    let text = decode_text(&list::bytes(path)?).map_err(|error| refused(error.to_string()))?;
+    let text = list::text(path)?;
     work.file = Some(path.into());
     let text = document::tidy(&text);
     apply(&text, folder, work).map_err(|fault| refused(fault.located(&text)))?;

@@ -23,7 +23,7 @@ pub struct Mentioned {
 impl UserKernel {
     /// The kernel of `FILE.toml`, or of `FILE.toml@SIZE` at another size than the file's.
     pub(crate) fn listed(source: &str) -> Result<Self, Failure> {
-        let (path, size) = split(source);
+        let (path, size) = split_source(source);
         if !is_toml(Path::new(path)) {
             return Err(Failure::Usage(format!(
                 "`{source}` is not a kernel's TOML file, such as \"mm.toml\" or \"mm.toml@512\""
@@ -38,7 +38,7 @@ impl UserKernel {
 }
 
 /// The path and the size in `FILE.toml@SIZE`.
-fn split(source: &str) -> (&str, Option<&str>) {
+pub(crate) fn split_source(source: &str) -> (&str, Option<&str>) {
     let sized = source.rsplit_once('@');
     let sized = sized.filter(|(path, _)| is_toml(Path::new(path)));
     sized.map_or((source, None), |(path, size)| (path, Some(size)))

@@ -9,12 +9,16 @@ import itertools
 import json
 import os
 import platform
+import sys
 import time
 from pathlib import Path
 
 from libraries import Peer, describe
 from sampling import measure
-from workload import Record, Workload
+from workload import TYPES, Record, Workload
+
+COLUMNS = ("id", "family", "type", "spec", "sizes")
+NUMPY_NAMES = {TYPES[mode][0]: mode for mode in ("f32", "f64", "f16", "bf16")}
 
 
 def read_list(path: Path, prefixes: list[str]) -> dict[str, Record]:
@@ -22,18 +26,24 @@ def read_list(path: Path, prefixes: list[str]) -> dict[str, Record]:
     listed: dict[str, Record] = {}
     with path.open(encoding="utf-8-sig", newline="") as file:
         reader = csv.reader(file, delimiter="\t")
-        lines = ([cell.strip() for cell in line] for line in reader)
-        filled = (line for line in lines if any(line) and not line[0].startswith("#"))
+        lines = ([cell.strip(" ") for cell in line] for line in reader)
+        filled = (line for line in lines if any(line) and not is_comment(line))
         header = [name.lower() for name in next(filled, [])]
+        header = ["type" if name == "dtype" else name for name in header]
         if not {"spec", "sizes"} <= set(header):
             raise ValueError(
                 f"{path} needs the tab-separated columns `spec` and `sizes`"
             )
+        for name in header:
+            if name in COLUMNS and header.count(name) > 1:
+                raise ValueError(f"{path} has two columns for `{name}`")
+            if name and name not in COLUMNS:
+                print(f"note: {path}: the column `{name}` is ignored", file=sys.stderr)
         for line in filled:
             cells = dict(itertools.zip_longest(header, line, fillvalue=""))
-            name = (
-                f"einsum/{cells.get('type') or 'f32'}/{cells['spec']}/{cells['sizes']}"
-            )
+            mode = (cells.get("type") or "f32").lower()
+            mode = NUMPY_NAMES.get(mode, mode)
+            name = f"einsum/{mode}/{cells['spec']}/{cells['sizes']}"
             try:
                 Workload(name)
             except ValueError as error:
@@ -42,6 +52,11 @@ def read_list(path: Path, prefixes: list[str]) -> dict[str, Record]:
                 tags = {key: cells[key] for key in ("id", "family") if cells.get(key)}
                 listed.setdefault(name, tags)
     return listed
+
+
+def is_comment(line: list[str]) -> bool:
+    """A line that starts with `#`, unless it is a row with an id such as `#1`."""
+    return line[0].startswith("#") and not (line[0][1:2].isdigit() and any(line[1:]))
 
 
 def write_run(path: Path, run: Record) -> None:
