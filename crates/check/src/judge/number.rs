@@ -10,6 +10,7 @@ use crate::npy::{Kind, Scalar};
 pub(super) fn type_of(scalar: Scalar) -> NumberType {
     let by_size = match scalar.kind {
         Kind::Float => [F16, F16, F32, F64],
+        Kind::Bfloat => return NumberType::BF16,
         Kind::Int => [I8, I16, I32, I64],
         Kind::Bool | Kind::Uint => [U8, U16, U32, U64],
     };

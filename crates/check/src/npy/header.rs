@@ -128,18 +128,26 @@ fn fields(text: &str) -> Result<(Scalar, Vec<usize>, bool), String> {
 
 /// All that precedes the row-major floats, of `size` bytes each, that this machine writes.
 pub fn of_floats(size: usize, shape: &[usize]) -> io::Result<Vec<u8>> {
-    if shape.len() > MOST_AXES {
-        let problem = format!("NumPy allows {MOST_AXES} axes, not {}", shape.len());
-        return Err(io::Error::other(problem));
-    }
     let order = if cfg!(target_endian = "big") {
         '>'
     } else {
         '<'
     };
+    of_type(&format!("{order}f{size}"), shape)
+}
+
+/// All that precedes row-major booleans, of one byte each.
+pub fn of_booleans(shape: &[usize]) -> io::Result<Vec<u8>> {
+    of_type("|b1", shape)
+}
+
+fn of_type(descr: &str, shape: &[usize]) -> io::Result<Vec<u8>> {
+    if shape.len() > MOST_AXES {
+        let problem = format!("NumPy allows {MOST_AXES} axes, not {}", shape.len());
+        return Err(io::Error::other(problem));
+    }
     let sizes: String = shape.iter().map(|size| format!("{size}, ")).collect();
-    let text =
-        format!("{{'descr': '{order}f{size}', 'fortran_order': False, 'shape': ({sizes}), }}");
+    let text = format!("{{'descr': '{descr}', 'fortran_order': False, 'shape': ({sizes}), }}");
     let before = MAGIC.len() + 4;
     let width = (before + text.len() + 1).next_multiple_of(ALIGNMENT) - before - 1;
     let text = format!("{text:width$}\n");

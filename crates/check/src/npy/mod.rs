@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use crosskern_core::Element;
 use crosskern_ops::host_buffer;
 
-pub use header::{Header, of_floats};
+pub use header::{Header, of_booleans, of_floats};
 pub use scalar::{Kind, Scalar};
 
 /// Elements are converted in pieces of this many.

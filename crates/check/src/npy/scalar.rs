@@ -16,6 +16,9 @@ pub enum Kind {
     Uint,
     /// IEEE floats.
     Float,
+    /// bfloat16. NumPy has no code for it, so ml_dtypes and JAX save it as two raw bytes, `V2`. The
+    /// file does not prove the type, so a reader should have the user's word for it.
+    Bfloat,
 }
 
 /// A type that can be converted. It prints as NumPy names it.
@@ -56,6 +59,7 @@ impl Scalar {
             (Kind::Float, 2) => each(bytes, elements, |it| half::f16::from_le_bytes(it).to_f64()),
             (Kind::Float, 4) => each(bytes, elements, |it| f64::from(f32::from_le_bytes(it))),
             (Kind::Float, _) => each(bytes, elements, f64::from_le_bytes),
+            (Kind::Bfloat, _) => each(bytes, elements, |it| half::bf16::from_le_bytes(it).to_f64()),
         }
     }
 }
@@ -119,6 +123,7 @@ impl FromStr for Scalar {
             (Some('i'), Ok(size @ (1 | 2 | 4 | 8))) => (Kind::Int, size),
             (Some('u'), Ok(size @ (1 | 2 | 4 | 8))) => (Kind::Uint, size),
             (Some('f'), Ok(size @ (2 | 4 | 8))) => (Kind::Float, size),
+            (Some('V'), Ok(2)) => (Kind::Bfloat, 2),
             (Some('f'), Ok(12 | 16)) => return refused("long doubles", "save it as float64"),
             (Some('c'), _) => return refused("complex numbers", "save .real and .imag apart"),
             (Some('O'), _) => return refused("pickled Python objects", valid),
@@ -144,6 +149,7 @@ impl fmt::Display for Scalar {
             Kind::Int => write!(f, "int{bits}"),
             Kind::Uint => write!(f, "uint{bits}"),
             Kind::Float => write!(f, "float{bits}"),
+            Kind::Bfloat => write!(f, "bfloat{bits}"),
         }
     }
 }

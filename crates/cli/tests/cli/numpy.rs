@@ -17,7 +17,11 @@ pub fn trials() -> Vec<Trial> {
         Ok(_) => crate::trials![
             every_layout_is_read,
             other_types_are_converted_exactly_or_on_request,
+            integers_are_exact_or_refused,
+            booleans_give_booleans,
+            bfloat16_is_read_on_request,
             other_files_are_refused_by_name,
+            numpy_gets_letters_for_other_labels,
             numpy_alternates_with_us_by_rounds,
             the_script_alone_writes_a_run_file_with_our_counts,
             a_peer_that_is_wrong_or_imprecise_has_no_speed,
@@ -44,6 +48,33 @@ fn every_layout_is_read() {
 
 fn other_types_are_converted_exactly_or_on_request() {
     on_files("conversions");
+}
+
+fn integers_are_exact_or_refused() {
+    on_files("integers");
+}
+
+fn booleans_give_booleans() {
+    on_files("booleans");
+}
+
+fn bfloat16_is_read_on_request() {
+    on_files("bfloat16");
+}
+
+fn numpy_gets_letters_for_other_labels() {
+    let few = "einsum/f32/京×,×a/a=3,×=4,京=5";
+    let labels = Vec::from_iter(('À'..).take(54));
+    let terms = Vec::from_iter(labels.chunks(9).map(String::from_iter));
+    let size = |(at, label)| format!("{label}={}", if at % 9 == 0 { 2 } else { 1 });
+    let sizes = Vec::from_iter(labels.iter().enumerate().map(size));
+    let many = format!("einsum/f32/{}->À/{}", terms.join(","), sizes.join(","));
+    let (_, run) = Sandbox::new().bench(&format!("{few} {many} -d cpu --hot --peers"), 0);
+    row(&run, few, "tuned", "ok");
+    row(&run, few, "peer:numpy", "ok");
+    row(&run, &many, "tuned", "ok");
+    let reason = &row(&run, &many, "peer:numpy", "skipped")["reason"];
+    mentions(&reason.to_string(), &["54 labels"]);
 }
 
 fn other_files_are_refused_by_name() {

@@ -22,14 +22,18 @@ def run(spec: str, *arguments: str, status: int) -> str:
     return ended.stderr
 
 
-def check(
-    spec: str, arrays: list[Any], dtype: str, *flags: str, version: int = 1
-) -> str:
+def save(arrays: list[Any], version: int = 1) -> list[str]:
     names = [f"{index}.npy" for index in range(len(arrays))]
     for name, array in zip(names, arrays):
         with open(name, "wb") as file:
             np.lib.format.write_array(file, np.asarray(array), (version, 0))
-    notices = run(spec, *names, *flags, status=0)
+    return names
+
+
+def check(
+    spec: str, arrays: list[Any], dtype: str, *flags: str, version: int = 1
+) -> str:
+    notices = run(spec, *save(arrays, version), *flags, status=0)
     right = np.einsum(spec, *(np.asarray(array).astype(dtype) for array in arrays))
     np.testing.assert_array_equal(np.load("out.npy"), np.asarray(right), strict=True)
     return notices
@@ -68,6 +72,61 @@ def conversions() -> None:
     assert "bf16 values as f32" in check(
         "i,i", [[1.0, 3.0], [2.0, 5.0]], "f4", "--type=bf16"
     )
+
+
+def integers() -> None:
+    large = 2**26 + 1
+    check("i,i", [[large, -large], [large - 2, large - 3]], "f8")
+    assert np.load("out.npy") == large
+    # The largest elements never meet, so nothing is rounded.
+    check("i,i", [[2**40, 1], [1, 2**40]], "f8")
+    check("ij,j", [A[0] > 2, np.arange(4)], "f8")
+    for spec, arrays in [
+        ("i,i->", [[2**27 + 1, 2**27], [2**27 + 1, -(2**27) - 2]]),
+        ("i,i->i", [np.array([2**31 - 1], "i4")] * 2),
+        ("i->", [[2**53, 1, -(2**53)]]),
+        ("ii", [np.diag([2**53, 1])]),
+        (",,,", [np.int16(32767)] * 4),
+        ("ij,jk,k", [[[2**40]], [[2**40 + 1, -(2**40)]], [1, 1]]),
+    ]:
+        names = save(arrays)
+        Path("out.npy").write_text("old")
+        assert "--type f64" in run(spec, *names, status=2), spec
+        assert Path("out.npy").read_text() == "old"
+        assert "large ones round" in run(spec, *names, "--type=f64", status=0)
+
+
+def booleans() -> None:
+    a, b = A > 4, B > 2
+    check(SPEC, [a, np.asfortranarray(b)], "?")
+    check("...k,kl,l", [a, b, b[0]], "?")
+    check("ijk->", [a], "?")
+    check("ii->i", [b[:3]], "?")
+    check("ij,jk,kl->lij", [b[:, :1], b.T, b[:, 2:]], "?")
+    check("ai,ij,jk,k->ak", [b.T[:1], b, b.T, b[:, 1]], "?")
+    check("ij,jk", [np.ones((2, 0), "?"), np.ones((0, 3), "?")], "?")
+    check("ij,jk,kl", [np.ones((0, 4), "?"), b, b.T], "?")
+    check(SPEC, [a, b], "f4", "--type=f32")
+    # There are 64^40 paths through this chain, which no float32 can count.
+    links = np.zeros((65, 65), "?")
+    links[1:, 1:] = True
+    labels = [chr(0xC0 + at) for at in range(42)]
+    chain = ",".join(first + second for first, second in zip(labels, labels[1:]))
+    run(chain, *save([links]) * 41, status=0)
+    np.testing.assert_array_equal(np.load("out.npy"), links, strict=True)
+
+
+def bfloat16() -> None:
+    values = np.array([[1.0, -2.5], [2.0**100, 3.0]], "f4")
+    np.save("a.npy", (values.view("u4") >> 16).astype("u2").view("V2"))
+    saved = Path("a.npy").read_bytes()
+    assert b"|V2" in saved
+    for descr in [b"|V2", b"<V2"]:
+        Path("a.npy").write_bytes(saved.replace(b"|V2", descr))
+        assert "converted" not in run("ij->ji", "a.npy", "--type=bf16", status=0)
+        np.testing.assert_array_equal(np.load("out.npy"), values.T, strict=True)
+        for flags in [[], ["--type=f16"]]:
+            assert "--type bf16" in run("ij->ji", "a.npy", *flags, status=2)
 
 
 def refusals() -> None:

@@ -91,9 +91,7 @@ impl Einsum {
                 | Error::OutOfMemory { .. }
                 | Error::Unsupported { .. }),
             ) => {
-                let cap = |bytes| u128::from(bytes) / size_of::<T>() as u128;
-                let order = network.order_within(self.memory_limit.map_or(u128::MAX, cap));
-                let order = order.map_err(|error| Failure::Usage(error.to_string()))?;
+                let order = self.order::<T>(network)?;
                 observer(Event::Notice(&format!(
                     "this has an order but no kernels: {error}"
                 )));

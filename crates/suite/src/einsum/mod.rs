@@ -1,15 +1,16 @@
 //! An einsum on the user's files. Nothing is measured, so it runs in the calling process.
 
+mod exact;
 mod explain;
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use crosskern::{
     DType, Device, EinsumPlan, Element, Error, PlanOptions, Precision, Tensor, bf16, f16,
 };
 use crosskern_check::npy::{self, Converted, Input, Kind};
-use crosskern_einsum::{Network, Spec};
+use crosskern_einsum::{Network, Order, Spec};
 
 use crate::event::Observer;
 use crate::{Destination, Event, Failure, trace};
@@ -56,6 +57,9 @@ impl Einsum {
             device.start_trace();
         }
         match self.choose_type(&inputs, &device)? {
+            _ if self.is_logical(&inputs) => {
+                self.compute_logically(&device, &network, inputs, out, observer)
+            }
             DType::F64 => self.compute::<f64>(&device, &network, inputs, out, observer),
             DType::F16 => self.compute::<f16>(&device, &network, inputs, out, observer),
             DType::BF16 => self.compute::<bf16>(&device, &network, inputs, out, observer),
@@ -75,6 +79,14 @@ impl Einsum {
         })?;
         let inputs = self.inputs.iter().map(|path| Input::open(path));
         let inputs = inputs.collect::<Result<Vec<_>, _>>()?;
+        let is_raw = |input: &&Input| input.header.scalar.kind == Kind::Bfloat;
+        if let Some(raw) = (inputs.iter().find(is_raw)).filter(|_| self.dtype != Some(DType::BF16))
+        {
+            return Err(Failure::Usage(format!(
+                "{} holds raw elements of two bytes (V2); if they are bfloat16, give --type bf16",
+                raw.path.display()
+            )));
+        }
         let shapes: Vec<_> = inputs.iter().map(|input| &input.header.shape).collect();
         let network = match &self.sizes {
             Some(sizes) => spec.bind_sizes(sizes),
@@ -101,6 +113,11 @@ impl Einsum {
             .map_or_else(Device::best, Device::open)?)
     }
 
+    /// Whether the result is boolean, as NumPy's is when all operands are.
+    fn is_logical(&self, inputs: &[Input]) -> bool {
+        self.dtype.is_none() && inputs.iter().all(|it| it.header.scalar.kind == Kind::Bool)
+    }
+
     /// Beside floats this is NumPy's promotion. Integers alone take `f64`, in which their sums stay
     /// exact the longest. Without `f64` on the device, integers are judged later, by their values.
     fn choose_type(&self, inputs: &[Input], device: &Device) -> Result<DType, Failure> {
@@ -113,8 +130,9 @@ impl Einsum {
         }
         let scalars = || inputs.iter().map(|input| input.header.scalar);
         let floats = || scalars().filter(|scalar| scalar.kind == Kind::Float);
-        let is_single =
-            inputs.is_empty() || (floats().count() > 0 && scalars().all(|it| it.fits_f32()));
+        let is_single = inputs.is_empty()
+            || self.is_logical(inputs)
+            || (floats().count() > 0 && scalars().all(|it| it.fits_f32()));
         let has_double = device.info().supports(DType::F64);
         let dtype = self.dtype.unwrap_or_else(|| {
             match is_single || (!has_double && floats().all(|it| it.fits_f32())) {
@@ -144,6 +162,30 @@ impl Einsum {
         )
     }
 
+    /// The cheapest order whose results between steps keep to the memory limit.
+    fn order<T: Element>(&self, network: &Network) -> Result<Order, Failure> {
+        let cap = |bytes| u128::from(bytes) / size_of::<T>() as u128;
+        let order = network.order_within(self.memory_limit.map_or(u128::MAX, cap));
+        order.map_err(|error| Failure::Usage(error.to_string()))
+    }
+
+    fn compute_logically(
+        &self,
+        device: &Device,
+        network: &Network,
+        inputs: Vec<Input>,
+        out: &Path,
+        observer: &mut Observer<'_>,
+    ) -> Result<(), Failure> {
+        let (order, shape) = (self.order::<f32>(network)?, network.output_shape());
+        let operands = (inputs.into_iter()).map(|input| self.load(device, input, true, observer));
+        let operands = operands.collect::<Result<Vec<_>, _>>()?;
+        let truths = exact::logical(network, &order, &operands).map_err(blame)?;
+        write(out, npy::of_booleans(&shape), &truths)?;
+        announce(out, "bool", &shape, device, observer);
+        Ok(())
+    }
+
     fn compute<T: Element>(
         &self,
         device: &Device,
@@ -153,10 +195,15 @@ impl Einsum {
         observer: &mut Observer<'_>,
     ) -> Result<(), Failure> {
         let plan = self.plan::<T>(device, network).map_err(blame)?;
+        let is_exact =
+            self.dtype.is_none() && inputs.iter().all(|it| it.header.scalar.kind != Kind::Float);
         let operands = inputs
             .into_iter()
-            .map(|input| self.load(device, input, observer));
+            .map(|input| self.load(device, input, is_exact, observer));
         let operands = operands.collect::<Result<Vec<Tensor<T>>, _>>()?;
+        if is_exact {
+            exact::require_exact(&plan, network, &operands)?;
+        }
         let result = plan
             .run(&operands.iter().collect::<Vec<_>>())
             .map_err(blame)?;
@@ -165,22 +212,21 @@ impl Einsum {
         // NumPy has no bfloat16, and `f32` holds all its values.
         let (written, dtype) = if T::DTYPE == DType::BF16 {
             let wide: Vec<_> = elements.iter().map(|it| it.to_f64() as f32).collect();
-            (write(out, shape, &wide), "bf16 values as f32")
+            (write_floats(out, shape, &wide), "bf16 values as f32")
         } else {
-            (write(out, shape, &elements), T::DTYPE.name())
+            (write_floats(out, shape, &elements), T::DTYPE.name())
         };
         written?;
-        let name = out.display();
-        observer(Event::Notice(&format!(
-            "wrote {name}: {dtype} of shape {shape:?}, from {device}"
-        )));
+        announce(out, dtype, shape, device, observer);
         Ok(())
     }
 
+    /// Uploads an operand, and tells of its conversion. With `is_exact`, no later step will round.
     fn load<T: Element>(
         &self,
         device: &Device,
         mut input: Input,
+        is_exact: bool,
         observer: &mut Observer<'_>,
     ) -> Result<Tensor<T>, Failure> {
         let Converted { elements, rounded } = input.read::<T>()?;
@@ -197,10 +243,11 @@ impl Einsum {
             Some(value) => note(format!(
                 "{scalar} converted to {dtype}, rounding {value} first"
             )),
+            None if scalar.kind == Kind::Bfloat || (is_exact && scalar.kind == Kind::Bool) => {}
             None if scalar.kind == Kind::Float
                 && scalar.size == size_of::<T>()
                 && dtype != DType::BF16 => {}
-            None if scalar.kind == Kind::Float => note(format!(
+            None if scalar.kind == Kind::Float || is_exact => note(format!(
                 "{scalar} converted to {dtype}, which holds its values exactly"
             )),
             None => note(format!(
@@ -235,10 +282,28 @@ fn blame(error: Error) -> Failure {
     }
 }
 
-/// Replaces the file at `path`, in one step, by a row-major array.
-fn write<T: Element>(path: &Path, shape: &[usize], elements: &[T]) -> Result<(), Failure> {
+fn write_floats<T: Element>(path: &Path, shape: &[usize], elements: &[T]) -> Result<(), Failure> {
+    let header = npy::of_floats(size_of::<T>(), shape);
+    write(path, header, bytemuck::cast_slice(elements))
+}
+
+/// Replaces the file at `path` in one step.
+fn write(path: &Path, header: io::Result<Vec<u8>>, data: &[u8]) -> Result<(), Failure> {
     Destination::new(path, "--out").write(|file| {
-        file.write_all(&npy::of_floats(size_of::<T>(), shape)?)?;
-        file.write_all(bytemuck::cast_slice(elements))
+        file.write_all(&header?)?;
+        file.write_all(data)
     })
+}
+
+fn announce(
+    out: &Path,
+    dtype: &str,
+    shape: &[usize],
+    device: &Device,
+    observer: &mut Observer<'_>,
+) {
+    let name = out.display();
+    observer(Event::Notice(&format!(
+        "wrote {name}: {dtype} of shape {shape:?}, from {device}"
+    )));
 }
