@@ -1,6 +1,6 @@
 //! What the table says about a run whose figures can be checked in the head.
 
-use crosskern_report::{Run, table};
+use crosskern_report::{Format, Report, Run, table};
 
 fn run() -> Run {
     serde_json::from_str(include_str!("format-1.json")).unwrap()
@@ -88,4 +88,31 @@ fn it_fits_its_width_and_prints_no_control_character() {
             assert!(!line.contains(char::is_control), "{line:?}");
         }
     }
+}
+
+#[test]
+fn a_row_without_ours_stands_under_its_own_workload() {
+    let mut run = run();
+    for (workload, variant) in [("saxpy/f32/77", "user:mine"), ("saxpy/f32/88", "peer:lone")] {
+        let mut row = run.results[0].clone();
+        (row.workload, row.variant) = (workload.into(), variant.into());
+        run.record(row);
+    }
+    for width in [40, 100, 300] {
+        let text = table(&run, width);
+        let lines: Vec<_> = text.lines().collect();
+        for (workload, variant) in [("saxpy/f32/77", "user:mine"), ("saxpy/f32/88", "peer:lone")] {
+            let at = lines.iter().position(|it| it.contains(variant)).unwrap();
+            let title = lines[..at].iter().rfind(|it| !it.starts_with(' ')).unwrap();
+            assert!(title.starts_with(workload), "{text}");
+        }
+    }
+    let report = Report::new(vec![run], None, &Default::default()).unwrap();
+    let markdown = report.render(Format::Markdown);
+    let line = markdown.lines().find(|it| it.contains("user:mine"));
+    assert!(line.unwrap().starts_with("| `saxpy/f32/77` |"));
+    let page = report.render(Format::Html);
+    let results = page.split_once("<section id=\"results\">").unwrap().1;
+    let line = results.split("<tr").find(|it| it.contains("user:mine"));
+    assert!(line.unwrap().contains("saxpy/f32/<wbr>77"));
 }

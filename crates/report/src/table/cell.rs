@@ -95,6 +95,10 @@ impl<'a> Cell<'a> {
         }
     }
 
+    pub fn has_ours(&self) -> bool {
+        self.ours.is_some()
+    }
+
     pub fn peer_count(&self) -> usize {
         self.peers.len()
     }

@@ -141,6 +141,9 @@ fn lay_out(run: &Run, blocks: &[Block<'_>], fold: Fold) -> Grid {
     {
         if fold != Fold::Wide {
             grid.heading(block.title());
+        } else if !cells.iter().any(Cell::has_ours) {
+            // Our own figures share the title's line, and a line without figures is left out.
+            grid.spanning(block.title(), vec![String::new(); cells.len()]);
         }
         let rows = run.results.of(workload);
         let bound = rows.clone().map(|row| row.work.bound).next();
