@@ -12,7 +12,7 @@ pub enum Verdict {
     NowWrong,
     /// The new run has no result: the row is absent, failed, timed out or was skipped.
     Missing,
-    /// The whole interval lies above the threshold.
+    /// The whole interval lies above the threshold, or a round was grossly slow.
     Slower,
     /// The result is still right, but its error grew severalfold.
     LessAccurate,

@@ -1,8 +1,11 @@
 //! The verdict on one pair of rows.
 
+use std::collections::HashMap;
+
 use super::devices::Basis;
 use super::rows::Pair;
 use super::statistics::{self, Design, Estimate, FEW_ROUNDS, Series};
+use super::tails::{self, Tails};
 use super::{Change, CompareOptions, Verdict};
 use crate::{Device, Measurement, Outcome, Row, Run};
 
@@ -18,6 +21,23 @@ pub struct Judge<'a> {
     pub timed: usize,
     /// Those of them that had too few rounds to show their own noise.
     pub assumed: usize,
+    /// What [`old_stalls`] gives.
+    pub old_stalls: HashMap<&'a str, f64>,
+}
+
+/// For each device of the old run, the factor of the worst stall that any of its rows had.
+pub fn old_stalls<'a>(pairs: &[Pair<'a>]) -> HashMap<&'a str, f64> {
+    let stall = |pair: &Pair<'a>| {
+        let (row, device) = pair.old.zip(pair.devices.old.as_ref())?;
+        let series = Series::of(row.measurement()?, &device.kind)?;
+        Some((row.device.as_str(), tails::worst_stall(&series)))
+    };
+    let mut stalls = HashMap::new();
+    for (device, stall) in pairs.iter().filter_map(stall) {
+        let worst = stalls.entry(device).or_insert(stall);
+        *worst = stall.max(*worst);
+    }
+    stalls
 }
 
 impl Judge<'_> {
@@ -32,10 +52,11 @@ impl Judge<'_> {
         let own = |row: Option<&Row>| row?.tags.threshold;
         let threshold = self.options.threshold.or(own(pair.new)).or(own(pair.old));
         let threshold = threshold.unwrap_or(DEFAULT_THRESHOLD);
-        let estimate = self.estimate(pair);
-        let (verdict, mut reasons) = match &estimate {
-            Some(estimate) => (on_times(estimate.interval, threshold), Vec::new()),
-            None => self.on_statuses(pair).map(|(it, why)| (it, vec![why]))?,
+        let (estimate, verdict, mut reasons) = match self.on_times(pair, threshold) {
+            Some((estimate, verdict, why)) => (Some(estimate), verdict, Vec::from_iter(why)),
+            None => self
+                .on_statuses(pair)
+                .map(|(it, why)| (None, it, vec![why]))?,
         };
         // A row can be both slower and less accurate, and either may be what fails.
         let mut verdicts = vec![verdict];
@@ -66,7 +87,12 @@ impl Judge<'_> {
         })
     }
 
-    fn estimate(&mut self, pair: &Pair<'_>) -> Option<Estimate> {
+    /// The ratio of two rows' times if they have one, the verdict on it, and any special reason.
+    fn on_times(
+        &mut self,
+        pair: &Pair<'_>,
+        threshold: f64,
+    ) -> Option<(Estimate, Verdict, Option<String>)> {
         let ((old, new), (old_device, new_device)) = (pair.measurements()?, pair.devices.both()?);
         let old = Series::of(old, &old_device.kind)?;
         let new = Series::of(new, &new_device.kind)?;
@@ -78,9 +104,28 @@ impl Judge<'_> {
             Basis::Identity if other_host && !new_device.kind.ends_with("gpu") => Design::Elsewhere,
             _ => Design::Apart,
         };
-        let estimate = statistics::estimate(&old, &new, design, self.timed);
-        self.assumed += usize::from(estimate.rounds < FEW_ROUNDS);
-        Some(estimate)
+        let estimate = |figure| statistics::estimate(&old, &new, figure, design, self.timed);
+        let tails = Tails {
+            old: &old,
+            new: &new,
+            fast: estimate(|round| round.fast),
+            mean: estimate(|round| round.mean),
+            limit: 1.0 + threshold,
+            old_stall: *self.old_stalls.get(old_device.id.as_str())?,
+        };
+        self.assumed += usize::from(tails.fast.rounds < FEW_ROUNDS);
+        let Some(correction) = tails.correction() else {
+            return Some((
+                tails.fast,
+                on_interval(tails.fast.interval, threshold),
+                None,
+            ));
+        };
+        let verdict = match correction.is_gross {
+            true => Verdict::Slower,
+            false => on_interval(correction.estimate.interval, threshold),
+        };
+        Some((correction.estimate, verdict, Some(correction.reason)))
     }
 
     /// The verdict on rows whose times give no ratio, and its reason.
@@ -123,7 +168,7 @@ impl Judge<'_> {
     }
 }
 
-fn on_times((low, high): (f64, f64), threshold: f64) -> Verdict {
+fn on_interval((low, high): (f64, f64), threshold: f64) -> Verdict {
     let (least, most) = (1.0 / (1.0 + threshold), 1.0 + threshold);
     if low > most {
         Verdict::Slower

@@ -7,6 +7,7 @@ mod notes;
 mod rows;
 mod statistics;
 mod table;
+mod tails;
 
 use serde::Serialize;
 
@@ -110,6 +111,7 @@ impl Comparison {
             options,
             timed: pairs.iter().filter_map(Pair::measurements).count(),
             assumed: 0,
+            old_stalls: judge::old_stalls(&pairs),
         };
         let mut changes: Vec<_> = pairs.iter().filter_map(|it| judge.change(it)).collect();
         let size = |change: &Change| change.ratio.map_or(0.0, |ratio| ratio.ln().abs());
@@ -173,7 +175,8 @@ fn grounds(judge: &Judge<'_>, changes: &[Change]) -> Vec<String> {
             notes::rows(judge.assumed)
         ));
     }
-    let open = changes.iter().filter(|change| change.is_open()).count();
+    let is_unproven = |change: &&Change| change.is_open() && change.verdict != Verdict::Slower;
+    let open = changes.iter().filter(is_unproven).count();
     if open > 0 {
         notes.push(format!(
             "For {}, a slowdown is neither shown nor ruled out; more rounds narrow the intervals.",

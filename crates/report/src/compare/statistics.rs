@@ -23,6 +23,13 @@ const CARD_JITTER_S: f64 = 0.15e-6;
 /// The degrees of freedom that the assumed noise has while a row shows none of its own.
 const PRIOR_WEIGHT: f64 = 6.0;
 
+/// A round's mean leaves out the slowest of each this many samples, since one interruption can
+/// outlast all the samples of a short kernel.
+const SAMPLES_PER_INTERRUPTION: usize = 20;
+/// With fewer rounds than this, each may hold an interruption by chance. Their means then leave out
+/// twice as many samples, and at least one.
+const MANY_ROUNDS: usize = 8;
+
 /// How the rounds of two runs relate.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Design {
@@ -34,9 +41,47 @@ pub enum Design {
     Elsewhere,
 }
 
-/// One row's times, reduced to a figure for each round.
+/// What the samples of one round are reduced to.
+#[derive(Clone, Copy)]
+pub struct Round {
+    /// The mean logarithm of the faster half. Other work only ever adds time, so this says most
+    /// about the kernel.
+    pub fast: f64,
+    /// Half of the samples took at least this long.
+    pub median: f64,
+    /// A quarter of them did.
+    pub quartile: f64,
+    /// The logarithm of the mean time, in which slow samples count in full.
+    pub mean: f64,
+}
+
+/// One of the figures of a round.
+pub type Figure = fn(&Round) -> f64;
+
+impl Round {
+    /// `logs` has at least one sample.
+    fn of(logs: Vec<f64>, rounds: usize) -> Self {
+        let (count, logs) = (logs.len(), sorted(logs));
+        let interrupted = match rounds {
+            ..MANY_ROUNDS => count.div_ceil(SAMPLES_PER_INTERRUPTION / 2).min(count - 1),
+            _ => count / SAMPLES_PER_INTERRUPTION,
+        };
+        let kept = &logs[..count - interrupted];
+        // Shares of the longest time cannot overflow.
+        let longest = kept[kept.len() - 1];
+        let shares: Vec<_> = kept.iter().map(|log| (log - longest).exp()).collect();
+        Self {
+            fast: mean(&logs[..count.div_ceil(2)]),
+            median: logs[count / 2],
+            quartile: logs[count * 3 / 4],
+            mean: longest + mean(&shares).ln(),
+        }
+    }
+}
+
+/// One row's times, reduced to a few figures for each round.
 pub struct Series {
-    rounds: BTreeMap<u32, f64>,
+    rounds: BTreeMap<u32, Round>,
     /// The deviation between rounds that is expected before looking at them.
     noise: f64,
 }
@@ -61,17 +106,19 @@ impl Series {
             (Clock::Device, "integrated-gpu") => INTEGRATED_NOISE.max(jitter),
             _ => host_noise(&all, by_round.len()),
         };
-        // Other work only ever adds time, so the faster half says most about the kernel.
-        let figure = |(round, logs): (u32, Vec<f64>)| {
-            let half = logs.len().div_ceil(2);
-            (round, mean(&sorted(logs)[..half]))
-        };
-        let rounds = by_round.into_iter().map(figure).collect();
+        let count = by_round.len();
+        let reduce = |(number, logs)| (number, Round::of(logs, count));
+        let rounds = by_round.into_iter().map(reduce).collect();
         Some(Self { rounds, noise })
     }
 
-    fn location(&self) -> Location {
-        Location::of(self.rounds.values().copied().collect(), self.noise)
+    /// One figure of each round, in ascending order. There is at least one.
+    pub fn sorted(&self, figure: Figure) -> Vec<f64> {
+        sorted(self.rounds.values().map(figure).collect())
+    }
+
+    fn location(&self, figure: Figure) -> Location {
+        Location::of(self.sorted(figure), self.noise)
     }
 }
 
@@ -129,6 +176,7 @@ impl Location {
 }
 
 /// The new time over the old.
+#[derive(Clone, Copy)]
 pub struct Estimate {
     pub ratio: f64,
     pub interval: (f64, f64),
@@ -136,9 +184,16 @@ pub struct Estimate {
     pub rounds: usize,
 }
 
-/// Estimates one of the `rows` ratios of a comparison.
-pub fn estimate(old: &Series, new: &Series, design: Design, rows: usize) -> Estimate {
-    let difference = |(round, figure): (&u32, &f64)| Some(figure - old.rounds.get(round)?);
+/// Estimates one of the `rows` ratios of a comparison, from one `figure` of each round.
+pub fn estimate(
+    old: &Series,
+    new: &Series,
+    figure: Figure,
+    design: Design,
+    rows: usize,
+) -> Estimate {
+    let difference =
+        |(number, round): (&u32, &Round)| Some(figure(round) - figure(old.rounds.get(number)?));
     let differences: Vec<_> = new.rounds.iter().filter_map(difference).collect();
     let (change, rounds, risk) = if design == Design::Alternated && !differences.is_empty() {
         let rounds = differences.len();
@@ -151,7 +206,7 @@ pub fn estimate(old: &Series, new: &Series, design: Design, rows: usize) -> Esti
             Design::Elsewhere => (0.3 * noise).max(0.01),
             _ => (0.15 * noise).max(0.003),
         };
-        let change = new.location().minus(&old.location(), drift);
+        let change = new.location(figure).minus(&old.location(figure), drift);
         (change, old.rounds.len().min(new.rounds.len()), RISK)
     };
     let tail = risk / 2.0 / rows as f64;

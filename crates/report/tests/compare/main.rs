@@ -3,4 +3,5 @@
 mod matching;
 mod noise;
 mod runs;
+mod tails;
 mod verdicts;

@@ -1,0 +1,144 @@
+//! Slowdowns that reach only some samples or some rounds.
+//!
+//! The main estimate takes the faster half of each round and drops the slowest rounds, so that a
+//! busy machine does not move it. The rules here look at what it leaves out. They act only on
+//! changes far larger than those that other work on the machine usually causes.
+
+use super::statistics::{Estimate, Series};
+
+/// A change in the mean time counts from this factor on.
+const MEAN_FACTOR: f64 = 1.5;
+/// A round is grossly slow from this factor on. A busy machine makes a round up to twice as slow.
+const GROSS_FACTOR: f64 = 4.0;
+/// It must also be this many times as far out as any round of the old run on that device. Where
+/// the machine stalled the old code too, a stall says nothing about the new code.
+const STALL_MARGIN: f64 = 3.0;
+/// A round whose upper quartile is this many times the highest old one leaves the verdict open.
+const DOUBTFUL_FACTOR: f64 = 2.0;
+
+/// What takes the place of a row's main estimate.
+pub struct Correction {
+    pub estimate: Estimate,
+    /// Whether the row is slower even though the interval does not show it.
+    pub is_gross: bool,
+    pub reason: String,
+}
+
+/// The evidence on one row.
+pub struct Tails<'a> {
+    pub old: &'a Series,
+    pub new: &'a Series,
+    /// The main estimate, and the same from the rounds' mean times.
+    pub fast: Estimate,
+    pub mean: Estimate,
+    /// The ratio above which the row is slower.
+    pub limit: f64,
+    /// The largest [`worst_stall`] of the old run's rows on this device.
+    pub old_stall: f64,
+}
+
+/// The median of a row's slowest round over that of its usual round.
+pub fn worst_stall(series: &Series) -> f64 {
+    let medians = series.sorted(|round| round.median);
+    (medians[medians.len() - 1] - usual(&medians)).exp()
+}
+
+fn usual(sorted: &[f64]) -> f64 {
+    sorted[(sorted.len() - 1) / 2]
+}
+
+impl Tails<'_> {
+    /// `None` if the main estimate tells the whole story, or already shows a slowdown.
+    pub fn correction(&self) -> Option<Correction> {
+        if self.fast.interval.0 > self.limit {
+            return None;
+        }
+        (self.slow_samples())
+            .or_else(|| self.gross_rounds())
+            .or_else(|| self.doubt())
+            .or_else(|| self.fewer_slow_samples())
+    }
+
+    fn slow_samples(&self) -> Option<Correction> {
+        (self.mean.interval.0 > self.limit.max(MEAN_FACTOR))
+            .then(|| self.by_mean("some samples are far slower"))
+    }
+
+    fn fewer_slow_samples(&self) -> Option<Correction> {
+        let is_news = (1.0 / self.limit..=self.limit).contains(&self.fast.interval.1);
+        (is_news && self.mean.interval.1 < 1.0 / self.limit.max(MEAN_FACTOR))
+            .then(|| self.by_mean("some old samples were far slower"))
+    }
+
+    fn by_mean(&self, cause: &str) -> Correction {
+        Correction {
+            estimate: self.mean,
+            is_gross: false,
+            reason: format!("{cause}, so the ratio is that of the mean times"),
+        }
+    }
+
+    fn gross_rounds(&self) -> Option<Correction> {
+        let usual = usual(&self.old.sorted(|round| round.median));
+        let medians = self.new.sorted(|round| round.median).into_iter();
+        let ratios: Vec<_> = medians.map(|median| (median - usual).exp()).collect();
+        let least = (GROSS_FACTOR.max(self.limit)).max(STALL_MARGIN * self.old_stall);
+        let (count, all) = (
+            ratios.iter().filter(|&&it| it > least).count(),
+            ratios.len(),
+        );
+        let worst = ratios[all - 1];
+        let ratio = ratios.iter().sum::<f64>() / all as f64;
+        (count > 0).then(|| Correction {
+            estimate: self.widened(ratio, worst),
+            is_gross: true,
+            reason: format!(
+                "{count} of {all} rounds took up to {worst:.1} times as long, so the ratio is the \
+                 mean over all rounds"
+            ),
+        })
+    }
+
+    /// Slow samples or rounds that prove no slowdown, but rule out `same` and `faster`.
+    fn doubt(&self) -> Option<Correction> {
+        let (old, new) = (
+            self.old.sorted(|it| it.quartile),
+            self.new.sorted(|it| it.quartile),
+        );
+        let slowest = new[new.len() - 1];
+        let worst = (slowest - usual(&old)).exp();
+        let has_slow_round = (slowest - old[old.len() - 1]).exp() > DOUBTFUL_FACTOR;
+        let (high, reason) = if has_slow_round && worst > self.limit {
+            (
+                worst,
+                format!(
+                    "in one round, a quarter or more of the samples took {worst:.1} times as long"
+                ),
+            )
+        } else if self.mean.interval.0 > self.limit || self.mean.ratio > self.limit.max(MEAN_FACTOR)
+        {
+            (
+                self.mean.interval.1,
+                format!("the ratio of the mean times is {:.2}", self.mean.ratio),
+            )
+        } else {
+            return None;
+        };
+        Some(Correction {
+            estimate: self.widened(self.fast.ratio, high),
+            is_gross: false,
+            reason,
+        })
+    }
+
+    /// The main interval stretched up to `high`. It then reaches across the limit, so alternating
+    /// programs take more rounds, in which the old one can show the same stalls.
+    fn widened(&self, ratio: f64, high: f64) -> Estimate {
+        let (low, main_high) = self.fast.interval;
+        Estimate {
+            ratio,
+            interval: (low.min(ratio), main_high.max(high)),
+            ..self.fast
+        }
+    }
+}
