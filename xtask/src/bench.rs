@@ -27,6 +27,8 @@ pub fn run(workspace: &Workspace, args: &[OsString]) -> Result<ExitCode> {
     command.arg("bench");
     if let Some(revision) = revision {
         command.arg("--against").arg(revision.binary(with_faer)?);
+        command.arg("--old-tree").arg(revision.tree()?);
+        command.arg("--new-tree").arg(workspace.shell.current_dir());
     }
     command.args(args);
     command.envs(setup::library_variables(workspace)?);

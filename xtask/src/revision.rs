@@ -1,9 +1,9 @@
-//! Builds the binary of a git revision, beside the working tree. Git is only ever read.
+//! Gives the files and the binary of a git revision, beside the working tree. Git is only ever read.
 
 use std::env;
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use xshell::cmd;
@@ -71,28 +71,14 @@ impl<'a> Revision<'a> {
         let home = shell.create_dir(folder.join("bin"))?;
         let binary = home.join(format!("{commit}-{recipe:016x}{}", env::consts::EXE_SUFFIX));
         // All revisions pass through one source folder.
-        let lock = File::create(folder.join("lock"))?;
-        lock.lock().context("cannot lock the folder of revisions")?;
+        let _lock = self.lock()?;
         if binary.exists() {
             eprintln!("Reusing the build of {name} ({commit:.12})");
             return Ok(binary);
         }
         eprintln!("Building {name} ({commit:.12})");
-        let (source, archive) = (folder.join("source"), folder.join("source.tar"));
-        shell.remove_path(&source)?;
-        shell.create_dir(&source)?;
-        cmd!(
-            shell,
-            "git archive --format=tar --output {archive} {commit}"
-        )
-        .quiet()
-        .run()?;
-        // Cargo goes by modification times. With the commit's own, which `-m` drops, it would
-        // take the last revision's build for this one's.
-        cmd!(shell, "tar -x -m -f {archive} -C {source}")
-            .quiet()
-            .run()?;
-        shell.remove_path(archive)?;
+        let source = folder.join("source");
+        self.extract(&source)?;
 
         let built = (self.workspace).build_copy(&source, &folder.join("target"), commit, with_faer);
         let built =
@@ -102,6 +88,46 @@ impl<'a> Revision<'a> {
         shell.copy_file(built, &partial)?;
         fs::rename(partial, &binary)?;
         Ok(binary)
+    }
+
+    /// A folder with its files. It stays, since an interrupted run goes on with the kernels in it.
+    pub fn tree(&self) -> Result<PathBuf> {
+        let trees = self.workspace.own_folder("against").join("trees");
+        let tree = self.workspace.shell.create_dir(&trees)?.join(&self.commit);
+        let _lock = self.lock()?;
+        if !tree.exists() {
+            // An interrupted extraction must not pass for the tree.
+            let partial = trees.join("partial");
+            self.extract(&partial)?;
+            fs::rename(partial, &tree)?;
+        }
+        Ok(tree)
+    }
+
+    fn lock(&self) -> Result<File> {
+        let lock = File::create(self.workspace.own_folder("against").join("lock"))?;
+        lock.lock().context("cannot lock the folder of revisions")?;
+        Ok(lock)
+    }
+
+    /// Replaces the contents of `folder` by the commit's files.
+    fn extract(&self, folder: &Path) -> Result<()> {
+        let (shell, commit) = (&self.workspace.shell, &self.commit);
+        let archive = folder.with_extension("tar");
+        shell.remove_path(folder)?;
+        shell.create_dir(folder)?;
+        cmd!(
+            shell,
+            "git archive --format=tar --output {archive} {commit}"
+        )
+        .quiet()
+        .run()?;
+        // Cargo goes by modification times. With the commit's own, which `-m` drops, it would
+        // take the last revision's build for this one's.
+        cmd!(shell, "tar -x -m -f {archive} -C {folder}")
+            .quiet()
+            .run()?;
+        Ok(shell.remove_path(archive)?)
     }
 
     /// Stands for all that decides the binary beside its source, so that a comparison is never one

@@ -13,9 +13,12 @@ const PACKAGE: &str = "[package]\nname = 'crosskern-cli'\nedition = '2024'\n\
 const PROGRAM: &str = r#"fn main() {
     let args: Vec<_> = std::env::args().skip(1).collect();
     println!("NAME {} faer={}", env!("CROSSKERN_REVISION"), cfg!(feature = "faer"));
-    if let [_, flag, other, rest @ ..] = &args[..] {
+    if let [_, flag, other, old_flag, old, new_flag, new, rest @ ..] = &args[..] {
         std::process::Command::new(other).status().unwrap();
         println!("{flag} {}", rest.join(" "));
+        for (flag, tree) in [(old_flag, old), (new_flag, new)] {
+            println!("{flag} has {}", std::fs::read_to_string(format!("{tree}/k.cl")).unwrap());
+        }
         for name in ["CROSSKERN_REPORTS", "CROSSKERN_BASELINES"] {
             println!("{}", std::env::var(name).unwrap().replace('\\', "/"));
         }
@@ -46,6 +49,7 @@ impl StandIn {
 
     fn name(&self, name: &str) {
         self.write("crates/cli/main.rs", &PROGRAM.replace("NAME", name));
+        self.write("k.cl", name);
     }
 
     /// A command that sees neither the surrounding repository nor the user's settings.
@@ -122,15 +126,20 @@ fn each_revision_is_built_from_its_own_source_and_git_is_left_alone() {
     let parts = [
         &format!("edited {second}-dirty faer=false\nsecond {second} faer=false\n"),
         "--against -d cpu x\n",
+        "--old-tree has second\n--new-tree has edited\n",
         "target/crosskern/reports\n",
         "target/crosskern/baselines\n",
     ];
     expect(&mut it.bench("-d cpu --against HEAD x"), 1, &parts);
     let older = format!("first {first} faer=false");
-    expect(&mut it.bench("--against=HEAD~"), 1, &[&older]);
+    expect(
+        &mut it.bench("--against=HEAD~"),
+        1,
+        &[&older, "--old-tree has first"],
+    );
     let mut again = it.bench(&format!("--against {second:.8}"));
     again.env("CROSSKERN_REPORTS", "mine");
-    expect(&mut again, 1, &["Reusing", parts[0], "\nmine\n"]);
+    expect(&mut again, 1, &["Reusing", parts[0], parts[2], "\nmine\n"]);
     let with_faer = format!("second {second} faer=true");
     expect(&mut it.bench("--against HEAD --peers"), 1, &[&with_faer]);
     it.write("target/cut.json", r#"{"resume": {"command": ["--peers"]}}"#);

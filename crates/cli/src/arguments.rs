@@ -133,16 +133,27 @@ pub struct Bench {
     /// Take turns with another build of crosskern, and compare with it; its rows go to RUN.old.json
     #[arg(long, value_name = "BINARY", group = "old", help_heading = COMPARING)]
     pub against: Option<PathBuf>,
+    /// With --against, an earlier copy of your sources; the old side runs its version of your kernels
+    #[arg(long, value_name = "FOLDER", requires = "against", help_heading = COMPARING)]
+    #[arg(conflicts_with_all = ["baseline", "save_baseline", "resume"])]
+    pub old_tree: Option<PathBuf>,
+    /// The folder that --old-tree is a copy of [default: the current one]
+    #[arg(long, value_name = "FOLDER", requires = "old_tree", help_heading = COMPARING)]
+    pub new_tree: Option<PathBuf>,
     /// The commit of a BINARY that does not tell it
     #[arg(long, value_name = "TEXT", requires = "against", hide = true)]
     pub against_revision: Option<String>,
     /// Compare with this saved baseline or run file, and leave it alone; without workloads, measure the same
     #[arg(long, value_name = "NAME|FILE", group = "old", help_heading = COMPARING)]
     pub baseline: Option<String>,
-    /// Compare with this baseline if it exists, then replace it
+    /// Compare with this baseline if it exists, then replace the rows that were measured
     /// [folder: $CROSSKERN_BASELINES, or crosskern-baselines beside the run files]
     #[arg(long, value_name = "NAME", group = "old", help_heading = COMPARING)]
     pub save_baseline: Option<String>,
+    /// With --save-baseline, drop the baseline's rows that this run does not measure
+    #[arg(long, requires = "save_baseline", help_heading = COMPARING)]
+    #[arg(conflicts_with_all = ["against", "baseline", "resume"])]
+    pub replace_all: bool,
     #[command(flatten)]
     pub gate: crate::compare::Gate,
 }
@@ -209,19 +220,8 @@ pub struct Selftest {
 
 /// The values of `--type`, which may also be spelt as in NumPy.
 pub fn modes() -> impl TypedValueParser<Value = Mode> {
-    let value = |mode: Mode| {
-        PossibleValue::new(mode.name()).aliases(match mode.name() {
-            "f32" => Some("float32"),
-            "f64" => Some("float64"),
-            "f16" => Some("float16"),
-            "bf16" => Some("bfloat16"),
-            _ => None,
-        })
-    };
-    PossibleValuesParser::new(Mode::ALL.map(value)).try_map(move |name| {
-        let mut all = Mode::ALL.into_iter();
-        (all.find(|&mode| value(mode).matches(&name, true))).ok_or("no such type")
-    })
+    let value = |mode: Mode| PossibleValue::new(mode.name()).aliases(mode.aliases());
+    PossibleValuesParser::new(Mode::ALL.map(value)).try_map(|name| name.parse::<Mode>())
 }
 
 fn bytes(text: &str) -> Result<u64, &'static str> {

@@ -7,7 +7,9 @@ use std::{env, fs};
 
 use clap::Parser;
 use crosskern_report::{Cache, CompareOptions, Comparison, Format, Report, Run, table};
-use crosskern_suite::{Baseline, Bench, Destination, Failure, Finished, Launcher, Session};
+use crosskern_suite::{
+    Baseline, Bench, Destination, Failure, Finished, Launcher, OldTree, Purpose, Session,
+};
 
 use crate::arguments::{self, Command};
 use crate::output::{self, Progress};
@@ -88,8 +90,15 @@ fn prepare(launcher: &Launcher, arguments: arguments::Bench) -> Result<Session, 
     let every_device =
         arguments.work.selectors(&work).is_empty() && variable("CROSSKERN_DEVICE").is_none();
     let name = (arguments.baseline.as_ref()).or(arguments.save_baseline.as_ref());
-    let replace = arguments.save_baseline.is_some();
-    let baseline = name.map(|name| Baseline::named(name, replace, every_device));
+    let purpose = match (&arguments.save_baseline, arguments.replace_all) {
+        (None, _) => Purpose::Compare,
+        (Some(_), false) => Purpose::Update,
+        (Some(_), true) => Purpose::ReplaceAll,
+    };
+    let new_tree = arguments.new_tree.as_deref().unwrap_or(Path::new("."));
+    let old_tree = (arguments.old_tree.as_ref()).map(|old| OldTree::new(old, new_tree));
+    let old_tree = old_tree.transpose()?;
+    let baseline = name.map(|name| Baseline::named(name, purpose, every_device));
     let baseline = baseline.transpose()?;
     let survey = arguments.work.survey(launcher, &work)?;
     let words = env::args_os().map(|word| word.to_string_lossy().into_owned());
@@ -111,6 +120,7 @@ fn prepare(launcher: &Launcher, arguments: arguments::Bench) -> Result<Session, 
         revision: REVISION.map(String::from),
         against: arguments.against,
         against_revision: arguments.against_revision,
+        old_tree,
         baseline,
         command: words.collect(),
     };

@@ -23,7 +23,7 @@ mod survey;
 mod trace;
 mod tune;
 
-pub use bench::{Baseline, Bench, Finished, Session};
+pub use bench::{Baseline, Bench, Finished, OldTree, Purpose, Session};
 pub use check::{Checked, Judged, KernelCheck, Sanitize, UserKernel};
 pub use child::{Launcher, check_variables, serve};
 pub use crosskern::{DType, Precision};

@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 use libtest_mimic::Trial;
 use serde_json::{Value, json};
 
+use crate::check;
 use crate::sandbox::{MATMUL, SAXPY, Sandbox, list, mentions, row};
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_crosskern");
@@ -18,15 +19,25 @@ const REQUESTS: [&str; 3] = [
     r#"{"Measure":{"workload":"saxpy/f32/1000","variants":["tuned"],"cache":"hot","time_cap":{"secs":9,"nanos":0},"round":2,"ceilings":{"bytes_per_s":null,"flops_per_s":{}}}}"#,
 ];
 
+/// A script for sed that makes every time in a reply tiny, so that no verdict depends on the machine.
+const QUICK: &str = r#"s/"median_s":[^,]*/"median_s":1e-15/; s/"sample_rounds":\[\([0-9]*\)[^]]*/"sample_rounds":[\1/; s/"samples_s":[^]]*/"samples_s":[1e-15/"#;
+
 pub fn trials() -> Vec<Trial> {
-    crate::trials![
+    let mut all = crate::trials![
         two_programs_take_turns_and_leave_a_pair,
         a_slower_program_fails_and_settled_rows_get_no_more_rounds,
         a_row_that_one_side_measures_is_measured_by_both,
         a_device_is_found_under_another_index,
         a_program_that_is_no_crosskern_is_refused,
         a_child_serves_earlier_and_later_parents,
-    ]
+    ];
+    if *check::HAS_POCL {
+        all.extend(crate::trials![
+            a_kernel_is_held_against_its_version_in_the_old_tree,
+            a_kernel_is_judged_whether_or_not_the_old_program_can_run_it,
+        ]);
+    }
+    all
 }
 
 /// Writes a script that stands for the old program.
@@ -49,7 +60,7 @@ pub fn rounds(run: &Value, workload: &str) -> Vec<u64> {
 }
 
 fn two_programs_take_turns_and_leave_a_pair() {
-    let sandbox = Sandbox::new().set("CROSSKERN_REPORTS", "reports");
+    let sandbox = (Sandbox::new().with_ceilings()).set("CROSSKERN_REPORTS", "reports");
     // It does not tell its build, as the earliest do not, and has a field of a later one.
     let body = r#"tee -a asked | "$ck" "$@" | sed -u 's/"program":/"later":/'"#;
     script(&sandbox, body);
@@ -88,9 +99,7 @@ fn two_programs_take_turns_and_leave_a_pair() {
 
 fn a_slower_program_fails_and_settled_rows_get_no_more_rounds() {
     let sandbox = Sandbox::new();
-    // The old program's replies are rewritten, so that no verdict depends on the machine.
-    let quick = r#"s/"median_s":[^,]*/"median_s":1e-15/; s/"sample_rounds":\[\([0-9]*\)[^]]*/"sample_rounds":[\1/; s/"samples_s":[^]]*/"samples_s":[1e-15/"#;
-    script(&sandbox, &format!(r#""$ck" "$@" | sed -u '{quick}'"#));
+    script(&sandbox, &format!(r#""$ck" "$@" | sed -u '{QUICK}'"#));
     let arguments = format!("bench {SAXPY} -d cpu --hot --against ./old.sh -o run.json");
     let printed = sandbox.run(&format!("{arguments} --report r.html"), 1);
     mentions(
@@ -101,6 +110,64 @@ fn a_slower_program_fails_and_settled_rows_get_no_more_rounds() {
     assert_eq!(old["version"], new["version"]);
     assert!((3..30).contains(&rounds(&new, SAXPY).len()));
     sandbox.run("compare run.old.json run.json", 1);
+}
+
+/// A suite of one kernel, which is right if its header defines `SIGN` as 1.
+fn with_kernel_in(sandbox: &Sandbox, tree: &str, sign: i32) {
+    let source = "#include \"sign.h\"\n\
+                  kernel void k(int n, float alpha, global const float* x, global float* y) {\n\
+                  int i = get_global_id(0); y[i] += SIGN * alpha * x[i]; }";
+    fs::create_dir_all(sandbox.path(tree)).unwrap();
+    for (name, text) in [
+        ("suite.toml", "kernels = 'k.toml@256'"),
+        ("k.toml", "as = 'saxpy'\nargs = 'n,alpha,x,y'\nglobal = 'n'"),
+        ("k.cl", source),
+        ("sign.h", &format!("#define SIGN {sign}\n")),
+    ] {
+        fs::write(sandbox.path(tree).join(name), text).unwrap();
+    }
+}
+
+const KERNEL: &str = "--suite suite.toml -d opencl:portable --hot --against ./old.sh";
+
+fn a_kernel_is_held_against_its_version_in_the_old_tree() {
+    let sandbox = Sandbox::new();
+    with_kernel_in(&sandbox, ".", -1);
+    with_kernel_in(&sandbox, "earlier", 1);
+    script(&sandbox, r#"exec "$ck" "$@""#);
+    let (printed, new) = sandbox.bench(&format!("{KERNEL} --old-tree earlier"), 1);
+    row(
+        &sandbox.json("run.old.json"),
+        "saxpy/f32/256",
+        "user:k",
+        "ok",
+    );
+    row(&new, "saxpy/f32/256", "user:k", "wrong");
+    mentions(&printed.stdout, &["FAIL now wrong"]);
+    let printed = sandbox.run(
+        &format!("bench {KERNEL} --old-tree earlier -o earlier/k.cl"),
+        2,
+    );
+    mentions(&printed.stderr, &["would overwrite"]);
+}
+
+fn a_kernel_is_judged_whether_or_not_the_old_program_can_run_it() {
+    let sandbox = Sandbox::new();
+    with_kernel_in(&sandbox, ".", 1);
+    script(&sandbox, &format!(r#""$ck" "$@" | sed -u '{QUICK}'"#));
+    let (printed, _) = sandbox.bench(KERNEL, 1);
+    mentions(&printed.stdout, &["FAIL slower", "user:k"]);
+    mentions(&printed.stderr, &["the same files", "--old-tree"]);
+
+    script(
+        &sandbox,
+        r#"sed -u 's/"Check"/"Unknown"/;/"Unknown"/q' | "$ck" "$@""#,
+    );
+    let (printed, _) = sandbox.bench(&format!("{KERNEL} --rounds 2 --fail-on missing,new"), 0);
+    mentions(&printed.stderr, &["runs it in its place"]);
+    let old = sandbox.json("run.old.json");
+    let rounds = list(&row(&old, "saxpy/f32/256", "user:k", "ok")["sample_rounds"]);
+    assert_eq!(rounds.last().unwrap(), 1);
 }
 
 fn a_row_that_one_side_measures_is_measured_by_both() {

@@ -3,15 +3,17 @@
 use std::fs;
 
 use libtest_mimic::Trial;
+use serde_json::json;
 
-use crate::sandbox::{CRUSHING, MATMUL, SAXPY, Sandbox, mentions, row};
+use crate::sandbox::{CRUSHING, MATMUL, SAXPY, Sandbox, list, mentions, row};
 
 pub fn trials() -> Vec<Trial> {
     crate::trials![
         a_baseline_is_saved_compared_and_replaced_in_part,
         the_baseline_decides_what_the_cap_skips_and_the_sizes_of_studies,
         another_card_of_the_same_model_is_compared,
-        saving_tells_what_it_drops_and_that_it_compared_nothing,
+        a_save_that_would_drop_a_row_is_refused_unless_that_is_asked,
+        rows_that_were_asked_for_but_not_measured_stay,
         a_failed_row_does_not_replace_its_time,
         a_stored_baseline_is_measured_again_by_name_or_by_path,
         bad_names_are_refused_before_measuring,
@@ -84,15 +86,77 @@ fn another_card_of_the_same_model_is_compared() {
     assert_eq!(sandbox.json("a.json"), sandbox.json("run.json"));
 }
 
-fn saving_tells_what_it_drops_and_that_it_compared_nothing() {
+fn a_save_that_would_drop_a_row_is_refused_unless_that_is_asked() {
     let sandbox = Sandbox::new().set("CROSSKERN_BASELINES", ".");
-    sandbox.bench(&format!("{MATMUL} -d cpu --hot --save-baseline a"), 0);
-    let mut saved = sandbox.json("a.json");
-    saved["devices"][0]["driver"] = "earlier".into();
-    fs::write(sandbox.path("a.json"), saved.to_string()).unwrap();
-    let (printed, run) = sandbox.bench(&format!("{SAXPY} -d cpu --hot --save-baseline a"), 0);
-    mentions(&printed.stderr, &["loses 1 rows", "nothing is compared"]);
+    let (_, first) = sandbox.bench(&format!("{MATMUL} -d cpu --hot --save-baseline a"), 0);
+    let save = format!("{SAXPY} -d cpu --hot --save-baseline a");
+    for (field, value, cause) in [
+        ("/method/cache", json!("cold"), "cache state"),
+        (
+            "/method/debug_build",
+            json!(!cfg!(debug_assertions)),
+            "build",
+        ),
+        ("/method/environment", json!({ "A": "1" }), "variables"),
+        ("/machine/hostname", json!("other"), "machine"),
+        ("/devices/0/identity", json!("other"), "another device"),
+        ("/devices/0/driver", json!("earlier"), "driver"),
+    ] {
+        let mut saved = first.clone();
+        *saved.pointer_mut(field).unwrap() = value;
+        fs::write(sandbox.path("a.json"), saved.to_string()).unwrap();
+        let printed = sandbox.run(&format!("bench {save}"), 2);
+        mentions(&printed.stderr, &[MATMUL, cause, "--replace-all"]);
+        assert_eq!(sandbox.json("a.json"), saved);
+        assert_eq!(sandbox.files("."), ["a.json", "a.lock", "run.json"]);
+    }
+    let (printed, run) = sandbox.bench(&format!("{save} --replace-all"), 0);
+    mentions(&printed.stderr, &["nothing is compared"]);
     assert_eq!(sandbox.json("a.json"), run);
+    // A run that measures every row again drops none, whatever its method.
+    let (_, run) = sandbox.bench(&format!("{SAXPY} {QUICK} --save-baseline a"), 0);
+    assert_eq!(sandbox.json("a.json"), run);
+}
+
+fn rows_that_were_asked_for_but_not_measured_stay() {
+    const SKIPPED: &str = "matmul/tf32/8x8x8";
+    let sandbox = Sandbox::without_drivers().set("CROSSKERN_BASELINES", ".");
+    let sandbox = sandbox.set("CROSSKERN_OPENBLAS", "absent");
+    let save = format!("{SAXPY} {SKIPPED} --peers --hot --fail-on none --save-baseline a");
+    let (_, mut saved) = sandbox.bench(&save, 0);
+    // The baseline gets times for a skipped row, for a peer that is absent, and for a device that
+    // has gone and whose index is taken.
+    let timed = row(&saved, SAXPY, "tuned", "ok").clone();
+    let like = |workload: &str, device: &str, variant: &str| {
+        let mut row = timed.clone();
+        (row["workload"], row["device"]) = (workload.into(), device.into());
+        row["variant"] = variant.into();
+        row
+    };
+    saved["devices"][0]["id"] = "cpu:5".into();
+    let gone = json!({ "id": "cpu:0", "backend": "cpu", "identity": "gone", "name": "Gone" });
+    saved["devices"].as_array_mut().unwrap().push(gone);
+    saved["results"] = json!([
+        like(SAXPY, "cpu:5", "tuned"),
+        like(SKIPPED, "cpu:5", "tuned"),
+        like(SAXPY, "cpu:5", "peer:openblas"),
+        like(SAXPY, "cpu:0", "tuned"),
+    ]);
+    fs::write(sandbox.path("a.json"), saved.to_string()).unwrap();
+    let (printed, run) = sandbox.bench(&save, 0);
+    mentions(&printed.stderr, &["did not measure (3)"]);
+    let merged = sandbox.json("a.json");
+    assert_eq!(merged["devices"][1]["name"], "Gone");
+    for expected in [
+        row(&run, SAXPY, "tuned", "ok").clone(),
+        like(SKIPPED, "cpu:0", "tuned"),
+        like(SAXPY, "cpu:0", "peer:openblas"),
+        like(SAXPY, "cpu:1", "tuned"),
+    ] {
+        let fields = ["workload", "device", "variant", "samples_s"];
+        let is_it = |row: &serde_json::Value| fields.iter().all(|it| row[it] == expected[it]);
+        assert!(list(&merged["results"]).iter().any(is_it), "{expected}");
+    }
 }
 
 fn a_failed_row_does_not_replace_its_time() {

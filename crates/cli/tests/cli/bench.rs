@@ -17,7 +17,7 @@ pub fn trials() -> Vec<Trial> {
 }
 
 fn every_device_is_measured_into_one_table() {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::new().with_ceilings();
     let listed = sandbox.run("devices --json", 0).stdout;
     let listed: serde_json::Value = serde_json::from_str(&listed).unwrap();
     let ids: Vec<_> = list(&listed["devices"])
@@ -58,7 +58,7 @@ fn every_device_is_measured_into_one_table() {
 fn the_run_file_says_where_and_how() {
     let workload = "matmul/f64/8x9x10";
     let arguments = format!("{workload} {workload} -d cpu -d CPU:0 --rounds 2 --hot");
-    let (printed, run) = Sandbox::new().bench(&arguments, 0);
+    let (printed, run) = Sandbox::new().with_ceilings().bench(&arguments, 0);
     mentions(&printed.stdout, &["hot", "2 rounds"]);
 
     assert_eq!(
@@ -103,8 +103,9 @@ fn the_run_file_says_where_and_how() {
 }
 
 fn without_drivers_the_cpu_runs_and_the_rest_is_explained() {
-    let (printed, run) = Sandbox::without_drivers().bench(SAXPY, 0);
+    let (printed, run) = Sandbox::without_drivers().bench(&format!("{SAXPY} --hot"), 0);
     assert_eq!(row(&run, SAXPY, "tuned", "ok")["device"], "cpu:0");
+    assert!(run["devices"][0]["ceilings"]["bytes_per_s"].is_null());
     let absent = &list(&run["drivers"])[1..];
     assert_eq!(absent.len(), 3);
     for driver in absent {
@@ -125,14 +126,14 @@ fn a_row_that_is_too_slow_or_too_large_says_so_and_the_next_runs() {
     mentions(reason, &["predicted", "0.001 s", "--time-cap"]);
     mentions(&printed.stdout, &["skipped", "predicted"]);
 
-    let (_, run) = sandbox.bench(&format!("{huge} {SAXPY} -d cpu"), 1);
+    let (_, run) = sandbox.bench(&format!("{huge} {SAXPY} -d cpu --hot"), 1);
     let reason = text(&row(&run, huge, "tuned", "error")["reason"]);
     mentions(reason, &["out of memory", "bytes requested"]);
     row(&run, SAXPY, "tuned", "ok");
 }
 
 fn forced_kernels_stand_beside_the_tuned_one() {
-    let (printed, run) = Sandbox::new().bench(&format!("{MATMUL} -d cpu --kernel all"), 0);
+    let (printed, run) = Sandbox::new().bench(&format!("{MATMUL} -d cpu --hot --kernel all"), 0);
     row(&run, MATMUL, "tuned", "ok");
     let forced = &list(&run["results"])[1..];
     assert!(!forced.is_empty());
@@ -165,7 +166,7 @@ fn default_run_files_never_replace_each_other() {
 
 fn closed_pipes_cost_only_the_printing() {
     let sandbox = Sandbox::new();
-    let bench = format!("bench {SAXPY} -d cpu --rounds 1 --out run.json");
+    let bench = format!("bench {SAXPY} -d cpu --hot --rounds 1 --out run.json");
     for arguments in [&bench, "devices", "selftest --list", "--help"] {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);

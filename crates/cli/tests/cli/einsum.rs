@@ -19,6 +19,7 @@ pub fn trials() -> Vec<Trial> {
         a_list_keeps_its_names_and_has_means_by_family,
         a_missing_python_is_a_notice_with_the_cure,
         explain_gives_the_order_and_its_cost,
+        a_list_says_what_it_leaves_out,
         bad_usage_says_where,
     ]
 }
@@ -30,7 +31,9 @@ fn with_list() -> Sandbox {
 }
 
 fn a_list_keeps_its_names_and_has_means_by_family() {
-    let (printed, run) = with_list().bench("--suite list.tsv -d cpu --hot", 0);
+    let (printed, run) = with_list()
+        .with_ceilings()
+        .bench("--suite list.tsv -d cpu --hot", 0);
     let chain = row(&run, CHAIN, "tuned", "ok");
     assert_eq!([&chain["id"], &chain["family"]], ["a-chain", "long"]);
     assert_eq!(
@@ -79,6 +82,27 @@ fn explain_gives_the_order_and_its_cost() {
     // No machine holds these operands.
     let vast = parsed("--json --sizes a=1,b=4294967296,c=4294967296,d=1");
     assert_eq!(vast["cost"].as_f64(), Some(2_f64.powi(64) + 2_f64.powi(32)));
+}
+
+fn a_list_says_what_it_leaves_out() {
+    let sandbox = Sandbox::new();
+    let text = "id\tspec\tsizes\tdtype\tnote\n#1\tÀ×->×À\tÀ=2,×=3\tfloat64\n#off\ti\ti=2\n";
+    fs::write(sandbox.path("list.tsv"), text).unwrap();
+    let (printed, run) = sandbox.bench("--suite list.tsv -d cpu --hot", 0);
+    assert_eq!(
+        row(&run, "einsum/f64/À×->×À/À=2,×=3", "tuned", "ok")["id"],
+        "#1"
+    );
+    assert_eq!(list(&run["results"]).len(), 1);
+    mentions(
+        &printed.stderr,
+        &[
+            "list.tsv: ",
+            "`note`",
+            "comments: line 3",
+            "#1 (einsum/f64/",
+        ],
+    );
 }
 
 fn bad_usage_says_where() {

@@ -39,7 +39,7 @@ pub fn sandbox(fault: &str) -> Sandbox {
 
 /// Runs a product, in which the library has `fault`, and then a saxpy. Gives the one bad row's reason.
 fn reason_of(fault: &str, options: &str, status: &str) -> String {
-    let arguments = format!("{MATMUL} {SAXPY} -d cpu --peers {options}");
+    let arguments = format!("{MATMUL} {SAXPY} -d cpu --hot --peers {options}");
     let (printed, run) = sandbox(fault).bench(&arguments, 1);
     row(&run, MATMUL, "tuned", "ok");
     row(&run, SAXPY, "tuned", "ok");
@@ -80,7 +80,7 @@ fn a_library_that_dies_while_loading_is_a_notice() {
 fn an_interrupted_run_keeps_its_rows_and_leaves_no_child() {
     let sandbox = sandbox("hang");
     let mut command = sandbox.command(&format!(
-        "bench {SAXPY} {MATMUL} -d cpu --peers -o run.json"
+        "bench {SAXPY} {MATMUL} -d cpu --hot --peers -o run.json"
     ));
     let mut parent = command.stderr(Stdio::null()).spawn().unwrap();
     // The library holds a lock on this file for as long as it hangs.

@@ -51,6 +51,13 @@ fn bad_usage_ends_with_2_and_leaves_no_file() {
             "bench -d cpu --kernel best",
             &["`best`", "valid ones are all, "],
         ),
+        ("bench --replace-all", &["--save-baseline"]),
+        ("bench --replace-all --baseline a", &["--replace-all"]),
+        ("bench --old-tree .", &["--against"]),
+        (
+            "bench --against x --old-tree absent",
+            &["absent is no folder"],
+        ),
         ("bench --rounds 0", &["--rounds"]),
         ("bench --time-cap 0", &["--time-cap", "seconds"]),
         ("bench --time-cap NaN", &["--time-cap", "seconds"]),
@@ -64,6 +71,10 @@ fn bad_usage_ends_with_2_and_leaves_no_file() {
         assert_eq!(printed.stdout, "", "{arguments}");
         assert!(sandbox.files(".").is_empty(), "{arguments}");
     }
+    let printed = sandbox
+        .set("CROSSKERN_CEILINGS", "no")
+        .run("bench -d cpu", 2);
+    mentions(&printed.stderr, &["CROSSKERN_CEILINGS", "on or off"]);
 }
 
 fn an_unavailable_device_ends_with_3() {

@@ -1,13 +1,13 @@
 //! `bench --resume` after a kill.
 
 use std::fs;
-use std::io::{BufRead, BufReader};
-use std::process::Stdio;
 
 use libtest_mimic::Trial;
 use serde_json::Value;
 
 use crate::against::{rounds, script};
+use crate::faults::{self, eventually};
+use crate::running::Running;
 use crate::sandbox::{MATMUL, SAXPY, Sandbox, mentions, row};
 
 pub fn trials() -> Vec<Trial> {
@@ -17,15 +17,12 @@ pub fn trials() -> Vec<Trial> {
     ]
 }
 
-/// Kills a run of three rounds once the first workload of its first round is in the file.
+/// Kills a run of three rounds while it hangs in the second workload of its first round.
 fn interrupt(sandbox: &Sandbox, flags: &str) -> Value {
     let work = format!("{SAXPY} {MATMUL} -d cpu --hot --rounds 3 --fail-on missing,new");
-    let mut command = sandbox.command(&format!("bench {work} -o run.json {flags}"));
-    let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
-    let mut lines = BufReader::new(child.stderr.take().unwrap()).lines();
-    assert!(lines.any(|line| line.unwrap().starts_with("[2/")));
-    child.kill().unwrap();
-    child.wait().unwrap();
+    let running = Running::new(sandbox, &format!("bench {work} -o run.json {flags}"));
+    assert!(eventually(|| sandbox.path("hanging").exists()));
+    drop(running);
     let run = sandbox.json("run.json");
     assert_eq!(run["complete"], false);
     run
@@ -48,8 +45,9 @@ fn check_rest(before: &Value, after: &Value) {
 }
 
 fn a_killed_run_goes_on_and_only_then_saves_its_baseline() {
-    let sandbox = Sandbox::new();
-    let before = interrupt(&sandbox, "--save-baseline a");
+    let sandbox = faults::sandbox("hang");
+    let before = interrupt(&sandbox, "--peers --save-baseline a");
+    let sandbox = sandbox.set("BLAS_FAULT", "load");
     assert!(sandbox.files("crosskern-baselines").is_empty());
     for (field, complaint) in [
         ("/machine/hostname", "another machine"),
@@ -71,7 +69,11 @@ fn a_killed_run_goes_on_and_only_then_saves_its_baseline() {
 
 fn a_killed_pair_goes_on_with_the_same_old_program() {
     let sandbox = Sandbox::new();
-    let body = r#"exec "$ck" "$@""#;
+    // The first request for the product never reaches the old program.
+    let body = r#"while read -r line; do
+        case $line in *matmul*) [ -e hanging ] || { : > hanging; continue; };; esac
+        printf '%s\n' "$line"
+    done | "$ck" "$@""#;
     script(&sandbox, body);
     let new = interrupt(&sandbox, "--against old.sh");
     let old = sandbox.json("run.old.json");

@@ -43,6 +43,18 @@ impl Running {
         self.0.as_ref().unwrap().id() as c_int
     }
 
+    /// Returns once the command has stopped or ended. `SIGCONT` lets it go on.
+    pub fn stop(&self) {
+        assert!(send(self.id(), libc::SIGSTOP));
+        let flags = libc::WSTOPPED | libc::WEXITED | libc::WNOWAIT;
+        // SAFETY: zeros are a valid `siginfo_t`, and the call only fills it in.
+        let failed = unsafe {
+            let mut info = std::mem::zeroed();
+            libc::waitid(libc::P_PID, self.id() as _, &raw mut info, flags)
+        };
+        assert_eq!(failed, 0);
+    }
+
     /// Signals the command alone, as `kill` does, and gives its remarks.
     pub fn end_by(self, signal: c_int) -> String {
         assert!(send(self.id(), signal));

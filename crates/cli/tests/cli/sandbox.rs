@@ -81,6 +81,11 @@ impl Sandbox {
         self
     }
 
+    /// `bench` measures the ceilings, as it does by default.
+    pub fn with_ceilings(self) -> Self {
+        self.set("CROSSKERN_CEILINGS", "")
+    }
+
     /// A later cap of a kind takes the place of an earlier one.
     #[cfg(unix)]
     pub fn capped(mut self, cap: Cap) -> Self {
@@ -126,6 +131,8 @@ impl Sandbox {
         ] {
             command.env_remove(variable);
         }
+        // They would take most of the time of each run.
+        command.env("CROSSKERN_CEILINGS", "off");
         command.envs(self.variables.clone());
         #[cfg(unix)]
         self.caps.iter().for_each(|cap| cap.impose(&mut command));

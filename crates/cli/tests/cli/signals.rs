@@ -19,8 +19,8 @@ pub fn trials() -> Vec<Trial> {
         older_files_outlast_a_run_without_a_row,
         a_child_that_is_terminated_costs_only_its_row,
         an_ignored_signal_stays_ignored,
-        tune_and_selftest_end_their_children,
-        tune_prints_each_search_as_it_ends,
+        tune_prints_each_search_as_it_ends_and_ends_its_children,
+        selftest_ends_its_children_and_blames_no_case,
         a_command_that_waits_for_input_ends,
         an_einsum_leaves_a_whole_file_and_no_other,
     ];
@@ -97,7 +97,7 @@ fn older_files_outlast_a_run_without_a_row() {
     let sandbox = with_fault("hang").set("CROSSKERN_BASELINES", ".");
     let names = ["a.json", "r.html", "run.json", "t.json"];
     let older = names.map(|name| crate::report::minimal(&sandbox, name, 0.25));
-    let flags = "--save-baseline a --report r.html --trace t.json";
+    let flags = "--save-baseline a --replace-all --report r.html --trace t.json";
     let running = Running::new(&sandbox, &format!("{} {flags}", bench(MATMUL)));
     hanging(&sandbox);
     mentions(&running.ctrl_c(), &["no row was finished"]);
@@ -192,14 +192,24 @@ fn a_command_that_waits_for_input_ends() {
     assert_eq!(sandbox.text("r.md"), "older");
 }
 
-fn tune_and_selftest_end_their_children() {
+fn tune_prints_each_search_as_it_ends_and_ends_its_children() {
     let sandbox = Sandbox::new().set("CROSSKERN_CACHE", "cache");
-    let running = Running::new(&sandbox, "tune matmul/f64/2000x2000x2000 -d cpu");
-    assert!(eventually(|| sandbox.path("cache/winners").is_dir()));
-    std::thread::sleep(std::time::Duration::from_millis(500));
-    running.end_by(SIGTERM);
-    assert_eq!(sandbox.files("cache/winners"), [""; 0]);
+    // The CPU skips the first at once.
+    let tune = "tune matmul/tf32/8x8x8 matmul/f64/2000x2000x2000 -d cpu";
+    let endings: [fn(Running) -> String; 2] = [Running::ctrl_c, |it| it.end_by(SIGTERM)];
+    for end in endings {
+        let mut running = Running::new(&sandbox, tune);
+        let mut lines = BufReader::new(running.child().stdout.take().unwrap()).lines();
+        mentions(&lines.next().unwrap().unwrap(), &["8x8x8", "skipped"]);
+        #[cfg(target_os = "linux")]
+        assert!(eventually(|| sandbox.processes() > 1));
+        end(running);
+        assert_eq!(sandbox.files("cache/winners"), [""; 0]);
+    }
+}
 
+fn selftest_ends_its_children_and_blames_no_case() {
+    let sandbox = Sandbox::new().set("CROSSKERN_CACHE", "cache");
     let mut running = Running::new(&sandbox, "selftest -d cpu");
     let mut lines = BufReader::new(running.child().stdout.take().unwrap()).lines();
     lines.next().unwrap().unwrap();
@@ -207,31 +217,35 @@ fn tune_and_selftest_end_their_children() {
     assert!(!lines.any(|line| line.unwrap().contains("FAILED")));
 }
 
-fn tune_prints_each_search_as_it_ends() {
-    let sandbox = Sandbox::new().set("CROSSKERN_CACHE", "cache");
-    // The CPU skips the first at once.
-    let tune = "tune matmul/tf32/8x8x8 matmul/f64/2000x2000x2000 -d cpu";
-    let mut running = Running::new(&sandbox, tune);
-    let mut lines = BufReader::new(running.child().stdout.take().unwrap()).lines();
-    mentions(&lines.next().unwrap().unwrap(), &["8x8x8", "skipped"]);
-    running.ctrl_c();
-}
-
 fn an_einsum_leaves_a_whole_file_and_no_other() {
-    const SIDE: usize = 4096;
+    const SIDE: usize = 2048;
     let sandbox = Sandbox::new();
     outputs::write_ones(&sandbox, "a.npy", SIDE);
-    fs::write(sandbox.path("c.npy"), "older").unwrap();
-    let mut running = Running::new(&sandbox, "einsum i,j->ij a.npy a.npy -o c.npy -d cpu");
     let size = |name: &str| fs::metadata(sandbox.path(name)).map_or(0, |file| file.len() as usize);
-    // The signal comes during the write, unless this thread is kept from running for that long.
-    while !sandbox.files(".").iter().any(|name| size(name) > 1 << 20) {
-        assert!(running.child().try_wait().unwrap().is_none() || size("c.npy") > 1 << 20);
-    }
-    if running.child().try_wait().unwrap().is_none() {
-        send(running.id(), SIGINT);
-    }
-    running.output();
+    // The file that tries the folder before the work has one byte.
+    let is_partial = |name: &String| name.starts_with(".crosskern-") && size(name) > 1;
+    let is_writing = || sandbox.files(".").iter().any(is_partial);
+    // A command that ends its write before it can be stopped shows nothing, so it is run again.
+    let stopped_in_write = |_| {
+        fs::write(sandbox.path("c.npy"), "older").unwrap();
+        let mut running = Running::new(&sandbox, "einsum i,j->ij a.npy a.npy -o c.npy -d cpu");
+        while !is_writing() {
+            if running.child().try_wait().unwrap().is_some() {
+                assert!(running.output().status.success());
+                return None;
+            }
+            std::thread::yield_now();
+        }
+        running.stop();
+        is_writing().then_some(running)
+    };
+    let running = (0..100)
+        .find_map(stopped_in_write)
+        .expect("no write was seen");
+    assert_eq!(sandbox.text("c.npy"), "older");
+    assert!(send(running.id(), SIGINT) && send(running.id(), libc::SIGCONT));
+    running.has_died_of(SIGINT);
     assert_eq!(sandbox.files("."), ["a.npy", "c.npy"]);
-    assert_eq!(size("c.npy"), 128 + 4 * SIDE * SIDE);
+    let bytes = fs::read(sandbox.path("c.npy")).unwrap();
+    assert!(bytes[128..] == 1_f32.to_le_bytes().repeat(SIDE * SIDE));
 }

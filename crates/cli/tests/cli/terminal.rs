@@ -20,7 +20,7 @@ const COMMANDS: [&str; 9] = [
     "selftest",
     "completions",
 ];
-/// A study needs no ceilings, so this is the shortest run.
+/// The shortest run.
 pub const QUICK: &str = "bench sync-timing -d cpu --time-cap 0.001";
 
 pub fn trials() -> Vec<Trial> {

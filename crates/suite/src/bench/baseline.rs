@@ -10,7 +10,6 @@ use serde::{Deserialize, Serialize};
 
 use super::host;
 use super::plan::{Agenda, Entry, KernelEntry, Plan, Step};
-use super::row_set::is_same;
 use crate::check::{USER_PREFIX, step_name};
 use crate::child::KERNEL_PREFIX;
 use crate::{Destination, Failure, Listed, Survey, UserKernel};
@@ -18,35 +17,46 @@ use crate::{Destination, Failure, Listed, Survey, UserKernel};
 /// Names the folder of baselines.
 const VARIABLE: &str = "CROSSKERN_BASELINES";
 
+/// What a run does to its baseline after the comparison.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Purpose {
+    /// Nothing.
+    Compare,
+    /// Its rows replace those that it measured again. All others stay.
+    Update,
+    /// The baseline becomes this run alone.
+    ReplaceAll,
+}
+
 /// A run file to compare with, as a rule in the folder of baselines.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Baseline {
     pub(super) path: PathBuf,
-    /// Whether the run takes its place.
-    pub(super) replace: bool,
+    pub(super) purpose: Purpose,
     /// Whether devices of the baseline that the run does not have count as missing.
     pub(super) every_device: bool,
     /// For the ids of this machine's devices, those that they have in the file.
     #[serde(skip)]
-    twins: HashMap<String, String>,
+    pub(super) twins: HashMap<String, String>,
 }
 
 impl Baseline {
-    /// The baseline `name`, which the run is to `replace`, or else which [`find`](Self::find) must
-    /// find. With `every_device`, its devices that the run lacks count as missing.
-    pub fn named(name: &str, replace: bool, every_device: bool) -> Result<Self, Failure> {
-        let path = match replace {
+    /// The baseline `name`, which [`find`](Self::find) must find unless the run is to be saved.
+    /// With `every_device`, its devices that the run lacks count as missing.
+    pub fn named(name: &str, purpose: Purpose, every_device: bool) -> Result<Self, Failure> {
+        let is_saved = purpose != Purpose::Compare;
+        let path = match is_saved {
             true => path_of(name)?,
             false => Self::find(Path::new(name))?,
         };
-        if replace {
+        if is_saved {
             let file = destination(&path);
             fs::create_dir_all(folder()).map_err(|error| file.failure(&error))?;
             file.check()?;
         }
         Ok(Self {
             path: std::path::absolute(&path).unwrap_or(path),
-            replace,
+            purpose,
             every_device,
             twins: HashMap::new(),
         })
@@ -72,10 +82,10 @@ impl Baseline {
     /// Devices that were not selected are matched too, so that a card is not taken for another of
     /// its model that is still there.
     pub(super) fn read(&mut self, survey: &Survey) -> Result<Option<Run>, Failure> {
-        if self.replace && !self.path.exists() {
+        if self.is_saved() && !self.path.exists() {
             return Ok(None);
         }
-        let cure = ["", "; delete it to start anew"][usize::from(self.replace)];
+        let cure = ["", "; delete it to start anew"][usize::from(self.is_saved())];
         let unreadable = |error| Failure::Usage(format!("{error}{cure}"));
         let saved = Run::read(&self.path).map_err(unreadable)?;
         let listed = survey
@@ -89,13 +99,18 @@ impl Baseline {
         Ok(Some(saved))
     }
 
+    /// Whether the run is to be saved here.
+    pub(super) fn is_saved(&self) -> bool {
+        self.purpose != Purpose::Compare
+    }
+
     /// The id that a device of this machine has in the file.
     pub(super) fn twin(&self, device: &Device) -> Option<&str> {
         self.twins.get(&device.id).map(String::as_str)
     }
 
-    /// Parts `saved` into the rows that `plan` asks for again on `devices`, and the others.
-    pub(super) fn part(&self, saved: &Run, plan: &Plan, devices: &[Device]) -> (Run, Vec<Row>) {
+    /// `saved` with only the rows that `plan` asks for again on `devices`.
+    pub(super) fn asked(&self, saved: &Run, plan: &Plan, devices: &[Device]) -> Run {
         let mut asked = HashSet::new();
         for device in &saved.devices {
             let place = devices
@@ -109,21 +124,21 @@ impl Baseline {
             let steps = agendas.iter().flat_map(Agenda::steps);
             asked.extend(steps.map(|step| (device.id.clone(), Step::name(step))));
         }
-        let is_asked = |row: &Row| {
+        let is_asked = |row: &&Row| {
             let is_wanted = match row.variant.strip_prefix(KERNEL_PREFIX) {
                 Some(kernel) => plan.wants_kernel(kernel),
                 None => plan.peers || !row.is_peer() || row.tags.study.is_some(),
             };
             is_wanted && asked.contains(&(row.device.clone(), step_of(row)))
         };
-        let (inside, outside): (Vec<_>, _) = saved.results.iter().cloned().partition(is_asked);
+        let inside: Vec<_> = saved.results.iter().filter(is_asked).cloned().collect();
         let mut run = saved.clone();
         let has_rows = |id: &str| inside.iter().any(|row| row.device == id);
         run.devices.retain(|device| has_rows(&device.id));
         run.studies
             .retain(|it| asked.contains(&(it.device.clone(), it.name.clone())));
         run.results = inside.into();
-        (run, outside)
+        run
     }
 
     /// Makes `plan` ask for what `saved` holds. A device that it lacks gets the work of all.
@@ -154,7 +169,7 @@ impl Baseline {
                     let runs = kernel.runs_on(listed);
                     agenda
                         .kernels
-                        .extend(runs.then_some(KernelEntry { kernel, tags }));
+                        .extend(runs.then_some(KernelEntry::new(kernel, tags)));
                     continue;
                 }
                 match &row.tags.study {
@@ -178,53 +193,6 @@ impl Baseline {
         plan.cache = saved.method.cache;
         Ok(())
     }
-
-    /// Replaces the file by `run` and those of its other rows that were measured under the same
-    /// conditions. Gives the number of rows that were not.
-    ///
-    /// A run that fails a row which has a time in the file is refused, since the next comparison
-    /// would have nothing to hold that row to.
-    pub(super) fn save(
-        &mut self,
-        run: &Run,
-        survey: &Survey,
-        plan: &Plan,
-    ) -> Result<usize, Failure> {
-        // Another run may have saved since this one began. Not every file system has locks.
-        let lock = fs::File::create(self.path.with_extension("lock"));
-        let _held = lock.inspect(|file| drop(file.lock()));
-        let (mut next, mut dropped) = (run.clone(), 0);
-        if let Some(saved) = &self.read(survey)? {
-            let loses_time = |row: &&Row| {
-                let twin = run.device(&row.device).and_then(|it| self.twin(it));
-                let old = twin.and_then(|id| saved.row(&row.workload, id, &row.variant));
-                row.has_failed() && old.and_then(Row::measurement).is_some()
-            };
-            if let Some(row) = run.results.iter().find(loses_time) {
-                return Err(Failure::Failed(format!(
-                    "{} failed on {}, so {} stays as it was; delete it to start anew",
-                    row.workload,
-                    row.device,
-                    self.path.display()
-                )));
-            }
-            let (asked, others) = self.part(saved, plan, &run.devices);
-            let is_here = |id: &str| run.devices.iter().any(|it| self.twin(it) == Some(id));
-            dropped += (asked.results.iter().filter(|row| !is_here(&row.device))).count();
-            for row in others {
-                let here = self.twins.iter().find(|it| *it.1 == row.device);
-                let id = here.map_or(&row.device, |it| it.0).clone();
-                dropped += usize::from(carry_over(row, id, saved, &mut next).is_none());
-            }
-        }
-        if next.results.len() > run.results.len() {
-            next.id += "-merged";
-            let mut seen = HashSet::new();
-            (next.method.workloads).retain(|name| seen.insert(name.clone()));
-        }
-        destination(&self.path).write_run(&next)?;
-        Ok(dropped)
-    }
 }
 
 fn folder() -> PathBuf {
@@ -246,7 +214,7 @@ fn path_of(name: &str) -> Result<PathBuf, Failure> {
     Ok(folder().join(format!("{}.json", name.replace('/', "%2F"))))
 }
 
-fn destination(path: &Path) -> Destination<'_> {
+pub(super) fn destination(path: &Path) -> Destination<'_> {
     Destination::new(path, VARIABLE)
 }
 
@@ -256,49 +224,6 @@ pub(super) fn step_of(row: &Row) -> String {
         true => step_name(&row.workload, &row.variant),
         false => row.tags.study.as_ref().unwrap_or(&row.workload).clone(),
     }
-}
-
-/// Adds a row of `saved` to the device `id` of `next`, unless `next` would then say something false
-/// about it.
-fn carry_over(mut row: Row, id: String, saved: &Run, next: &mut Run) -> Option<()> {
-    let conditions = |run: &Run| {
-        let method = &run.method;
-        let flags = (method.cache, method.debug_build, method.traced);
-        (flags, method.environment.clone())
-    };
-    let is_alike = host::is_same(&saved.machine, &next.machine);
-    (is_alike && conditions(saved) == conditions(next)).then_some(())?;
-    let device = saved.device(&row.device)?;
-    match next.devices.iter_mut().find(|it| it.id == id) {
-        Some(known) if !is_same(known, device) || known.driver != device.driver => return None,
-        Some(known) => {
-            let peer = device.peers.iter().find(|it| it.variant == row.variant);
-            let is_listed = known.peers.iter().any(|it| it.variant == row.variant);
-            known.peers.extend(peer.filter(|_| !is_listed).cloned());
-            if known.ceilings == Default::default() {
-                known.ceilings = device.ceilings.clone();
-            }
-        }
-        None => next.devices.push(Device {
-            id: id.clone(),
-            ..device.clone()
-        }),
-    }
-    if let Some(name) = &row.tags.study {
-        let is_its = |it: &crosskern_report::Study, id: &str| it.name == *name && it.device == id;
-        if !next.studies.iter().any(|it| is_its(it, &id)) {
-            let study = saved.studies.iter().find(|it| is_its(it, &device.id));
-            next.studies.extend(study.cloned().map(|mut study| {
-                study.device.clone_from(&id);
-                study
-            }));
-        }
-    } else {
-        next.method.workloads.push(row.workload.clone());
-    }
-    row.device = id;
-    next.record(row);
-    Some(())
 }
 
 fn names_in(folder: &Path) -> String {

@@ -38,7 +38,8 @@ impl Session {
         file.spare("the input", &self.inputs)?;
         // A baseline or a resumed run brings kernels that no suite names.
         let kernels = self.state.plan.agendas.iter().flat_map(|it| &it.kernels);
-        file.spare("the input", kernels.flat_map(|it| it.kernel.files()))?;
+        let versions = kernels.flat_map(|it| it.old.iter().chain([&it.kernel]));
+        file.spare("the input", versions.flat_map(|it| it.files()))?;
         let baseline = self.state.baseline.as_ref();
         file.spare("the baseline", baseline.map(|it| &it.path))?;
         file.check()

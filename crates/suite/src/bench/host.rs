@@ -74,6 +74,20 @@ pub fn runs_folder() -> PathBuf {
     env::var_os("CROSSKERN_RUNS").unwrap_or_default().into()
 }
 
+/// Ceilings take seconds on each device, and no verdict needs them.
+pub fn wants_ceilings() -> Result<bool, Failure> {
+    const VARIABLE: &str = "CROSSKERN_CEILINGS";
+    let value = env::var_os(VARIABLE).unwrap_or_default();
+    match &*value.to_string_lossy().to_lowercase() {
+        "" | "on" => Ok(true),
+        "off" => Ok(false),
+        _ => Err(Failure::Usage(format!(
+            "{VARIABLE} is `{}`; give on or off",
+            value.display()
+        ))),
+    }
+}
+
 pub fn environment() -> BTreeMap<String, String> {
     let set = |name: &str| Some((name.into(), env::var(name).ok()?));
     RECORDED.into_iter().filter_map(set).collect()

@@ -6,10 +6,12 @@
 mod baseline;
 mod files;
 mod host;
+mod old_tree;
 mod opening;
 mod plan;
 mod resume;
 mod row_set;
+mod saving;
 mod session;
 mod side;
 mod study;
@@ -24,8 +26,9 @@ use std::time::{Duration, SystemTime};
 
 use crosskern_report::{Cache, Method, Run};
 
-pub use baseline::Baseline;
+pub use baseline::{Baseline, Purpose};
 pub(crate) use host::environment;
+pub use old_tree::OldTree;
 pub use session::{Finished, Session};
 
 use crate::{Failure, Launcher, Listed, Survey, Work};
@@ -67,6 +70,8 @@ pub struct Bench {
     pub against: Option<PathBuf>,
     /// The commit of that build, in case it does not tell.
     pub against_revision: Option<String>,
+    /// Where the other build finds the earlier versions of users' kernels.
+    pub old_tree: Option<OldTree>,
     /// The saved run to compare with or to replace.
     pub baseline: Option<Baseline>,
     /// The words of the command, which an unfinished run keeps for whoever resumes it.
@@ -83,12 +88,16 @@ impl Bench {
         if let Some(baseline) = self.baseline.as_ref().filter(names_devices) {
             (survey.selected).retain(|it| baseline.twin(&it.record).is_some());
         }
-        let plan = self.plan(&survey.selected, model)?;
+        let mut plan = self.plan(&survey.selected, model)?;
+        let notices = match self.against {
+            Some(_) => old_tree::find_old_kernels(self.old_tree.as_ref(), &mut plan)?,
+            None => Vec::new(),
+        };
         let mut run = self.blank_run(&survey, &plan, model);
         if let Some((baseline, saved)) = self.baseline.as_ref().zip(saved.as_ref()) {
-            let (asked, _) = baseline.part(saved, &plan, &run.devices);
+            let asked = baseline.asked(saved, &plan, &run.devices);
             let mut twins = run.devices.iter().filter_map(|it| baseline.twin(it));
-            if !baseline.replace && !twins.any(|id| asked.device(id).is_some()) {
+            if !baseline.is_saved() && !twins.any(|id| asked.device(id).is_some()) {
                 return Err(Failure::Usage(format!(
                     "{} has none of these workloads on these devices; --save-baseline adds them",
                     baseline.path.display()
@@ -127,7 +136,12 @@ impl Bench {
         let mut session = Session::new(state, survey, new, old, saved);
         (session.trace, session.reserved) = (self.trace, reserved);
         session.inputs.extend(self.work.files());
+        session.notices = notices;
         session.check_files()?;
+        if let Some((baseline, saved)) = session.state.baseline.as_ref().zip(session.saved.as_ref())
+        {
+            baseline.check_saving(saved, &session.new.run, &session.state.plan)?;
+        }
         Ok(session)
     }
 
@@ -142,7 +156,7 @@ impl Bench {
             Agenda {
                 entries: (work.on(slice::from_ref(device)).into_iter().map(entry)).collect(),
                 kernels: (work.kernels_on(device))
-                    .map(|(kernel, tags)| KernelEntry { kernel, tags })
+                    .map(|(kernel, tags)| KernelEntry::new(kernel, tags))
                     .collect(),
                 studies: studies
                     .map(|it| (it, work.study_tags(it, device)))
@@ -169,6 +183,7 @@ impl Bench {
             timeout: self.timeout,
             rounds,
             traced: self.trace.is_some(),
+            ceilings: host::wants_ceilings()?,
         };
         plan.check_kernels(devices)?;
         if let Some((baseline, model)) = self.baseline.as_ref().zip(model) {

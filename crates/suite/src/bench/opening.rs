@@ -117,7 +117,7 @@ impl Visit<'_> {
     ) -> bool {
         // Studies compare their variants with each other.
         let only_studies = self.agenda.entries.is_empty() && self.agenda.kernels.is_empty();
-        if only_studies || record.ceilings != Ceilings::default() {
+        if only_studies || !self.plan.ceilings || record.ceilings != Ceilings::default() {
             return true;
         }
         let id = &self.device.record.id;

@@ -25,6 +25,8 @@ pub struct Plan {
     pub timeout: Option<Duration>,
     pub rounds: Rounds,
     pub traced: bool,
+    /// Whether the devices' ceilings are measured.
+    pub ceilings: bool,
 }
 
 /// The work of one device.
@@ -39,6 +41,8 @@ pub struct Agenda {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct KernelEntry {
     pub kernel: UserKernel,
+    /// The version that the old side of a pair runs, if there is one.
+    pub old: Option<UserKernel>,
     pub tags: Tags,
 }
 
@@ -142,6 +146,13 @@ impl Agenda {
     }
 }
 
+impl KernelEntry {
+    pub fn new(kernel: UserKernel, tags: Tags) -> Self {
+        let old = None;
+        Self { kernel, old, tags }
+    }
+}
+
 impl Entry {
     /// Einsums have the peers in Python, and all other workloads the BLAS libraries.
     pub fn is_einsum(&self) -> bool {
@@ -155,11 +166,14 @@ impl Step<'_> {
         match self {
             Self::Workload(entry) => entry.workload.to_string(),
             Self::Study(topic) => topic.name().into(),
-            Self::Kernel(KernelEntry { kernel, .. }) => {
-                step_name(&kernel.workload(), &kernel.variant())
-            }
+            Self::Kernel(entry) => kernel_step(&entry.kernel),
         }
     }
+}
+
+/// The [`Step::name`] of a user's kernel.
+pub fn kernel_step(kernel: &UserKernel) -> String {
+    step_name(&kernel.workload(), &kernel.variant())
 }
 
 mod by_name {

@@ -36,6 +36,8 @@ pub struct Session {
     pub(super) settling: HashMap<(usize, String), Duration>,
     /// The files that the run is made from.
     pub(super) inputs: Vec<PathBuf>,
+    /// What to tell the user before the first round.
+    pub(super) notices: Vec<String>,
     pub(super) reserved: Option<Reserved>,
     pub(super) pace: Pace,
     /// Whether the user knows that the run file is behind.
@@ -76,6 +78,7 @@ impl Session {
         let programs = old.iter().chain([&new]).map(|it| it.launcher.program());
         Self {
             inputs: programs.map(PathBuf::from).collect(),
+            notices: Vec::new(),
             reserved: None,
             has_warned: false,
             state,
@@ -106,6 +109,9 @@ impl Session {
     ) -> Result<Finished, Failure> {
         let _hold = Hold::new();
         self.begin_files()?;
+        self.notices
+            .iter()
+            .for_each(|it| observer(Event::Notice(it)));
         if interrupt::catch(|| self.measure(options, observer)).is_some() {
             return Ok(self.finish(observer));
         }
@@ -227,23 +233,23 @@ impl Session {
     /// The baseline's rows that this run measures again, if there are any.
     fn asked_of_baseline(&self) -> Option<Run> {
         let (baseline, saved) = self.state.baseline.as_ref().zip(self.saved.as_ref())?;
-        let (asked, _) = baseline.part(saved, &self.state.plan, &self.new.run.devices);
+        let asked = baseline.asked(saved, &self.state.plan, &self.new.run.devices);
         (!asked.results.is_empty()).then_some(asked)
     }
 
     fn save_baseline(&mut self, observer: &mut Observer<'_>) -> Option<PathBuf> {
-        let baseline = self.state.baseline.as_mut().filter(|it| it.replace)?;
+        let baseline = self.state.baseline.as_mut().filter(|it| it.is_saved())?;
         if !self.failures.is_empty() {
             observer(Event::Notice(
                 "the baseline is not saved, as the run failed",
             ));
             return None;
         }
-        let saved = baseline.save(&self.new.run, &self.survey, &self.state.plan);
-        let dropped = saved.map_err(|failure| self.failures.push(failure)).ok()?;
-        if dropped > 0 {
+        let saved = baseline.save(&self.new.run, &self.survey);
+        let kept = saved.map_err(|failure| self.failures.push(failure)).ok()?;
+        if kept > 0 {
             observer(Event::Notice(&format!(
-                "the baseline loses {dropped} rows of another machine, driver or method"
+                "the baseline keeps the rows that this run did not measure ({kept}); --replace-all drops them"
             )));
         }
         Some(baseline.path.clone())

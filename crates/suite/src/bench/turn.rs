@@ -74,6 +74,7 @@ impl Session {
             let index = side.devices[..place].iter().flatten().count();
             Some((side.launcher.clone(), side.devices[place].clone()?, index))
         });
+        let stand_in = Some((&launcher, &device));
         match &old {
             Some((launcher, device, index)) => {
                 let mut pair = Pair {
@@ -82,6 +83,7 @@ impl Session {
                     bytes: 0,
                     exclusive: false,
                 };
+                pair.old.stand_in = stand_in;
                 pair.new.with_peers &= self.state.only.is_none();
                 for &step in &steps.own {
                     self.alternate(&mut pair, step, observer);

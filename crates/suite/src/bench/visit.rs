@@ -60,6 +60,8 @@ pub struct Visit<'a> {
     pub(super) child: Option<Child>,
     /// Why the device did not open, if it did not.
     pub(super) refusal: Option<Failure>,
+    /// On the old side, the new program and its name for the device.
+    pub(super) stand_in: Option<(&'a Launcher, &'a Listed)>,
 }
 
 impl<'a> Visit<'a> {
@@ -84,6 +86,7 @@ impl<'a> Visit<'a> {
             with_peers: plan.peers && !matches!(host, Host::Other),
             child: None,
             refusal: None,
+            stand_in: None,
         }
     }
 
