@@ -25,6 +25,12 @@ fn write_padded(path: &Path, start: impl AsRef<[u8]>, bytes: u64) {
     file.set_len(bytes).unwrap();
 }
 
+/// Writes `start`, and a comment up to `bytes`.
+fn write_text(path: &Path, start: &str, bytes: u64) {
+    let comment = format!("//{}", "x".repeat(bytes as usize - start.len() - 2));
+    fs::write(path, format!("{start}{comment}")).unwrap();
+}
+
 fn array(folder: &TempDir, len: usize) -> PathBuf {
     let (path, header) = (
         folder.path().join("y.npy"),
@@ -134,7 +140,7 @@ fn a_kernel_has_up_to_16_mib() {
     let (_folder, mut it) = saxpy();
     // The refusal that comes next shows that the file was taken, and spares a search through it.
     it.operation = None;
-    fs::write(&it.file, "/".repeat(16 * MIB as usize)).unwrap();
+    write_text(&it.file, "", 16 * MIB);
     assert_refused(it.validate(), "say what the kernel computes");
     write_padded(&it.file, "//", 16 * MIB + 1);
     assert_refused(it.validate(), "axpy.cl passes the limit of 16 MiB");
@@ -147,15 +153,15 @@ fn includes_have_up_to_64_mib_together_and_count_once() {
     fs::create_dir(at("vector")).unwrap();
     let code = "#include <vector>\n#include <math.h>\n#include \"vector/a.h\"\n# include <b.h>";
     fs::write(&it.file, code).unwrap();
-    write_padded(
+    write_text(
         &at("vector/a.h"),
         "#include \"a.h\"\n#include \"c.h\"\n",
         MIB,
     );
-    write_padded(&at("vector/c.h"), "#include \"b.h\"\n", MIB);
-    write_padded(&at("b.h"), "", 62 * MIB);
+    write_text(&at("vector/c.h"), "#include \"b.h\"\n", MIB);
+    write_text(&at("b.h"), "", 62 * MIB);
     assert_eq!(it.validate(), Ok(()));
-    write_padded(&at("b.h"), "", 62 * MIB + 1);
+    write_text(&at("b.h"), "", 62 * MIB + 1);
     assert_refused(it.validate(), "64 MiB for all that a kernel includes");
 }
 

@@ -10,6 +10,8 @@ mod tests;
 
 use std::fmt;
 
+use crosskern_einsum::is_label;
+
 pub(crate) use parse::is_function;
 
 use crate::{CheckError, Refusal, Values};
@@ -163,7 +165,7 @@ pub(crate) fn resolve<'a>(name: &str, scope: &'a Scope) -> Option<&'a str> {
 
 /// Whether `letter` can be part of a name or a number. The dot is for WGSL's `dims.rows`.
 pub(crate) fn is_name_part(letter: char) -> bool {
-    letter.is_alphanumeric() || letter == '_' || letter == '.'
+    letter.is_alphanumeric() || is_label(letter) || letter == '_' || letter == '.'
 }
 
 /// The names in a list of expressions, without those of functions.
@@ -171,7 +173,8 @@ pub(crate) fn names_in(text: &str) -> impl Iterator<Item = &str> {
     let pieces = text.split_inclusive(|it| !is_name_part(it));
     let words = (pieces.filter(|it| !it.ends_with('(')))
         .map(|piece| piece.trim_end_matches(|it| !is_name_part(it)));
-    words.filter(|word| word.starts_with(|it: char| it.is_alphabetic() || it == '_'))
+    words
+        .filter(|word| word.starts_with(|it: char| it.is_alphabetic() || is_label(it) || it == '_'))
 }
 
 /// `text` with each name that has a `meaning` replaced by it.

@@ -65,7 +65,9 @@ impl OldTree {
         let searched = source_folder
             .into_iter()
             .chain(old.description.include_dirs.clone());
-        let new_folders: Vec<_> = searched.filter(|it| self.existing(it).is_some()).collect();
+        let new_folders: Vec<_> = searched
+            .filter(|it| it.is_dir() && self.existing(it).is_some())
+            .collect();
         for path in paths(&mut old.description) {
             if let Some(old_path) = self.existing(path) {
                 *path = old_path;
@@ -205,6 +207,7 @@ mod tests {
             ("deep/old/k.toml", text),
             ("deep/old/k.cl", ""),
             ("deep/old/lib/a.h", ""),
+            ("new/lib/a.h", ""),
         ];
         let folders = ["deep/old/lib", "elsewhere", "new", "new/lib"].map(Path::new);
         assert_eq!(earlier(&files, "new/k.toml").unwrap().include_dirs, folders);
