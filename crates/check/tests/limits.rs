@@ -18,6 +18,11 @@ fn saxpy() -> (TempDir, Description) {
     (folder, it)
 }
 
+/// Makes the kernel mention each define and tuning parameter, since others are refused.
+fn use_names(it: &Description) {
+    fs::write(&it.file, it.defines.join(";") + &it.tune.join(";")).unwrap();
+}
+
 /// Writes `start`, and zeros up to `bytes`, which take no room on most file systems.
 fn write_padded(path: &Path, start: impl AsRef<[u8]>, bytes: u64) {
     fs::write(path, start).unwrap();
@@ -96,6 +101,7 @@ fn flags_and_lists_have_limits() {
     for (most, what, fill) in cases {
         let (_folder, mut it) = saxpy();
         fill(&mut it, most);
+        use_names(&it);
         assert_eq!(it.validate(), Ok(()), "{what}");
         fill(&mut it, most + 1);
         assert_refused(it.validate(), &format!("{what}, over the limit of {most}"));
@@ -109,6 +115,7 @@ fn a_tuning_space_has_up_to_100000_combinations() {
         let values = |len: usize| String::from_iter((0..len).map(|value| format!("{value},")));
         let entry = |(at, &len)| format!("T{at}={}", values(len));
         it.tune = lens.iter().enumerate().map(entry).collect();
+        use_names(&it);
         it.validate()
     };
     assert_eq!(validate(&[1000, 100]), Ok(()));

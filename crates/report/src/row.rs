@@ -74,6 +74,7 @@ pub enum Bound {
 /// How a row ended. Only a verified result has a time.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "status", rename_all = "kebab-case")]
+#[allow(clippy::large_enum_variant, reason = "nearly every row is ok")]
 pub enum Outcome {
     /// The result was right in every round.
     Ok(Measurement),
