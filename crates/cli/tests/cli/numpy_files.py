@@ -5,6 +5,7 @@ Run in an empty folder as `numpy_files.py CROSSKERN TEST`.
 
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -111,7 +112,7 @@ def booleans() -> None:
     links = np.zeros((65, 65), "?")
     links[1:, 1:] = True
     labels = [chr(0xC0 + at) for at in range(42)]
-    chain = ",".join(first + second for first, second in zip(labels, labels[1:]))
+    chain = ",".join(first + second for first, second in pairwise(labels))
     run(chain, *save([links]) * 41, status=0)
     np.testing.assert_array_equal(np.load("out.npy"), links, strict=True)
 
