@@ -91,6 +91,9 @@ impl Visit<'_> {
             row = attempt(launcher, device, observer);
             row.device.clone_from(&self.device.record.id);
         }
+        if let (Host::Other, Outcome::Ok(times)) = (&self.host, &mut row.outcome) {
+            times.races_not_checked = Some("this is the old side, which is only timed".into());
+        }
         let name = earlier.unwrap_or(&row).workload.clone();
         self.record(row, &name, &entry.tags, run, observer);
     }
