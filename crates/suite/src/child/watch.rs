@@ -108,8 +108,19 @@ fn small_sizes(subject: &Subject, largest: &Sizes) -> (Option<Sizes>, Sizes) {
     let side = side.min(WATCHED_LENGTH).next_power_of_two();
     let cut = |most: &[usize]| {
         let limits = asked.iter().zip(most.iter().cycle());
-        let sizes =
-            limits.map(|((name, size), &most)| (name, largest.get(name).unwrap_or(size).min(most)));
+        let sizes = limits.map(|((name, size), &most)| {
+            let largest = largest.get(name).unwrap_or(size).max(1);
+            // A round size fills its allocation, so that a read just past its end is seen.
+            let round = size.max(1 << largest.ilog2());
+            (
+                name,
+                most.min(if most.is_power_of_two() {
+                    round
+                } else {
+                    largest
+                }),
+            )
+        });
         Some(sizes.collect::<Sizes>()).filter(|sizes| subject.grid(sizes).is_ok())
     };
     let has_three_sizes = subject.kind() == Kind::Matmul && asked.len() == 3;
