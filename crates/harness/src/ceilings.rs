@@ -6,8 +6,7 @@ use crosskern_core::{DType, Element, Error, Result};
 use crosskern_ops::{Label, PeakProbe};
 
 use crate::measure::beyond_cache;
-use crate::verify::Pass;
-use crate::{Bench, Cache, Call, Failure, Method, Problem, Verifier};
+use crate::{Bench, Cache, Call, Failure, Method, Pass, Problem, Verifier};
 
 /// A GPU needs this much to move before its start and its tail stop counting.
 const STREAM_ON_GPU: u64 = 512 << 20;

@@ -7,19 +7,22 @@ pub mod conformance;
 mod measure;
 mod mode;
 mod problem;
+pub mod rig;
 pub mod soak;
 pub mod tune;
 mod variant;
 mod verify;
+mod wide;
 mod workload;
 
 pub use ceilings::Ceilings;
 pub use measure::{
     Bench, Cache, Measured, Measurement, Method, Outcome, Phases, Progress, Roofline, Series,
-    Stage, clocks_agree,
+    Stage, Stretch, Watched, Witness, clocks_agree,
 };
 pub use mode::Mode;
-pub use problem::{Operand, Problem};
+pub use problem::{Leeway, Operand, Problem};
+pub use rig::random;
 pub use variant::{Call, Operands, Tuned, Variant};
-pub use verify::{Failure, Mismatch, Verifier, random};
+pub use verify::{Failure, Mismatch, Objection, Pass, Rigor, Special, Start, Verifier};
 pub use workload::{Einsum, Operation, Workload};

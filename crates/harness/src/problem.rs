@@ -6,6 +6,7 @@ use crosskern_core::{DType, Error, Precision, Result};
 use crosskern_ops::{Label, Layout};
 
 use crate::Mode;
+use crate::rig::Place;
 
 /// Where the elements of one operand lie, counted from the end of the leading guard zone.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -16,11 +17,26 @@ pub struct Operand {
     pub labels: Vec<Label>,
 }
 
+/// What a user's kernel may do, and ours may not.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Leeway {
+    /// An `alpha` of 0 may multiply the product, so the inputs are then finite.
+    pub multiplies_by_alpha: bool,
+    /// A `beta` of 0 may multiply the old output, so that is then finite.
+    pub multiplies_by_beta: bool,
+    /// A 16-bit result may be rounded once more, before the old output is added.
+    pub rounds_product: bool,
+    /// The error that is allowed in place of what rounding explains, as a share of an element's
+    /// magnitude plus the typical one.
+    pub tolerance: Option<f64>,
+}
+
 /// `output = alpha * (the product of the inputs, summed over the labels that the output lacks) +
 /// beta * output`, for any number of inputs. Size 1 broadcasts in the inputs.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Problem {
     pub(crate) dtype: DType,
+    pub(crate) result_type: DType,
     pub(crate) precision: Precision,
     pub(crate) alpha: f64,
     pub(crate) beta: f64,
@@ -28,6 +44,11 @@ pub struct Problem {
     pub(crate) operands: Vec<Operand>,
     /// The input in whose buffer the output lies. The two share no element.
     pub(crate) host_of_output: Option<usize>,
+    /// Whether `beta` multiplies an array of its own, in place of the output.
+    pub(crate) has_addend: bool,
+    pub(crate) leeway: Leeway,
+    /// What messages call the inputs, the addend and the output. Without names they are numbered.
+    names: Vec<String>,
     /// The most additions that a term goes through, where the order of the steps limits them.
     pub(crate) additions: f64,
     /// Each label with its size, those of the output first and in its order.
@@ -65,11 +86,15 @@ impl Problem {
         }
         Ok(Self {
             dtype: mode.dtype(),
+            result_type: mode.dtype(),
             precision: mode.precision(),
             alpha: 1.0,
             beta: 0.0,
             operands: inputs.into_iter().chain([output]).collect(),
             host_of_output: None,
+            has_addend: false,
+            leeway: Leeway::default(),
+            names: Vec::new(),
             additions: f64::INFINITY,
             axes,
         })
@@ -104,9 +129,86 @@ impl Problem {
         self
     }
 
-    /// The element type.
+    /// Keeps the result in the type of the sums, which for 16-bit inputs is `f32`.
+    #[must_use]
+    pub fn with_wide_result(mut self) -> Self {
+        self.result_type = self.dtype.accumulator();
+        self
+    }
+
+    /// Makes `beta` multiply one more input, which is laid out as the output is.
+    #[must_use]
+    pub fn with_addend(mut self) -> Self {
+        self.has_addend = true;
+        self
+    }
+
+    /// Allows what `leeway` says.
+    #[must_use]
+    pub fn with_leeway(mut self, leeway: Leeway) -> Self {
+        self.leeway = leeway;
+        self
+    }
+
+    /// Names the inputs, then the addend if there is one, then the output.
+    #[must_use]
+    pub fn with_names(mut self, names: Vec<String>) -> Self {
+        self.names = names;
+        self
+    }
+
+    /// The type of the inputs' elements.
     pub fn dtype(&self) -> DType {
         self.dtype
+    }
+
+    /// The type of the output's elements.
+    pub fn result_type(&self) -> DType {
+        self.result_type
+    }
+
+    /// What is allowed beyond the usual.
+    pub fn leeway(&self) -> Leeway {
+        self.leeway
+    }
+
+    /// Whether a right result depends on what the output held before.
+    pub fn reads_output(&self) -> bool {
+        self.beta != 0.0 && !self.has_addend
+    }
+
+    /// The index of the output among the operands of a rig. Before it comes the addend, if any.
+    pub fn output_place(&self) -> usize {
+        self.inputs().len() + usize::from(self.has_addend)
+    }
+
+    /// What messages call the operand of a rig with this index.
+    pub fn name(&self, place: usize) -> String {
+        match self.names.get(place) {
+            Some(name) => name.clone(),
+            None if place == self.output_place() => "the output".into(),
+            None => format!("input {place}"),
+        }
+    }
+
+    /// The operands of a rig for the problem.
+    pub(crate) fn places(&self) -> Vec<Place> {
+        let (inputs, output) = (self.inputs().len(), self.output_place());
+        let place = |place: usize| Place {
+            name: self.name(place),
+            size: [self.dtype, self.result_type][usize::from(place >= inputs)].size(),
+            layout: self.operands[place.min(inputs)].layout.clone(),
+            host: self.host_of_output.filter(|_| place == output),
+        };
+        (0..=output).map(place).collect()
+    }
+
+    /// The least that one run moves between memory and processor, in bytes.
+    pub fn bytes(&self) -> u64 {
+        let bytes = |place: &Place| (place.layout.len() * place.size) as u64;
+        let places = self.places();
+        let reread = places.last().filter(|_| self.reads_output());
+        places.iter().chain(reread).map(bytes).sum()
     }
 
     /// The factor of the product.

@@ -21,6 +21,8 @@ pub struct Operands {
     pub beta: f64,
     /// `y` for saxpy; `c` for matmul.
     pub output: Array,
+    /// What `beta` multiplies, if that is not the output. No workload has one.
+    pub addend: Option<Array>,
     /// The labels of the axes of each input, then of the output.
     pub labels: Vec<Vec<Label>>,
 }
@@ -34,6 +36,7 @@ impl Operands {
             inputs,
             beta: problem.beta,
             output,
+            addend: None,
             labels: labels.collect(),
         }
     }
@@ -52,7 +55,8 @@ impl Operands {
 pub struct Call<'a> {
     /// Puts one run on the device's queue. On the CPU it may do the work before it returns.
     pub enqueue: Box<dyn FnMut() -> Result<()> + 'a>,
-    /// Puts back what a run changes. The sampler calls it before each run, outside the time.
+    /// Puts back what a run changes. The sampler calls it before each run, outside the time. A
+    /// verifier loads all operands itself, and does not.
     pub reset: Option<Box<dyn FnMut() -> Result<()> + 'a>>,
     /// The kernel configuration, or the library's version and mode, in a few words.
     pub configuration: String,

@@ -198,17 +198,17 @@ fn saxpy_verdict(
 fn a_write_outside_the_output_fails() {
     assert!(saxpy_verdict(0..144, |_| ()).is_ok());
     let past_the_end = saxpy_verdict(0..256, |_| ());
-    assert_wrong(past_the_end, &["guard 1 past the end of the output"]);
+    assert_wrong(past_the_end, &["112 elements past the end of the output"]);
     let before = saxpy_verdict((0..144).chain([usize::MAX]), |_| ());
-    assert_wrong(before, &["guard 1 before the output"]);
+    assert_wrong(before, &["1 element before the start of the output"]);
     let beside_input = saxpy_verdict(0..144, |x| *x.at(150) = 0.0);
-    assert_wrong(beside_input, &["guard 7 past the end of input 0"]);
+    assert_wrong(beside_input, &["7 elements past the end of input 0"]);
 }
 
 #[test]
 fn a_changed_input_fails() {
     let verdict = saxpy_verdict(0..144, |x| *x.at(100) *= -1.0);
-    assert_wrong(verdict, &["input 0 was changed at position 100"]);
+    assert_wrong(verdict, &["input 0 is overwritten, first at position 100"]);
 }
 
 #[test]

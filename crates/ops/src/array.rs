@@ -47,9 +47,13 @@ impl Array {
         Ok(array)
     }
 
-    /// The same buffer under another layout.
-    pub fn view(&self, layout: Layout) -> Result<Self> {
-        let held = self.buffer.bytes() / self.dtype.size() as u64;
+    /// Elements of `dtype` in a buffer that the caller has allocated.
+    ///
+    /// # Safety
+    ///
+    /// All of the buffer must be written before anything reads the array.
+    pub unsafe fn of_buffer(buffer: Buffer, dtype: DType, layout: Layout) -> Result<Self> {
+        let held = buffer.bytes() / dtype.size() as u64;
         let end = layout.span().end;
         if end as u64 > held {
             let shape = layout.shape();
@@ -57,10 +61,16 @@ impl Array {
             return Err(shape_error("view", problem));
         }
         Ok(Self {
-            buffer: self.buffer.clone(),
-            dtype: self.dtype,
+            buffer,
+            dtype,
             layout,
         })
+    }
+
+    /// The same buffer under another layout.
+    pub fn view(&self, layout: Layout) -> Result<Self> {
+        // SAFETY: all of an array's buffer has been written, or is about to be.
+        unsafe { Self::of_buffer(self.buffer.clone(), self.dtype, layout) }
     }
 
     /// The same buffer with the last two axes swapped.

@@ -37,7 +37,8 @@ pub struct Planner {
     siblings: [OnceLock<Box<Planner>>; 3],
 }
 
-pub(crate) fn check_dtype(info: &DeviceInfo, dtype: DType) -> Result<()> {
+/// Refuses a type that the device of `info` lacks.
+pub fn check_dtype(info: &DeviceInfo, dtype: DType) -> Result<()> {
     if info.supports(dtype) {
         return Ok(());
     }

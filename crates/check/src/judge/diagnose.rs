@@ -7,16 +7,16 @@
 use crosskern_harness::random;
 
 use super::model::Model;
+use super::probe::{Prober, Trial};
 use super::region::region;
-use super::rig::{Rig, Trial};
 use super::verdict::{Cause, Finding};
-use super::{order, precision, terms};
+use super::{old_output, order, precision, terms};
 use crate::CheckError;
 
 /// The runs on the same inputs that are compared with the first.
 const REPEATS: usize = 4;
-/// What the output holds before a run that shows what becomes of it.
-const OLD: f64 = -1001.0;
+/// What the output holds before a run that shows what becomes of it. Twice it, and a sum, fit `bf16`.
+pub(super) const OLD: f64 = -93.0;
 /// The most elements on which a hypothesis is tested.
 const SAMPLES: usize = 96;
 
@@ -65,40 +65,40 @@ fn differences(a: &[f64], b: &[f64]) -> Vec<bool> {
 }
 
 /// The largest input whose sums stay exact in the element type, if any does.
-fn largest_input(rig: &Rig<'_>) -> Option<u64> {
-    let problem = rig.problem;
+fn largest_input(prober: &Prober<'_>) -> Option<u64> {
+    let problem = prober.problem;
     let is_exact = |&most: &u64| {
         let product = (most as f64).powi(problem.inputs().len() as i32);
         let odd = 4.0 * problem.alpha().abs() * problem.terms() * product + 1.0;
-        problem.dtype().round(odd) == odd
+        problem.result_type().round(odd) == odd
     };
     [7, 3, 2, 1].into_iter().find(is_exact)
 }
 
-/// The causes that have evidence, the most explanatory first.
-pub(super) fn diagnose(rig: &mut Rig<'_>) -> Result<Vec<Finding>, CheckError> {
-    let Some(most) = largest_input(rig) else {
-        return Ok(Vec::new());
+/// The causes that have evidence, the most explanatory first; `None` if no input keeps sums exact.
+pub(super) fn diagnose(prober: &mut Prober<'_>) -> Result<Option<Vec<Finding>>, CheckError> {
+    let Some(most) = largest_input(prober) else {
+        return Ok(None);
     };
-    let (problem, name) = (rig.problem, rig.output());
+    let (problem, name) = (prober.problem, &prober.output());
     let layout = &problem.output().layout;
     let place = |set: &[bool]| {
         let in_order: Vec<_> = layout.positions().map(|at| set[at]).collect();
         region(name, layout.shape(), &in_order)
     };
     let mut findings = Vec::new();
-    let inputs = rig.fill(|input, at| small(input, at, most));
-    let ones = rig.fill(|_, _| 1.0);
+    let inputs = prober.fill(|input, at| small(input, at, most));
+    let ones = prober.fill(|_, _| 1.0);
 
     // A race can read what the previous run left in local memory. So the same inputs follow
     // different ones here, and the run on ones that counts follows runs on ones.
-    let output = rig.run(Trial::clean(&inputs))?;
+    let output = prober.run(Trial::clean(&inputs))?;
     let mut varies = vec![false; output.len()];
     for repeat in 0..REPEATS {
         if repeat % 2 == 1 {
-            rig.run(Trial::clean(&ones))?;
+            prober.run(Trial::clean(&ones))?;
         }
-        let again = differences(&output, &rig.run(Trial::clean(&inputs))?);
+        let again = differences(&output, &prober.run(Trial::clean(&inputs))?);
         varies
             .iter_mut()
             .zip(again)
@@ -114,10 +114,7 @@ pub(super) fn diagnose(rig: &mut Rig<'_>) -> Result<Vec<Finding>, CheckError> {
         )));
     }
 
-    let over_old = rig.run(Trial {
-        old: OLD,
-        ..Trial::clean(&inputs)
-    })?;
+    let over_old = prober.run(Trial::over(OLD, &inputs))?;
     let written: Vec<_> = (output.iter().zip(&over_old))
         .map(|(&a, &b)| (a, b) != (0.0, OLD))
         .collect();
@@ -127,12 +124,12 @@ pub(super) fn diagnose(rig: &mut Rig<'_>) -> Result<Vec<Finding>, CheckError> {
         findings.push(Cause::Unwritten.shown_by(evidence));
     }
 
-    rig.run(Trial::clean(&ones))?;
-    let on_ones = rig.run(Trial::clean(&ones))?;
+    prober.run(Trial::clean(&ones))?;
+    let on_ones = prober.run(Trial::clean(&ones))?;
     let mut sound = written.clone();
     let mut reached = Vec::new();
     for input in 0..inputs.len() {
-        let poisoned = rig.run(Trial {
+        let poisoned = prober.run(Trial {
             poisoned: Some(input),
             ..Trial::clean(&ones)
         })?;
@@ -140,7 +137,7 @@ pub(super) fn diagnose(rig: &mut Rig<'_>) -> Result<Vec<Finding>, CheckError> {
             .map(|(a, b)| a.is_nan() && !b.is_nan())
             .collect();
         if tainted.contains(&true) {
-            let (input, place) = (&rig.names[input], place(&tainted));
+            let (input, place) = (problem.name(input), place(&tainted));
             reached.push(format!("NaN placed just outside {input} reached {place}"));
         }
         sound
@@ -161,7 +158,7 @@ pub(super) fn diagnose(rig: &mut Rig<'_>) -> Result<Vec<Finding>, CheckError> {
         written,
     };
     if survey.alpha != 1.0 {
-        let boosted = rig.run(Trial {
+        let boosted = prober.run(Trial {
             boost: 2.0,
             ..Trial::clean(&ones)
         })?;
@@ -175,16 +172,16 @@ pub(super) fn diagnose(rig: &mut Rig<'_>) -> Result<Vec<Finding>, CheckError> {
             survey.alpha = 1.0;
         }
     }
-    findings.extend(old_output(rig, &survey.written)?);
+    findings.extend(old_output::examine(prober, &survey, &over_old)?);
     let models = Model::all(problem);
-    let (model, misplaced) = order::identify(rig, &survey, &models)?;
+    let (model, misplaced) = order::identify(prober, &survey, &models)?;
     findings.extend(misplaced);
-    findings.extend(terms::count(rig, &survey, model)?);
+    findings.extend(terms::count(prober, &survey, model)?);
     // That probe compares runs with each other, which says nothing where they differ anyway.
     if !varies.contains(&true) {
-        findings.extend(precision::measure(rig, model)?);
+        findings.extend(precision::measure(prober, model)?);
     }
-    findings.append(&mut rig.trespasses);
+    findings.append(&mut prober.trespasses);
 
     // Long sums that lose bits count wrongly without skipping anything.
     let has = |findings: &[Finding], cause| findings.iter().any(|it| it.cause == cause);
@@ -198,49 +195,5 @@ pub(super) fn diagnose(rig: &mut Rig<'_>) -> Result<Vec<Finding>, CheckError> {
     if let Some((terms, race)) = findings.iter().position(of_terms).zip(race) {
         findings[terms.min(race)..=race].rotate_right(1);
     }
-    Ok(findings)
-}
-
-/// Tests what becomes of the old output, on inputs of zeros.
-fn old_output(rig: &mut Rig<'_>, written: &[bool]) -> Result<Option<Finding>, CheckError> {
-    let zeros = rig.fill(|_, _| 0.0);
-    rig.run(Trial::clean(&zeros))?;
-    let kept = rig.run(Trial {
-        old: OLD,
-        ..Trial::clean(&zeros)
-    })?;
-    let (name, beta) = (rig.output(), rig.problem.beta());
-    let positions = sample(written);
-    let mostly = |factor: f64| {
-        let fitting = positions.iter().filter(|&&at| kept[at] == factor * OLD);
-        2 * fitting.count() > positions.len()
-    };
-    Ok(if beta == 0.0 && mostly(1.0) {
-        Some(Cause::NotCleared.shown_by(format!(
-            "the result is added to what {name} held before the run; start each sum at zero"
-        )))
-    } else if beta != 0.0 && mostly(0.0) {
-        Some(Cause::BetaIgnored.shown_by(format!(
-            "what {name} held is overwritten, where {beta} times it should be added"
-        )))
-    } else if beta != 1.0 && mostly(1.0) {
-        Some(Cause::BetaIgnored.shown_by(format!(
-            "what {name} held is added as it is, and not times beta = {beta}"
-        )))
-    } else if beta == 0.0 {
-        let spoilt = rig.run(Trial {
-            old: f64::NAN,
-            ..Trial::clean(&zeros)
-        })?;
-        let reads = positions
-            .iter()
-            .any(|&at| spoilt[at].is_nan() && kept[at].is_finite());
-        reads.then(|| {
-            Cause::NotCleared.shown_by(format!(
-                "NaN that {name} held before the run stays in elements that are written"
-            ))
-        })
-    } else {
-        None
-    })
+    Ok(Some(findings))
 }

@@ -3,8 +3,8 @@
 use crosskern_harness::{Operand, Problem};
 use crosskern_ops::Layout;
 
+use super::probe::operands;
 use super::region::index_of;
-use super::rig::operands;
 
 /// Of more operands than this, no other orders are tried.
 const MOST_OPERANDS: usize = 5;

@@ -2,6 +2,8 @@
 
 use bytemuck::pod_read_unaligned as read;
 use crosskern_core::NumberType::{self, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64};
+use crosskern_core::{DType, host_buffer};
+use crosskern_harness::rig::readable;
 use half::{bf16, f16};
 
 use crate::npy::{Kind, Scalar};
@@ -25,9 +27,11 @@ pub(super) enum Number {
 }
 
 impl Number {
-    /// The elements that `bytes` hold.
-    pub fn all(of: NumberType, bytes: &[u8]) -> Vec<Self> {
-        let one = |bytes: &[u8]| match of {
+    /// Element `index` of those that `bytes` hold.
+    #[inline]
+    pub fn at(of: NumberType, bytes: &[u8], index: usize) -> Self {
+        let bytes = &bytes[index * of.size()..][..of.size()];
+        match of {
             F16 => Self::Real(f16::from_bits(read(bytes)).into()),
             NumberType::BF16 => Self::Real(bf16::from_bits(read(bytes)).into()),
             F32 => Self::Real(read::<f32>(bytes).into()),
@@ -40,8 +44,23 @@ impl Number {
             U16 => Self::Integer(read::<u16>(bytes).into()),
             U32 => Self::Integer(read::<u32>(bytes).into()),
             _ => Self::Integer(read::<u64>(bytes).into()),
-        };
-        bytes.chunks_exact(of.size()).map(one).collect()
+        }
+    }
+
+    /// The elements that `bytes` hold.
+    pub fn all(of: NumberType, bytes: &[u8]) -> impl Iterator<Item = Self> + Clone {
+        (0..bytes.len() / of.size()).map(move |index| Self::at(of, bytes, index))
+    }
+
+    /// The bytes of `count` `values` as numbers of type `to`.
+    pub fn collect(
+        to: NumberType,
+        count: usize,
+        values: impl Iterator<Item = Self>,
+    ) -> crosskern_core::Result<Vec<u8>> {
+        let mut bytes = host_buffer(count * to.size())?;
+        (values.zip(bytes.chunks_exact_mut(to.size()))).for_each(|(it, bytes)| it.write(to, bytes));
+        Ok(bytes)
     }
 
     /// The nearest `f64`.
@@ -52,21 +71,24 @@ impl Number {
         }
     }
 
-    /// Appends the value as a number of type `to`. An integer type keeps only what fits.
-    pub fn write(self, to: NumberType, bytes: &mut Vec<u8>) {
+    /// Writes the value as a number of type `to`. An integer type keeps only what fits.
+    #[inline]
+    fn write(self, to: NumberType, bytes: &mut [u8]) {
         let whole = match self {
             Self::Integer(value) => value,
             Self::Real(value) => value as i128,
         };
         match (to, to.size()) {
-            (F16, _) => bytes.extend(f16::from_f64(self.real()).to_ne_bytes()),
-            (NumberType::BF16, _) => bytes.extend(bf16::from_f64(self.real()).to_ne_bytes()),
-            (F32, _) => bytes.extend((self.real() as f32).to_ne_bytes()),
-            (F64, _) => bytes.extend(self.real().to_ne_bytes()),
-            (_, 1) => bytes.push(whole as u8),
-            (_, 2) => bytes.extend((whole as u16).to_ne_bytes()),
-            (_, 4) => bytes.extend((whole as u32).to_ne_bytes()),
-            _ => bytes.extend((whole as u64).to_ne_bytes()),
+            (F16, _) => bytes.copy_from_slice(&f16::from_f64(self.real()).to_ne_bytes()),
+            (NumberType::BF16, _) => {
+                bytes.copy_from_slice(&bf16::from_f64(self.real()).to_ne_bytes())
+            }
+            (F32, _) => bytes.copy_from_slice(&(self.real() as f32).to_ne_bytes()),
+            (F64, _) => bytes.copy_from_slice(&self.real().to_ne_bytes()),
+            (_, 1) => bytes[0] = whole as u8,
+            (_, 2) => bytes.copy_from_slice(&(whole as u16).to_ne_bytes()),
+            (_, 4) => bytes.copy_from_slice(&(whole as u32).to_ne_bytes()),
+            _ => bytes.copy_from_slice(&(whole as u64).to_ne_bytes()),
         }
     }
 
@@ -74,8 +96,8 @@ impl Number {
     pub fn text(self, of: NumberType) -> String {
         match self {
             Self::Integer(value) => value.to_string(),
-            Self::Real(value) if of == F64 => value.to_string(),
-            Self::Real(value) => (value as f32).to_string(),
+            Self::Real(value) if of == F64 => readable(DType::F64, value),
+            Self::Real(value) => readable(DType::F32, value),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::diagnose::{Survey, sample, small};
 use super::model::Model;
-use super::rig::{Rig, Trial};
+use super::probe::{Prober, Trial};
 use super::verdict::{Cause, Finding};
 use crate::CheckError;
 
@@ -11,7 +11,7 @@ const FEWEST: usize = 4;
 
 /// The model that the output fits, or else the description's own, with the fault that it means.
 pub(super) fn identify<'m>(
-    rig: &mut Rig<'_>,
+    prober: &mut Prober<'_>,
     survey: &Survey,
     models: &'m [Model],
 ) -> Result<(&'m Model, Option<Finding>), CheckError> {
@@ -25,7 +25,7 @@ pub(super) fn identify<'m>(
     let exact =
         |model: &&Model| survey.fits(&positions, |at| model.terms(&survey.inputs, at).sum());
     if let Some(model) = models.iter().find(exact) {
-        return Ok((model, finding(rig, model, "exactly")));
+        return Ok((model, finding(prober, model, "exactly")));
     }
 
     // Other faults may spoil some elements, so most of them have to fit and not all.
@@ -33,7 +33,7 @@ pub(super) fn identify<'m>(
     let positions: Vec<_> = positions.into_iter().filter(counted).collect();
     let mut best = (&models[0], 0);
     for (number, model) in models.iter().enumerate() {
-        let fitting = products(rig, survey, model, &positions)?;
+        let fitting = products(prober, survey, model, &positions)?;
         if number == 0 && 2 * fitting >= positions.len() {
             break;
         }
@@ -43,22 +43,22 @@ pub(super) fn identify<'m>(
     }
     Ok((
         best.0,
-        finding(rig, best.0, "on inputs that are constant along the sum"),
+        finding(prober, best.0, "on inputs that are constant along the sum"),
     ))
 }
 
 /// At how many `positions` the output is its count of terms times one product.
 ///
 /// On inputs that are constant along the sum, that holds whichever terms the kernel takes.
-pub(super) fn products(
-    rig: &mut Rig<'_>,
+fn products(
+    prober: &mut Prober<'_>,
     survey: &Survey,
     model: &Model,
     positions: &[usize],
 ) -> Result<usize, CheckError> {
-    let inputs = rig.fill(|input, at| small(input, model.element(input, at), 15));
-    rig.run(Trial::clean(&inputs))?;
-    let output = rig.run(Trial::clean(&inputs))?;
+    let inputs = prober.fill(|input, at| small(input, model.element(input, at), 15));
+    prober.run(Trial::clean(&inputs))?;
+    let output = prober.run(Trial::clean(&inputs))?;
     let fits = |&&at: &&usize| {
         let term = model.terms(&inputs, at).next();
         term.is_some_and(|term| output[at] == survey.on_ones[at] * term)
@@ -66,20 +66,21 @@ pub(super) fn products(
     Ok(positions.iter().filter(fits).count())
 }
 
-fn finding(rig: &Rig<'_>, model: &Model, how: &str) -> Option<Finding> {
-    let operands = || rig.names.iter().zip(&model.operands).zip(&model.flipped);
+fn finding(prober: &Prober<'_>, model: &Model, how: &str) -> Option<Finding> {
+    let names = prober.names();
+    let operands = || names.iter().zip(&model.operands).zip(&model.flipped);
     let flipped: Vec<_> = operands()
         .filter(|it| *it.1)
         .map(|it| it.0.0.as_str())
         .collect();
-    let output = rig.output();
+    let output = prober.output();
     let (cause, what) = match flipped[..] {
         [] => return None,
         [only] if only == output => (
             Cause::Transposed,
             format!("{output} is the transpose of the right result"),
         ),
-        [a, b, _] if rig.names.len() == 3 => (
+        [a, b, _] if names.len() == 3 => (
             Cause::SwappedOperands,
             format!(
                 "{output} is what column-major and row-major arrays give when taken for each other, which for square matrices is {b} times {a}"
@@ -105,7 +106,7 @@ fn finding(rig: &Rig<'_>, model: &Model, how: &str) -> Option<Finding> {
     }
     let flag = match columns.len() {
         0 => "row".into(),
-        all if all == rig.names.len() => "col".into(),
+        all if all == names.len() => "col".into(),
         _ => columns.join(","),
     };
     Some(cause.shown_by(format!(

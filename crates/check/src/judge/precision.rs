@@ -1,9 +1,9 @@
 //! Finds how many bits of its inputs a kernel keeps.
 
-use crosskern_core::DType;
+use crosskern_harness::rig::precision;
 
 use super::model::Model;
-use super::rig::{Rig, Trial};
+use super::probe::{Prober, Trial};
 use super::verdict::{Cause, Finding};
 use crate::CheckError;
 
@@ -18,21 +18,21 @@ fn format_of(kept: u32) -> &'static str {
 }
 
 /// Gives sums one term, and finds the smallest `2^-b` for which `1 + 2^-b` differs from 1.
-pub(super) fn measure(rig: &mut Rig<'_>, model: &Model) -> Result<Option<Finding>, CheckError> {
-    let dtype = rig.problem.dtype();
-    let bits = match dtype {
-        DType::F32 => f32::MANTISSA_DIGITS,
-        _ => f64::MANTISSA_DIGITS,
-    };
-    let units = rig.fill(|input, at| f64::from(model.term(input, at) == 0));
-    let plain = rig.run(Trial::clean(&units))?;
+pub(super) fn measure(
+    prober: &mut Prober<'_>,
+    model: &Model,
+) -> Result<Option<Finding>, CheckError> {
+    let (dtype, tolerance) = (prober.problem.dtype(), prober.problem.leeway().tolerance);
+    let bits = precision(dtype);
+    let units = prober.fill(|input, at| f64::from(model.term(input, at) == 0));
+    let plain = prober.run(Trial::clean(&units))?;
     for probed in 0..units.len() {
         let mut notices = |step: f64| {
             let mut inputs = units.clone();
             inputs[probed]
                 .iter_mut()
                 .for_each(|value| *value *= 1.0 + step);
-            let output = rig.run(Trial::clean(&inputs))?;
+            let output = prober.run(Trial::clean(&inputs))?;
             let differs = |(a, b): (&f64, &f64)| a != b && b.is_finite();
             Ok::<_, CheckError>(output.iter().zip(&plain).any(differs))
         };
@@ -51,7 +51,10 @@ pub(super) fn measure(rig: &mut Rig<'_>, model: &Model) -> Result<Option<Finding
                 &mut lost
             }) = bit;
         }
-        let (name, format) = (&rig.names[probed], format_of(kept));
+        let (name, format) = (prober.problem.name(probed), format_of(kept));
+        if tolerance.is_some_and(|share| step_of(kept + 1) <= share) {
+            continue;
+        }
         return Ok(Some(Cause::LoweredPrecision.shown_by(format!(
             "1 + 2^-{kept} in {name} gives the same result as 1: {kept} of the {bits} bits of {dtype} are kept{format}"
         ))));

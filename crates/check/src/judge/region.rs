@@ -16,6 +16,7 @@ pub(super) fn indices(set: &[bool]) -> String {
     let (mut ranges, mut start) = (Vec::new(), 0);
     for run in set.chunk_by(|a, b| a == b) {
         match (run[0], run.len()) {
+            _ if ranges.len() > MOST_RANGES => break,
             (false, _) => {}
             (true, 1) => ranges.push(start.to_string()),
             (true, len) => ranges.push(format!("{start} to {}", start + len - 1)),
@@ -37,15 +38,9 @@ pub(super) fn indices(set: &[bool]) -> String {
 
 /// Describes the elements of the array `name` at which `set`, in row-major order, is true.
 pub(super) fn region(name: &str, shape: &[usize], set: &[bool]) -> String {
-    let members: Vec<_> = (0..set.len()).filter(|&at| set[at]).collect();
-    if members.len() == set.len() {
+    let members = set.iter().filter(|&&is| is).count();
+    if members == set.len() {
         return format!("all of {name}");
-    }
-    // For each axis, how many members have each index.
-    let mut counts: Vec<_> = shape.iter().map(|&size| vec![0; size]).collect();
-    for &member in &members {
-        let index = index_of(shape, member);
-        (counts.iter_mut().zip(index)).for_each(|(counts, at)| counts[at] += 1);
     }
     let axis_name = |axis: usize| match (shape.len(), axis) {
         (1, _) => "indices".into(),
@@ -55,26 +50,27 @@ pub(super) fn region(name: &str, shape: &[usize], set: &[bool]) -> String {
     };
     let (mut slabs, mut sides) = (Vec::new(), Vec::new());
     let (mut outside_slabs, mut in_box) = (1, 1);
-    for (axis, counts) in counts.iter().enumerate() {
-        let full: Vec<_> = counts
-            .iter()
-            .map(|count| count * shape[axis] == set.len())
-            .collect();
-        let touched: Vec<_> = counts.iter().map(|&count| count > 0).collect();
+    for (axis, &size) in shape.iter().enumerate() {
+        // For each index along the axis, whether all elements there are members, and whether any is.
+        let (mut full, mut touched) = (vec![true; size], vec![false; size]);
+        let slices = set.chunks(shape[axis + 1..].iter().product());
+        for (slice, at) in slices.zip((0..size).cycle()) {
+            full[at] &= !slice.contains(&false);
+            touched[at] |= slice.contains(&true);
+        }
         outside_slabs *= full.iter().filter(|&&is| !is).count();
         in_box *= touched.iter().filter(|&&is| is).count();
         let words = |set| format!("{} {}", axis_name(axis), indices(set));
         slabs.extend(full.contains(&true).then(|| words(&full)));
         sides.extend(touched.contains(&false).then(|| words(&touched)));
     }
-    let place = match members.first() {
-        _ if set.len() - outside_slabs == members.len() => slabs.join(" and "),
-        Some(&first) if in_box != members.len() => format!("first {:?}", index_of(shape, first)),
+    let place = match set.iter().position(|&is| is) {
+        _ if set.len() - outside_slabs == members => slabs.join(" and "),
+        Some(first) if in_box != members => format!("first {:?}", index_of(shape, first)),
         _ => sides.join(" of "),
     };
     format!(
-        "{} of the {} elements of {name} ({place})",
-        members.len(),
+        "{members} of the {} elements of {name} ({place})",
         set.len()
     )
 }

@@ -1,33 +1,36 @@
 //! Finds how often a kernel counts each term of a sum.
 
+use crosskern_core::DType;
+use crosskern_harness::rig::precision;
+
 use super::diagnose::{Survey, sample};
 use super::model::Model;
-use super::order::products;
+use super::probe::{Prober, Trial};
 use super::region::{index_of, indices};
-use super::rig::{Rig, Trial};
 use super::verdict::{Cause, Finding};
 use crate::CheckError;
 
 /// Each term of a run has its own digit in this base, and the digit is the term's count.
 const BASE: f64 = 16.0;
-/// The digits that `f32` holds beside a small `alpha`.
-const DIGITS: usize = 5;
 /// Of longer sums only the number of terms is found.
 const MOST_TERMS: usize = 640;
 
 /// The terms that are missing or repeated in one element that is typical of the wrong ones.
 pub(super) fn count(
-    rig: &mut Rig<'_>,
+    prober: &mut Prober<'_>,
     survey: &Survey,
     model: &Model,
 ) -> Result<Vec<Finding>, CheckError> {
-    let terms = rig.problem.terms();
+    let terms = prober.problem.terms();
     let count = |at: usize| survey.on_ones[at] / survey.alpha;
     let is_off = |at: usize| count(at) != terms && count(at) >= 0.0 && count(at).fract() == 0.0;
-    let off: Vec<_> = (0..survey.sound.len())
-        .map(|at| survey.sound[at] && is_off(at))
-        .collect();
-    let (off, sound) = (sample(&off), sample(&survey.sound));
+    // Zeros surround the inputs, so even an element that reads outside them has a count.
+    let counted = match survey.sound.contains(&true) {
+        true => &survey.sound,
+        false => &survey.written,
+    };
+    let off = Vec::from_iter((0..counted.len()).map(|at| counted[at] && is_off(at)));
+    let (off, sound) = (sample(&off), sample(counted));
     let sum = |at| model.terms(&survey.inputs, at).sum::<f64>();
     let alike = |&at: &usize| {
         off.iter()
@@ -40,10 +43,10 @@ pub(super) fn count(
         return Ok(Vec::new());
     };
 
-    let layout = &rig.problem.output().layout;
+    let layout = &prober.problem.output().layout;
     let number = layout.positions().position(|it| it == at).unwrap_or(0);
-    let element = format!("{}{:?}", rig.output(), index_of(layout.shape(), number));
-    let counts = each_count(rig, model, survey.alpha, at)?;
+    let element = format!("{}{:?}", prober.output(), index_of(layout.shape(), number));
+    let counts = each_count(prober, model, survey.alpha, at)?;
     // The counts are evidence only if they also give the element on other inputs.
     let counts = counts.filter(|counts| {
         let weighted = |at| {
@@ -56,27 +59,32 @@ pub(super) fn count(
         counts.iter().sum::<f64>() == count(at) && survey.fits(&[at], weighted)
     });
     let Some(counts) = counts else {
-        // A count that most elements share is no accident of a race. It is one of terms only if
-        // the kernel adds up products.
-        let shared = sound
-            .iter()
-            .filter(|&&other| count(other) == count(at))
-            .count();
-        let is_shared = typical.is_some()
-            && 2 * shared > sound.len()
-            && terms > 1.0
-            && count(at) > 0.0
-            && 2 * products(rig, survey, model, &sound)? > sound.len();
-        let cause = if count(at) < terms {
-            Cause::TermsMissing
-        } else {
-            Cause::TermsRepeated
-        };
-        let evidence = format!(
-            "on inputs of ones, {element} and most others add up {} terms, not {terms}",
-            count(at)
-        );
-        return Ok(Vec::from_iter(is_shared.then(|| cause.shown_by(evidence))));
+        // A count that most elements share is no accident of a race.
+        let shared = [&sound, &sample(&survey.written)].into_iter().any(|among| {
+            2 * among
+                .iter()
+                .filter(|&&other| count(other) == count(at))
+                .count()
+                > among.len()
+        });
+        if typical.is_none() || !shared {
+            return Ok(Vec::new());
+        }
+        let (found, value) = (count(at), survey.on_ones[at]);
+        return Ok(vec![
+            match (is_of_products(prober, at, value)?, found < terms) {
+                (true, is_short) => [Cause::TermsRepeated, Cause::TermsMissing]
+                    [usize::from(is_short)]
+                .shown_by(format!(
+                    "on inputs of ones, {element} and most others add up {found} terms, not {terms}"
+                )),
+                (false, _) => Cause::Unknown.shown_by(format!(
+                    "on inputs of ones, {element} and most others are {value}, as if they added up \
+                 {found} terms, not {terms}; but they are no sums of products, since they do not \
+                 double with each input"
+                )),
+            },
+        ]);
     };
     let missing: Vec<_> = counts.iter().map(|&count| count == 0.0).collect();
     let repeated: Vec<_> = counts.iter().map(|&count| count > 1.0).collect();
@@ -96,30 +104,54 @@ pub(super) fn count(
     Ok(findings)
 }
 
+/// Whether the element at `position`, which is `on_ones` on inputs of ones, doubles with each input.
+fn is_of_products(
+    prober: &mut Prober<'_>,
+    position: usize,
+    on_ones: f64,
+) -> Result<bool, CheckError> {
+    for doubled in 0..prober.problem.inputs().len() {
+        let inputs = prober.fill(|input, _| if input == doubled { 2.0 } else { 1.0 });
+        // A race can read what the previous run left in local memory.
+        prober.run(Trial::clean(&inputs))?;
+        if prober.run(Trial::clean(&inputs))?[position] != 2.0 * on_ones {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
 /// How often the element at `position` counts each term, if the probes give whole numbers.
 fn each_count(
-    rig: &mut Rig<'_>,
+    prober: &mut Prober<'_>,
     model: &Model,
     alpha: f64,
     position: usize,
 ) -> Result<Option<Vec<f64>>, CheckError> {
-    let terms = rig.problem.terms() as usize;
+    let terms = prober.problem.terms() as usize;
     let Some(probed) = model.input_with_all_terms().filter(|_| terms <= MOST_TERMS) else {
         return Ok(None);
     };
-    let mut inputs = rig.fill(|_, _| 1.0);
+    let mut inputs = prober.fill(|_, _| 1.0);
     let term_at: Vec<_> = (0..inputs[probed].len())
         .map(|at| model.term(probed, at))
         .collect();
     let mut counts = Vec::new();
-    for first in (0..terms).step_by(DIGITS) {
-        let window = first..terms.min(first + DIGITS);
+    // Two bits are for `alpha`, and the weights themselves must fit the inputs.
+    let most = if prober.problem.dtype() == DType::F16 {
+        4
+    } else {
+        5
+    };
+    let digits = ((precision(prober.problem.result_type()) as usize - 2) / 4).min(most);
+    for first in (0..terms).step_by(digits) {
+        let window = first..terms.min(first + digits);
         let weight = |term: &usize| match window.contains(term) {
             true => BASE.powi((term - first) as i32),
             false => 0.0,
         };
         inputs[probed] = term_at.iter().map(weight).collect();
-        let mut digits = rig.run(Trial::clean(&inputs))?[position] / alpha;
+        let mut digits = prober.run(Trial::clean(&inputs))?[position] / alpha;
         if digits < 0.0 || digits.fract() != 0.0 {
             return Ok(None);
         }

@@ -7,7 +7,7 @@ use crosskern_ops::Layout;
 
 use super::Cause::{self, *};
 use super::diagnose::diagnose;
-use super::rig::Rig;
+use super::probe::Prober;
 use super::sizes::Space;
 use crate::Sizes;
 
@@ -54,13 +54,15 @@ fn names(causes: &[Cause], words: &str, kernel: Kernel) {
         vec![matrix([0, 2]), matrix([2, 1])],
         matrix([0, 1]),
     )
-    .unwrap();
-    let (device, arrays): (&dyn Executor, _) = (&device, ["a", "b", "c"].map(String::from));
+    .unwrap()
+    .with_names(["a", "b", "c"].map(String::from).into());
+    let device: &dyn Executor = &device;
     let bind = |operands: &Operands| {
         let operands = operands.clone();
         Ok(Call::new("", move || run(device, &operands, kernel)))
     };
-    let findings = diagnose(&mut Rig::new(device, &problem, &arrays, &bind).unwrap()).unwrap();
+    let findings = diagnose(&mut Prober::new(device, &problem, &bind).unwrap());
+    let findings = findings.unwrap().unwrap();
     let found: Vec<_> = findings.iter().map(|it| it.cause).collect();
     assert_eq!(found, causes, "{findings:#?}");
     assert!(format!("{findings:?}").contains(words), "{findings:#?}");
@@ -74,8 +76,34 @@ fn no_cause_is_named_without_evidence() {
     names(&[], "", |i, j, a, b, c| {
         c[i * N + j] = dot(i, j, a, b, 0..N) + 0.5
     });
-    names(&[], "", |i, j, a, b, c| {
+}
+
+#[test]
+fn a_count_that_most_elements_share_is_told() {
+    names(
+        &[TermsMissing],
+        "add up 3 terms, not 12",
+        |i, j, a, b, c| {
+            let term = |k| a[(i + k) % N * N + (k + j) % N] * b[(k + i) % N * N + (j + k) % N];
+            c[i * N + j] = (0..N).step_by(4).map(term).sum()
+        },
+    );
+    names(&[Unknown], "as if they added up 24", |i, j, a, b, c| {
         c[i * N + j] = (0..N).map(|k| a[i * N + k] + b[k * N + j]).sum()
+    });
+}
+
+#[test]
+fn an_output_that_is_left_alone_is_not_called_accumulated() {
+    names(&[Unwritten], "where a sum is zero", |i, j, a, b, c| {
+        if dot(i, j, a, b, 0..N) != 0.0 {
+            c[i * N + j] = dot(i, j, a, b, 0..N)
+        }
+    });
+    names(&[EarlierRuns], "over other numbers", |i, j, a, b, c| {
+        if c[i * N + j] == 0.0 {
+            c[i * N + j] = dot(i, j, a, b, 0..N)
+        }
     });
 }
 

@@ -1,60 +1,102 @@
 //! Verifies a kernel at one size after another, and keeps the outcomes.
 
-use crosskern_core::Executor;
-use crosskern_harness::{Failure, Operands, Verifier};
+use crosskern_core::{Error, Executor};
+use crosskern_harness::{Failure, Objection, Operands, Problem, Rigor, Verifier};
 
 use super::diagnose::diagnose;
-use super::rig::{Rig, enqueue, guard_of};
+use super::guard::guard_of;
+use super::probe::Prober;
 use super::verdict::{Finding, WrongElement};
 use crate::{CheckError, Sizes, Subject};
 
 const SEED: u64 = 0x5eed;
 /// A term may cost several iterations: of the loops that load it, and of those around them.
 const ITERATIONS_PER_TERM: f64 = 4.0;
+/// A problem with up to this many multiplications, and this many bytes, is verified thoroughly.
+const THOROUGH_POINTS: f64 = (1 << 21) as f64;
+const THOROUGH_BYTES: u64 = 1 << 20;
 
 /// What the verifier holds against a kernel.
 #[derive(Clone)]
-pub(super) struct Objection {
+pub(super) struct Charge {
+    /// The pass and what went wrong in it.
     pub message: String,
-    pub element: Option<WrongElement>,
+    pub objection: Objection,
+    pub rigor: Rigor,
+    /// The name of the output.
+    array: String,
+}
+
+impl Charge {
+    pub fn element(&self) -> Option<WrongElement> {
+        let element = self.objection.element.clone()?;
+        Some(WrongElement {
+            array: self.array.clone(),
+            index: element.index,
+            found: element.found,
+            right: element.right,
+        })
+    }
 }
 
 /// The relative error of a right result, or what is wrong.
-pub(super) type Outcome = Result<f64, Objection>;
+pub(super) type Outcome = Result<f64, Charge>;
 
-/// Verifies `rounds` times on fresh buffers.
+/// The number of multiplications in `problem`.
+pub(super) fn points(problem: &Problem) -> f64 {
+    problem.output().layout.len() as f64 * problem.terms()
+}
+
+/// How rigorous a verification at `sizes` can afford to be.
+pub(super) fn affordable(subject: &Subject, sizes: &Sizes) -> Rigor {
+    let is_small = |it: Problem| points(&it) <= THOROUGH_POINTS && it.bytes() <= THOROUGH_BYTES;
+    match subject.problem(sizes).is_ok_and(is_small) {
+        true => Rigor::Thorough,
+        false => Rigor::Standard,
+    }
+}
+
+/// Verifies on fresh buffers: with all passes of `rigor`, and then with other factors.
 pub(super) fn verify(
     device: &dyn Executor,
     subject: &Subject,
     sizes: &Sizes,
-    rounds: usize,
+    rigor: Rigor,
 ) -> Result<Outcome, CheckError> {
     let problem = subject.problem(sizes)?;
-    let mut verifier = Verifier::guarded(device, &problem, SEED, guard_of(&problem))?;
-    let operands = verifier.operands().clone();
-    let mut call = subject.bind(device, sizes, &operands)?;
-    let verified = (0..rounds).try_fold(0.0, |_, _| verifier.verify(&mut || enqueue(&mut call)));
-    let message = match verified {
-        Ok(error) => return Ok(Ok(error)),
-        Err(Failure::Error(error)) => return Err(error.into()),
-        Err(Failure::Wrong(message)) => message,
-    };
-    let text = |value: f64| match value as f32 {
-        narrow if f64::from(narrow) == value && problem.dtype().size() == 4 => narrow.to_string(),
-        _ => value.to_string(),
-    };
-    let element = verifier.mismatch()?.map(|wrong| WrongElement {
-        array: subject.operand_names().pop().unwrap_or_default(),
-        found: text(wrong.found),
-        right: text(problem.dtype().round(wrong.right)),
-        index: wrong.index,
-    });
-    Ok(Err(Objection { message, element }))
+    let mut verifier = Verifier::with(device, &problem, SEED, rigor, guard_of(&problem))?;
+    let mut call = subject.bind(device, sizes, verifier.operands())?;
+    let mut verdict = verifier.verify(&mut call.enqueue);
+    let mut setting = String::new();
+    for factors in subject.other_factors(&problem, rigor) {
+        let Ok(error) = verdict else { break };
+        let mut run = |operands: &Operands| match subject.bind(device, sizes, operands) {
+            Ok(mut call) => (call.enqueue)(),
+            Err(CheckError::Device(error)) => Err(error),
+            Err(other) => Err(Error::Invalid {
+                operation: "check",
+                problem: other.to_string(),
+            }),
+        };
+        verdict = verifier.verify_factors(factors, &mut run).map(|()| error);
+        setting = format!("with {}, ", subject.factors_in_words(factors));
+    }
+    match (verdict, verifier.objection()) {
+        (Ok(error), _) => Ok(Ok(error)),
+        (Err(Failure::Wrong(message)), Some(objection)) => Ok(Err(Charge {
+            message: setting + &message,
+            objection: objection.clone(),
+            array: problem.name(problem.output_place()),
+            rigor,
+        })),
+        (Err(Failure::Error(error)), _) => Err(error.into()),
+        (Err(Failure::Wrong(_)), None) => unreachable!("a wrong pass leaves its objection"),
+    }
 }
 
 /// The driver's cap on a work item's loops, if a right kernel could reach it at these sizes.
 pub(super) fn loop_cap(device: &dyn Executor, subject: &Subject, sizes: &Sizes) -> Option<u32> {
-    let cap = device.info().limits.loop_iterations?;
+    let cap = (device.info().limits.loop_iterations).filter(|_| subject.has_loop())?;
     let (problem, grid) = (subject.problem(sizes).ok()?, subject.grid(sizes).ok()?);
     let items: f64 = grid
         .groups
@@ -72,24 +114,56 @@ pub(super) struct Trials<'a> {
     pub subject: &'a Subject,
     pub progress: &'a mut dyn FnMut(&Sizes),
     pub outcomes: Vec<(Sizes, Outcome)>,
-    pub diagnoses: Vec<(Sizes, Vec<Finding>)>,
+    diagnoses: Vec<(Sizes, Option<Vec<Finding>>)>,
 }
 
-impl Trials<'_> {
-    /// The outcome at `sizes`, which are verified `rounds` times unless they have been already.
-    pub fn outcome(&mut self, sizes: &Sizes, rounds: usize) -> Result<Outcome, CheckError> {
+impl<'a> Trials<'a> {
+    pub fn new(
+        device: &'a dyn Executor,
+        subject: &'a Subject,
+        progress: &'a mut dyn FnMut(&Sizes),
+    ) -> Self {
+        Self {
+            device,
+            subject,
+            progress,
+            outcomes: Vec::new(),
+            diagnoses: Vec::new(),
+        }
+    }
+
+    /// The outcome at `sizes`, which are verified unless they have been already.
+    pub fn outcome(&mut self, sizes: &Sizes) -> Result<Outcome, CheckError> {
         if let Some((_, known)) = self.outcomes.iter().find(|(tried, _)| tried == sizes) {
             return Ok(known.clone());
         }
-        (self.progress)(sizes);
-        let outcome = verify(self.device, self.subject, sizes, rounds)?;
+        let outcome = self.again(sizes, affordable(self.subject, sizes))?;
         self.outcomes.push((sizes.clone(), outcome.clone()));
         Ok(outcome)
     }
 
+    /// Verifies at `sizes` once more, and keeps no record of it.
+    pub fn again(&mut self, sizes: &Sizes, rigor: Rigor) -> Result<Outcome, CheckError> {
+        (self.progress)(sizes);
+        verify(self.device, self.subject, sizes, rigor)
+    }
+
+    /// Verifies thoroughly at the smallest size so far, unless some size has been already.
+    pub fn deepen(&mut self) -> Result<(), CheckError> {
+        let cost = |sizes: &Sizes| (self.subject.problem(sizes)).map_or(f64::MAX, |it| points(&it));
+        let all = self.outcomes.iter().map(|it| &it.0).enumerate();
+        if let Some((at, sizes)) = all.min_by(|a, b| cost(a.1).total_cmp(&cost(b.1)))
+            && affordable(self.subject, sizes) != Rigor::Thorough
+            && self.tried(false).is_empty()
+        {
+            self.outcomes[at].1 = self.again(&sizes.clone(), Rigor::Thorough)?;
+        }
+        Ok(())
+    }
+
     /// Whether the kernel is wrong at `sizes`. Where it cannot be built or launched, it is not.
     pub fn fails(&mut self, sizes: &Sizes) -> Result<bool, CheckError> {
-        match self.outcome(sizes, 1) {
+        match self.outcome(sizes) {
             Err(error) if error.is_input() => Ok(false),
             other => other.map(|outcome| outcome.is_err()),
         }
@@ -104,16 +178,17 @@ impl Trials<'_> {
         chosen.map(|(sizes, _)| sizes.clone()).collect()
     }
 
-    /// The causes that have evidence at `sizes`.
-    pub fn diagnose(&mut self, sizes: &Sizes) -> Result<Vec<Finding>, CheckError> {
+    /// The causes that the probes show at `sizes`. There are no probes where sums are too long to be
+    /// exact.
+    pub fn diagnose(&mut self, sizes: &Sizes) -> Result<Option<Vec<Finding>>, CheckError> {
         if let Some((_, known)) = self.diagnoses.iter().find(|(tried, _)| tried == sizes) {
             return Ok(known.clone());
         }
         (self.progress)(sizes);
         let (device, subject) = (self.device, self.subject);
-        let (problem, names) = (subject.problem(sizes)?, subject.operand_names());
+        let problem = subject.problem(sizes)?;
         let bind = |operands: &Operands| subject.bind(device, sizes, operands);
-        let findings = diagnose(&mut Rig::new(device, &problem, &names, &bind)?)?;
+        let findings = diagnose(&mut Prober::new(device, &problem, &bind)?)?;
         self.diagnoses.push((sizes.clone(), findings.clone()));
         Ok(findings)
     }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crosskern_harness::rig::Trespass;
 use serde::{Deserialize, Serialize};
 
 use crate::Sizes;
@@ -53,7 +54,7 @@ pub struct Fault {
     pub evidence: String,
     /// The other causes that have evidence.
     pub further: Vec<Finding>,
-    /// The smallest sizes at which it was seen to fail.
+    /// The smallest sizes at which it was seen to fail. A kernel that files judge has none.
     pub sizes: Sizes,
     /// A wrong element at those sizes. There is none if only other memory suffered.
     pub element: Option<WrongElement>,
@@ -103,6 +104,17 @@ pub struct Finding {
     pub evidence: String,
 }
 
+impl Finding {
+    /// The cause that a write outside the output is.
+    pub(super) fn of(trespass: &Trespass) -> Self {
+        let cause = match trespass {
+            Trespass::Input { .. } => Cause::InputsChanged,
+            _ => Cause::OutOfBoundsWrite,
+        };
+        cause.shown_by(trespass.to_string())
+    }
+}
+
 /// One wrong element of an output. Values are text, since JSON has no NaN.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -148,6 +160,16 @@ pub enum Cause {
     InputsChanged,
     /// Fewer bits are kept than the element type has.
     LoweredPrecision,
+    /// The result depends on what an earlier run, or anything else, left behind.
+    EarlierRuns,
+    /// The result is wrong where inputs are zero.
+    Zeros,
+    /// The result is wrong on large or on tiny numbers.
+    Range,
+    /// A NaN or an infinity does not reach its elements, or reaches others.
+    NonFinite,
+    /// The result is wrong for some values of `alpha` or `beta`.
+    Factors,
     /// The same inputs give different results.
     Varying,
     /// No hypothesis fits the output.
@@ -179,6 +201,11 @@ impl fmt::Display for Cause {
             Self::OutOfBoundsRead => "reads out of bounds",
             Self::InputsChanged => "inputs changed",
             Self::LoweredPrecision => "lowered precision",
+            Self::EarlierRuns => "depends on what earlier runs left",
+            Self::Zeros => "wrong on zeros",
+            Self::Range => "wrong on large or tiny numbers",
+            Self::NonFinite => "NaN or infinity mishandled",
+            Self::Factors => "wrong for some factors",
             Self::Varying => "results vary between runs",
             Self::Unknown => "cause unknown",
         })

@@ -66,7 +66,8 @@ impl Run<'_> {
             true => subject.counts(),
             false => {
                 let workload = subject.workload(&self.sizes)?;
-                (Some(workload.flops()), Some(workload.bytes() as f64))
+                let bytes = subject.timed_problem(&self.sizes)?.bytes();
+                (Some(workload.flops()), Some(bytes as f64))
             }
         };
         let mut speed = Speed {

@@ -1,14 +1,15 @@
-//! Samples a user's kernel, in turns with ours, on operands that it has been verified on.
+//! Samples a user's kernel, in turns with ours, and reads what each timed run leaves.
 
+use std::cell::RefCell;
 use std::time::{Duration, Instant};
 
 use crosskern_core::{Error, Executor};
-use crosskern_harness::{Call, Failure, Method, Series, Verifier};
+use crosskern_harness::{Call, Failure, Method, Pass, Problem, Rigor, Series, Verifier, Watched};
 use serde::{Deserialize, Serialize};
 
-use crate::judge::Data;
+use crate::judge::{Data, guard_of};
 use crate::run::{Checked, Run};
-use crate::{Stage, Subject, Verdict};
+use crate::{CheckError, Stage, Subject, Verdict};
 
 /// A slow kernel takes only as many of the method's fewest samples as fit in this many times the
 /// sampling time.
@@ -81,53 +82,55 @@ impl<'r> Run<'r> {
         if self.description.is_data() {
             return Ok(self.time_data(subject, method)?.map(|timed| (timed, None)));
         }
-        let device = self.device;
-        let mut problem = subject.problem(&self.sizes)?;
-        if problem.beta() != 0.0 {
-            // A larger factor would overflow the output within a few hundred runs.
-            let alpha = problem.alpha();
-            problem = problem.scaled(alpha, 1.0);
-        }
-        let mut verifier = Verifier::new(device, &problem, method.seed)?;
-        let mut ours = None;
+        let (device, problem) = (self.device, subject.timed_problem(&self.sizes)?);
+        let verifier = |problem: &Problem, guard| {
+            Verifier::with(device, problem, method.seed, Rigor::BeforeTiming, guard)
+                .map(RefCell::new)
+        };
+        let witness = &verifier(&problem, guard_of(&problem))?;
+        let (mut ours, mut apart) = (None, None);
         if beside_ours {
             self.tell(Stage::Reference, subject.tuning());
-            match self.ours(&mut verifier) {
+            // Ours has no third array and no output of another type, and is held to no user's leeway.
+            let own = subject.nearest_of_ours(&self.sizes)?;
+            let entered = verifier(&own, 0)
+                .map_err(Failure::from)
+                .and_then(|it| self.ours(&mut apart.insert(it).borrow_mut()));
+            match entered {
                 Ok(entrant) => ours = Some(entrant),
-                Err(why) => self
-                    .warnings
-                    .push(format!("our kernel was left out: {why}")),
+                Err(why) => (self.warnings).push(format!("our kernel was left out: {why}")),
             }
         }
 
         self.tell(Stage::Timing, subject.tuning());
         let mut theirs = Entrant {
-            call: subject.bind(device, &self.sizes, verifier.operands())?,
+            call: subject.bind(device, &self.sizes, witness.borrow().operands())?,
             compile: subject.compile_time(),
             rel_error: 0.0,
         };
         let mut race = || {
             let mut run_time = Duration::ZERO;
             let mut first = || once(device, &mut theirs.call).map(|time| run_time = time);
-            theirs.rel_error = verifier.verify_on_reals(&mut first)?;
-            let copies = verifier.transfers();
-            verifier.restore()?;
-            let method = paced(method, run_time);
-            let calls = [&mut theirs].into_iter().chain(&mut ours);
-            let calls = calls.map(|entrant| &mut entrant.call).collect();
-            let mut series = self.bench.sample_all(calls, &method)?;
+            theirs.rel_error = witness.borrow_mut().check(Pass::Reals, &mut first)?;
+            let (copies, method) = (witness.borrow().transfers(), paced(method, run_time));
+            let call = &mut theirs.call;
+            let mut calls = vec![Watched { call, witness }];
+            if let Some((Entrant { call, .. }, witness)) = ours.as_mut().zip(apart.as_ref()) {
+                calls.push(Watched { call, witness });
+            }
+            let mut series = self.bench.sample_watched(&mut calls, &method)?;
             let timed = theirs.timed(&series.remove(0)?, &method, copies);
-            // A kernel with a race, or with state, can go wrong only after many runs.
-            verifier.recheck(&mut || once(device, &mut theirs.call).map(drop))?;
-            let ours = ours.as_ref().zip(series.pop().transpose()?);
-            let ours = ours.map(|(ours, series)| ours.timed(&series, &method, copies));
-            Ok((timed, ours))
+            witness.borrow_mut().recheck(&mut theirs.call.enqueue)?;
+            let beside = ours.as_mut().zip(apart.as_ref()).zip(series.pop());
+            let beside = beside.map(|((ours, witness), series)| {
+                let series = series?;
+                witness.borrow_mut().recheck(&mut ours.call.enqueue)?;
+                Ok::<_, Failure>(ours.timed(&series, &method, copies))
+            });
+            let left_out = |why| (self.warnings).push(format!("our kernel was left out: {why}"));
+            Ok((timed, beside.transpose().map_err(left_out).ok().flatten()))
         };
-        match race() {
-            Ok(times) => Ok(Ok(times)),
-            Err(Failure::Wrong(what)) => Ok(Err(what)),
-            Err(Failure::Error(error)) => Err(error.into()),
-        }
+        checked(race())
     }
 
     fn ours(&self, verifier: &mut Verifier<'_>) -> Result<Entrant<'r>, Failure> {
@@ -140,13 +143,21 @@ impl<'r> Run<'r> {
         })
     }
 
-    /// Times a kernel on the contents of its `.npy` files, and verifies it again afterwards.
+    /// Times a kernel on the contents of its `.npy` files, and judges it again afterwards.
     fn time_data(&mut self, subject: &Subject, method: &Method) -> Checked<Timed> {
         self.tell(Stage::Timing, subject.tuning());
-        let mut data = Data::load(self.device, subject)?;
-        let mut call = data.call()?;
+        let data = RefCell::new(Data::load(self.device, subject)?);
+        let mut call = data.borrow().call()?;
         let method = paced(method, once(self.device, &mut call)?);
-        let series = self.bench.sample(&mut call, &method)?;
+        let mut watched = [Watched {
+            call: &mut call,
+            witness: &data,
+        }];
+        let series = match checked(self.bench.sample_watched(&mut watched, &method)?.remove(0))? {
+            Ok(series) => series,
+            Err(what) => return Ok(Err(what)),
+        };
+        let mut data = data.into_inner();
         let rel_error = match data.judge()? {
             Verdict::Right(right) => right.rel_error,
             Verdict::Wrong(fault) => return Ok(Err(format!("after sampling, {}", fault.evidence))),
@@ -156,7 +167,15 @@ impl<'r> Run<'r> {
             compile: subject.compile_time(),
             rel_error,
         };
-        Ok(Ok(entrant.timed(&series, &method, data.transfers()?)))
+        Ok(Ok(entrant.timed(&series, &method, data.transfers())))
+    }
+}
+
+fn checked<T>(result: Result<T, Failure>) -> Checked<T> {
+    match result {
+        Ok(value) => Ok(Ok(value)),
+        Err(Failure::Wrong(what)) => Ok(Err(what)),
+        Err(Failure::Error(error)) => Err(CheckError::from(error)),
     }
 }
 

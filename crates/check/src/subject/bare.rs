@@ -31,8 +31,14 @@ impl Subject {
         let out = (terms.last()).filter(|_| recipe.arguments.has_array(terms.len()));
         for (at, term) in terms.iter().chain(out).enumerate() {
             let axes = term.labels.iter().map(|&label| all[label as usize]);
-            let mut bytes = host_buffer(axes.fold(self.dtype().size(), usize::saturating_mul))?;
-            if at + 1 < terms.len() {
+            let is_input = at + 1 < terms.len();
+            let dtype = if is_input {
+                self.dtype()
+            } else {
+                self.result_type()
+            };
+            let mut bytes = host_buffer(axes.fold(dtype.size(), usize::saturating_mul))?;
+            if is_input {
                 vary(&mut bytes, self.dtype());
             }
             views.push(filled(device, &bytes)?);

@@ -1,17 +1,16 @@
 //! A subject and its buffers as a call.
 
 use crosskern_core::{
-    Arg, Buffer, DType, Error, Executor, Grid, Kernel, Launch, NumberType, ParameterKind, Result,
-    Window,
+    Arg, Buffer, DType, Executor, Grid, Kernel, Launch, NumberType, ParameterKind, Result, Window,
 };
-use crosskern_harness::{Call, Operands, Variant, Workload};
-use crosskern_ops::{Array, host_buffer};
+use crosskern_harness::{Call, Operands};
+use crosskern_ops::Array;
 
 use super::Subject;
 use super::matching::Amount;
 use crate::argument::{Argument, Number};
 use crate::expression::{Expression, Scope};
-use crate::{CheckError, Kind, Refusal, Sizes};
+use crate::{CheckError, Refusal, Sizes};
 
 /// An argument with its value worked out.
 pub(super) enum Passed {
@@ -23,7 +22,7 @@ pub(super) enum Passed {
     Null,
 }
 
-type View = (Buffer, Window);
+pub(super) type View = (Buffer, Window);
 
 impl Subject {
     /// The grid and the arguments in `scope`, with these `alpha` and `beta`.
@@ -117,8 +116,6 @@ impl Subject {
     }
 
     /// The launch at `sizes` on `operands`, which are those of [`problem`](Self::problem).
-    ///
-    /// The call's `reset`, if it has one, must run before each `enqueue`.
     pub fn bind<'a>(
         &self,
         device: &'a dyn Executor,
@@ -126,30 +123,24 @@ impl Subject {
         operands: &Operands,
     ) -> Result<Call<'a>, CheckError> {
         let view = |array: &Array| (array.buffer().clone(), array.window());
-        let mut views: Vec<_> = operands.inputs.iter().map(view).collect();
-        let (output, window) = view(&operands.output);
-        // A saxpy that writes to `out` reads a copy of what that holds as its `y`.
-        let is_out_of_place = self.recipe.arguments.has_array(views.len() + 1);
-        let y = (is_out_of_place.then(|| zeroed(device, window.bytes))).transpose()?;
-        views.extend(y.iter().cloned().chain([view(&operands.output)]));
-        let mut call = self.call(device, sizes, views, (operands.alpha, operands.beta))?;
-        if let Some((y, _)) = y {
-            let mut held = host_buffer(window.bytes as usize)?;
-            call.reset = Some(Box::new(move || {
-                device.download(&output, window.offset, &mut held)?;
-                device.upload(&y, 0, &held)
-            }));
-        }
-        Ok(call)
+        let arrays = operands.inputs.iter().chain(&operands.addend);
+        let views = arrays.chain([&operands.output]).map(view).collect();
+        let call = self.call(device, sizes, views, (operands.alpha, operands.beta))?;
+        self.clearing(device, call, vec![view(&operands.output)])
     }
 
     /// The launch of a kernel that `.npy` files judge, on a buffer for each of its [`slots`](Self::slots).
+    ///
+    /// The call's `reset`, if it has one, must run before each `enqueue`.
     pub fn bind_buffers<'a>(
         &self,
         device: &'a dyn Executor,
         buffers: &[(Buffer, Window)],
     ) -> Result<Call<'a>, CheckError> {
-        self.call(device, self.sizes(), buffers.to_vec(), self.factors())
+        let call = self.call(device, self.sizes(), buffers.to_vec(), self.factors())?;
+        let slots = self.recipe.arguments.slots.iter().zip(buffers);
+        let outputs = slots.filter(|(slot, _)| slot.input.is_none());
+        self.clearing(device, call, outputs.map(|it| it.1.clone()).collect())
     }
 
     pub(super) fn call<'a>(
@@ -195,74 +186,6 @@ impl Subject {
         (call.own_threads, call.workspace_bytes) = (false, Some(0));
         Ok(call)
     }
-
-    /// The sizes and operands under which the kernel computes `workload`, whose arrays are row-major.
-    fn adapt(&self, workload: &Workload, operands: &Operands) -> Result<(Sizes, Operands), String> {
-        let operation = &self.recipe.operation;
-        let arrays = operands.inputs.iter().chain([&operands.output]);
-        let axes = (operands.labels.iter().zip(arrays))
-            .flat_map(|(labels, it)| labels.iter().zip(it.shape()));
-        let mut sizes: Vec<_> = operation.sizes.iter().collect();
-        for (&label, &size) in axes {
-            sizes
-                .iter_mut()
-                .skip(label as usize)
-                .take(1)
-                .for_each(|it| it.1 = size);
-        }
-        let own = operation.workload(self.dtype, &sizes.iter().copied().collect());
-        let (alpha, beta) = self.factors();
-        let fits = (self.takes_alpha() || operands.alpha == alpha)
-            && (self.takes_beta() || operands.beta == beta);
-        if !fits || own.ok().as_ref() != Some(workload) {
-            return Err("the kernel computes something else".into());
-        }
-        let mut operands = operands.clone();
-        let turned =
-            (operation.terms.iter()).filter(|it| it.is_column_major && it.labels.len() > 1);
-        match (self.kind(), turned.count()) {
-            (_, 0) => {}
-            // Row-major `a * b` is column-major `b * a`.
-            (Kind::Matmul, 3) => {
-                operands.inputs.swap(0, 1);
-                (sizes[0].1, sizes[1].1) = (sizes[1].1, sizes[0].1);
-            }
-            _ => return Err("a workload's arrays are row-major".into()),
-        }
-        Ok((sizes.into_iter().collect(), operands))
-    }
-}
-
-impl Variant for Subject {
-    fn name(&self) -> String {
-        format!("kernel:{}", self.entry)
-    }
-
-    fn bind<'a>(
-        &'a self,
-        device: &'a dyn Executor,
-        workload: &Workload,
-        operands: &Operands,
-    ) -> Result<Call<'a>> {
-        let unsupported = |why: String| Error::Unsupported {
-            device: self.device.to_string(),
-            what: format!("{workload} by {} ({why})", self.entry),
-        };
-        let (sizes, operands) = self.adapt(workload, operands).map_err(unsupported)?;
-        let mut call =
-            Subject::bind(self, device, &sizes, &operands).map_err(|error| match error {
-                CheckError::Device(error) => error,
-                other => unsupported(other.to_string()),
-            })?;
-        if self.takes_beta() && operands.beta == 0.0 {
-            // The output starts as NaN, which the usual `alpha * sum + beta * c` would keep.
-            let window = operands.output.window();
-            let zeros = host_buffer(window.bytes as usize)?;
-            let clear = move || device.upload(operands.output.buffer(), window.offset, &zeros);
-            call.reset = Some(Box::new(clear));
-        }
-        Ok(call)
-    }
 }
 
 /// The bytes of all `__local` arguments, if there are any.
@@ -279,8 +202,4 @@ pub(super) fn filled(device: &dyn Executor, bytes: &[u8]) -> Result<View> {
     let buffer = unsafe { device.alloc(bytes.len() as u64)? };
     device.upload(&buffer, 0, bytes)?;
     Ok((buffer, Window::first(bytes.len() as u64)))
-}
-
-fn zeroed(device: &dyn Executor, bytes: u64) -> Result<View> {
-    filled(device, &host_buffer(bytes as usize)?)
 }

@@ -7,6 +7,9 @@ use crate::argument::{Argument, Number};
 use crate::operation::Kind;
 use crate::recipe::Recipe;
 
+const MIXED: &str = "differs in type from the other arrays or from --type; only 16-bit inputs may \
+                     have an f32 output, so check other mixed types against .npy files";
+
 /// `problem`, above a table of the parameters beside their arguments.
 pub(super) fn mismatch(
     problem: &str,
@@ -42,15 +45,15 @@ fn shown(parameter: &Parameter) -> String {
     (parameter.name.as_ref()).map_or(kind.clone(), |name| format!("{name}: {kind}"))
 }
 
-/// The element type, if each argument is of a kind that its parameter takes.
+/// The type of the inputs' elements and that of the output's, if each argument is of a kind that its parameter takes.
 pub(super) fn check(
     recipe: &Recipe,
     parameters: &[Parameter],
     named: Option<DType>,
-) -> Result<DType, String> {
+) -> Result<(DType, DType), String> {
     use ParameterKind::{Buffer, Local, Unknown, Value};
     let (operation, arguments) = (&recipe.operation, &recipe.arguments);
-    let mut dtype = named;
+    let (mut of_inputs, mut of_results) = (named, None);
     for (at, ((text, argument), parameter)) in arguments.items.iter().zip(parameters).enumerate() {
         let problem = match (argument, parameter.kind) {
             (&Argument::Array(index), Buffer { element, read_only }) => {
@@ -62,18 +65,27 @@ pub(super) fn check(
                 let found = match element {
                     Some(NumberType::F32) => Some(DType::F32),
                     Some(NumberType::F64) => Some(DType::F64),
+                    Some(NumberType::F16) => Some(DType::F16),
+                    Some(NumberType::BF16) => Some(DType::BF16),
+                    // A language without the type holds its bits in an integer.
+                    Some(NumberType::U16 | NumberType::I16) => named.filter(|it| it.size() == 2),
                     _ => None,
                 };
                 let is_repeated = arguments.items.iter().filter(|it| it.0 == *text).count() > 1;
-                dtype = dtype.or(found);
+                let known = if index + 1 < last {
+                    &mut of_inputs
+                } else {
+                    &mut of_results
+                };
+                *known = known.or(found);
                 if is_written && read_only && !is_repeated {
                     "is read-only, and that is the output; correct the order"
-                } else if is_data || element.is_none() || (found.is_some() && found == dtype) {
+                } else if is_data || element.is_none() || (found.is_some() && found == *known) {
                     continue;
                 } else if found.is_some() {
-                    "differs in type from the other arrays or from --type; check mixed types against .npy files"
+                    MIXED
                 } else {
-                    "is no array of f32 or f64; check other types against .npy files"
+                    "is no array of f32, f64, f16 or bf16; say --type f16 or bf16 if it holds their bits, or check other types against .npy files"
                 }
             }
             (
@@ -119,7 +131,12 @@ pub(super) fn check(
             at + 1
         ));
     }
-    Ok(dtype.unwrap_or(DType::F32))
+    let dtype = of_inputs.or(of_results).unwrap_or(DType::F32);
+    match of_results.unwrap_or(dtype) {
+        _ if operation.kind == Kind::Data => Ok((dtype, dtype)),
+        result if result == dtype || result == dtype.accumulator() => Ok((dtype, result)),
+        result => Err(format!("the output is an array of {result}, which {MIXED}")),
+    }
 }
 
 /// A value on its way to a kernel.

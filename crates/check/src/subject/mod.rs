@@ -3,6 +3,8 @@
 mod aliases;
 mod bare;
 mod bind;
+mod clear;
+mod factors;
 mod matching;
 mod spelling;
 
@@ -11,16 +13,12 @@ use std::time::{Duration, Instant};
 use crosskern_core::{
     DType, DeviceInfo, Executor, Grid, Kernel, Language, Parameter, ParameterKind,
 };
-use crosskern_harness::{Problem, Workload};
+use crosskern_harness::{Leeway, Problem, Workload};
 
-use crate::argument::{Argument, DataSlot, Number, arrays};
+use crate::argument::{Argument, DataSlot, arrays};
 use crate::expression::Scope;
 use crate::recipe::Recipe;
 use crate::{CheckError, Description, Kind, Refusal, Sizes, Tuning};
-
-/// Small integers keep results exact, and these show a factor that is ignored or mixed up.
-const ALPHA: f64 = -3.0;
-const BETA: f64 = 2.0;
 
 /// A kernel that is ready to launch on the device that compiled it.
 #[derive(Clone, Debug)]
@@ -35,6 +33,7 @@ pub struct Subject {
     /// What each argument is passed to.
     kinds: Vec<ParameterKind>,
     dtype: DType,
+    result_type: DType,
     compile_time: Duration,
 }
 
@@ -88,8 +87,9 @@ impl Subject {
         };
         aliases::substitute(&mut description, &recipe, parameters, &items);
         recipe = Recipe::resolved(&description, tuning)?;
-        let dtype = matching::check(&recipe, parameters, description.element_type()?)
-            .map_err(|problem| matching::mismatch(&problem, &entry, &recipe, parameters))?;
+        let (dtype, result_type) =
+            matching::check(&recipe, parameters, description.element_type()?)
+                .map_err(|problem| matching::mismatch(&problem, &entry, &recipe, parameters))?;
         let kinds: Vec<_> = parameters.iter().map(|it| it.kind).collect();
         let arguments = &mut recipe.arguments;
         for (item, kind) in arguments.items.iter().zip(&kinds) {
@@ -100,7 +100,7 @@ impl Subject {
                 slot.element = *element;
             }
         }
-        Ok(Self {
+        let subject = Self {
             description,
             recipe,
             device: info.clone(),
@@ -109,8 +109,10 @@ impl Subject {
             defines,
             kinds,
             dtype,
+            result_type,
             compile_time,
-        })
+        };
+        subject.check_clearing().map(|()| subject)
     }
 
     /// The description, with `args` in full and in the signature's order, and with what the
@@ -139,9 +141,21 @@ impl Subject {
         &self.entry
     }
 
-    /// The element type of the operands.
+    /// The element type of the inputs.
     pub fn dtype(&self) -> DType {
         self.dtype
+    }
+
+    /// That of the output, and of what `beta` multiplies.
+    pub fn result_type(&self) -> DType {
+        self.result_type
+    }
+
+    /// Whether the kernel's file has a loop.
+    pub fn has_loop(&self) -> bool {
+        ["for", "while", "loop"]
+            .iter()
+            .any(|word| self.recipe.program.mentions(word))
     }
 
     /// How the kernel is judged.
@@ -169,19 +183,10 @@ impl Subject {
         self.recipe.pinned.len() == self.sizes().len()
     }
 
-    /// Whether the kernel is passed `alpha`.
-    pub fn takes_alpha(&self) -> bool {
-        (self.recipe.arguments.numbers()).any(|it| matches!(it, Number::Alpha))
-    }
-
-    /// Whether the kernel is passed `beta`. It may then read its output even if that is 0.
-    pub fn takes_beta(&self) -> bool {
-        (self.recipe.arguments.numbers()).any(|it| matches!(it, Number::Beta))
-    }
-
-    /// The names of the inputs, then of the outputs.
-    pub fn operand_names(&self) -> Vec<String> {
-        arrays(&self.description, &self.recipe.operation)
+    /// Whether it is a saxpy that writes its result to a third array.
+    fn has_addend(&self) -> bool {
+        let terms = self.recipe.operation.terms.len();
+        self.kind() == Kind::Saxpy && self.recipe.arguments.has_array(terms)
     }
 
     /// The buffers of a kernel that `.npy` files judge.
@@ -203,13 +208,43 @@ impl Subject {
     pub fn problem(&self, sizes: &Sizes) -> Result<Problem, CheckError> {
         let problem = (self.recipe.operation).problem(self.dtype, &self.recipe.complete(sizes)?)?;
         let (alpha, beta) = self.factors();
+        let mut names = arrays(&self.description, &self.recipe.operation);
+        let mut problem = problem.scaled(alpha, beta).with_leeway(Leeway {
+            multiplies_by_alpha: self.takes_alpha(),
+            multiplies_by_beta: self.takes_beta(),
+            rounds_product: true,
+            tolerance: self.description.tolerance,
+        });
+        if self.result_type != self.dtype {
+            problem = problem.with_wide_result();
+        }
+        if self.has_addend() {
+            names.push("out".into());
+            problem = problem.with_addend();
+        }
+        Ok(problem.with_names(names))
+    }
+
+    /// The problem that the kernel is timed on. A `beta` of -1 keeps the output from growing.
+    pub(crate) fn timed_problem(&self, sizes: &Sizes) -> Result<Problem, CheckError> {
+        let (alpha, beta) = self.timed_factors();
+        Ok(self.problem(sizes)?.scaled(alpha, beta))
+    }
+
+    /// The problem nearest to that which our own kernels compute: in place, and all in one type.
+    pub(crate) fn nearest_of_ours(&self, sizes: &Sizes) -> Result<Problem, CheckError> {
+        let problem = (self.recipe.operation).problem(self.dtype, &self.recipe.complete(sizes)?)?;
+        let (alpha, beta) = self.timed_factors();
         Ok(problem.scaled(alpha, beta))
     }
 
-    fn factors(&self) -> (f64, f64) {
-        let implied = f64::from(self.kind() == Kind::Saxpy);
-        let alpha = if self.takes_alpha() { ALPHA } else { 1.0 };
-        (alpha, if self.takes_beta() { BETA } else { implied })
+    /// What a right verdict does not cover, because of the kernel's signature or a tolerance.
+    pub(crate) fn narrowings(&self) -> Vec<String> {
+        let range = self.problem(self.sizes()).map(|it| it.range_type());
+        let range = range.ok().filter(|&range| range != self.dtype).map(|range| {
+            format!("the tolerance admits {range} arithmetic, so the data kept to the range of {range}")
+        });
+        self.narrow_factors().chain(range).collect()
     }
 
     /// The launch at `sizes`, or why the description, the kernel or the device forbids it.

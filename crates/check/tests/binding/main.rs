@@ -10,7 +10,7 @@ use std::process::ExitCode;
 
 use crosskern_check::{CheckError, Description, Sizes, Subject, Tuning, npy};
 use crosskern_core::{Backend, Executor, Runtime};
-use crosskern_harness::{Call, Variant, Verifier};
+use crosskern_harness::Verifier;
 use crosskern_opencl::OpenCl;
 use crosskern_ops::Array;
 use libtest_mimic::{Arguments, Trial};
@@ -121,17 +121,10 @@ fn describe(backend: &str, name: &str, keys: &str) -> Description {
     Description::read(&toml).unwrap()
 }
 
-/// Verifies the kernel at the sizes asked for, at other allowed ones, and as a variant.
+/// Verifies the kernel at the sizes asked for and at other allowed ones.
 fn run(device: &dyn Executor, description: &Description) -> Result<(), CheckError> {
     let subject = Subject::new(device, description, &Tuning::default())?;
     subject.grid(subject.sizes())?;
-    let verify = |verifier: &mut Verifier<'_>, mut call: Call<'_>| {
-        let verdict = verifier.verify(&mut || {
-            call.reset.as_mut().map_or(Ok(()), |reset| reset())?;
-            (call.enqueue)()
-        });
-        assert!(verdict.is_ok(), "{description:?}: {verdict:?}");
-    };
     let all: [Sizes; 2] = [subject.sizes().clone(), subject.sizes_from(2)];
     assert_eq!(
         subject.has_fixed_sizes(),
@@ -139,13 +132,10 @@ fn run(device: &dyn Executor, description: &Description) -> Result<(), CheckErro
     );
     for sizes in &all {
         let mut verifier = Verifier::new(device, &subject.problem(sizes)?, 1)?;
-        let call = subject.bind(device, sizes, verifier.operands())?;
-        verify(&mut verifier, call);
+        let mut call = subject.bind(device, sizes, verifier.operands())?;
+        let verdict = verifier.verify(&mut call.enqueue);
+        assert!(verdict.is_ok(), "{description:?}: {verdict:?}");
     }
-    let workload = subject.workload(subject.sizes())?;
-    let mut verifier = Verifier::new(device, &workload.problem()?, 1)?;
-    let call = Variant::bind(&subject, device, &workload, verifier.operands())?;
-    verify(&mut verifier, call);
     subject.launch_bare(device, subject.sizes())
 }
 

@@ -6,7 +6,7 @@ use crosskern_ops::Array;
 use super::problems::View::{Offset, Reversed, Transposed};
 use super::session::{CONTRACT, Check, Session, Stop, each};
 use crate::Problem;
-use crate::verify::random;
+use crate::rig::random;
 
 pub(super) fn workspace(s: &Session<'_>) -> Check {
     each([0, 4096, 1 << 20], |cap| {

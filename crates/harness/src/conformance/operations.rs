@@ -1,8 +1,8 @@
 //! Each operation over shapes, factors and layouts, with the kernels that the planner chooses.
 
 use super::problems::View::{self, *};
-use super::session::{CONTRACT, Check, MATMUL, SAXPY, Session};
-use crate::Problem;
+use super::session::{CONTRACT, Check, MATMUL, SAXPY, Session, Stop, each};
+use crate::{Operands, Problem, Rigor};
 
 /// A product that is small, one that is large enough for tiles, and one with a long sum.
 const SHAPES: [[usize; 3]; 3] = [[5, 7, 3], [131, 97, 67], [19, 23, 2053]];
@@ -103,7 +103,14 @@ pub(super) fn alpha_beta(s: &Session<'_>) -> Check {
         (0.1, -0.7),
     ];
     let scaled = |shape| factors.map(|(alpha, beta)| s.matmul(shape).scaled(alpha, beta));
-    s.verify_all(SHAPES.into_iter().flat_map(scaled), MATMUL)
+    s.verify_all(SHAPES.into_iter().flat_map(scaled), MATMUL)?;
+    let problem = s.matmul(SHAPES[1]);
+    let mut verifier = s.verifier(&problem)?;
+    each(problem.factors_to_try(Rigor::Thorough), |factors| {
+        let mut run = |operands: &Operands| s.device.run(&MATMUL(operands, &s.planner)?);
+        let verdict = verifier.verify_factors(factors, &mut run);
+        verdict.map_err(|failure| Stop::Failed(format!("{problem} with {factors:?}: {failure}")))
+    })
 }
 
 pub(super) fn transposes(s: &Session<'_>) -> Check {

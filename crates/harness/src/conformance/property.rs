@@ -3,7 +3,7 @@
 use super::problems::View;
 use super::session::{CONTRACT, Check, Entry, MATMUL, SEED, Session, each};
 use crate::Problem;
-use crate::verify::random;
+use crate::rig::random;
 
 /// A sequence of random choices.
 pub(super) struct Dice {

@@ -11,6 +11,7 @@ use crosskern_ops::{Array, Planner, Settings};
 use rayon::prelude::*;
 
 use super::Opener;
+use crate::rig::{Contents, Rig, with_element};
 use crate::{Failure, Mode, Operands, Problem, Verifier};
 
 pub(super) const SEED: u64 = 0x5eed;
@@ -47,22 +48,6 @@ macro_rules! ensure {
     };
 }
 pub(super) use ensure;
-
-/// Evaluates `$body` with `$element` as the Rust type of `$dtype`.
-macro_rules! with_element {
-    ($dtype:expr, $element:ident => $body:expr) => {
-        with_element!($dtype, $element => $body, F32 f32, F64 f64, F16 f16, BF16 bf16)
-    };
-    ($dtype:expr, $element:ident => $body:expr, $($variant:ident $type:ty),*) => {
-        match $dtype {
-            $(DType::$variant => {
-                type $element = $type;
-                $body
-            })*
-            other => unreachable!("no mode has the type {other}"),
-        }
-    };
-}
 
 /// Checks each item, and reports the first few failures together. Without a failure, one skipped item
 /// makes the whole a skip.
@@ -212,8 +197,11 @@ impl<'s> Session<'s> {
 
     /// The job that `entry` plans, on operands of its own.
     pub fn plan(&self, problem: &Problem, entry: Entry) -> Result<Job> {
-        let verifier = Verifier::new(self.device, problem, SEED)?;
-        entry(verifier.operands(), &self.planner)
+        // SAFETY: it is loaded before its operands are used.
+        let (mut rig, operands) = unsafe { Rig::of_problem(self.device, problem, 0) }?;
+        let zeros = vec![Contents::byte(0); problem.output_place() + 1];
+        rig.load(&zeros, |_| Contents::byte(0))?;
+        entry(&operands, &self.planner)
     }
 
     /// The operands of `problem`, or a skip if one is more than a buffer of the device holds.

@@ -6,7 +6,7 @@ use crosskern_ops::TensorCores;
 use super::problems::View::{Dense, Offset, Padded, Reversed, Stepped, Transposed};
 use super::session::{Check, EINSUM, SEED, Session, Stop, compile_ahead, each, ensure};
 use super::{operations, values};
-use crate::{Problem, Verifier};
+use crate::{Pass, Problem, Verifier};
 
 /// The start of the names of each generation's candidates.
 const GENERATIONS: [(TensorCores, &str); 2] =
@@ -171,7 +171,7 @@ pub(super) fn repeats(s: &Session<'_>) -> Check {
     each(contenders(s)?, |s| {
         let mut verifier = Verifier::new(s.device, &s.matmul(DEEP), SEED)?;
         let job = verifier.operands().job(&s.planner)?;
-        verifier.verify_on_reals(&mut || s.device.run(&job))?;
+        verifier.check(Pass::Reals, &mut || s.device.run(&job))?;
         let output = &verifier.operands().output;
         let first: Vec<_> = s.values(output)?.collect();
         (0..REPEATS).try_for_each(|_| s.expect_run(&job, output, |at| first[at]))

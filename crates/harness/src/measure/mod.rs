@@ -8,8 +8,9 @@ mod predict;
 mod sampling;
 mod statistics;
 mod threads;
+mod witness;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::time::{Duration, Instant};
 
 use crosskern_core::{DeviceKind, Error, Executor, Job, Result};
@@ -20,10 +21,11 @@ pub use method::{Cache, Method, Roofline};
 pub use outcome::{Measured, Measurement, Outcome, Phases, Progress, Stage};
 pub(crate) use sampling::Sampler;
 pub use sampling::{Series, clocks_agree};
+pub use witness::{Stretch, Watched, Witness};
 
-use crate::verify::Pass;
-use crate::{Call, Variant, Verifier, Workload};
+use crate::{Call, Failure, Pass, Rigor, Variant, Verifier, Workload};
 use predict::Trial;
+use sampling::Runner;
 
 /// Measures on one open device. It keeps the buffer that flushes the cache between measurements.
 pub struct Bench<'d> {
@@ -109,16 +111,53 @@ impl<'d> Bench<'d> {
 
     /// Warms `call` up and samples it. Nothing is verified.
     pub fn sample(&mut self, call: &mut Call<'_>, method: &Method) -> Result<Series> {
-        self.sampler(method)?.sample(vec![call])?.remove(0)
+        let runners = vec![Runner::new(call, None)];
+        let series = self.sampler(method)?.sample(runners)?.remove(0);
+        series.map_err(|failure| match failure {
+            Failure::Error(error) => error,
+            Failure::Wrong(_) => unreachable!("only a witness finds a result wrong"),
+        })
     }
 
-    /// Like [`sample`](Self::sample), for calls whose samples alternate.
-    pub fn sample_all(
+    /// Warms verified calls up and alternates their samples, each of which its witness reads.
+    pub fn sample_watched(
         &mut self,
-        calls: Vec<&mut Call<'_>>,
+        calls: &mut [Watched<'_, '_>],
         method: &Method,
-    ) -> Result<Vec<Result<Series>>> {
-        self.sampler(method)?.sample(calls)
+    ) -> Result<Vec<Result<Series, Failure>>> {
+        let mut all = match self.sample_together(calls, method) {
+            Ok(all) => return Ok(all),
+            Err(Failure::Error(error)) => return Err(error),
+            Err(wrong) if calls.len() == 1 => return Ok(vec![Err(wrong)]),
+            Err(_) => Vec::new(),
+        };
+        // One of them has spoilt what they share, and only runs of each alone can tell which.
+        for call in calls.chunks_mut(1) {
+            all.extend(self.sample_watched(call, method)?);
+        }
+        Ok(all)
+    }
+
+    fn sample_together(
+        &mut self,
+        calls: &mut [Watched<'_, '_>],
+        method: &Method,
+    ) -> Result<Vec<Result<Series, Failure>>, Failure> {
+        let mut witnesses = Vec::<&RefCell<dyn Witness>>::new();
+        for Watched { call, witness } in calls.iter_mut() {
+            if !witnesses.iter().any(|&it| std::ptr::addr_eq(it, *witness)) {
+                witness.borrow_mut().begin(call)?;
+                witnesses.push(*witness);
+            }
+        }
+        let runners = (calls.iter_mut()).map(|it| Runner::new(it.call, Some(it.witness)));
+        let all = self.sampler(method)?.sample(runners.collect())?;
+        let ended = witnesses.iter().try_for_each(|it| it.borrow_mut().end());
+        match all[..] {
+            // What went wrong in a run says more than what it left.
+            [Err(_)] => Ok(all),
+            _ => ended.map(|()| all),
+        }
     }
 
     /// Gives every variant its outcome, or fails in a step that all of them share.
@@ -141,7 +180,7 @@ impl<'d> Bench<'d> {
             return Ok(());
         }
 
-        let mut verifier = Verifier::new(device, &problem, method.seed)?;
+        let mut verifier = Verifier::with(device, &problem, method.seed, Rigor::BeforeTiming, 0)?;
         let mut contenders = Vec::new();
         for (index, trial) in admitted {
             let began = Instant::now();
@@ -151,12 +190,15 @@ impl<'d> Bench<'d> {
                 contenders.push(Contender::new(index, call, began.elapsed(), trial));
             }
         }
-        for pass in Pass::all_for(&problem) {
+        for pass in verifier.passes() {
             contenders.retain_mut(|contender| {
                 let index = contender.index;
                 let check = || verifier.check(pass, &mut || contender.enqueue());
                 let error = field.stage(Stage::Verifying, index, check);
-                error.map(|error| contender.rel_error = error).is_some()
+                if let (Some(error), Pass::Reals) = (error, pass) {
+                    contender.rel_error = error;
+                }
+                error.is_some()
             });
         }
         let Some(first) = contenders.first() else {
@@ -166,11 +208,14 @@ impl<'d> Bench<'d> {
         let (stage, variant) = (Stage::Sampling, &field.names[first.index]);
         (field.progress)(Progress { stage, variant });
         let transfers = verifier.transfers();
-        verifier.restore()?;
-        let calls = contenders.iter_mut().map(|it| &mut it.call).collect();
-        let all_series = self.sampler(method)?.sample(calls)?;
+        let witness = RefCell::new(verifier);
+        let mut calls = Vec::from_iter(contenders.iter_mut().map(|contender| Watched {
+            call: &mut contender.call,
+            witness: &witness,
+        }));
+        let all_series = self.sample_watched(&mut calls, method)?;
+        let mut verifier = witness.into_inner();
         for (contender, series) in contenders.iter_mut().zip(all_series) {
-            // A kernel with a race, or with state, can go wrong only after many runs.
             let index = contender.index;
             let recheck = || {
                 let series = series?;
@@ -239,7 +284,6 @@ impl<'a> Contender<'a> {
     }
 
     fn enqueue(&mut self) -> Result<()> {
-        self.call.rewind()?;
         let began = Instant::now();
         (self.call.enqueue)()?;
         self.first_enqueue.get_or_insert(began.elapsed());

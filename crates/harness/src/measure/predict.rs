@@ -5,8 +5,7 @@ use std::time::{Duration, Instant};
 use crosskern_core::Executor;
 
 use super::{Method, Outcome};
-use crate::verify::Pass;
-use crate::{Failure, Variant, Verifier, Workload};
+use crate::{Failure, Pass, Rigor, Variant, Verifier, Workload};
 
 /// A workload of this much work is brief on any device.
 const BRIEF_WORK: f64 = (1 << 26) as f64;
@@ -52,7 +51,6 @@ impl Trial {
         let second = device.timed(false, &mut call.enqueue)?;
         let (began, mut third) = (Instant::now(), second);
         verifier.check(Pass::Integers, &mut || {
-            call.rewind()?;
             device.timed(false, &mut call.enqueue).map(|it| third = it)
         })?;
         Ok(Self {
@@ -89,8 +87,7 @@ pub(super) fn admit(
     workload: &Workload,
     method: &Method,
 ) -> Result<Option<Trial>, Outcome> {
-    // One more follows the samples.
-    let passes = Pass::all_for(&workload.problem()?).len() + 1;
+    let passes = Pass::list(&workload.problem()?, device.info(), Rigor::Standard).len();
     let runs = passes + 1 + method.min_samples.max(1);
     let cap = method.time_cap.as_secs_f64();
     let bytes = workload.bytes() as f64;

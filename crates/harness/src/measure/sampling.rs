@@ -1,16 +1,18 @@
 //! Warms calls up, and alternates their samples under one method.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::time::{Duration, Instant};
 
 use crosskern_core::{Clock, DeviceKind, Executor, Job, Result, Timing};
 
 use super::clocks::Raised;
-use super::{Method, statistics, threads};
-use crate::Call;
+use super::{Method, Witness, statistics, threads};
+use crate::{Call, Failure};
 
 /// Above this time, submission is too small a part to need a gate.
 const LONGEST_GATED: Duration = Duration::from_millis(20);
+/// Above this time, what the caches hold at the start of a run is too small a part to matter.
+const LONGEST_DISTURBED: Duration = Duration::from_millis(100);
 /// A run that takes this long to enqueue has waited for the gate, or comes close to its time-out.
 const LONGEST_HELD: Duration = Duration::from_millis(10);
 /// Enough runs for a gate that adapts its time-out to reach the longest, with two to spare.
@@ -69,14 +71,24 @@ fn device_clock_holds(timings: &[Timing], gated: bool) -> bool {
 }
 
 /// A call while it is sampled.
-struct Runner<'r, 'a> {
+pub(crate) struct Runner<'r, 'a> {
     call: &'r mut Call<'a>,
-    timings: Result<Vec<Timing>>,
-    /// The time that its samples have taken, flushes included.
+    witness: Option<&'r RefCell<dyn Witness + 'r>>,
+    timings: Result<Vec<Timing>, Failure>,
+    /// The time that its samples have taken, with the flushes and without the witness.
     spent: Duration,
 }
 
-impl Runner<'_, '_> {
+impl<'r, 'a> Runner<'r, 'a> {
+    pub fn new(call: &'r mut Call<'a>, witness: Option<&'r RefCell<dyn Witness + 'r>>) -> Self {
+        Self {
+            call,
+            witness,
+            timings: Ok(Vec::new()),
+            spent: Duration::ZERO,
+        }
+    }
+
     fn timings(&self) -> &[Timing] {
         self.timings.as_deref().unwrap_or_default()
     }
@@ -112,20 +124,15 @@ pub(crate) struct Sampler<'s> {
 
 impl Sampler<'_> {
     /// Samples all calls in turns, with one clock and with or without a gate for all.
-    pub fn sample(&self, calls: Vec<&mut Call<'_>>) -> Result<Vec<Result<Series>>> {
+    pub fn sample(&self, mut runners: Vec<Runner<'_, '_>>) -> Result<Vec<Result<Series, Failure>>> {
         let raised = self
             .load
             .map(|load| Raised::new(self.device, load, self.pace));
         let mut raised = raised.transpose()?;
-        let runner = |call| Runner {
-            call,
-            timings: Ok(Vec::new()),
-            spent: Duration::ZERO,
-        };
-        let mut runners: Vec<_> = calls.into_iter().map(runner).collect();
         for runner in &mut runners {
             raised.as_mut().map(Raised::hold).transpose()?;
-            runner.timings = self.warm_up(runner.call).map(|timing| vec![timing]);
+            let timing = self.warm_up(runner.call).map_err(Failure::from);
+            runner.timings = timing.map(|timing| vec![timing]);
         }
         let warm = || runners.iter().flat_map(Runner::timings);
         let mut gated = runners.iter().all(|runner| runner.call.can_gate)
@@ -134,7 +141,7 @@ impl Sampler<'_> {
             if gated && runner.timings.is_ok() {
                 match self.passes_gate(runner.call) {
                     Ok(passes) => gated = passes,
-                    Err(error) => runner.timings = Err(error),
+                    Err(error) => runner.timings = Err(error.into()),
                 }
             }
         }
@@ -209,11 +216,7 @@ impl Sampler<'_> {
                 let was_loaded = raised.as_mut().map_or(Ok(false), Raised::hold)?;
                 let turn = match rivals {
                     true => self.long_turn(runner, gated),
-                    // The load has emptied the cache that a hot sample needs.
-                    false if was_loaded && self.flush.is_none() => {
-                        (self.run(runner.call, false)).and_then(|_| self.take_one(runner, gated))
-                    }
-                    false => self.take_one(runner, gated),
+                    false => self.take_one(runner, gated, was_loaded),
                 };
                 if let Err(error) = turn {
                     runner.timings = Err(error);
@@ -228,7 +231,7 @@ impl Sampler<'_> {
     }
 
     /// Waits for the other calls' threads to sleep, wakes this one's, and takes several samples.
-    fn long_turn(&self, runner: &mut Runner<'_, '_>, gated: bool) -> Result<()> {
+    fn long_turn(&self, runner: &mut Runner<'_, '_>, gated: bool) -> Result<(), Failure> {
         let method = self.method;
         let (time, count) = (
             method.sampling_time / TURNS,
@@ -241,7 +244,7 @@ impl Sampler<'_> {
         }
         let end = runner.spent + time;
         for _ in 0..count.max(1) {
-            self.take_one(runner, gated)?;
+            self.take_one(runner, gated, false)?;
             if runner.spent >= end || !runner.wants_more(method) {
                 break;
             }
@@ -249,9 +252,26 @@ impl Sampler<'_> {
         Ok(())
     }
 
-    fn take_one(&self, runner: &mut Runner<'_, '_>, gated: bool) -> Result<()> {
+    /// With `was_loaded`, the load has just gone through the caches.
+    fn take_one(
+        &self,
+        runner: &mut Runner<'_, '_>,
+        gated: bool,
+        was_loaded: bool,
+    ) -> Result<(), Failure> {
         let began = Instant::now();
+        // The witness goes through the caches too, and meanwhile the CPU's workers fall asleep.
+        let is_brief = (runner.timings().last()).is_some_and(|last| last.wall < LONGEST_DISTURBED);
+        if self.flush.is_none() && (was_loaded || (runner.witness.is_some() && is_brief)) {
+            runner.call.rewind()?;
+            (runner.call.enqueue)()?;
+        }
         runner.call.rewind()?;
+        let mut spent = began.elapsed();
+        if let Some(witness) = runner.witness {
+            witness.borrow_mut().before_run(self.method.cache)?;
+        }
+        let began = Instant::now();
         if let Some(flush) = self.flush {
             self.device.run(flush)?;
             // The flush has woken our workers. They would crowd a peer's, or give ours a head start.
@@ -260,8 +280,12 @@ impl Sampler<'_> {
             }
         }
         let timing = self.device.timed(gated, &mut runner.call.enqueue)?;
+        spent += began.elapsed();
+        if let Some(witness) = runner.witness {
+            witness.borrow_mut().after_run()?;
+        }
         runner.timings.iter_mut().for_each(|all| all.push(timing));
-        runner.spent += began.elapsed();
+        runner.spent += spent;
         Ok(())
     }
 }

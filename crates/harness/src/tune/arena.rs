@@ -1,12 +1,13 @@
 //! Where a challenger meets the leader: verified first, then timed in turns with it.
 
+use std::cell::RefCell;
 use std::time::{Duration, Instant};
 
 use crosskern_core::{Error, Executor, Result};
 use crosskern_ops::Planner;
 
 use super::Verdict;
-use crate::{Bench, Call, Failure, Method, Operands, Problem, Series, Verifier};
+use crate::{Bench, Call, Failure, Method, Operands, Problem, Rigor, Series, Verifier, Watched};
 
 /// A gain below this share of the leader's time does not outlast the process.
 const LEAST_GAIN: f64 = 0.02;
@@ -47,17 +48,22 @@ impl<'d> Arena<'d> {
     }
 
     fn take_verifier(&mut self) -> Result<Verifier<'d>> {
-        let fresh = || Verifier::new(self.device, &self.problem, Method::default().seed);
+        let seed = Method::default().seed;
+        let fresh = || Verifier::with(self.device, &self.problem, seed, Rigor::BeforeTiming, 0);
         self.verifier.take().map_or_else(fresh, Ok)
     }
 
     /// Verifies the first leader, and gives its time.
     pub fn open(&mut self, leader: Entrant<'_, 'd>) -> Result<Duration, Failure> {
         let mut verifier = self.take_verifier()?;
-        let mut call = leader(verifier.operands())?;
+        let call = &mut leader(verifier.operands())?;
         verifier.verify(&mut call.enqueue)?;
-        let time = self.bench.sample(&mut call, &heat())?.median();
-        self.verifier = Some(verifier);
+        let shared = RefCell::new(verifier);
+        let witness = &shared;
+        let mut series = (self.bench).sample_watched(&mut [Watched { call, witness }], &heat())?;
+        let time = series.remove(0)?.median();
+        witness.borrow_mut().recheck(&mut call.enqueue)?;
+        self.verifier = Some(shared.into_inner());
         Ok(time)
     }
 
@@ -69,11 +75,11 @@ impl<'d> Arena<'d> {
         pace: Duration,
         method: &Method,
     ) -> Result<Verdict> {
-        let (device, mut verifier) = (self.device, self.take_verifier()?);
+        let (device, verifier) = (self.device, RefCell::new(self.take_verifier()?));
         let mut is_hopeless = false;
         let mut contest = || -> Result<[Series; 2], Failure> {
-            let mut call = challenger(verifier.operands())?;
-            verifier.verify(&mut || {
+            let mut call = challenger(verifier.borrow().operands())?;
+            verifier.borrow_mut().verify(&mut || {
                 let began = Instant::now();
                 (call.enqueue)()?;
                 device.sync()?;
@@ -86,20 +92,20 @@ impl<'d> Arena<'d> {
                     false => Ok(()),
                 }
             })?;
-            let mut leader = leader(verifier.operands())?;
-            let mut both = self
-                .bench
-                .sample_all(vec![&mut leader, &mut call], method)?;
+            let mut leader = leader(verifier.borrow().operands())?;
+            let witness = &verifier;
+            let mut watched = [&mut leader, &mut call].map(|call| Watched { call, witness });
+            let mut both = self.bench.sample_watched(&mut watched, method)?;
             let both = [both.remove(0)?, both.remove(0)?];
-            // A kernel with a race can go wrong only after many runs.
+            // Nothing is kept or told of a candidate that is no faster.
             if beats(&both) {
-                verifier.recheck(&mut call.enqueue)?;
+                verifier.borrow_mut().recheck(&mut call.enqueue)?;
             }
             Ok(both)
         };
         match contest() {
             Ok(both) => {
-                self.verifier = Some(verifier);
+                self.verifier = Some(verifier.into_inner());
                 let [leader, time] = both.each_ref().map(Series::median);
                 Ok(match beats(&both) {
                     true => Verdict::Faster { leader, time },

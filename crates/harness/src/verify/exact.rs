@@ -4,16 +4,20 @@
 //! all are added up modulo 2^64 (Freivalds' method). The same number follows from the inputs
 //! without forming their product. One wrong element always changes it, and several cancel only by
 //! a chance that is negligible.
+//!
+//! Scaling by powers of two keeps sums exact, so the same check covers large and tiny numbers.
 
 use std::num::Wrapping;
 
 use crosskern_core::Precision;
+use rayon::prelude::*;
 
-use super::image::Image;
 use super::network::{Arithmetic, Values};
-use super::pattern::{Pattern, precision, random};
-use super::reference::{Mismatch, Objection, Reference, Region};
+use super::reference::{Fault, Reference, Region, only, remark_on};
+use super::terms::Terms;
 use super::tolerance::TF32_BITS;
+use super::{Pass, range};
+use crate::rig::{Elements, Pattern, Scale, encode, precision, random};
 use crate::{Operands, Problem};
 
 /// Magnitudes reach at most `2^MOST_BITS`, which every type holds.
@@ -21,6 +25,10 @@ const MOST_BITS: u32 = 4;
 /// A sum of terms with independent signs passes three quarters of this many standard deviations
 /// less than once in 10^12 times.
 const DEVIATIONS: f64 = 10.0;
+/// The terms that are not zero in a sum of the sparse pass, on average. Half of the sums have none.
+const SPARSE_TERMS: f64 = 0.7;
+/// Elements per parallel task.
+const BLOCK: usize = 1 << 12;
 
 type Residue = Wrapping<i64>;
 
@@ -56,13 +64,22 @@ fn weight(seed: u64, index: usize) -> Residue {
     Wrapping((random(seed, index as u64) | 1) as i64)
 }
 
+/// Integers of this many bits are exact in the result and in every intermediate, or under a user's
+/// tolerance are nearer to the result than any other integer is.
+pub(super) fn exact_bits(problem: &Problem) -> u32 {
+    let bits = match (problem.is_one_step(), problem.precision) {
+        (true, _) => precision(problem.result_type),
+        (false, Precision::Tf32) => TF32_BITS,
+        (false, _) => precision(problem.dtype),
+    };
+    let tolerated = |share: f64| ((0.4 / share).log2() as u32).max(2);
+    bits.min(problem.leeway.tolerance.map_or(bits, tolerated))
+}
+
 /// The bits of the inputs' magnitudes, and the share of them that is not zero, with which the
 /// result and every intermediate are exact.
 fn magnitudes(problem: &Problem) -> (u32, f64) {
-    let bits = match problem.precision {
-        Precision::Tf32 if !problem.is_one_step() => TF32_BITS,
-        _ => precision(problem.dtype),
-    };
+    let bits = exact_bits(problem);
     let (range, is_narrow) = (f64::from(bits).exp2(), bits < f32::MANTISSA_DIGITS);
     let per_input = |room: f64, scale: f64| {
         let per_term = room / (problem.terms() * scale).max(1.0);
@@ -90,7 +107,10 @@ fn magnitudes(problem: &Problem) -> (u32, f64) {
 
 /// Integer contents for a problem, and the projection of its right output.
 pub(super) struct Exact {
+    /// It knows the integers, and not their scales.
     pub reference: Reference,
+    /// Those of the inputs, then that of the output.
+    pub scales: Vec<Scale>,
     seed: u64,
     whole: Vec<std::ops::Range<usize>>,
     projection: Residue,
@@ -103,21 +123,29 @@ impl Exact {
         small(problem.alpha) && small(problem.beta)
     }
 
-    pub fn new(problem: &Problem, operands: &Operands, seed: u64) -> Self {
-        let (bits, density) = magnitudes(problem);
+    pub fn new(problem: &Problem, operands: &Operands, seed: u64, pass: Pass) -> Self {
+        let ((bits, mut density), inputs) = (magnitudes(problem), problem.inputs().len());
         // The old output takes a quarter of the exact range at most.
-        let quarter = f64::from(precision(problem.dtype) - 2).exp2();
+        let quarter = f64::from(precision(problem.result_type) - 2).exp2();
         let old_bits = bits.min((quarter / problem.beta.abs().max(1.0)).log2() as u32);
-        let reference = Reference::new(problem, operands, |index| {
-            let bits = if index < problem.inputs().len() {
-                bits
-            } else {
-                old_bits
-            };
-            Pattern::integers(problem.dtype, random(seed, index as u64), bits).thinned(density)
+        if pass == Pass::Sparse {
+            let terms = problem.terms().max(1.0);
+            density = density.min((SPARSE_TERMS / terms).powf(1.0 / inputs.max(1) as f64));
+        }
+        let mut reference = Reference::new(problem, operands, |index, dtype| {
+            let bits = if index < inputs { bits } else { old_bits };
+            Pattern::integers(dtype, random(seed, index as u64), bits).thinned(density)
         });
+        let sizes = reference.sizes();
+        for input in (0..inputs).filter(|_| pass == Pass::Changed && !sizes.contains(&0)) {
+            let seed = random(!seed, input as u64);
+            let along = |(axis, size): (u64, &usize)| random(seed, axis) as usize % size;
+            let position = reference.position(input, &Vec::from_iter((0..).zip(&sizes).map(along)));
+            reference.patterns[input] = reference.patterns[input].changed_at(position);
+        }
         let mut exact = Self {
             whole: reference.shape().iter().map(|&size| 0..size).collect(),
+            scales: range::scales(&reference, pass, seed),
             reference,
             seed: !seed,
             projection: Residue::ZERO,
@@ -127,7 +155,7 @@ impl Exact {
     }
 
     /// The projection of a region of `result`, or else of the right output.
-    fn project(&self, result: Option<&Image>, region: &Region) -> Residue {
+    fn project(&self, result: Option<Elements<'_>>, region: &Region) -> Residue {
         let weights = |axis| Some(Values::Seeded(random(self.seed, axis as u64), weight));
         match result {
             Some(result) => self.reference.found(result, region, &weights),
@@ -135,8 +163,37 @@ impl Exact {
         }
     }
 
-    /// Passes `result`, or names one of its wrong elements.
-    pub fn judge(&self, result: &Image) -> Result<(), Objection> {
+    fn output_scale(&self) -> &Scale {
+        &self.scales[self.scales.len() - 1]
+    }
+
+    /// Turns a right output, whose lowest element is at position `lowest`, into the integers that
+    /// [`judge`](Self::judge) expects. A wrong element stays wrong.
+    pub fn normalise(&self, lowest: usize, output: &mut [u8]) {
+        let (problem, scale) = (&self.reference.problem, self.output_scale());
+        let (dtype, is_rough) = (problem.result_type, problem.leeway.tolerance.is_some());
+        if scale.is_one() && !is_rough {
+            return;
+        }
+        let blocks = output.par_chunks_mut(BLOCK * dtype.size()).enumerate();
+        blocks.for_each(|(at, bytes)| {
+            let mut values = Elements::new(dtype, bytes).to_vec();
+            let were_zero: Vec<_> = values.iter().map(|&value| value == 0.0).collect();
+            scale.apply(-1, lowest + at * BLOCK, &mut values);
+            for (value, was_zero) in values.iter_mut().zip(were_zero) {
+                match is_rough {
+                    true => *value = value.round(),
+                    // It could underflow, and pass for a zero.
+                    false if !was_zero && value.abs() < 1.0 => *value = 0.5,
+                    false => {}
+                }
+            }
+            encode(dtype, &values, bytes);
+        });
+    }
+
+    /// Passes a [normalised](Self::normalise) `result`, or gives the index of a wrong element.
+    pub fn judge(&self, result: Elements<'_>) -> Result<(), Vec<usize>> {
         if self.project(Some(result), &self.whole) == self.projection {
             return Ok(());
         }
@@ -151,17 +208,21 @@ impl Exact {
                 region[axis] = region[axis].end..end;
             }
         }
-        let index: Vec<_> = region.iter().map(|range| range.start).collect();
-        let right: Residue = self.reference.expected(&region, &|_| None);
-        let found = self.reference.element(result, &index);
-        let right = right.0 as f64;
-        Err((
-            Mismatch {
-                index,
-                found,
-                right,
-            },
-            String::new(),
-        ))
+        Err(region.iter().map(|range| range.start).collect())
+    }
+
+    /// What is wrong with the element at `index`, which the run left as `found`. Nothing is, if a
+    /// user's tolerance is so wide that the element may be nearer to another integer.
+    pub fn fault(&self, index: &[usize], found: f64) -> Option<Fault> {
+        let reference = &self.reference;
+        let right: Terms = reference.expected(&only(index), &|_| None);
+        let mut scaled = [right.sum.high, right.squares.sqrt()];
+        for value in scaled.chunks_mut(1) {
+            (self.output_scale()).apply(1, reference.output_position(index), value);
+        }
+        let [right, terms] = scaled;
+        let is_tolerated = |share: f64| (found - right).abs() <= share * (right.abs() + terms);
+        let is_wrong = !reference.problem.leeway.tolerance.is_some_and(is_tolerated);
+        is_wrong.then(|| (reference.mismatch(index, found, right), remark_on(found)))
     }
 }

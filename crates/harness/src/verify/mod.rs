@@ -1,34 +1,38 @@
 //! Decides whether an implementation computes a problem.
 //!
-//! The same call runs on the same buffers with up to three sets of contents: small integers, a
-//! precision probe and random reals. Before each run, whatever must stay unread holds NaN. After
-//! it, the inputs and the guard zones must be as they were.
+//! The same call runs on the same buffers with one set of contents after another: see [`Pass`].
+//! Whatever must stay unread holds NaN, or what a careless kernel could take for a result. After each
+//! run, the inputs and the guard zones must be as they were.
 
 mod exact;
-mod image;
+mod factors;
 mod network;
-mod pattern;
+mod non_finite;
+mod pass;
+mod range;
 mod reference;
 mod rounded;
-mod storage;
+mod terms;
+mod timed;
 mod tolerance;
-mod wide;
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
-use crosskern_core::{Error, Executor, Result};
+use crosskern_core::{DType, Error, Executor, Result};
 
-pub use pattern::random;
+pub use non_finite::Special;
+pub use pass::{Pass, Rigor, Start};
 pub use reference::Mismatch;
 
+use crate::rig::{Contents, Elements, Pattern, Rig, Scale, Trespass, encoded, random};
 use crate::{Operands, Problem};
 use exact::Exact;
-use image::Image;
-use pattern::Pattern;
-use reference::{Objection, Reference};
+use non_finite::Spot;
+use reference::{Fault, Reference};
 use rounded::Rounded;
-use storage::Storage;
+use timed::Watch;
 
 /// Why an implementation did not pass.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,32 +60,15 @@ impl fmt::Display for Failure {
 
 impl std::error::Error for Failure {}
 
-/// One set of contents, with the way in which its result is judged.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Pass {
-    Integers,
-    Probe,
-    Reals,
-}
-
-impl Pass {
-    /// The passes that `problem` takes. The last leaves dense reals behind, to be timed on.
-    pub fn all_for(problem: &Problem) -> Vec<Self> {
-        let passes = [
-            Exact::applies(problem).then_some(Self::Integers),
-            Rounded::needs_probe(problem).then_some(Self::Probe),
-            Some(Self::Reals),
-        ];
-        passes.into_iter().flatten().collect()
-    }
-
-    fn name(self) -> &'static str {
-        match self {
-            Self::Integers => "on small integers",
-            Self::Probe => "in the precision probe",
-            Self::Reals => "on random reals",
-        }
-    }
+/// The facts of a wrong answer, for whoever wants to explain it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Objection {
+    /// The pass that failed.
+    pub pass: Pass,
+    /// A wrong element. There is none if only other memory suffered.
+    pub element: Option<Mismatch>,
+    /// The first write outside the output.
+    pub trespass: Option<Trespass>,
 }
 
 enum Judge {
@@ -90,6 +77,23 @@ enum Judge {
 }
 
 impl Judge {
+    fn new(problem: &Problem, operands: &Operands, seed: u64, basis: Pass, rigor: Rigor) -> Self {
+        // The probe has the seed of the reals, so that the two share all inputs but the first.
+        match basis {
+            Pass::Probe | Pass::Reals => Self::Rounded(Rounded::new(
+                problem,
+                operands,
+                random(seed, 0),
+                basis,
+                rigor,
+            )),
+            Pass::Integers | Pass::Changed => {
+                Self::Exact(Exact::new(problem, operands, random(seed, 1), basis))
+            }
+            _ => Self::Exact(Exact::new(problem, operands, random(seed, 2), basis)),
+        }
+    }
+
     fn reference(&self) -> &Reference {
         match self {
             Self::Exact(exact) => &exact.reference,
@@ -97,53 +101,78 @@ impl Judge {
         }
     }
 
-    fn judge(&self, result: &Image) -> Result<f64, Objection> {
-        match self {
-            Self::Exact(exact) => exact.judge(result).map(|()| 0.0),
-            Self::Rounded(rounded) => rounded.judge(result),
-        }
+    /// The contents of an input or, one past them, of what `beta` multiplies.
+    fn contents(&self, operand: usize) -> Contents {
+        let scale = match self {
+            Self::Exact(exact) => exact.scales[operand].clone(),
+            Self::Rounded(_) => Scale::default(),
+        };
+        Contents::seeded(self.reference().patterns[operand], scale)
     }
 }
 
 /// The operands of one problem on one device, and the references that judge runs on them.
 pub struct Verifier<'d> {
+    device: &'d dyn Executor,
     problem: Problem,
     seed: u64,
-    storage: Storage<'d>,
-    /// The latest pass, kept for the next implementation to take it.
-    latest: Option<(Pass, Judge)>,
+    rigor: Rigor,
+    rig: Rig<'d>,
+    operands: Operands,
+    /// That of the latest pass, kept for the next implementation or pass to take it.
+    judge: Judge,
+    basis: Pass,
+    /// The judge of the reals, while another is at work. Its samples take long to compute.
+    reals: Option<Judge>,
+    /// The latest pass, if it left a right result.
+    passed: Option<Pass>,
+    objection: Option<Objection>,
+    watch: Watch,
 }
 
 impl<'d> Verifier<'d> {
     /// Allocates the operands between guard zones, and fills them from `seed`.
     pub fn new(device: &'d dyn Executor, problem: &Problem, seed: u64) -> Result<Self> {
-        Self::guarded(device, problem, seed, 0)
+        Self::with(device, problem, seed, Rigor::Standard, 0)
     }
 
     /// As [`new`](Self::new), with guard zones of at least `guard` elements.
-    pub fn guarded(
+    pub fn with(
         device: &'d dyn Executor,
         problem: &Problem,
         seed: u64,
+        rigor: Rigor,
         guard: usize,
     ) -> Result<Self> {
+        // SAFETY: it is loaded below, before its operands are handed out.
+        let (rig, operands) = unsafe { Rig::of_problem(device, problem, guard) }?;
+        let first = Pass::list(problem, device.info(), rigor)[0];
         let mut verifier = Self {
+            judge: Judge::new(problem, &operands, seed, first.basis(), rigor),
+            basis: first.basis(),
             problem: problem.clone(),
+            device,
             seed,
-            // SAFETY: it is loaded before its operands are handed out.
-            storage: unsafe { Storage::new(device, problem, guard) }?,
-            latest: None,
+            rigor,
+            rig,
+            operands,
+            reals: None,
+            passed: None,
+            objection: None,
+            watch: Watch::default(),
         };
-        let first = Pass::all_for(problem)[0];
-        let judge = verifier.judge_of(first);
-        verifier.storage.load(&judge.reference().patterns)?;
-        verifier.latest = Some((first, judge));
+        verifier.load(first.start())?;
         Ok(verifier)
     }
 
     /// The arrays to bind an implementation to.
     pub fn operands(&self) -> &Operands {
-        &self.storage.operands
+        &self.operands
+    }
+
+    /// The passes that [`verify`](Self::verify) takes.
+    pub fn passes(&self) -> Vec<Pass> {
+        Pass::list(&self.problem, self.device.info(), self.rigor)
     }
 
     /// Calls `enqueue` once for each set of contents, and judges what it leaves on the device.
@@ -151,74 +180,175 @@ impl<'d> Verifier<'d> {
     /// A right implementation gets its error on random reals: the norm of the samples' errors over
     /// the norm of their right values.
     pub fn verify(&mut self, enqueue: &mut dyn FnMut() -> Result<()>) -> Result<f64, Failure> {
-        let mut passes = Pass::all_for(&self.problem).into_iter();
-        passes.try_fold(0.0, |_, pass| self.check(pass, enqueue))
+        self.passes().into_iter().try_fold(0.0, |error, pass| {
+            let found = self.check(pass, enqueue)?;
+            Ok(if pass == Pass::Reals { found } else { error })
+        })
     }
 
-    /// Takes the last pass of [`verify`](Self::verify) alone, for a call that has passed the others.
-    pub fn verify_on_reals(
+    /// Takes the pass on reals with other factors, which `run` finds in the operands that it is given.
+    pub fn verify_factors(
         &mut self,
-        enqueue: &mut dyn FnMut() -> Result<()>,
-    ) -> Result<f64, Failure> {
-        self.check(Pass::Reals, enqueue)
+        (alpha, beta): (f64, f64),
+        run: &mut dyn FnMut(&Operands) -> Result<()>,
+    ) -> Result<(), Failure> {
+        // The samples are those of the problem's own factors, which other passes complement.
+        self.take_judge(Pass::Reals);
+        let own = self.problem.clone();
+        self.follow(own.clone().scaled(alpha, beta));
+        let operands = self.operands.clone();
+        let checked = self.check(Pass::Factors, &mut || run(&operands));
+        self.follow(own);
+        checked.map(drop)
     }
 
-    /// A wrong element of what the latest run left, if there is one.
-    pub fn mismatch(&mut self) -> Result<Option<Mismatch>> {
-        self.storage.fetch()?;
-        let judged = (self.latest.as_ref()).map(|(_, judge)| judge.judge(&self.storage.result));
-        Ok(judged.and_then(Result::err).map(|(element, _)| element))
-    }
-
-    /// Takes one pass. Implementations that take it in a row share its inputs and its reference.
-    pub(crate) fn check(
-        &mut self,
-        pass: Pass,
-        enqueue: &mut dyn FnMut() -> Result<()>,
-    ) -> Result<f64, Failure> {
-        let latest = self.latest.take().filter(|(latest, _)| *latest == pass);
-        let latest = latest.unwrap_or_else(|| (pass, self.judge_of(pass)));
-        let (_, judge) = self.latest.insert(latest);
-        let patterns: &[Pattern] = &judge.reference().patterns;
-        self.storage.load(patterns)?;
-        let inputs = &patterns[..patterns.len() - 1];
-        let observed = self.storage.observe(inputs, enqueue);
-        let wrong = |(element, remark)| Failure::Wrong(format!("{element}{remark}"));
-        match observed.and_then(|()| judge.judge(&self.storage.result).map_err(wrong)) {
-            Err(Failure::Wrong(what)) => Err(Failure::Wrong(format!("{}, {what}", pass.name()))),
-            other => other,
+    fn follow(&mut self, problem: Problem) {
+        (self.operands.alpha, self.operands.beta) = (problem.alpha, problem.beta);
+        if let Judge::Rounded(rounded) = &mut self.judge {
+            rounded.follow(&problem);
         }
+        self.problem = problem;
     }
 
-    /// Takes the latest pass again after many runs, of which none may have changed an input.
+    /// Takes one more pass after the timed runs, on inputs that they did not have. A result that was
+    /// kept from them is of no use there.
     pub fn recheck(&mut self, enqueue: &mut dyn FnMut() -> Result<()>) -> Result<(), Failure> {
-        let pass = self.latest.as_ref().map_or(Pass::Reals, |(pass, _)| *pass);
-        match self.check(pass, enqueue) {
+        match self.check(Pass::last(&self.problem), enqueue) {
             Err(Failure::Wrong(what)) => Err(Failure::Wrong(format!("after sampling, {what}"))),
             other => other.map(drop),
         }
     }
 
-    /// Puts back what a run of the latest pass reads, whatever runs have made of it.
-    pub fn restore(&mut self) -> Result<()> {
-        let is_intact = self.problem.beta == 0.0 && self.storage.holds_inputs();
-        let latest = self.latest.as_ref().filter(|_| !is_intact);
-        let judge = latest.map(|(_, judge)| judge);
-        judge.map_or(Ok(()), |it| self.storage.load(&it.reference().patterns))
+    /// Takes one pass. Implementations that take it in a row share its inputs and its reference.
+    pub fn check(
+        &mut self,
+        pass: Pass,
+        enqueue: &mut dyn FnMut() -> Result<()>,
+    ) -> Result<f64, Failure> {
+        self.take_judge(pass.basis());
+        (self.passed, self.objection) = (None, None);
+        self.load(pass.start())?;
+        let (reference, output) = (self.judge.reference(), self.problem.output_place());
+        let spots = match pass {
+            Pass::NonFinite(only) => non_finite::spots(reference, only),
+            _ => Vec::new(),
+        };
+        let arrays = Vec::from_iter(self.operands.inputs.iter().chain([&self.operands.output]));
+        let put = |rig: &Rig<'_>, spot: &Spot, value: f64| {
+            let array = arrays[spot.operand];
+            let element = spot.position - array.layout().span().start;
+            rig.write(spot.operand, element, &encoded(array.dtype(), &[value]))
+        };
+        let trespasses = self.rig.observe(&[output], |rig| {
+            spots.iter().try_for_each(|it| put(rig, it, it.value))?;
+            enqueue()?;
+            let loaded = |spot: &Spot| reference.patterns[spot.operand].at(spot.position);
+            let mut in_inputs = spots.iter().filter(|spot| spot.operand != output);
+            in_inputs.try_for_each(|spot| put(rig, spot, loaded(spot)))
+        })?;
+        let (element, what) = match (trespasses.first(), self.judge(&spots)?) {
+            (None, Ok(error)) => {
+                self.passed = Some(pass);
+                return Ok(error);
+            }
+            (Some(trespass), judged) => (judged.err().map(|it| it.0), trespass.to_string()),
+            (None, Err((element, remark))) => (Some(element.clone()), format!("{element}{remark}")),
+        };
+        let failure = Failure::Wrong(format!("{pass}, {what}"));
+        self.objection = Some(Objection {
+            pass,
+            element,
+            trespass: trespasses.into_iter().next(),
+        });
+        Err(failure)
+    }
+
+    /// What was wrong in the latest pass, if anything was.
+    pub fn objection(&self) -> Option<&Objection> {
+        self.objection.as_ref()
     }
 
     /// The latest times to upload what a run reads and to download what it writes.
     pub fn transfers(&self) -> (Duration, Duration) {
-        (self.storage.upload(), self.storage.download)
+        let read = self.problem.inputs().len() + usize::from(self.problem.beta != 0.0);
+        (self.rig).transfers(&Vec::from_iter(0..read), &[self.problem.output_place()])
     }
 
-    fn judge_of(&self, pass: Pass) -> Judge {
-        let (problem, operands) = (&self.problem, self.operands());
-        // The probe has the seed of the reals, so that the two share all inputs but the first.
-        let seed = random(self.seed, u64::from(pass == Pass::Integers));
-        match pass {
-            Pass::Integers => Judge::Exact(Exact::new(problem, operands, seed)),
-            _ => Judge::Rounded(Rounded::new(problem, operands, seed, pass == Pass::Probe)),
+    fn take_judge(&mut self, basis: Pass) {
+        if self.basis == basis {
+            return;
         }
+        let kept = self.reals.take_if(|_| basis == Pass::Reals);
+        let new = || Judge::new(&self.problem, &self.operands, self.seed, basis, self.rigor);
+        let former = std::mem::replace(&mut self.judge, kept.unwrap_or_else(new));
+        if std::mem::replace(&mut self.basis, basis) == Pass::Reals {
+            self.reals = Some(former);
+        }
+    }
+
+    /// Loads the contents of the present judge, and an output that is not read with `start`.
+    fn load(&mut self, start: Start) -> Result<()> {
+        let (problem, leeway) = (&self.problem, self.problem.leeway);
+        let (inputs, output) = (problem.inputs().len(), problem.output_place());
+        let poison = |dtype: DType| Contents::number(dtype, f64::NAN);
+        let dtype =
+            |place: usize| [problem.dtype, problem.result_type][usize::from(place >= inputs)];
+        let is_read = |place: usize| match place < inputs {
+            true => problem.alpha != 0.0 || leeway.multiplies_by_alpha,
+            false => problem.beta != 0.0 || (leeway.multiplies_by_beta && start == Start::Poison),
+        };
+        let contents = |place: usize| match (place == output, start) {
+            _ if place <= inputs && is_read(place) => self.judge.contents(place),
+            (false, _) if leeway.multiplies_by_beta && place == inputs => {
+                self.judge.contents(place)
+            }
+            (false, _) | (true, Start::Poison) => poison(dtype(place)),
+            (true, Start::Zeros) => Contents::byte(0),
+            (true, Start::Reals) => {
+                Contents::seeded(Pattern::reals(dtype(place), self.seed), Scale::default())
+            }
+            (true, Start::Result) => Contents::bytes(Arc::new(self.rig.result(output).to_vec())),
+        };
+        let inside: Vec<_> = (0..=output).map(contents).collect();
+        // Runs that were not observed may have changed the output.
+        self.rig.forget(output);
+        self.rig.load(&inside, |place| match place == output {
+            true => Contents::marks(dtype(place)),
+            // NaN beside an input spoils a result that reads it.
+            false => poison(dtype(place)),
+        })
+    }
+
+    /// Judges what the latest run left, which had these `spots` in its operands.
+    fn judge(&mut self, spots: &[Spot]) -> Result<Result<f64, Fault>> {
+        let (output, dtype) = (self.problem.output_place(), self.problem.result_type);
+        let lowest = self.operands.output.layout().span().start;
+        let exact = match &self.judge {
+            Judge::Exact(exact) => exact,
+            Judge::Rounded(rounded) => {
+                let result = Elements::new(dtype, self.rig.fetched(output));
+                // An algorithm that mixes rows, such as Strassen's, spreads NaN further.
+                let is_confined = self.problem.leeway.tolerance.is_none();
+                let is_spared = |index: &[usize]| {
+                    spots.is_empty() || (is_confined && !spots.iter().any(|it| it.reaches(index)))
+                };
+                let reached = match spots {
+                    [] => Ok(()),
+                    _ => non_finite::judge(&rounded.reference, spots, result, is_confined),
+                };
+                return Ok(reached.and_then(|()| rounded.judge(result, is_spared)));
+            }
+        };
+        exact.normalise(lowest, self.rig.result_mut(output));
+        let Err(index) = exact.judge(Elements::new(dtype, self.rig.fetched(output))) else {
+            return Ok(Ok(0.0));
+        };
+        let (mut found, position) = (
+            vec![0; dtype.size()],
+            exact.reference.output_position(&index),
+        );
+        self.rig.read(output, position - lowest, &mut found)?;
+        let fault = exact.fault(&index, Elements::new(dtype, &found).at(0));
+        Ok(fault.map_or(Ok(0.0), Err))
     }
 }

@@ -6,8 +6,7 @@
 
 use std::ops::Range;
 
-use super::image::Image;
-use super::pattern::Pattern;
+use crate::rig::{Elements, Pattern};
 
 /// Terms that are multiplied up side by side.
 const RUN: usize = 128;
@@ -29,7 +28,7 @@ pub(super) trait Arithmetic: Copy + Send + Sync {
 /// Where a factor's values come from.
 pub(super) enum Values<'a, T> {
     Pattern(Pattern),
-    Image(&'a Image),
+    Fetched(Elements<'a>),
     /// A function of a seed and the position.
     Seeded(u64, fn(u64, usize) -> T),
     Table(Vec<T>),
@@ -55,7 +54,7 @@ impl<T: Arithmetic> Factor<'_, T> {
         let at = [start, stride];
         match &self.values {
             Values::Pattern(pattern) => each(terms, at, |position| T::of(pattern.at(position))),
-            Values::Image(image) => each(terms, at, |position| T::of(image.at(position))),
+            Values::Fetched(all) => each(terms, at, |position| T::of(all.at(position))),
             Values::Seeded(seed, value) => each(terms, at, |position| value(*seed, position)),
             Values::Table(table) => each(terms, at, |position| table[position]),
         }

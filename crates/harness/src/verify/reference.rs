@@ -3,11 +3,11 @@
 use std::fmt;
 use std::ops::Range;
 
+use crosskern_core::DType;
 use crosskern_ops::Array;
 
-use super::image::Image;
 use super::network::{Arithmetic, Factor, Values, total};
-use super::pattern::Pattern;
+use crate::rig::{Elements, Pattern, readable};
 use crate::{Operands, Problem};
 
 /// A range of indices along each axis of the output.
@@ -19,30 +19,28 @@ pub(super) type Weights<'w, T> = &'w dyn Fn(usize) -> Option<Values<'static, T>>
 /// What the output of a problem should be when its operands hold these patterns.
 pub(super) struct Reference {
     pub problem: Problem,
-    /// The contents of the inputs, then those of the output before a run.
+    /// The contents of the inputs, then those that `beta` multiplies.
     pub patterns: Vec<Pattern>,
     /// The origin and the strides of each operand in its buffer.
-    places: Vec<(isize, Vec<isize>)>,
+    pub places: Vec<(isize, Vec<isize>)>,
 }
 
 impl Reference {
-    /// Gives operand `index` the pattern `contents(index)`, or NaN if a run must not read it.
+    /// Gives each input, and then the old output, the pattern `contents(index, its type)`.
     pub fn new(
         problem: &Problem,
         operands: &Operands,
-        contents: impl Fn(usize) -> Pattern,
+        contents: impl Fn(usize, DType) -> Pattern,
     ) -> Self {
-        let output = problem.inputs().len();
-        let pattern = |index| match (index == output, problem.alpha, problem.beta) {
-            (false, 0.0, _) | (true, _, 0.0) => Pattern::poison(problem.dtype),
-            _ => contents(index),
-        };
-        let arrays = operands.inputs.iter().chain([&operands.output]);
-        let origins = arrays.map(|array: &Array| array.layout().offset() as isize);
+        let arrays = || operands.inputs.iter().chain([&operands.output]);
+        let origins = arrays().map(|array: &Array| array.layout().offset() as isize);
         let strides = problem.operands.iter().map(|each| problem.strides(each));
+        let patterns = arrays()
+            .enumerate()
+            .map(|(index, it)| contents(index, it.dtype()));
         Self {
             problem: problem.clone(),
-            patterns: (0..=output).map(pattern).collect(),
+            patterns: patterns.collect(),
             places: origins.zip(strides).collect(),
         }
     }
@@ -51,38 +49,73 @@ impl Reference {
         self.problem.output().layout.shape()
     }
 
-    /// The weighted sum over `region` of the right output.
-    pub fn expected<T: Arithmetic>(&self, region: &Region, weights: Weights<'_, T>) -> T {
-        let (problem, output) = (&self.problem, self.patterns.len() - 1);
-        let values = |index: usize| (index, Values::Pattern(self.patterns[index]));
-        let mut sum = T::ZERO;
-        if problem.alpha != 0.0 {
-            let summed = problem.summed_sizes().map(|size| 0..size);
-            let product = self.sum((0..output).map(values), region, summed, weights);
-            sum = product.times(T::of(problem.alpha));
-        }
-        if problem.beta != 0.0 {
-            let old = self.sum_output(values(output).1, region, weights);
-            sum = sum.plus(old.times(T::of(problem.beta)));
-        }
-        sum
+    /// The size of each axis of the output, then of each summed axis.
+    pub fn sizes(&self) -> Vec<usize> {
+        let kept = self.shape().iter().copied();
+        kept.chain(self.problem.summed_sizes()).collect()
     }
 
-    /// The weighted sum over `region` of the output in `result`.
+    /// Where in its buffer `operand` has the element for these indices along the first axes.
+    pub fn position(&self, operand: usize, index: &[usize]) -> usize {
+        let (origin, strides) = &self.places[operand];
+        let steps = index.iter().zip(strides).map(|(&i, by)| i as isize * by);
+        (origin + steps.sum::<isize>()) as usize
+    }
+
+    /// Where the output has the element at `index`.
+    pub fn output_position(&self, index: &[usize]) -> usize {
+        self.position(self.places.len() - 1, index)
+    }
+
+    /// What `beta` multiplies at a position of the output.
+    pub fn old(&self, position: usize) -> f64 {
+        self.patterns[self.patterns.len() - 1].at(position)
+    }
+
+    /// The weighted sum over `region` of the product of the inputs, without `alpha`.
+    pub fn product<T: Arithmetic>(&self, region: &Region, weights: Weights<'_, T>) -> T {
+        let inputs = self.patterns[..self.patterns.len() - 1].iter();
+        let inputs = inputs.map(|&pattern| Values::Pattern(pattern)).enumerate();
+        let summed = self.problem.summed_sizes().map(|size| 0..size);
+        self.sum(inputs, region, summed, weights)
+    }
+
+    /// `alpha * product + beta * old`, where a factor of 0 leaves its part uncomputed.
+    pub fn combined<T: Arithmetic>(&self, product: impl Fn() -> T, old: impl Fn() -> T) -> T {
+        let part = |factor: f64, value: &dyn Fn() -> T| match factor {
+            0.0 => T::ZERO,
+            _ => value().times(T::of(factor)),
+        };
+        part(self.problem.alpha, &product).plus(part(self.problem.beta, &old))
+    }
+
+    /// The weighted sum over `region` of the right output.
+    pub fn expected<T: Arithmetic>(&self, region: &Region, weights: Weights<'_, T>) -> T {
+        let old = || Values::Pattern(self.patterns[self.patterns.len() - 1]);
+        self.combined(
+            || self.product(region, weights),
+            || self.sum_output(old(), region, weights),
+        )
+    }
+
+    /// The weighted sum over `region` of the output in `result`, which is all of its buffer.
     pub fn found<T: Arithmetic>(
         &self,
-        result: &Image,
+        result: Elements<'_>,
         region: &Region,
         weights: Weights<'_, T>,
     ) -> T {
-        self.sum_output(Values::Image(result), region, weights)
+        self.sum_output(Values::Fetched(result), region, weights)
     }
 
-    /// The element of the output in `result` at `index`.
-    pub fn element(&self, result: &Image, index: &[usize]) -> f64 {
-        let (origin, strides) = &self.places[self.places.len() - 1];
-        let steps = index.iter().zip(strides).map(|(&i, by)| i as isize * by);
-        result.at((origin + steps.sum::<isize>()) as usize)
+    /// The element at `index`, which is `found` and should be `right`.
+    pub fn mismatch(&self, index: &[usize], found: f64, right: f64) -> Mismatch {
+        let dtype = self.problem.result_type;
+        Mismatch {
+            index: index.to_vec(),
+            found: readable(dtype, found),
+            right: readable(dtype, dtype.round(right)),
+        }
     }
 
     fn sum_output<T: Arithmetic>(
@@ -119,28 +152,34 @@ impl Reference {
     }
 }
 
+/// The region of the one element at `index`.
+pub(super) fn only(index: &[usize]) -> Vec<Range<usize>> {
+    index.iter().map(|&at| at..at + 1).collect()
+}
+
 /// An element of the output that is not what it should be.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mismatch {
     /// Its index along each axis.
     pub index: Vec<usize>,
     /// What a run left there.
-    pub found: f64,
+    pub found: String,
     /// What belongs there.
-    pub right: f64,
+    pub right: String,
 }
 
-/// Says that the element is wrong, and what a NaN there means.
 impl fmt::Display for Mismatch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let hint = match self.found.is_nan() {
-            true => " (it was not written, or it depends on memory that must not be read)",
-            false => "",
-        };
-        let (index, found, right) = (&self.index, self.found, self.right);
-        write!(f, "element {index:?} is {found}, not {right}{hint}")
+        let (index, found, right) = (&self.index, &self.found, &self.right);
+        write!(f, "element {index:?} is {found}, not {right}")
     }
 }
 
 /// A wrong element, and the words that follow it in a message.
-pub(super) type Objection = (Mismatch, String);
+pub(super) type Fault = (Mismatch, String);
+
+/// What `found` in an element means, if that is NaN.
+pub(super) fn remark_on(found: f64) -> String {
+    let hint = " (it was not written, or it depends on memory that must not be read)";
+    String::from(if found.is_nan() { hint } else { "" })
+}

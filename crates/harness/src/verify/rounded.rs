@@ -4,15 +4,18 @@ use crosskern_core::{DType, Precision};
 use rayon::prelude::*;
 
 use super::exact::Exact;
-use super::image::Image;
-use super::pattern::{Pattern, random};
-use super::reference::{Mismatch, Objection, Reference};
+use super::network::Arithmetic;
+use super::reference::{Fault, Reference, only, remark_on};
+use super::terms::Terms;
 use super::tolerance::{TF32_BITS, Tolerance};
-use super::wide::Wide;
+use super::{Pass, Rigor};
+use crate::rig::{Elements, Pattern, random};
 use crate::{Operands, Problem};
 
 /// The number of samples, unless the output has fewer elements.
 const SAMPLES: std::ops::RangeInclusive<f64> = 16.0..=512.0;
+/// A thorough verification takes up to this many.
+const THOROUGH_SAMPLES: f64 = 4096.0;
 /// Long sums get fewer samples, so that all have about this many terms together.
 const TERMS: f64 = (1 << 22) as f64;
 /// The terms in each sum of the precision probe that are not zero, on average.
@@ -20,11 +23,21 @@ const PROBE_TERMS: f64 = 32.0;
 /// The root of the number of terms up to which sums of reals stay far below the largest `f16`.
 const F16_SPREAD: f64 = 1024.0;
 
+/// One element of the output.
+struct Sample {
+    index: Vec<usize>,
+    position: usize,
+    product: Terms,
+    /// With `alpha` and `beta`.
+    right: Terms,
+}
+
 /// Real contents for a problem, and the right values of some elements of its output.
 pub(super) struct Rounded {
     pub reference: Reference,
-    samples: Vec<(Vec<usize>, Wide)>,
-    tolerance: Tolerance,
+    samples: Vec<Sample>,
+    short_inputs: bool,
+    pub tolerance: Tolerance,
 }
 
 impl Rounded {
@@ -33,30 +46,41 @@ impl Rounded {
         problem.terms() > 2.0 * PROBE_TERMS || problem.precision == Precision::Tf32
     }
 
-    /// With `probe`, most of the first input is zero. Adding zero is exact, so the bounds are those
+    /// In the probe, most of the first input is zero. Adding zero is exact, so the bounds are those
     /// of a short sum while the kernels are those of the long one. For TF32, the probe's
     /// inputs have just the bits that it must keep.
-    pub fn new(problem: &Problem, operands: &Operands, seed: u64, probe: bool) -> Self {
-        let short_inputs = probe && problem.precision == Precision::Tf32;
-        let scale = match problem.dtype {
+    pub fn new(
+        problem: &Problem,
+        operands: &Operands,
+        seed: u64,
+        pass: Pass,
+        rigor: Rigor,
+    ) -> Self {
+        let is_probe = pass == Pass::Probe;
+        let short_inputs = is_probe && problem.precision == Precision::Tf32;
+        let scale = match problem.range_type() {
             DType::F16 => (F16_SPREAD / problem.terms().sqrt()).min(1.0),
             _ => 1.0,
         };
         let scale = scale.powf(1.0 / problem.inputs().len().max(1) as f64);
-        let reference = Reference::new(problem, operands, |index| {
+        let reference = Reference::new(problem, operands, |index, dtype| {
             let seed = random(seed, index as u64);
             let reals = match short_inputs {
-                true => Pattern::fractions(problem.dtype, seed, TF32_BITS),
-                false => Pattern::reals(problem.dtype, seed).scaled(scale),
+                true => Pattern::fractions(dtype, seed, TF32_BITS),
+                false => Pattern::reals(dtype, seed).scaled(scale),
             };
-            match probe && index == 0 {
+            match is_probe && index == 0 {
                 true => reals.thinned(PROBE_TERMS / terms_of_first_input(problem)),
                 false => reals,
             }
         });
         let (shape, len) = (reference.shape(), problem.output().layout.len());
+        let most = match rigor {
+            Rigor::Thorough => THOROUGH_SAMPLES,
+            _ => *SAMPLES.end(),
+        };
         let count = match Exact::applies(problem) {
-            true => (TERMS / problem.terms()).clamp(*SAMPLES.start(), *SAMPLES.end()) as usize,
+            true => (TERMS / problem.terms()).clamp(*SAMPLES.start(), most) as usize,
             false => len,
         };
         let sample = |number: usize| {
@@ -64,49 +88,81 @@ impl Rounded {
                 true => nth_index(shape, number),
                 false => sampled_index(shape, !seed, number),
             };
-            let region: Vec<_> = index.iter().map(|&at| at..at + 1).collect();
-            (index, reference.expected(&region, &|_| None))
+            Sample {
+                position: reference.output_position(&index),
+                product: reference.product(&only(&index), &|_| None),
+                right: Terms::ZERO,
+                index,
+            }
         };
-        let samples = (0..count.min(len)).into_par_iter().map(sample).collect();
-        Self {
+        let mut rounded = Self {
+            samples: (0..count.min(len)).into_par_iter().map(sample).collect(),
+            tolerance: Tolerance::new(problem, short_inputs, 0.0),
             reference,
-            samples,
-            tolerance: Tolerance::new(problem, short_inputs),
-        }
+            short_inputs,
+        };
+        rounded.follow(problem);
+        rounded
     }
 
-    /// The norm of the samples' errors over the norm of their right values, or what is wrong.
-    pub fn judge(&self, result: &Image) -> Result<f64, Objection> {
+    /// Takes the factors of `problem`, which is otherwise the same as before.
+    pub fn follow(&mut self, problem: &Problem) {
+        self.reference.problem = problem.clone();
+        for sample in &mut self.samples {
+            let old = || Terms::of(self.reference.old(sample.position));
+            sample.right = self.reference.combined(|| sample.product, old);
+        }
+        let typical = self.mean(|right| right.squares.sqrt());
+        self.tolerance = Tolerance::new(problem, self.short_inputs, typical);
+    }
+
+    /// The root of the mean square of `value` over the samples.
+    pub fn mean(&self, value: impl Fn(&Terms) -> f64) -> f64 {
+        let squares = self.samples.iter().map(|it| value(&it.right).powi(2));
+        (squares.sum::<f64>() / self.samples.len().max(1) as f64).sqrt()
+    }
+
+    /// The norm of the samples' errors over the norm of their right values, or what is wrong. Only
+    /// the elements whose index `counts` are looked at.
+    pub fn judge(
+        &self,
+        result: Elements<'_>,
+        counts: impl Fn(&[usize]) -> bool,
+    ) -> Result<f64, Fault> {
         let (tolerance, bits) = (&self.tolerance, self.tolerance.bits);
-        let norm = |square: &dyn Fn(f64, &Wide) -> f64| {
-            let found = |index| self.reference.element(result, index);
-            let squares = (self.samples.iter()).map(|(at, right)| square(found(at), right));
+        let samples = self.samples.iter().filter(|sample| counts(&sample.index));
+        let samples: Vec<_> = samples.map(|it| (result.at(it.position), it)).collect();
+        let norm = |square: &dyn Fn(f64, &Terms) -> f64| {
+            let squares = samples.iter().map(|(found, it)| square(*found, &it.right));
             squares.sum::<f64>().sqrt()
         };
 
         let error = norm(&|found, right| tolerance.excess(found, right).powi(2));
         // Three times what is typical, and more where few samples leave room for chance.
-        let margin = 1.0 + 4.0 / (self.samples.len().max(1) as f64).sqrt();
+        let margin = 1.0 + 4.0 / (samples.len().max(1) as f64).sqrt();
         let allowed = margin * norm(&|_, right| tolerance.typical(right).powi(2));
-        let judged = self.samples.iter().map(|(index, right)| {
-            let found = self.reference.element(result, index);
-            let share =
-                tolerance.excess(found, right) / tolerance.most(right).max(f64::MIN_POSITIVE);
-            (share, index, found, right.value())
+        let judged = samples.iter().map(|&(found, sample)| {
+            let most = tolerance.most(&sample.right).max(f64::MIN_POSITIVE);
+            (tolerance.excess(found, &sample.right) / most, found, sample)
         });
-        let Some((share, index, found, right)) = judged.max_by(|a, b| a.0.total_cmp(&b.0)) else {
+        let Some((share, found, worst)) = judged.max_by(|a, b| a.0.total_cmp(&b.0)) else {
             return Ok(0.0);
         };
-        let scale = norm(&|_, right| right.value().powi(2)).max(f64::MIN_POSITIVE);
+        let scale = norm(&|_, right| right.sum.high.powi(2)).max(f64::MIN_POSITIVE);
         if error <= allowed && share <= 1.0 {
-            return Ok(norm(&|found, right| right.distance(found).powi(2)) / scale);
+            return Ok(norm(&|found, right| right.sum.distance(found).powi(2)) / scale);
         }
 
-        let element = Mismatch {
-            index: index.clone(),
-            found,
-            right,
-        };
+        let element = (self.reference).mismatch(&worst.index, found, worst.right.sum.high);
+        if found.is_nan() {
+            return Err((element, remark_on(found)));
+        }
+        if let Some((share, _)) = tolerance.given {
+            return Err((
+                element,
+                format!(", which is beyond the tolerance of {share:e}"),
+            ));
+        }
         if error <= allowed || !error.is_finite() {
             return Err((element, ", which no rounding explains".into()));
         }
@@ -116,12 +172,15 @@ impl Rounded {
             20.0..28.0 if bits > f32::MANTISSA_DIGITS => ", as with f32 arithmetic",
             _ => "",
         };
+        if kept < 1.0 {
+            return Err((element, ", which no rounding explains".into()));
+        }
         let remark = format!(
             "; the relative error is {:.1e} where rounding explains {:.1e}: about {:.0} \
              of {bits} bits are right{cause}",
             error / scale,
             allowed / scale,
-            kept.max(0.0),
+            kept,
         );
         Err((element, remark))
     }

@@ -2,6 +2,8 @@
 
 use crosskern_core::NumberType;
 
+use super::allowance::Allowance;
+use super::file::Stored;
 use crate::judge::number::Number;
 use crate::judge::region::index_of;
 use crate::judge::verdict::{Cause, Finding, WrongElement};
@@ -18,128 +20,154 @@ fn accuracy(of: NumberType) -> (f64, f64) {
     }
 }
 
-/// The right contents of an output.
+/// The least normal number of a float. Below it, precision is lost or values are flushed.
+fn least_normal(of: NumberType) -> f64 {
+    match of {
+        NumberType::F16 => half::f16::MIN_POSITIVE.into(),
+        NumberType::F64 => f64::MIN_POSITIVE,
+        _ => f32::MIN_POSITIVE.into(),
+    }
+}
+
+/// The right contents of an output. What a kernel left is given as the bytes of its buffer.
 pub(super) struct Expected {
-    pub shape: Vec<usize>,
-    values: Vec<Number>,
-    /// The coarser of the buffer's type and the file's.
+    pub file: Stored,
+    /// The type of the buffer's elements.
     number: NumberType,
-    tolerance: f64,
-    /// The median magnitude: an element that is small by cancellation has errors on this scale.
-    typical: f64,
+    /// The coarser of that and the file's.
+    coarser: NumberType,
+    pub allowance: Allowance,
 }
 
 impl Expected {
-    pub fn new(
-        shape: Vec<usize>,
-        values: Vec<Number>,
-        number: NumberType,
-        tolerance: Option<f64>,
-    ) -> Self {
-        let mut magnitudes: Vec<_> = values
-            .iter()
-            .map(|it| it.real().abs())
-            .filter(|it| it.is_normal())
-            .collect();
-        let typical = match magnitudes.len() {
-            0 => 0.0,
-            len => *magnitudes.select_nth_unstable_by(len / 2, f64::total_cmp).1,
-        };
-        let tolerance = tolerance.unwrap_or(accuracy(number).1);
+    /// For a buffer of `number`. The smallest hundredth of each float input is above `tiny`.
+    pub fn new(file: Stored, number: NumberType, tolerance: Option<f64>, tiny: f64) -> Self {
+        let is_coarser = file.number.is_float() && accuracy(file.number).0 < accuracy(number).0;
+        let coarser = if is_coarser { file.number } else { number };
+        let tolerance = tolerance.unwrap_or(accuracy(coarser).1);
         Self {
-            shape,
-            values,
+            allowance: Allowance::new(file.values().map(Number::real), tolerance, tiny),
+            file,
             number,
-            tolerance,
-            typical,
+            coarser,
         }
     }
 
-    fn admits(&self, found: Number, right: Number) -> bool {
+    fn right(&self, index: usize) -> Number {
+        Number::at(self.file.number, &self.file.bytes, index)
+    }
+
+    /// Whether `found` is near enough to `right` for the element at `index`.
+    #[inline]
+    fn is_near(&self, index: usize, found: Number, right: Number) -> bool {
         let (Number::Real(found), right) = (found, right.real()) else {
             return found == right;
         };
-        let is_near = (found - right).abs() <= self.tolerance * (right.abs() + self.typical);
+        let (error, least) = ((found - right).abs(), least_normal(self.coarser));
+        // `f16` keeps its subnormal numbers in every language.
+        let underflow = match self.coarser {
+            NumberType::F16 => self.allowance.tolerance * least,
+            _ if right.abs() < least => least,
+            _ => 0.0,
+        };
+        let is_near = error <= self.allowance.of(index, right).max(underflow);
         found == right || (found.is_nan() && right.is_nan()) || (is_near && right.is_finite())
     }
 
-    /// Whether each element of `found` is wrong.
-    pub fn wrong(&self, found: &[Number]) -> Vec<bool> {
-        found
-            .iter()
-            .zip(&self.values)
-            .map(|(&found, &right)| !self.admits(found, right))
-            .collect()
+    /// Whether `found` may stand at `index`.
+    pub fn admits(&self, index: usize, found: Number) -> bool {
+        self.is_near(index, found, self.right(index))
     }
 
-    /// The first wrong element.
-    pub fn first_wrong(&self, name: &str, found: &[Number]) -> Option<WrongElement> {
-        let at = self.wrong(found).iter().position(|&is| is)?;
+    /// Whether each element of `found` is wrong.
+    pub fn wrong(&self, found: &[u8]) -> Vec<bool> {
+        let all = Number::all(self.number, found).enumerate();
+        all.map(|(index, it)| !self.admits(index, it)).collect()
+    }
+
+    /// The first wrong element of those in `found`, which start at index `first`.
+    pub fn first_wrong(&self, name: &str, first: usize, found: &[u8]) -> Option<WrongElement> {
+        let mut all = (first..).zip(Number::all(self.number, found));
+        let (index, found) = all.find(|&(index, it)| !self.admits(index, it))?;
         Some(WrongElement {
             array: name.into(),
-            index: index_of(&self.shape, at),
-            found: found[at].text(self.number),
-            right: self.values[at].text(self.number),
+            index: index_of(&self.file.shape, index),
+            found: found.text(self.coarser),
+            right: self.right(index).text(self.coarser),
         })
     }
 
+    /// A value for the element at `index` that is wrong, and yet could be a result.
+    pub fn spoilt(&self, index: usize) -> Number {
+        match self.right(index) {
+            Number::Integer(value) if !self.number.is_float() => Number::Integer(value ^ 1),
+            right if !right.real().is_finite() => Number::Real(1.0),
+            right if right.real().abs() < 1.0 => Number::Real(right.real() + 2.0),
+            right => Number::Real(-0.75 * right.real()),
+        }
+    }
+
     /// The errors of the finite right values, each with that value.
-    fn errors<'a>(&'a self, found: &'a [Number]) -> impl Iterator<Item = (f64, f64)> + 'a {
-        let pairs = found
-            .iter()
-            .zip(&self.values)
-            .map(|(found, right)| (found.real() - right.real(), right.real()));
-        pairs.filter(|(_, right)| right.is_finite())
+    fn errors<'a>(&'a self, found: &'a [u8]) -> impl Iterator<Item = (f64, f64)> + Clone + 'a {
+        let pairs = Number::all(self.number, found).zip(self.file.values());
+        let errors = pairs.map(|(found, right)| (found.real() - right.real(), right.real()));
+        errors.filter(|(_, right)| right.is_finite())
     }
 
     /// The norm of the errors over the norm of the right values.
-    pub fn rel_error(&self, found: &[Number]) -> f64 {
+    pub fn rel_error(&self, found: &[u8]) -> f64 {
+        let largest = (self.errors(found)).fold(f64::MIN_POSITIVE, |most, it| most.max(it.1.abs()));
         let add = |(errors, rights): (f64, f64), (error, right): (f64, f64)| {
-            (errors.hypot(error), rights.hypot(right))
+            (
+                errors + (error / largest).powi(2),
+                rights + (right / largest).powi(2),
+            )
         };
         let (errors, rights) = self.errors(found).fold((0.0, 0.0), add);
-        errors / rights.max(f64::MIN_POSITIVE)
+        (errors / rights.max(f64::MIN_POSITIVE)).sqrt()
     }
 
     /// Whether two results differ by more than the tolerance, at each element.
-    pub fn differences(&self, a: &[Number], b: &[Number]) -> Vec<bool> {
-        a.iter().zip(b).map(|(&a, &b)| !self.admits(a, b)).collect()
+    pub fn differences(&self, a: &[u8], b: &[u8]) -> Vec<bool> {
+        let pairs = Number::all(self.number, a).zip(Number::all(self.number, b));
+        let differ = |(index, (a, b))| !self.is_near(index, a, b);
+        pairs.enumerate().map(differ).collect()
     }
 
     /// The cause of a wrong result that its values alone show, if there is one.
-    pub fn explain(&self, name: &str, found: &[Number]) -> Option<Finding> {
-        if let [.., rows, columns] = self.shape[..] {
+    pub fn explain(&self, name: &str, found: &[u8]) -> Option<Finding> {
+        if let [.., rows, columns] = self.file.shape[..] {
             let mirrored = |at: usize| {
                 let within = at % (rows * columns);
-                at - within + within % columns * rows + within / columns
+                let there = at - within + within % columns * rows + within / columns;
+                Number::at(self.number, found, there)
             };
-            if (0..found.len()).all(|at| self.admits(found[mirrored(at)], self.values[at])) {
-                return Some(
-                    Cause::Transposed
-                        .shown_by(format!("{name} is the transpose of the expected array")),
-                );
+            if (0..self.file.len()).all(|at| self.admits(at, mirrored(at))) {
+                let evidence = format!("{name} is the transpose of the expected array");
+                return Some(Cause::Transposed.shown_by(evidence));
             }
         }
         // Rounding touches most elements, spares none by much, and errs in both directions.
-        let errors: Vec<_> = self.errors(found).collect();
-        let is_small =
-            |(error, right): &(f64, f64)| error.abs() <= (right.abs() + self.typical) / 32.0;
-        let larger = errors
-            .iter()
-            .filter(|(error, right)| error * right > 0.0)
-            .count();
-        let smaller = errors
-            .iter()
-            .filter(|(error, right)| error * right < 0.0)
-            .count();
+        let errors = || self.errors(found);
+        let count =
+            |holds: &dyn Fn(f64, f64) -> bool| errors().filter(|it| holds(it.0, it.1)).count();
+        let far = count(&|error, right| {
+            error.is_nan() || 32.0 * error.abs() > self.allowance.scale(right)
+        });
+        let larger = count(&|error, right| error * right > 0.0);
+        let smaller = count(&|error, right| error * right < 0.0);
         let is_rounding = self.number.is_float()
-            && errors.iter().all(is_small)
-            && 5 * larger.min(smaller) > errors.len();
-        let (error, bits) = (self.rel_error(found), accuracy(self.number).0);
-        is_rounding.then(|| Cause::LoweredPrecision.shown_by(format!(
-            "{name} has a relative error of {error:.1e}, spread over its elements: about {:.0} of {bits} bits are right; if that is enough, raise --tolerance from {:e}",
-            -error.log2(), self.tolerance
-        )))
+            && 100 * far <= errors().count()
+            && 5 * larger.min(smaller) > errors().count();
+        let (error, bits) = (self.rel_error(found), accuracy(self.coarser).0);
+        (is_rounding && error < 1.0 / 32.0).then(|| {
+            Cause::LoweredPrecision.shown_by(format!(
+                "{name} has a relative error of {error:.1e}, spread over its elements: about {:.0} \
+                 of {bits} bits are right; if that is enough, raise --tolerance from {:e}",
+                -error.log2(),
+                self.allowance.tolerance
+            ))
+        })
     }
 }
 
@@ -147,25 +175,31 @@ impl Expected {
 mod tests {
     use super::*;
 
-    fn array(value: impl Fn(f64, f64) -> f64) -> Vec<Number> {
-        (0..60)
-            .map(|at| Number::Real(value(f64::from(at / 10), f64::from(at % 10))))
-            .collect()
+    fn array(value: impl Fn(f64, f64) -> f64) -> Vec<u8> {
+        let value = |at: i32| Number::Real(value(f64::from(at / 10), f64::from(at % 10)));
+        Number::collect(NumberType::F32, 60, (0..60).map(value)).unwrap()
+    }
+
+    fn expect(number: NumberType, shape: &[usize], bytes: Vec<u8>, share: Option<f64>) -> Expected {
+        let shape = shape.to_vec();
+        let file = Stored {
+            number,
+            shape,
+            bytes,
+        };
+        Expected::new(file, number, share, 1.0)
     }
 
     #[test]
     fn values_alone_show_a_transpose_or_lost_bits() {
         let right = |row: f64, column: f64| (row * 1.7 + column * column).sin();
-        let expected = Expected::new(vec![6, 10], array(right), NumberType::F32, None);
-        let cause = |found: Vec<Number>| {
+        let expected = expect(NumberType::F32, &[6, 10], array(right), None);
+        let cause = |found: Vec<u8>| {
             assert!(expected.wrong(&found).contains(&true));
             expected.explain("out0", &found).map(|it| it.cause)
         };
-        assert!(
-            !expected
-                .wrong(&array(|i, j| right(i, j) + 1e-6))
-                .contains(&true)
-        );
+        let near = array(|i, j| right(i, j) + 0.99e-6);
+        assert!(!expected.wrong(&near).contains(&true));
         let mirrored = |i: f64, j: f64| right((i * 10.0 + j) % 6.0, ((i * 10.0 + j) / 6.0).floor());
         assert_eq!(cause(array(mirrored)), Some(Cause::Transposed));
         let rounded = |i, j| half::bf16::from_f64(right(i, j)).into();
@@ -176,8 +210,8 @@ mod tests {
 
     #[test]
     fn integers_are_compared_exactly() {
-        let large = |plus: i128| vec![Number::Integer((1 << 60) + plus)];
-        let expected = Expected::new(vec![1], large(0), NumberType::I64, Some(0.1));
+        let large = |plus: i64| ((1 << 60) + plus).to_ne_bytes().to_vec();
+        let expected = expect(NumberType::I64, &[1], large(0), Some(0.1));
         assert_eq!(
             [expected.wrong(&large(0)), expected.wrong(&large(1))],
             [[false], [true]]

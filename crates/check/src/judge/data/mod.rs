@@ -1,107 +1,58 @@
 //! Judges a kernel by arrays in files.
 
+mod allowance;
 mod expected;
+mod file;
+mod nudge;
+mod timed;
+mod verdict;
 
-use std::path::Path;
-
-use std::time::{Duration, Instant};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
 
 use crosskern_core::{Executor, NumberType};
-use crosskern_harness::Call;
+use crosskern_harness::rig::{Contents, Place, Rig, Trespass};
+use crosskern_harness::{Call, Stretch};
+use crosskern_ops::Layout;
 
-use super::fence::{Fenced, guard_len};
-use super::number::{Number, type_of};
-use super::region::region;
-use super::rig::enqueue;
-use super::verdict::{Cause, Fault, Finding, Right, Verdict};
-use crate::{CheckError, Subject, npy};
+use super::guard::guard_len;
+use super::number::Number;
+use crate::{CheckError, DataSlot, Subject};
+use allowance::Histogram;
 use expected::Expected;
+use file::Stored;
 
 /// Repeated, this byte is NaN in every float type.
 const POISON: u8 = 0xff;
 /// Repeated, this byte is a small number in every float type, so that adding to it shows.
 const MARK: u8 = 0x3c;
-/// The runs on the same contents that are compared with the first.
-const REPEATS: usize = 3;
+/// In an output that looks finished, one element in this many is wrong. No tile is a multiple of it.
+const SPARSE: usize = 61;
 
-/// The array in one file.
-struct Stored {
-    number: NumberType,
-    shape: Vec<usize>,
-    bytes: Vec<u8>,
-}
-
-impl Stored {
-    fn read(path: &Path) -> Result<Self, CheckError> {
-        let refused = |error: npy::Error| CheckError::Input(error.to_string());
-        let mut input = npy::Input::open(path).map_err(refused)?;
-        let bytes = input.read_bytes().map_err(refused)?;
-        if bytes.is_empty() {
-            return Err(CheckError::Input(format!(
-                "{} has no elements",
-                path.display()
-            )));
-        }
-        Ok(Self {
-            number: type_of(input.header.scalar),
-            shape: input.header.shape,
-            bytes,
-        })
-    }
-
-    /// The elements as type `to`, which must hold them exactly unless it is a float.
-    fn converted(&self, to: NumberType, name: &str) -> Result<Vec<u8>, CheckError> {
-        if to == self.number
-            || (!to.is_float() && !self.number.is_float() && to.size() == self.number.size())
-        {
-            return Ok(self.bytes.clone());
-        }
-        let (values, mut bytes) = (Number::all(self.number, &self.bytes), Vec::new());
-        values.iter().for_each(|value| value.write(to, &mut bytes));
-        let kept = Number::all(to, &bytes);
-        match values
-            .iter()
-            .zip(kept)
-            .find(|(a, b)| !to.is_float() && a.real() != b.real())
-        {
-            Some((value, _)) => Err(CheckError::Input(format!(
-                "the kernel takes {name} as {to}, which cannot hold {} from its file",
-                value.text(self.number)
-            ))),
-            None => Ok(bytes),
-        }
-    }
+/// What one run starts from. Unless it says otherwise, zeros fill the outputs and surround the inputs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Setting {
+    Plain,
+    /// The outputs hold this byte.
+    Over(u8),
+    /// They hold the result of the plain run, but one element in this many is wrong.
+    OverResult(usize),
+    /// Poison surrounds the inputs.
+    BesidePoison,
+    /// The float inputs are a little off, in the way of this number.
+    Nudged(u64),
 }
 
 /// One buffer of the kernel.
 struct Slot {
     name: String,
     number: NumberType,
-    fenced: Fenced,
-    input: Option<Vec<u8>>,
+    len: usize,
+    input: Option<Arc<Vec<u8>>>,
     expected: Option<Expected>,
-}
-
-impl Slot {
-    fn load(
-        &mut self,
-        device: &dyn Executor,
-        (old, around): (u8, u8),
-    ) -> crosskern_core::Result<()> {
-        let guard = [if self.expected.is_some() {
-            MARK
-        } else {
-            around
-        }];
-        match &self.input {
-            Some(input) => self.fenced.load(device, input, &guard),
-            None => self.fenced.load(
-                device,
-                &vec![old; self.fenced.window.bytes as usize],
-                &guard,
-            ),
-        }
-    }
+    /// What the latest plain run left in an output.
+    plain: Vec<u8>,
 }
 
 /// A kernel with the arrays of its files on the device, between guard zones.
@@ -109,279 +60,208 @@ pub struct Data<'a> {
     device: &'a dyn Executor,
     subject: &'a Subject,
     slots: Vec<Slot>,
+    rig: Rig<'a>,
+    /// Whether nudged inputs have ever given another result than the plain ones.
+    has_responded: bool,
+    /// The timed runs so far, and the parts of each output that are read after the next.
+    runs: u64,
+    stretches: Vec<(usize, Stretch)>,
+}
+
+/// The slot's input as the type that the kernel takes, and its expected array.
+fn read(
+    subject: &Subject,
+    slot: &DataSlot,
+) -> Result<(Slot, Option<Stored>, Vec<usize>), CheckError> {
+    let description = subject.description();
+    let read =
+        |paths: &[PathBuf], at: Option<usize>| at.map(|at| Stored::read(&paths[at])).transpose();
+    let (input, output) = (
+        read(&description.inputs, slot.input)?,
+        read(&description.expected, slot.expected)?,
+    );
+    let name = match slot.expected {
+        Some(at) => format!("out{at}"),
+        None => format!("in{}", slot.input.unwrap_or(0)),
+    };
+    let Some(first) = input.as_ref().or(output.as_ref()) else {
+        return Err(CheckError::Input(format!("{name} has no file")));
+    };
+    let (number, len, shape) = (
+        slot.element.unwrap_or(first.number),
+        first.len(),
+        first.shape.clone(),
+    );
+    if let Some(count) = output
+        .as_ref()
+        .map(Stored::len)
+        .filter(|&count| count != len)
+    {
+        return Err(CheckError::Input(format!(
+            "{name} is in place, but its input has {len} elements and its expected array {count}"
+        )));
+    }
+    let input = input.map(|it| it.converted(number, &name)).transpose()?;
+    // Floats are compared with all the digits that their file has.
+    let output = output.map(|it| match number.is_float() {
+        true => Ok(it),
+        false => it.converted(number, &name),
+    });
+    let output = output.transpose()?;
+    let slot = Slot {
+        name,
+        number,
+        len,
+        input: input.map(|it| Arc::new(it.bytes)),
+        expected: None,
+        plain: Vec::new(),
+    };
+    Ok((slot, output, shape))
 }
 
 impl<'a> Data<'a> {
     /// Reads the files of the description, as the types that the kernel takes, and uploads them.
     pub fn load(device: &'a dyn Executor, subject: &'a Subject) -> Result<Self, CheckError> {
-        let description = subject.description();
-        let mut slots = Vec::new();
-        for slot in subject.slots() {
-            let input = slot
-                .input
-                .map(|at| Stored::read(description.inputs[at].as_ref()))
-                .transpose()?;
-            let output = slot
-                .expected
-                .map(|at| Stored::read(description.expected[at].as_ref()))
-                .transpose()?;
-            let name = match slot.expected {
-                Some(at) => format!("out{at}"),
-                None => format!("in{}", slot.input.unwrap_or(0)),
-            };
-            let Some(first) = input.as_ref().or(output.as_ref()) else {
-                return Err(CheckError::Input(format!("{name} has no file")));
-            };
-            let (number, len) = (
-                slot.element.unwrap_or(first.number),
-                first.shape.iter().product::<usize>(),
-            );
-            let guard = guard_len([&first.shape[..]].into_iter());
-            let bytes = len * number.size() + 2 * Fenced::margin(number.size(), guard);
-            // SAFETY: `Fenced::within` writes all of it.
-            let buffer = unsafe { device.alloc(bytes as u64) }?;
-            let fenced = Fenced::within(device, buffer, number.size(), guard)?;
-            let expected = |stored: &Stored| {
-                let values = match number.is_float() {
-                    true => Number::all(stored.number, &stored.bytes),
-                    false => Number::all(number, &stored.converted(number, &name)?),
-                };
-                if values.len() != len {
-                    let count = values.len();
-                    return Err(CheckError::Input(format!(
-                        "{name} is in place, but its input has {len} elements and its expected array {count}"
-                    )));
-                }
-                let is_coarser = number.is_float()
-                    && stored.number.is_float()
-                    && stored.number.size() < number.size();
-                let coarser = if is_coarser { stored.number } else { number };
-                Ok(Expected::new(
-                    stored.shape.clone(),
-                    values,
-                    coarser,
-                    description.tolerance,
-                ))
-            };
-            let expected = output.as_ref().map(expected).transpose()?;
-            let input = input
-                .map(|stored| stored.converted(number, &name))
-                .transpose()?;
-            slots.push(Slot {
-                name,
-                number,
-                fenced,
-                input,
-                expected,
+        let all = subject.slots().into_iter().map(|slot| read(subject, &slot));
+        let all = all.collect::<Result<Vec<_>, _>>()?;
+        let guard = guard_len(all.iter().map(|it| &it.2[..]));
+        let smallest = all.iter().filter_map(|(slot, ..)| {
+            let input = slot.input.as_ref().filter(|_| slot.number.is_float())?;
+            Histogram::of(Number::all(slot.number, input).map(Number::real)).quantile(0.01)
+        });
+        let (tiny, tolerance) = (
+            smallest.fold(1.0, f64::min),
+            subject.description().tolerance,
+        );
+        let (mut slots, mut places) = (Vec::new(), Vec::new());
+        for (mut slot, output, _) in all {
+            slot.expected = output.map(|file| Expected::new(file, slot.number, tolerance, tiny));
+            places.push(Place {
+                name: slot.name.clone(),
+                size: slot.number.size(),
+                layout: Layout::contiguous(&[slot.len])?,
+                host: None,
             });
+            slots.push(slot);
         }
         let mut data = Self {
+            // SAFETY: it is loaded below, before a kernel can be bound to it.
+            rig: unsafe { Rig::new(device, &places, guard) }?,
             device,
             subject,
             slots,
+            has_responded: false,
+            runs: 0,
+            stretches: Vec::new(),
         };
-        data.slots
-            .iter_mut()
-            .try_for_each(|slot| slot.load(device, (0, 0)))?;
-        Ok(data)
+        data.prepare(Setting::Plain).map(|()| data)
+    }
+
+    /// The index of each slot that is an output.
+    fn output_places(&self) -> impl Iterator<Item = usize> {
+        self.outputs().map(|it| it.0)
+    }
+
+    fn outputs(&self) -> impl Iterator<Item = (usize, &Expected)> {
+        let slots = self.slots.iter().enumerate();
+        slots.filter_map(|(place, slot)| Some((place, slot.expected.as_ref()?)))
+    }
+
+    /// The kernel bound to the arrays, on what they hold.
+    fn bare_call(&self) -> Result<Call<'a>, CheckError> {
+        let buffers = Vec::from_iter((0..self.slots.len()).map(|place| self.rig.window(place)));
+        self.subject.bind_buffers(self.device, &buffers)
     }
 
     /// The kernel bound to the arrays. Its `reset` puts back those that it changes in place.
     pub fn call(&self) -> Result<Call<'a>, CheckError> {
-        let buffers: Vec<_> = self
-            .slots
-            .iter()
-            .map(|it| (it.fenced.buffer.clone(), it.fenced.window))
-            .collect();
-        let mut call = self.subject.bind_buffers(self.device, &buffers)?;
-        let in_place = self
-            .slots
-            .iter()
-            .zip(buffers)
-            .filter(|(slot, _)| slot.expected.is_some());
-        let in_place: Vec<_> = in_place
-            .filter_map(|(slot, place)| Some((place, slot.input.clone()?)))
-            .collect();
-        if !in_place.is_empty() {
-            let device = self.device;
-            call.reset = Some(Box::new(move || {
-                in_place.iter().try_for_each(|((buffer, window), bytes)| {
-                    device.upload(buffer, window.offset, bytes)
-                })
-            }));
-        }
+        let (device, mut call) = (self.device, self.bare_call()?);
+        let in_place =
+            |place: usize| Some((self.rig.window(place), self.slots[place].input.clone()?));
+        let in_place = Vec::from_iter(self.output_places().filter_map(in_place));
+        let mut own = call.reset.take();
+        call.reset = Some(Box::new(move || {
+            for ((buffer, window), bytes) in &in_place {
+                device.upload(buffer, window.offset, bytes)?;
+            }
+            own.as_mut().map_or(Ok(()), |reset| reset())
+        }));
         Ok(call)
     }
 
-    /// Runs once, with one byte throughout the outputs and another around the inputs. It gives the
-    /// contents of each buffer that is an output.
-    fn run(
-        &mut self,
-        fill: (u8, u8),
-        findings: &mut Vec<Finding>,
-    ) -> Result<Vec<Vec<Number>>, CheckError> {
-        let device = self.device;
-        self.slots
-            .iter_mut()
-            .try_for_each(|slot| slot.load(device, fill))?;
-        enqueue(&mut self.call()?)?;
-        device.sync()?;
-        let mut outputs = Vec::new();
-        for slot in &self.slots {
-            let left = slot.fenced.fetch(device, &slot.name)?;
-            findings.extend(left.trespasses(&slot.name, slot.expected.is_none()));
-            outputs.extend(
-                slot.expected
-                    .is_some()
-                    .then(|| Number::all(slot.number, &left.bytes)),
-            );
-        }
-        Ok(outputs)
-    }
-
-    /// The times to upload the inputs and to download the outputs.
-    pub fn transfers(&self) -> Result<(Duration, Duration), CheckError> {
-        let (mut upload, mut download) = (Duration::ZERO, Duration::ZERO);
-        for slot in &self.slots {
-            let (buffer, window) = (&slot.fenced.buffer, slot.fenced.window);
-            if let Some(bytes) = &slot.input {
-                let began = Instant::now();
-                self.device.upload(buffer, window.offset, bytes)?;
-                self.device.sync()?;
-                upload += began.elapsed();
+    fn prepare(&mut self, setting: Setting) -> Result<(), CheckError> {
+        let inside = |slot: &Slot| match (&slot.input, &slot.expected, setting) {
+            (Some(input), _, Setting::Nudged(run)) if slot.number.is_float() => {
+                slot.nudged(input, run, self.nudge().unwrap_or(0.0))
             }
-            if slot.expected.is_some() {
-                // Filling touches the pages, which keeps their faults out of the time.
-                let mut bytes = vec![1; window.bytes as usize];
-                let began = Instant::now();
-                self.device.download(buffer, window.offset, &mut bytes)?;
-                download += began.elapsed();
+            (Some(input), ..) => Ok(Contents::bytes(Arc::clone(input))),
+            (_, _, Setting::Over(byte)) => Ok(Contents::byte(byte)),
+            (_, Some(expected), Setting::OverResult(period)) => {
+                let values = Number::all(slot.number, &slot.plain).enumerate();
+                let is_spoilt = |at: usize| at % period == period - 1;
+                let values = values.map(|(at, it)| {
+                    if is_spoilt(at) {
+                        expected.spoilt(at)
+                    } else {
+                        it
+                    }
+                });
+                Ok(Contents::bytes(Arc::new(Number::collect(
+                    slot.number,
+                    slot.len,
+                    values,
+                )?)))
             }
-        }
-        Ok((upload, download))
-    }
-
-    /// Runs the kernel a few times, and compares its outputs with the expected arrays.
-    pub fn judge(&mut self) -> Result<Verdict, CheckError> {
-        let mut findings = Vec::new();
-        let mut runs = Vec::new();
-        for fill in [(POISON, 0), (MARK, 0), (0, POISON)]
-            .into_iter()
-            .chain([(0, 0); REPEATS + 1])
-        {
-            runs.push(self.run(fill, &mut findings)?);
-        }
-        let (mut element, mut rel_error, mut notes) = (None, 0.0_f64, Vec::new());
-        let outputs = self
+            _ => Ok(Contents::byte(0)),
+        };
+        let inside = self
             .slots
             .iter()
-            .filter_map(|slot| Some((slot, slot.expected.as_ref()?)));
-        for (at, (slot, expected)) in outputs.enumerate() {
-            let runs: Vec<_> = runs.iter().map(|outputs| &outputs[at][..]).collect();
-            match runs
-                .iter()
-                .rev()
-                .find_map(|found| expected.first_wrong(&slot.name, found))
-            {
-                Some(wrong) => {
-                    findings.extend(explain(slot, expected, &runs));
-                    element.get_or_insert(wrong);
-                }
-                None => {
-                    let errors: Vec<_> =
-                        runs.iter().map(|found| expected.rel_error(found)).collect();
-                    if errors.iter().any(|&error| error != errors[0]) {
-                        notes.push(format!(
-                            "{} varies between runs, within the tolerance",
-                            slot.name
-                        ));
-                    }
-                    rel_error = errors.into_iter().fold(rel_error, f64::max);
-                }
-            }
-        }
-        findings.sort_by_key(|finding| finding.cause);
-        findings.dedup_by_key(|finding| finding.cause);
-        let sizes = self.subject.sizes().clone();
-        if findings.is_empty() {
-            return Ok(Verdict::Right(Right {
-                rel_error,
-                sizes: vec![sizes],
-                notes,
-            }));
-        }
-        if let Some(cap) = self.device.info().limits.loop_iterations {
-            notes.push(format!("this driver silently ends a work item's loops after {cap} iterations; if they are that long here, the result is no evidence against the kernel"));
-        }
-        Ok(Verdict::Wrong(Box::new(Fault::new(
-            findings, sizes, element, notes,
-        ))))
+            .map(inside)
+            .collect::<Result<Vec<_>, _>>()?;
+        // Runs that were not observed may have changed the outputs.
+        (Vec::from_iter(self.output_places()).into_iter()).for_each(|it| self.rig.forget(it));
+        let around = |place: usize| match (&self.slots[place].expected, setting) {
+            (Some(_), _) => Contents::byte(MARK),
+            (None, Setting::BesidePoison) => Contents::byte(POISON),
+            (None, _) => Contents::byte(0),
+        };
+        Ok(self.rig.load(&inside, around)?)
     }
-}
 
-/// The causes, one at least, that the runs of [`Data::judge`] show in a wrong output.
-fn explain(slot: &Slot, expected: &Expected, runs: &[&[Number]]) -> Vec<Finding> {
-    let (over_mark, beside_poison, clean) = (runs[1], runs[2], runs[3]);
-    let (name, len) = (&slot.name, clean.len());
-    let filled = |byte| {
-        let fill = || vec![byte; len * slot.number.size()];
-        Number::all(slot.number, &slot.input.clone().unwrap_or_else(fill))
-    };
-    let (marks, zeros) = (filled(MARK), filled(0));
-    let (wrong, wrong_over_mark) = (expected.wrong(clean), expected.wrong(over_mark));
-    let mut findings = Vec::new();
-    let mut report = |cause: Cause, holds: &dyn Fn(usize) -> bool, what: &str| {
-        let set: Vec<_> = (0..len).map(holds).collect();
-        if set.contains(&true) {
-            findings
-                .push(cause.shown_by(format!("{} {what}", region(name, &expected.shape, &set))));
+    /// Runs once, and gives the writes outside the outputs. The results are the rig's.
+    fn run(&mut self, setting: Setting) -> Result<Vec<Trespass>, CheckError> {
+        self.prepare(setting)?;
+        let (mut call, outputs) = (self.bare_call()?, Vec::from_iter(self.output_places()));
+        Ok(self.rig.observe(&outputs, |_| {
+            call.reset.as_mut().map_or(Ok(()), |reset| reset())?;
+            (call.enqueue)()
+        })?)
+    }
+
+    /// Makes the results of the latest run the plain ones, which others are compared with.
+    fn keep_as_plain(&mut self) -> Result<(), CheckError> {
+        for place in Vec::from_iter(self.output_places()) {
+            let (result, plain) = (self.rig.result(place), &mut self.slots[place].plain);
+            if plain.is_empty() {
+                *plain = crosskern_core::host_buffer(result.len())?;
+            }
+            plain.copy_from_slice(result);
         }
-    };
-    let unwritten =
-        |at: usize| wrong_over_mark[at] && over_mark[at] == marks[at] && clean[at] == zeros[at];
-    report(
-        Cause::Unwritten,
-        &unwritten,
-        "kept what was there before the run",
-    );
-    let repeats: Vec<_> = runs[4..]
-        .iter()
-        .map(|again| expected.differences(again, clean))
-        .collect();
-    let varies = |at: usize| repeats.iter().any(|differs| differs[at]);
-    report(
-        Cause::Varying,
-        &varies,
-        "differed between runs on the same inputs",
-    );
-    // Where runs vary, a difference between two of them shows nothing else.
-    if !(0..len).any(varies) {
-        let old_shows = expected.differences(runs[0], clean);
-        report(
-            Cause::NotCleared,
-            &|at| old_shows[at] && over_mark[at] != marks[at],
-            "changed with what was there before the run; if the output must start from given values, pass them as an input in place (in0:out0)",
-        );
-        let outside_shows = expected.differences(beside_poison, clean);
-        report(
-            Cause::OutOfBoundsRead,
-            &|at| outside_shows[at],
-            "changed with the memory just outside the inputs",
-        );
+        Ok(())
     }
-    findings.extend(
-        wrong
-            .contains(&true)
-            .then(|| expected.explain(name, clean))
-            .flatten(),
-    );
-    if findings.is_empty() {
-        let wrong = runs
-            .iter()
-            .map(|found| expected.wrong(found))
-            .rfind(|it| it.contains(&true));
-        let place = region(name, &expected.shape, &wrong.unwrap_or_default());
-        findings.push(Cause::Unknown.shown_by(format!("{place} differed from the expected array")));
+
+    /// Whether the latest run left the same bits as the plain one.
+    fn is_as_plain(&self) -> bool {
+        (self.output_places()).all(|place| self.rig.result(place) == self.slots[place].plain)
     }
-    findings
+
+    /// The latest times to upload the inputs and to download the outputs.
+    pub fn transfers(&self) -> (Duration, Duration) {
+        let inputs = (0..self.slots.len()).filter(|&place| self.slots[place].input.is_some());
+        (self.rig).transfers(
+            &Vec::from_iter(inputs),
+            &Vec::from_iter(self.output_places()),
+        )
+    }
 }

@@ -8,7 +8,7 @@ use crate::conformance::problems::View::{
     self, Dense, Offset, Padded, Repeated, Reversed, Stepped, Transposed,
 };
 use crate::conformance::session::{Check, SEED, Session, Stop, each, ensure};
-use crate::verify::random;
+use crate::rig::random;
 
 /// A seeded number from 0 to 1 for each index.
 fn fraction(stream: u64, index: usize) -> f64 {

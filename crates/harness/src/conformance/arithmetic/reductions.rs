@@ -6,7 +6,7 @@ use crate::conformance::problems::View::{
     self, Dense, Offset, Padded, Repeated, Reversed, Stepped, Transposed,
 };
 use crate::conformance::session::{Check, SEED, Session, each};
-use crate::verify::random;
+use crate::rig::random;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Reduction {

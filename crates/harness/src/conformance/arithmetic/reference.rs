@@ -4,62 +4,22 @@
 //! about 100 bits. The basic operations are the processor's, which IEEE 754 defines.
 
 use std::f64::consts::{LN_2, SQRT_2};
-use std::ops::{Add, Div, Mul};
 
 use crosskern_core::{DType, DeviceInfo, Language};
 use crosskern_ops::Function;
 
+use crate::wide::{Wide, power_of_two};
+
 /// Enough for 2^-70 in either series.
 const TERMS: u32 = 16;
-const WIDE_LN_2: Pair = Pair(LN_2, 2.319_046_813_846_299_6e-17);
-
-/// The unevaluated sum of a number and its rounding error.
-#[derive(Clone, Copy)]
-struct Pair(f64, f64);
-
-fn pair(value: impl Into<f64>) -> Pair {
-    Pair(value.into(), 0.0)
-}
-
-/// The exact sum.
-fn sum(x: f64, y: f64) -> Pair {
-    let high = x + y;
-    let of_y = high - x;
-    Pair(high, (x - (high - of_y)) + (y - of_y))
-}
-
-impl Add for Pair {
-    type Output = Self;
-
-    fn add(self, other: Self) -> Self {
-        let Self(high, low) = sum(self.0, other.0);
-        sum(high, low + self.1 + other.1)
-    }
-}
-
-impl Mul for Pair {
-    type Output = Self;
-
-    fn mul(self, other: Self) -> Self {
-        let high = self.0 * other.0;
-        let cross = self.0 * other.1 + self.1 * other.0;
-        sum(high, self.0.mul_add(other.0, -high) + cross)
-    }
-}
-
-impl Div for Pair {
-    type Output = Self;
-
-    fn div(self, other: Self) -> Self {
-        let high = self.0 / other.0;
-        sum(high, (self + other * pair(-high)).0 / other.0)
-    }
-}
+const WIDE_LN_2: Wide = Wide {
+    high: LN_2,
+    low: 2.319_046_813_846_299_6e-17,
+};
 
 /// `value * 2^exponent`, for any exponent that leaves it finite.
 pub(super) fn scaled(value: f64, exponent: i32) -> f64 {
-    let power = |exponent: i32| f64::from_bits(((exponent + 1023) as u64) << 52);
-    value * power(exponent / 2) * power(exponent - exponent / 2)
+    value * power_of_two(exponent / 2) * power_of_two(exponent - exponent / 2)
 }
 
 /// The exponent of the highest bit of a finite number other than 0.
@@ -71,25 +31,25 @@ fn exponent_of(value: f64) -> i32 {
 }
 
 /// `k` and `rest` of `e^x = 2^k * (1 + rest)`.
-fn power_of_e(x: f64) -> (i32, Pair) {
+fn power_of_e(x: f64) -> (i32, Wide) {
     let k = (x / LN_2).round();
-    let reduced = pair(x) + WIDE_LN_2 * pair(-k);
-    let inner = |rest: Pair, n: u32| reduced / pair(n) * (pair(1) + rest);
-    (k as i32, (1..=TERMS).rev().fold(pair(0), inner))
+    let reduced = Wide::of(x) + WIDE_LN_2 * Wide::of(-k);
+    let inner = |rest: Wide, n: u32| reduced / Wide::of(n) * (Wide::of(1) + rest);
+    (k as i32, (1..=TERMS).rev().fold(Wide::of(0), inner))
 }
 
 fn exp(x: f64) -> f64 {
     let (k, rest) = power_of_e(x.clamp(-800.0, 800.0));
-    scaled((pair(1) + rest).0, k)
+    scaled((Wide::of(1) + rest).high, k)
 }
 
 fn tanh(x: f64) -> f64 {
     let (k, rest) = power_of_e(2.0 * x.abs().min(30.0));
-    let scale = pair(scaled(1.0, k));
-    let less_one = scale * rest + (scale + pair(-1));
+    let scale = Wide::of(scaled(1.0, k));
+    let less_one = scale * rest + (scale + Wide::of(-1));
     match x.abs() < 1e-20 {
         true => x,
-        false => (less_one / (less_one + pair(2))).0.copysign(x),
+        false => (less_one / (less_one + Wide::of(2))).high.copysign(x),
     }
 }
 
@@ -102,9 +62,9 @@ fn ln(x: f64) -> f64 {
     }
     let exponent = exponent_of(x) + i32::from(scaled(x, -exponent_of(x)) > SQRT_2);
     let fraction = scaled(x, -exponent);
-    let s = sum(fraction, -1.0) / sum(fraction, 1.0);
-    let inner = |rest: Pair, n: u32| pair(2) / pair(2 * n + 1) + s * s * rest;
-    (WIDE_LN_2 * pair(exponent) + s * (0..TERMS).rev().fold(pair(0), inner)).0
+    let s = Wide::sum(fraction, -1.0) / Wide::sum(fraction, 1.0);
+    let inner = |rest: Wide, n: u32| Wide::of(2) / Wide::of(2 * n + 1) + s * s * rest;
+    (WIDE_LN_2 * Wide::of(exponent) + s * (0..TERMS).rev().fold(Wide::of(0), inner)).high
 }
 
 /// An element-wise operation.

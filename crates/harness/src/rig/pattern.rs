@@ -2,6 +2,9 @@
 
 use crosskern_core::DType;
 
+use super::elements::exponents;
+use crate::wide::power_of_two;
+
 /// The random bits behind each magnitude, and behind the choice of zeros.
 const BITS: u32 = 53;
 const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
@@ -15,26 +18,21 @@ pub fn random(seed: u64, index: u64) -> u64 {
     z ^ (z >> 31)
 }
 
-/// The significant bits of a type.
-pub(crate) fn precision(dtype: DType) -> u32 {
-    let holds = |bits: &u32| {
-        let all_ones = ((1_u64 << bits) - 1) as f64;
-        dtype.round(all_ones) == all_ones
-    };
-    (1..=f64::MANTISSA_DIGITS).rev().find(holds).unwrap_or(1)
-}
-
 /// Independent values of either sign, one for each position in a buffer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Pattern {
     seed: u64,
     /// How many of the random bits a magnitude drops.
     shift: u32,
-    /// The bits of the `f64` that scales each magnitude.
-    scale: u64,
+    /// What each magnitude is multiplied by.
+    scale: f64,
+    /// The least magnitude, which keeps a value from being rounded to zero.
+    least: f64,
     /// Of `2^BITS` values, this many are not zero.
     kept: u64,
-    dtype: DType,
+    /// The one position whose value is not the seed's.
+    changed: Option<usize>,
+    pub dtype: DType,
 }
 
 impl Pattern {
@@ -42,8 +40,10 @@ impl Pattern {
         Self {
             seed,
             shift: BITS - bits,
-            scale: scale.to_bits(),
+            scale,
+            least: power_of_two(exponents(dtype).0),
             kept: 1 << BITS,
+            changed: None,
             dtype,
         }
     }
@@ -53,7 +53,7 @@ impl Pattern {
         Self::new(dtype, seed, bits, 1.0)
     }
 
-    /// Reals between -1 and 1 that use all the bits of their type.
+    /// Reals between -1 and 1 that use all the bits of their type. None is zero.
     pub fn reals(dtype: DType, seed: u64) -> Self {
         Self::fractions(dtype, seed, BITS)
     }
@@ -65,13 +65,8 @@ impl Pattern {
 
     /// Multiplies the values by `factor`.
     pub fn scaled(mut self, factor: f64) -> Self {
-        self.scale = (f64::from_bits(self.scale) * factor).to_bits();
+        self.scale *= factor;
         self
-    }
-
-    /// NaN everywhere.
-    pub fn poison(dtype: DType) -> Self {
-        Self::new(dtype, 0, 0, f64::NAN)
     }
 
     /// Keeps the share `density` of the values, and makes the others zero.
@@ -80,20 +75,41 @@ impl Pattern {
         self
     }
 
+    /// Negates the value at `position`, or makes it 1 if it is zero.
+    pub fn changed_at(mut self, position: usize) -> Self {
+        self.changed = Some(position);
+        self
+    }
+
+    #[inline]
+    fn unrounded(&self, position: usize) -> f64 {
+        let bits = random(self.seed, position as u64);
+        let steps = ((bits >> (64 - BITS) >> self.shift) as i64).wrapping_add(1);
+        let magnitude = (steps as f64 * self.scale).max(self.least);
+        let is_kept = bits.wrapping_mul(GOLDEN_RATIO) >> (64 - BITS) < self.kept;
+        let value = (magnitude.to_bits() | bits << 63) * u64::from(is_kept);
+        match (f64::from_bits(value), self.changed == Some(position)) {
+            (value, false) => value,
+            (0.0, true) => 1.0,
+            (value, true) => -value,
+        }
+    }
+
     /// The value at `position`, which the element type holds exactly.
     #[inline]
     pub fn at(&self, position: usize) -> f64 {
-        let bits = random(self.seed, position as u64);
-        if bits.wrapping_mul(GOLDEN_RATIO) >> (64 - BITS) >= self.kept {
-            return 0.0;
-        }
-        let steps = ((bits >> (64 - BITS) >> self.shift) as i64).wrapping_add(1);
-        let magnitude = steps as f64 * f64::from_bits(self.scale);
-        let value = f64::from_bits(magnitude.to_bits() | bits << 63);
+        let value = self.unrounded(position);
         match self.dtype {
             DType::F32 => f64::from(value as f32),
             DType::F64 => value,
             other => other.round(value),
+        }
+    }
+
+    /// Fills `values` with those from `first` on, before they are rounded to the element type.
+    pub fn fill(&self, first: usize, values: &mut [f64]) {
+        for (value, position) in values.iter_mut().zip(first..) {
+            *value = self.unrounded(position);
         }
     }
 }

@@ -1,0 +1,151 @@
+//! The error that each element of an expected array may have.
+//!
+//! An element may be off by the tolerance times its magnitude. One that is small because its terms
+//! cancel has errors on the scale of those terms, which a file does not tell. That scale is taken
+//! from three kinds of evidence, and never from large elements as such:
+//!
+//! - Values that spread evenly around zero, as sums do, account for a few that lie close to it.
+//! - Formulas such as `1 + tanh(x)` cancel against 1, unless the data is far smaller than that.
+//! - An element moves with its terms when the inputs are [nudged](super::nudge).
+
+/// The exponents that an `f64` can have.
+const BINADES: usize = 1 << 11;
+/// Fewer values than this show nothing of how they are spread.
+const FEWEST: f64 = 8.0;
+/// A value is close to zero by chance only if at least this many are expected in its binade.
+const LEAST_CHANCE: f64 = 1e-3;
+/// Cancelling against 1 leaves a few units in the last place, about this share of the tolerance.
+const AGAINST_ONE: f64 = 0.01;
+/// The smallest hundredth of ordinary data is within this factor of 1.
+const ORDINARY: f64 = 8192.0;
+
+fn binade(value: f64) -> usize {
+    (value.abs().to_bits() >> 52) as usize
+}
+
+/// How many values there are with each exponent. Zeros and what is not finite are left out.
+pub(super) struct Histogram(Vec<f64>);
+
+impl Histogram {
+    pub fn of(values: impl Iterator<Item = f64>) -> Self {
+        let mut counts = vec![0_usize; BINADES];
+        values.for_each(|value| counts[binade(value)] += usize::from(value.is_normal()));
+        Self(counts.into_iter().map(|count| count as f64).collect())
+    }
+
+    /// The middle of a binade.
+    fn magnitude(binade: usize) -> f64 {
+        1.5 * f64::from_bits((binade as u64) << 52)
+    }
+
+    /// About the magnitude that `share` of the values are below.
+    pub fn quantile(&self, share: f64) -> Option<f64> {
+        let mut left = share * self.0.iter().sum::<f64>();
+        let mut reaches = |&count: &f64| {
+            left -= count;
+            count > 0.0 && left <= 0.0
+        };
+        self.0.iter().position(&mut reaches).map(Self::magnitude)
+    }
+
+    /// Whether the binades below `top` hold as many values as an even spread around zero leaves there.
+    fn is_spread_below(&self, top: usize) -> bool {
+        let is_filled = |down: usize| {
+            let expected = self.0[top] / f64::from(1 << down);
+            top >= down && 4.0 * self.0[top - down] + 1.0 >= expected
+        };
+        self.0[top] >= FEWEST && (1..=3).all(is_filled)
+    }
+
+    /// The largest scale of values whose spread around zero accounts for those in `binade`.
+    fn scale_around(&self, binade: usize) -> f64 {
+        let accounts = |&top: &usize| {
+            let expected = self.0[top] * (-((top - binade) as f64)).exp2();
+            let is_likely = expected >= LEAST_CHANCE && self.0[binade] <= 8.0 * expected + 3.0;
+            is_likely && self.is_spread_below(top)
+        };
+        let mut tops = (binade..BINADES.min(binade + 64)).rev();
+        tops.find(accounts).map_or(0.0, Self::magnitude)
+    }
+}
+
+pub(super) struct Allowance {
+    pub tolerance: f64,
+    /// For each binade, the scale that its elements' errors may have beyond their own magnitude.
+    scales: Vec<f64>,
+    largest: f64,
+    /// For each element, the error that its measured response to a nudge explains.
+    pub responses: Option<Vec<f64>>,
+}
+
+impl Allowance {
+    /// For an array of these `values`. The smallest hundredth of each float input is above `tiny`.
+    pub fn new(values: impl Iterator<Item = f64>, tolerance: f64, tiny: f64) -> Self {
+        let histogram = Histogram::of(values);
+        let [median, largest] = [0.5, 1.0].map(|share| histogram.quantile(share).unwrap_or(0.0));
+        let against_one = AGAINST_ONE * largest.min(1.0).min(ORDINARY * tiny);
+        let scale = |binade: usize| match histogram.0[binade] {
+            0.0 => against_one.min(median),
+            _ => histogram.scale_around(binade).max(against_one).min(median),
+        };
+        Self {
+            tolerance,
+            scales: (0..BINADES).map(scale).collect(),
+            largest,
+            responses: None,
+        }
+    }
+
+    /// The magnitude that the errors of an element with the value `right` are relative to.
+    pub fn scale(&self, right: f64) -> f64 {
+        right.abs() + self.scales[binade(right)]
+    }
+
+    /// The error that the element at `index`, whose value is `right`, may have.
+    #[inline]
+    pub fn of(&self, index: usize, right: f64) -> f64 {
+        let response = self.responses.as_ref().map_or(0.0, |all| all[index]);
+        self.tolerance * self.scale(right) + response.min(self.tolerance * self.largest)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crosskern_harness::random;
+
+    use super::*;
+
+    /// A sum of four uniform numbers, which spreads around zero as a product's elements do.
+    fn sum(index: usize) -> f64 {
+        let uniform = |term| random(term, index as u64) as i64 as f64 / i64::MAX as f64;
+        (0..4).map(uniform).sum()
+    }
+
+    /// The scale beyond its own magnitude that `probed` gets as the last of these values.
+    fn scale(value: impl Fn(usize) -> f64, probed: f64) -> f64 {
+        let values = (0..100_000).map(value).chain([probed]);
+        Allowance::new(values, 1.0, 0.0).scale(probed) - probed.abs()
+    }
+
+    #[test]
+    fn a_value_that_cancels_has_the_scale_of_its_kind() {
+        assert!((0.3..2.0).contains(&scale(sum, 1e-6)));
+        for large in [-1e9, -1e4, 100.0] {
+            let masked = |at: usize| if at % 5 > 0 { large } else { sum(at) };
+            assert!((0.3..8.0).contains(&scale(masked, 1e-5)), "{large}");
+        }
+    }
+
+    #[test]
+    fn large_elements_lend_nothing_to_those_of_another_kind() {
+        for probed in [0.1, 0.0] {
+            assert_eq!(scale(|_| -1e4, probed), 0.0);
+            assert_eq!(scale(|at| sum(at) - 1e3, probed), 0.0);
+            assert_eq!(scale(|at| 1e12 * sum(at), probed), 0.0);
+        }
+        let two_kinds = |at: usize| sum(at) * if at % 5 > 0 { 1e6 } else { 1.0 };
+        assert!(scale(two_kinds, 0.1) < 8.0);
+        let all_sizes = |at: usize| (at as f64 / 2000.0 - 25.0).exp();
+        assert!(scale(all_sizes, 1e-6) < 2e-5);
+    }
+}

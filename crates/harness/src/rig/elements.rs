@@ -1,0 +1,107 @@
+//! Elements in host memory, of a type that is known only at run time.
+
+use bytemuck::pod_read_unaligned;
+use crosskern_core::{DType, Element, bf16, f16};
+
+/// Evaluates `$body` with `$element` as the Rust type of `$dtype`.
+macro_rules! with_element {
+    ($dtype:expr, $element:ident => $body:expr) => {
+        with_element!($dtype, $element => $body, F32 f32, F64 f64, F16 f16, BF16 bf16)
+    };
+    ($dtype:expr, $element:ident => $body:expr, $($variant:ident $type:ty),*) => {
+        match $dtype {
+            $(DType::$variant => {
+                type $element = $type;
+                $body
+            })*
+            other => unreachable!("no mode has the type {other}"),
+        }
+    };
+}
+pub(crate) use with_element;
+
+/// The bytes of some elements.
+#[derive(Clone, Copy)]
+pub struct Elements<'a> {
+    dtype: DType,
+    bytes: &'a [u8],
+}
+
+impl<'a> Elements<'a> {
+    /// The elements of `dtype` that `bytes` hold.
+    pub fn new(dtype: DType, bytes: &'a [u8]) -> Self {
+        Self { dtype, bytes }
+    }
+
+    /// The element at `position`.
+    #[inline]
+    pub fn at(&self, position: usize) -> f64 {
+        with_element!(self.dtype, T => {
+            let bytes = &self.bytes[position * size_of::<T>()..][..size_of::<T>()];
+            Element::to_f64(pod_read_unaligned::<T>(bytes))
+        })
+    }
+
+    /// Fills `values` with the elements from `first` on.
+    pub fn decode(&self, first: usize, values: &mut [f64]) {
+        with_element!(self.dtype, T => {
+            let elements = self.bytes[first * size_of::<T>()..].chunks_exact(size_of::<T>());
+            for (value, bytes) in values.iter_mut().zip(elements) {
+                *value = Element::to_f64(pod_read_unaligned::<T>(bytes));
+            }
+        })
+    }
+
+    /// All elements.
+    pub fn to_vec(self) -> Vec<f64> {
+        let mut values = vec![0.0; self.bytes.len() / self.dtype.size()];
+        self.decode(0, &mut values);
+        values
+    }
+}
+
+/// Rounds `values` to `dtype`, and writes them to the start of `bytes`.
+pub(crate) fn encode(dtype: DType, values: &[f64], bytes: &mut [u8]) {
+    with_element!(dtype, T => {
+        for (&value, bytes) in values.iter().zip(bytes.chunks_exact_mut(size_of::<T>())) {
+            bytes.copy_from_slice(bytemuck::bytes_of(&<T as Element>::from_f64(value)));
+        }
+    })
+}
+
+/// The bytes of `values`, rounded to `dtype`.
+pub(crate) fn encoded(dtype: DType, values: &[f64]) -> Vec<u8> {
+    let mut bytes = vec![0; values.len() * dtype.size()];
+    encode(dtype, values, &mut bytes);
+    bytes
+}
+
+/// The significant bits of a type.
+pub fn precision(dtype: DType) -> u32 {
+    let holds = |bits: &u32| {
+        let all_ones = ((1_u64 << bits) - 1) as f64;
+        dtype.round(all_ones) == all_ones
+    };
+    (1..=f64::MANTISSA_DIGITS).rev().find(holds).unwrap_or(1)
+}
+
+/// The exponents of the least normal number of a type, and of its largest power of two.
+pub(crate) fn exponents(dtype: DType) -> (i32, i32) {
+    let (least, most) = match dtype {
+        DType::F16 => (f16::MIN_EXP, f16::MAX_EXP),
+        DType::F64 => (f64::MIN_EXP, f64::MAX_EXP),
+        _ => (f32::MIN_EXP, f32::MAX_EXP),
+    };
+    (least - 1, most - 1)
+}
+
+/// `value` with no more digits than `dtype` needs, and with an exponent if it is huge or tiny.
+pub fn readable(dtype: DType, value: f64) -> String {
+    let is_plain = value == 0.0 || !value.is_finite() || (1e-5..1e15).contains(&value.abs());
+    match (dtype, is_plain) {
+        (DType::F64, true) => value.to_string(),
+        (DType::F64, false) => format!("{value:e}"),
+        (_, true) => (value as f32).to_string(),
+        (_, false) => format!("{:e}", value as f32),
+    }
+}

@@ -1,0 +1,150 @@
+//! The sets of contents that an implementation is run on.
+
+use std::fmt;
+
+use crosskern_core::DeviceInfo;
+
+use super::exact::Exact;
+use super::non_finite::{self, Special};
+use super::rounded::Rounded;
+use crate::Problem;
+
+/// How many passes a verification takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rigor {
+    /// The standard passes but one, which [`Verifier::recheck`](super::Verifier::recheck) takes
+    /// after the timed runs.
+    BeforeTiming,
+    /// A few passes, some of which are unusual in two ways at once.
+    Standard,
+    /// Each pass is unusual in one way that none before it was, so the first to fail names the
+    /// fault. More elements are compared on reals.
+    Thorough,
+}
+
+/// What an output holds before a run that must not read it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Start {
+    /// NaN, unless a `beta` of 0 may multiply it.
+    Poison,
+    /// Zeros, as new memory often does.
+    Zeros,
+    /// Random reals.
+    Reals,
+    /// The result of the run before.
+    Result,
+}
+
+/// One set of contents, with the way in which its result is judged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pass {
+    /// Small integers, whose sums are exact.
+    Integers,
+    /// The same, over an output that holds no poison.
+    Over(Start),
+    /// The same but for one element of each input, over their result.
+    Changed,
+    /// So few integers that half of the sums are empty.
+    Sparse,
+    /// Integers times a power of two near the top of the type's range.
+    Large,
+    /// Integers times a power of two near its bottom.
+    Tiny,
+    /// Integers times powers of two from all of its range, which differ from row to row.
+    LargeAndTiny,
+    /// So few reals that a loss of precision stands out.
+    Probe,
+    /// Random reals.
+    Reals,
+    /// The same with a few NaN and infinities in each operand, or with one kind in one operand.
+    NonFinite(Option<(usize, Special)>),
+    /// Random reals, with another `alpha` and `beta`.
+    Factors,
+}
+
+impl Pass {
+    /// The passes that `problem` takes on the device of `info`. Unless they are thorough, the last is
+    /// on reals, to be timed on.
+    pub(crate) fn list(problem: &Problem, info: &DeviceInfo, rigor: Rigor) -> Vec<Self> {
+        let is_thorough = rigor == Rigor::Thorough;
+        let mut on_integers = Vec::new();
+        if Exact::applies(problem) {
+            on_integers.push(Self::Integers);
+            if is_thorough {
+                let starts = [Start::Zeros, Start::Reals, Start::Result].map(Self::Over);
+                on_integers.extend(starts.into_iter().filter(|_| !problem.reads_output()));
+                on_integers.extend([Self::Changed, Self::Sparse, Self::Large, Self::Tiny]);
+            }
+            if rigor != Rigor::BeforeTiming && !on_integers.contains(&Self::last(problem)) {
+                on_integers.push(Self::last(problem));
+            }
+        }
+        let probe = Rounded::needs_probe(problem).then_some(Self::Probe);
+        let spoilt = non_finite::operands(problem).filter(|_| info.has_non_finite);
+        if !is_thorough {
+            let non_finite = (spoilt.count() > 0).then_some(Self::NonFinite(None));
+            let rest = [probe, non_finite, Some(Self::Reals)];
+            return on_integers
+                .into_iter()
+                .chain(rest.into_iter().flatten())
+                .collect();
+        }
+        // Lost precision fails on most contents, so the passes that measure it come early.
+        let later = on_integers.split_off(on_integers.len().min(1));
+        let kinds = |operand| Special::ALL.map(|kind| Self::NonFinite(Some((operand, kind))));
+        let early = on_integers.into_iter().chain(probe).chain([Self::Reals]);
+        early.chain(later).chain(spoilt.flat_map(kinds)).collect()
+    }
+
+    /// The pass that follows the timed runs. It has other inputs than they had, and covers every
+    /// element.
+    pub(crate) fn last(problem: &Problem) -> Self {
+        match (Exact::applies(problem), problem.leeway.tolerance) {
+            (false, _) => Self::Reals,
+            (true, None) => Self::LargeAndTiny,
+            // An algorithm that mixes rows, such as Strassen's, needs them to be of one size.
+            (true, Some(_)) => Self::Large,
+        }
+    }
+
+    pub(super) fn start(self) -> Start {
+        match self {
+            Self::Over(start) => start,
+            Self::Changed => Start::Result,
+            Self::Large | Self::Tiny | Self::LargeAndTiny => Start::Reals,
+            // NaN that is left over must not pass for NaN that has arrived.
+            Self::NonFinite(_) => Start::Zeros,
+            _ => Start::Poison,
+        }
+    }
+
+    /// The pass that stands for all those with the same reference.
+    pub(super) fn basis(self) -> Self {
+        match self {
+            Self::Over(_) => Self::Integers,
+            Self::NonFinite(_) | Self::Factors => Self::Reals,
+            other => other,
+        }
+    }
+}
+
+impl fmt::Display for Pass {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Integers | Self::Over(Start::Poison) => "on small integers",
+            Self::Over(Start::Zeros) => "over an output of zeros",
+            Self::Over(Start::Reals) => "over an output of ordinary numbers",
+            Self::Over(Start::Result) => "over its own result",
+            Self::Changed => "on the inputs of the run before, with one element of each changed",
+            Self::Sparse => "on inputs that are mostly zero",
+            Self::Large => "on large numbers",
+            Self::Tiny => "on tiny numbers",
+            Self::LargeAndTiny => "on large and tiny numbers",
+            Self::Probe => "in the precision probe",
+            Self::Reals | Self::Factors => "on random reals",
+            Self::NonFinite(None) => "with NaN and infinities among the inputs",
+            Self::NonFinite(Some((_, Special::Nan))) => "with NaN among the inputs",
+            Self::NonFinite(Some((_, Special::Infinity))) => "with infinities among the inputs",
+        })
+    }
+}

@@ -1,0 +1,95 @@
+//! Numbers of about 100 bits, in which references are computed.
+
+use std::ops::{Add, Div, Mul};
+
+/// A double-double: the unevaluated sum of a number and its rounding error.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Wide {
+    /// The nearest `f64`.
+    pub high: f64,
+    pub low: f64,
+}
+
+impl Wide {
+    #[inline]
+    pub fn of(value: impl Into<f64>) -> Self {
+        let (high, low) = (value.into(), 0.0);
+        Self { high, low }
+    }
+
+    /// The exact sum of two numbers.
+    #[inline]
+    pub fn sum(x: f64, y: f64) -> Self {
+        let high = x + y;
+        let of_y = high - x;
+        let low = (x - (high - of_y)) + (y - of_y);
+        Self { high, low }
+    }
+
+    /// How far `found` is from this number; infinite if it is NaN.
+    pub fn distance(self, found: f64) -> f64 {
+        match ((found - self.high) - self.low).abs() {
+            distance if distance.is_nan() => f64::INFINITY,
+            distance => distance,
+        }
+    }
+}
+
+/// Veltkamp's split into two halves whose products are exact. Without a compile-time promise of
+/// fused multiply-add, it is faster than `mul_add`.
+#[inline]
+fn halves(value: f64) -> (f64, f64) {
+    let scaled = value * f64::from((1 << 27) + 1);
+    let high = scaled - (scaled - value);
+    (high, value - high)
+}
+
+impl Add for Wide {
+    type Output = Self;
+
+    #[inline]
+    fn add(self, other: Self) -> Self {
+        let Self { high, low } = Self::sum(self.high, other.high);
+        Self::sum(high, low + (self.low + other.low))
+    }
+}
+
+impl Mul for Wide {
+    type Output = Self;
+
+    #[inline]
+    fn mul(self, other: Self) -> Self {
+        let high = self.high * other.high;
+        let ((a, b), (c, d)) = (halves(self.high), halves(other.high));
+        let lost = ((a * c - high) + a * d + b * c) + b * d;
+        Self::sum(high, lost + (self.high * other.low + self.low * other.high))
+    }
+}
+
+impl Div for Wide {
+    type Output = Self;
+
+    fn div(self, other: Self) -> Self {
+        let high = self.high / other.high;
+        Self::sum(high, (self + other * Self::of(-high)).high / other.high)
+    }
+}
+
+/// `2^exponent`, for the exponent of a normal `f64`.
+#[inline]
+pub(crate) fn power_of_two(exponent: i32) -> f64 {
+    f64::from_bits(((exponent + 1023) as u64) << 52)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keeps_what_f64_loses() {
+        let near_one = Wide::of(1.0 + f64::EPSILON);
+        let rest = near_one * near_one + Wide::of(-1.0 - 2.0 * f64::EPSILON);
+        assert_eq!(rest.high, f64::EPSILON * f64::EPSILON);
+        assert_eq!((Wide::of(1e30) + Wide::of(3) + Wide::of(-1e30)).high, 3.0);
+    }
+}
