@@ -11,7 +11,7 @@ use std::time::Duration;
 use criterion::{Criterion, SamplingMode, Throughput};
 use crosskern::Device;
 use crosskern::criterion::DeviceTime;
-use crosskern_harness::{Call, Failure, Method, Verifier, Workload};
+use crosskern_harness::{Call, Failure, Method, Rigor, Verifier, Workload};
 
 /// Small enough for a driver that emulates a GPU.
 const EVERYWHERE: [&str; 6] = [
@@ -27,7 +27,13 @@ const ON_GPUS: [&str; 2] = ["saxpy/f32/33554432", "matmul/f32/4000x4000x4000"];
 /// The call that runs `workload`, once it has passed on the buffers that it is timed on.
 fn verified<'d>(clock: &'d DeviceTime, workload: &Workload) -> Result<Call<'d>, Failure> {
     let (device, planner) = clock.internals();
-    let mut verifier = Verifier::new(device, &workload.problem()?, Method::default().seed)?;
+    let mut verifier = Verifier::with(
+        device,
+        &workload.problem()?,
+        Method::default().seed,
+        Rigor::BeforeTiming,
+        0,
+    )?;
     let mut call = Call::of_job(device, verifier.operands().job(&planner)?)?;
     verifier.verify(&mut call.enqueue)?;
     Ok(call)

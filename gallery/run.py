@@ -55,6 +55,10 @@ def check(binary: str, kernel: Path, device: dict[str, Any]) -> bool:
     start = time.monotonic()
     description = str(kernel.with_suffix(".toml"))
     command = [binary, "check", description, "--device", device["id"], "--json"]
+    expected = accepted(kernel, device)
+    if "right" not in expected:
+        # Only the cause is compared, and a sanitizer does not change that.
+        command.append("--no-sanitize")
     ended = subprocess.run(command, capture_output=True, text=True, check=False)
     try:
         result = json.loads(ended.stdout)["results"][0]
@@ -62,7 +66,6 @@ def check(binary: str, kernel: Path, device: dict[str, Any]) -> bool:
         found = "right" if is_right else result["cause"] or "no verdict"
     except (ValueError, LookupError, TypeError):
         found = "no verdict"
-    expected = accepted(kernel, device)
     is_match = found in expected and ended.returncode == int(found != "right")
     name = f"{kernel.parent.name}/{kernel.name}"
     line = (

@@ -47,6 +47,9 @@ enum Task {
         /// Fail, rather than skip, the tests that lack anything that --setup installs
         #[arg(long)]
         strict: bool,
+        /// Add the slow checks: older CUDA targets, all of valgrind and Oclgrind, and `package`
+        #[arg(long)]
+        full: bool,
     },
 }
 
@@ -69,7 +72,17 @@ fn run(task: Task) -> Result<ExitCode> {
         Task::Bench { args } => bench::run(&workspace, &args),
         Task::Dist { peers } => dist(&workspace, peers),
         Task::Package { strict } => package::run(&workspace, strict).map(|()| ExitCode::SUCCESS),
-        Task::Test { setup, strict } => testing::run(&workspace, setup, strict),
+        Task::Test {
+            setup,
+            strict,
+            full,
+        } => {
+            testing::run(&workspace, setup, strict, full)?;
+            if full {
+                package::run(&workspace, strict)?;
+            }
+            Ok(ExitCode::SUCCESS)
+        }
     }
 }
 

@@ -10,8 +10,8 @@ use tempfile::TempDir;
 /// Passes all tests but one that it skips, and says what was required of them.
 const CARGO: &str = r#"case "$*" in
     metadata*) echo "{\"workspace_root\":\"$PWD\",\"target_directory\":\"$PWD\",\"build_directory\":\"$PWD\"}" ;;
-    *--list*) echo 'wgpu::is_present: test' ;;
-    *) echo "required: [$CROSSKERN_REQUIRE]" ;;
+    *--no-run*) ;;
+    *) echo 'test wgpu::is_present ... ignored'; echo "required: [$CROSSKERN_REQUIRE]" ;;
 esac"#;
 /// Like the real one, it installs nothing when one of the packages is unknown.
 const APT: &str = r#"case "$*" in

@@ -8,7 +8,7 @@ use crosskern_ops::{Label, Layout};
 use crate::expression::{Expression, Scope, items, resolve};
 use crate::{CheckError, Description, Sizes, npy};
 
-/// Of an array that judges a kernel. The judge keeps several exact copies on the host.
+/// Of an array that judges a kernel. The judge keeps a few copies of it on the host.
 const MOST_ELEMENTS: usize = 1 << 28;
 
 /// How a kernel is judged.

@@ -213,6 +213,9 @@ pub struct Selftest {
     /// Print the names of the cases and run none
     #[arg(long)]
     pub list: bool,
+    /// Run this many cases at once [default: one for each core, as far as memory allows]
+    #[arg(long, short, value_name = "N")]
+    pub jobs: Option<std::num::NonZero<usize>>,
     /// Fail a case that takes longer [default: 300s]
     #[arg(long, value_name = "TIME", value_parser = time)]
     pub timeout: Option<Duration>,

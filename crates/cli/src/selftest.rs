@@ -8,6 +8,7 @@ use crate::output::{self, Progress};
 pub fn run(launcher: &Launcher, arguments: &arguments::Selftest) -> Result<(), Failure> {
     let mut selftest = Selftest::new(arguments.filter.as_deref().unwrap_or_default())?;
     selftest.timeout = arguments.timeout.unwrap_or(selftest.timeout);
+    selftest.jobs = arguments.jobs;
     if arguments.list {
         output::result(&selftest.names().join("\n"));
         return Ok(());

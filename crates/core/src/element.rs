@@ -132,10 +132,12 @@ pub trait Element:
 impl Element for f32 {
     const DTYPE: DType = DType::F32;
 
+    #[inline]
     fn from_f64(value: f64) -> Self {
         value as f32
     }
 
+    #[inline]
     fn to_f64(self) -> f64 {
         self.into()
     }
@@ -144,10 +146,12 @@ impl Element for f32 {
 impl Element for f64 {
     const DTYPE: DType = DType::F64;
 
+    #[inline]
     fn from_f64(value: f64) -> Self {
         value
     }
 
+    #[inline]
     fn to_f64(self) -> f64 {
         self
     }
@@ -158,10 +162,12 @@ macro_rules! half_element {
         impl Element for $half {
             const DTYPE: DType = DType::$dtype;
 
+            #[inline]
             fn from_f64(value: f64) -> Self {
                 $half::from_f64(value)
             }
 
+            #[inline]
             fn to_f64(self) -> f64 {
                 self.into()
             }

@@ -26,10 +26,10 @@ const OPTIONS: [&str; 6] = [
 ];
 
 const PARTS: &[Part] = &[
-    Part::clean("f32_kernels_are_clean", single_precision),
-    Part::clean("f64_kernels_are_clean", || typed(&open(), DType::F64)),
-    Part::clean("f16_kernels_are_clean", || typed(&open(), DType::F16)),
-    Part::clean("bf16_kernels_are_clean", || typed(&open(), DType::BF16)),
+    Part::clean("f32_kernels_are_clean", single_precision).slow(),
+    Part::clean("f64_kernels_are_clean", || typed(&open(), DType::F64)).slow(),
+    Part::clean("f16_kernels_are_clean", || typed(&open(), DType::F16)).slow(),
+    Part::clean("bf16_kernels_are_clean", || typed(&open(), DType::BF16)).slow(),
     Part::faulty("a_read_past_the_end_is_seen", read_past, "Invalid read"),
     Part::faulty(
         "a_write_before_the_start_is_seen",

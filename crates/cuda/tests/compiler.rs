@@ -55,7 +55,9 @@ fn main() -> ExitCode {
         }
         for &target in targets {
             let name = format!("{what}::built_in_kernels_compile_for_sm_{}", target.0);
-            trials.push(Trial::test(name, move || built_in_kernels_compile(target)));
+            let is_newest = target.0 == TARGETS[TARGETS.len() - 1].0;
+            let trial = Trial::test(name, move || built_in_kernels_compile(target));
+            trials.extend((is_newest || require::is_full()).then_some(trial));
         }
     }
     if Compiler::new(90).is_ok() {

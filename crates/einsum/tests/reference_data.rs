@@ -1,10 +1,15 @@
-//! Shapes and errors against NumPy's, and costs against opt_einsum's. Ignored where the data folder is absent.
+//! Shapes and errors against NumPy's, and costs against opt_einsum's.
+//!
+//! `data/einsum-cases.jsonl` has 300 cases with NumPy 2.4.6's answer (`out`, row-major, and
+//! `out_shape`) or the kind of its `error`. Element j of operand t, both counted from 0, is
+//! `(3*j*j + 7*j + 5*t + 1) mod 11 - 5`, so every result is exact in `f32`.
+//!
+//! `data/paths.tsv` has 26 networks, with the cost of opt_einsum 3.4's greedy order and that of the
+//! best order known. Those found by `dp-outer` are optimal.
 
-use std::path::Path;
 use std::time::Instant;
 
 use crosskern_einsum::{Error, Spec};
-use libtest_mimic::{Arguments, Trial};
 use serde::Deserialize;
 
 #[derive(Deserialize)]
@@ -29,7 +34,9 @@ fn kind(error: &Error) -> &'static str {
     }
 }
 
-fn shapes_and_errors(text: &str) {
+#[test]
+fn shapes_and_errors() {
+    let text = include_str!("data/einsum-cases.jsonl");
     for line in text.lines() {
         let case: Case = serde_json::from_str(line).unwrap();
         match Spec::parse(&case.spec).and_then(|spec| spec.bind(&case.shapes)) {
@@ -54,7 +61,9 @@ fn shapes_and_errors(text: &str) {
 }
 
 /// Prints each row's cost over the best known, and its time.
-fn costs(text: &str) {
+#[test]
+fn costs() {
+    let text = include_str!("data/paths.tsv");
     let mut logs = Vec::new();
     for line in text.lines().skip(1) {
         let fields: Vec<_> = line.split('\t').collect();
@@ -80,21 +89,4 @@ fn costs(text: &str) {
     let mean = (logs.iter().sum::<f64>() / logs.len() as f64).exp();
     println!("geometric mean {mean:.4}");
     assert!(mean <= 1.1, "the costs are {mean} of the best known");
-}
-
-fn main() {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data");
-    let trial = |name: &str, file: &str, check: fn(&str)| {
-        let path = folder.join(file);
-        let run = move || {
-            check(&std::fs::read_to_string(path)?);
-            Ok(())
-        };
-        Trial::test(name, run).with_ignored_flag(!folder.is_dir())
-    };
-    let trials = vec![
-        trial("shapes_and_errors", "einsum-cases.jsonl", shapes_and_errors),
-        trial("costs", "paths.tsv", costs),
-    ];
-    libtest_mimic::run(&Arguments::from_args(), trials).exit();
 }

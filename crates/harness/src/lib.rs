@@ -2,6 +2,17 @@
 //!
 //! No speed is reported for a wrong answer, and no timer stops before the device does.
 
+/// Compiles a hot loop of the verifier for the widest vectors too, and chooses when it is called.
+macro_rules! vectorised {
+    ($function:item) => {
+        #[multiversion::multiversion(targets(
+            "x86_64+avx512f+avx512dq+avx512vl+avx512bw",
+            "x86_64+avx2"
+        ))]
+        $function
+    };
+}
+
 mod ceilings;
 pub mod conformance;
 mod measure;

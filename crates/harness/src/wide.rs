@@ -11,18 +11,26 @@ pub(crate) struct Wide {
 }
 
 impl Wide {
-    #[inline]
+    #[inline(always)]
     pub fn of(value: impl Into<f64>) -> Self {
         let (high, low) = (value.into(), 0.0);
         Self { high, low }
     }
 
     /// The exact sum of two numbers.
-    #[inline]
+    #[inline(always)]
     pub fn sum(x: f64, y: f64) -> Self {
         let high = x + y;
         let of_y = high - x;
         let low = (x - (high - of_y)) + (y - of_y);
+        Self { high, low }
+    }
+
+    /// The exact product of two numbers.
+    #[inline(always)]
+    pub fn product(x: f64, y: f64) -> Self {
+        let (high, (a, b), (c, d)) = (x * y, halves(x), halves(y));
+        let low = ((a * c - high) + a * d + b * c) + b * d;
         Self { high, low }
     }
 
@@ -37,7 +45,7 @@ impl Wide {
 
 /// Veltkamp's split into two halves whose products are exact. Without a compile-time promise of
 /// fused multiply-add, it is faster than `mul_add`.
-#[inline]
+#[inline(always)]
 fn halves(value: f64) -> (f64, f64) {
     let scaled = value * f64::from((1 << 27) + 1);
     let high = scaled - (scaled - value);
@@ -47,7 +55,7 @@ fn halves(value: f64) -> (f64, f64) {
 impl Add for Wide {
     type Output = Self;
 
-    #[inline]
+    #[inline(always)]
     fn add(self, other: Self) -> Self {
         let Self { high, low } = Self::sum(self.high, other.high);
         Self::sum(high, low + (self.low + other.low))
@@ -57,12 +65,10 @@ impl Add for Wide {
 impl Mul for Wide {
     type Output = Self;
 
-    #[inline]
+    #[inline(always)]
     fn mul(self, other: Self) -> Self {
-        let high = self.high * other.high;
-        let ((a, b), (c, d)) = (halves(self.high), halves(other.high));
-        let lost = ((a * c - high) + a * d + b * c) + b * d;
-        Self::sum(high, lost + (self.high * other.low + self.low * other.high))
+        let Self { high, low } = Self::product(self.high, other.high);
+        Self::sum(high, low + (self.high * other.low + self.low * other.high))
     }
 }
 
@@ -76,9 +82,9 @@ impl Div for Wide {
 }
 
 /// `2^exponent`, for the exponent of a normal `f64`.
-#[inline]
+#[inline(always)]
 pub(crate) fn power_of_two(exponent: i32) -> f64 {
-    f64::from_bits(((exponent + 1023) as u64) << 52)
+    f64::from_bits((exponent.wrapping_add(1023) as u64) << 52)
 }
 
 #[cfg(test)]

@@ -23,10 +23,11 @@ const SETTINGS: [(&str, &str); 4] = [
 ];
 
 const PARTS: &[Part] = &[
-    Part::clean("f32_kernels_are_clean", single_precision),
-    Part::clean("f64_kernels_are_clean", || typed(&open(), DType::F64)),
-    Part::clean("f16_kernels_are_clean", || typed(&open(), DType::F16)),
-    Part::clean("bf16_kernels_are_clean", || typed(&open(), DType::BF16)),
+    Part::clean("default_plans_are_clean", default_plans),
+    Part::clean("f32_kernels_are_clean", single_precision).slow(),
+    Part::clean("f64_kernels_are_clean", || typed(&open(), DType::F64)).slow(),
+    Part::clean("f16_kernels_are_clean", || typed(&open(), DType::F16)).slow(),
+    Part::clean("bf16_kernels_are_clean", || typed(&open(), DType::BF16)).slow(),
     Part::faulty(
         "a_missing_barrier_is_seen",
         || planted("__local float t[16]; t[i] = y[i]; y[i] = t[15 - i];", 1),
@@ -135,6 +136,14 @@ fn typed(rig: &Rig, dtype: DType) {
         rig.peak(dtype, &free);
         rig.peak(dtype, &rig.planner(Settings::default(), as_gpu));
     }
+}
+
+/// The kernels that a GPU gets unless one is forced.
+fn default_plans() {
+    let rig = open();
+    let planners = [rig.planner(Settings::default(), as_gpu)];
+    rig.contractions(DType::F32, &planners, PRODUCTS);
+    rig.contractions(DType::F32, &planners, STREAMS);
 }
 
 fn single_precision() {

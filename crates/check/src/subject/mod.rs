@@ -153,9 +153,7 @@ impl Subject {
 
     /// Whether the kernel's file has a loop.
     pub fn has_loop(&self) -> bool {
-        ["for", "while", "loop"]
-            .iter()
-            .any(|word| self.recipe.program.mentions(word))
+        (self.recipe.program.words()).any(|word| matches!(word, "for" | "while" | "loop"))
     }
 
     /// How the kernel is judged.

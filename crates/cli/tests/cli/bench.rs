@@ -120,7 +120,7 @@ fn without_drivers_the_cpu_runs_and_the_rest_is_explained() {
 
 fn a_row_that_is_too_slow_or_too_large_says_so_and_the_next_runs() {
     let (slow, huge) = ("matmul/f32/6000x6000x6000", "saxpy/f64/1000000000000");
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::new().set("CROSSKERN_DEVICE_MEMORY", "");
     let (printed, run) = sandbox.bench(&format!("{slow} -d cpu --time-cap 0.001"), 0);
     let reason = text(&row(&run, slow, "tuned", "skipped")["reason"]);
     mentions(reason, &["predicted", "0.001 s", "--time-cap"]);

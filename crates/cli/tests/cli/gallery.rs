@@ -5,7 +5,7 @@ use libtest_mimic::Trial;
 
 use crate::numpy::python;
 use crate::require::absent;
-use crate::sandbox::Sandbox;
+use crate::sandbox::{SMALL_MEMORY, Sandbox};
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../gallery/run.py");
 
@@ -22,6 +22,7 @@ pub fn trials() -> Vec<Trial> {
             let mut python = python();
             python.args([SCRIPT, env!("CARGO_BIN_EXE_crosskern")]);
             python.args(["--device", backend, "--jobs", "2"]);
+            python.env(SMALL_MEMORY.0, SMALL_MEMORY.1);
             python.assert().success();
             Ok(())
         })

@@ -14,6 +14,9 @@ pub const MATMUL: &str = "matmul/f32/33x17x29";
 /// A handicap that fits in no memory, so that the row of [`SAXPY`] is an error.
 pub const CRUSHING: &str = "saxpy/f32/1000+100000000000000";
 
+/// The probes of the ceilings and the flush take a share of the memory, and most of a small run's time.
+pub const SMALL_MEMORY: (&str, &str) = ("CROSSKERN_DEVICE_MEMORY", "96");
+
 pub struct Sandbox {
     folder: TempDir,
     variables: Vec<(&'static str, PathBuf)>,
@@ -133,6 +136,7 @@ impl Sandbox {
         }
         // They would take most of the time of each run.
         command.env("CROSSKERN_CEILINGS", "off");
+        command.env(SMALL_MEMORY.0, SMALL_MEMORY.1);
         command.envs(self.variables.clone());
         #[cfg(unix)]
         self.caps.iter().for_each(|cap| cap.impose(&mut command));

@@ -13,3 +13,9 @@ pub fn absent(what: &str, reason: impl Display) -> Trial {
     Trial::test(format!("{what}::is_present"), move || Err(reason.into()))
         .with_ignored_flag(!is_required)
 }
+
+/// Whether the slow tests run too, as under `cargo xtask test --full`.
+#[allow(dead_code, reason = "only some test programs have slow tests")]
+pub fn is_full() -> bool {
+    std::env::var_os("CROSSKERN_TEST_FULL").is_some_and(|it| !it.is_empty())
+}

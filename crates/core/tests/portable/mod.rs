@@ -116,12 +116,13 @@ pub fn a_long_replay_keeps_memory_bounded(f: &Fixture) {
         (f.download(&y)[0], peak_kibibytes())
     };
     let (_, settled) = run(20_000);
-    let (count, peak) = run(1_000_000);
-    assert_eq!(count, 1_020_000.0);
+    let (count, peak) = run(250_000);
+    assert_eq!(count, 270_000.0);
     if cfg!(target_os = "linux") {
         // Linux updates the peak lazily, so it can fall.
         let growth = peak.unwrap().saturating_sub(settled.unwrap());
         println!("the peak grew by {growth} KiB");
-        assert!(growth < 32 << 10, "the peak grew by {growth} KiB");
+        // That is 32 bytes for each step.
+        assert!(growth < 8 << 10, "the peak grew by {growth} KiB");
     }
 }

@@ -29,18 +29,32 @@ pub struct Part {
     run: fn(),
     /// What the sanitizer must say. With `None`, it must say nothing at all.
     report: Option<&'static str>,
+    is_slow: bool,
 }
 
 impl Part {
     pub const fn clean(name: &'static str, run: fn()) -> Self {
-        let report = None;
-        Self { name, run, report }
+        Self {
+            name,
+            run,
+            report: None,
+            is_slow: false,
+        }
     }
 
     /// A kernel with a planted fault, which shows that the sanitizer is looking.
     pub const fn faulty(name: &'static str, run: fn(), report: &'static str) -> Self {
         let report = Some(report);
-        Self { name, run, report }
+        Self {
+            report,
+            ..Self::clean(name, run)
+        }
+    }
+
+    /// Leaves the part to `cargo xtask test --full`.
+    pub const fn slow(self) -> Self {
+        let is_slow = true;
+        Self { is_slow, ..self }
     }
 
     fn judge(&self, watch: &impl Fn(&Path, &Path) -> Command) -> Result<(), Failed> {
@@ -77,9 +91,10 @@ where
         named.for_each(|part| (part.run)());
         return ExitCode::SUCCESS;
     }
+    let is_wanted = |part: &&Part| !part.is_slow || require::is_full();
     let trials = match find().map(Arc::new) {
         Err(why) => vec![require::absent(tool, why)],
-        Ok(watch) => Vec::from_iter(parts.iter().map(|part| {
+        Ok(watch) => Vec::from_iter(parts.iter().filter(is_wanted).map(|part| {
             let watch = Arc::clone(&watch);
             Trial::test(format!("{tool}::{}", part.name), move || {
                 part.judge(&*watch)

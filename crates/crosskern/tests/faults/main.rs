@@ -1,7 +1,7 @@
 //! Threads, drops, lack of memory, failing drivers and leaks, as a named test for each device and
 //! case. The conformance cases named `faults::` hold those that one operation shows.
 
-#[path = "../devices/mod.rs"]
+#[path = "../per_device/devices.rs"]
 mod devices;
 
 type Case = (&'static str, fn(&Device) -> Result<()>);
@@ -69,5 +69,7 @@ fn main() -> ExitCode {
     }
     // They run once, after the cases of the first device.
     let once = Cell::new(Some(standalone()));
-    devices::run(|info| trials_of(info).chain(once.take().into_iter().flatten()))
+    let all = |info| trials_of(info).chain(once.take().into_iter().flatten());
+    // Some cases count the bytes on the heap.
+    devices::run(devices::Pace::OneByOne, all)
 }

@@ -64,6 +64,17 @@ impl Subject {
 
 type Body = fn(&Session<'_>) -> Check;
 
+/// What a case asks of the machine, in the order in which to start cases.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Demand {
+    /// It compiles many kernels, which takes long.
+    ManyKernels,
+    /// It is brief, and leaves room for others.
+    Little,
+    /// It judges the device's clock, or takes much of its memory, so nothing else may run.
+    WholeDevice,
+}
+
 /// One named check.
 pub struct Case {
     name: String,
@@ -75,6 +86,18 @@ impl Case {
     /// The name, such as `matmul::primes::f32`.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// How the case is best run beside others.
+    pub fn demand(&self) -> Demand {
+        let is_in = |parts: &[&str]| parts.iter().any(|part| self.name.contains(part));
+        if is_in(&["every_kernel_is_timed", "over_2_31_elements"]) {
+            Demand::WholeDevice
+        } else if is_in(&["candidates", "tensor::", "property::"]) {
+            Demand::ManyKernels
+        } else {
+            Demand::Little
+        }
     }
 
     /// Runs the case. An error or a panic is a failure.

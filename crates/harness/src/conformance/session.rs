@@ -163,10 +163,11 @@ impl<'s> Session<'s> {
         Ok(Self { planner, ..*self })
     }
 
-    /// A session for each SIMD path that the processor has; just one on any other device.
+    /// A session for each SIMD path that the processor has. Any other device gets just one, and so
+    /// does another backend for the same kernels.
     pub fn simd_paths(&self) -> Result<Vec<Self>> {
         let on = |path: Simd| self.with(|settings| settings.simd = Some(path.name().into()));
-        match self.is_native() {
+        match self.info().backend == "cpu" {
             true => Simd::available().map(on).collect(),
             false => Ok(vec![self.with(|_| ())?]),
         }

@@ -42,31 +42,55 @@ impl<'a> Elements<'a> {
         })
     }
 
-    /// Fills `values` with the elements from `first` on.
-    pub fn decode(&self, first: usize, values: &mut [f64]) {
-        with_element!(self.dtype, T => {
-            let elements = self.bytes[first * size_of::<T>()..].chunks_exact(size_of::<T>());
-            for (value, bytes) in values.iter_mut().zip(elements) {
-                *value = Element::to_f64(pod_read_unaligned::<T>(bytes));
-            }
-        })
+    /// Fills `values` with the elements from `first` on that are `stride` apart.
+    pub fn gather(&self, first: usize, stride: isize, values: &mut [f64]) {
+        if stride == 1 {
+            return decode(self.dtype, &self.bytes[first * self.dtype.size()..], values);
+        }
+        for (step, value) in (0..).zip(values) {
+            *value = self.at(first.wrapping_add_signed(step * stride));
+        }
     }
 
     /// All elements.
     pub fn to_vec(self) -> Vec<f64> {
         let mut values = vec![0.0; self.bytes.len() / self.dtype.size()];
-        self.decode(0, &mut values);
+        decode(self.dtype, self.bytes, &mut values);
         values
     }
 }
 
-/// Rounds `values` to `dtype`, and writes them to the start of `bytes`.
-pub(crate) fn encode(dtype: DType, values: &[f64], bytes: &mut [u8]) {
-    with_element!(dtype, T => {
-        for (&value, bytes) in values.iter().zip(bytes.chunks_exact_mut(size_of::<T>())) {
-            bytes.copy_from_slice(bytemuck::bytes_of(&<T as Element>::from_f64(value)));
-        }
-    })
+vectorised! {
+    fn decode(dtype: DType, bytes: &[u8], values: &mut [f64]) {
+        with_element!(dtype, T => {
+            let (elements, _) = bytes.as_chunks::<{ size_of::<T>() }>();
+            for (value, bytes) in values.iter_mut().zip(elements) {
+                *value = Element::to_f64(T::from_ne_bytes(*bytes));
+            }
+        })
+    }
+}
+
+vectorised! {
+    /// Rounds `values` to `dtype`, and writes them to the start of `bytes`.
+    pub(crate) fn encode(dtype: DType, values: &[f64], bytes: &mut [u8]) {
+        with_element!(dtype, T => {
+            let (elements, _) = bytes.as_chunks_mut::<{ size_of::<T>() }>();
+            for (&value, bytes) in values.iter().zip(elements) {
+                *bytes = <T as Element>::from_f64(value).to_ne_bytes();
+            }
+        })
+    }
+}
+
+vectorised! {
+    pub(super) fn round_all(dtype: DType, values: &mut [f64]) {
+        with_element!(dtype, T => {
+            for value in values {
+                *value = Element::to_f64(<T as Element>::from_f64(*value));
+            }
+        })
+    }
 }
 
 /// The bytes of `values`, rounded to `dtype`.

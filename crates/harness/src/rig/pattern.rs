@@ -2,15 +2,17 @@
 
 use crosskern_core::DType;
 
-use super::elements::exponents;
+use super::elements::{exponents, round_all};
 use crate::wide::power_of_two;
 
 /// The random bits behind each magnitude, and behind the choice of zeros.
-const BITS: u32 = 53;
+const BITS: u32 = 52;
+/// Added to an integer below `2^BITS`, this puts it into the low bits of an `f64`.
+const OFFSET: f64 = (1_u64 << BITS) as f64;
 const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// Value number `index` of the SplitMix64 sequence that starts at `seed`.
-#[inline]
+#[inline(always)]
 pub fn random(seed: u64, index: u64) -> u64 {
     let z = seed.wrapping_add(index.wrapping_add(1).wrapping_mul(GOLDEN_RATIO));
     let z = (z ^ (z >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
@@ -30,8 +32,8 @@ pub(crate) struct Pattern {
     least: f64,
     /// Of `2^BITS` values, this many are not zero.
     kept: u64,
-    /// The one position whose value is not the seed's.
-    changed: Option<usize>,
+    /// The one position, if any is so high, whose value is not the seed's.
+    changed: usize,
     pub dtype: DType,
 }
 
@@ -43,7 +45,7 @@ impl Pattern {
             scale,
             least: power_of_two(exponents(dtype).0),
             kept: 1 << BITS,
-            changed: None,
+            changed: usize::MAX,
             dtype,
         }
     }
@@ -77,39 +79,59 @@ impl Pattern {
 
     /// Negates the value at `position`, or makes it 1 if it is zero.
     pub fn changed_at(mut self, position: usize) -> Self {
-        self.changed = Some(position);
+        self.changed = position;
         self
     }
 
-    #[inline]
+    /// It has no branch and no conversion that vectors lack.
+    #[inline(always)]
     fn unrounded(&self, position: usize) -> f64 {
         let bits = random(self.seed, position as u64);
-        let steps = ((bits >> (64 - BITS) >> self.shift) as i64).wrapping_add(1);
-        let magnitude = (steps as f64 * self.scale).max(self.least);
+        let steps = (bits >> (64 - BITS)).wrapping_shr(self.shift);
+        let steps = f64::from_bits(OFFSET.to_bits() | steps) - (OFFSET - 1.0);
+        let magnitude = steps * self.scale;
+        let magnitude = if magnitude < self.least {
+            self.least
+        } else {
+            magnitude
+        };
+        let signed = f64::from_bits(magnitude.to_bits() | bits << 63);
         let is_kept = bits.wrapping_mul(GOLDEN_RATIO) >> (64 - BITS) < self.kept;
-        let value = (magnitude.to_bits() | bits << 63) * u64::from(is_kept);
-        match (f64::from_bits(value), self.changed == Some(position)) {
-            (value, false) => value,
-            (0.0, true) => 1.0,
-            (value, true) => -value,
+        let (value, changed) = if is_kept {
+            (signed, -signed)
+        } else {
+            (0.0, 1.0)
+        };
+        if position == self.changed {
+            changed
+        } else {
+            value
         }
     }
 
     /// The value at `position`, which the element type holds exactly.
-    #[inline]
     pub fn at(&self, position: usize) -> f64 {
-        let value = self.unrounded(position);
-        match self.dtype {
-            DType::F32 => f64::from(value as f32),
-            DType::F64 => value,
-            other => other.round(value),
-        }
+        self.dtype.round(self.unrounded(position))
     }
 
     /// Fills `values` with those from `first` on, before they are rounded to the element type.
     pub fn fill(&self, first: usize, values: &mut [f64]) {
-        for (value, position) in values.iter_mut().zip(first..) {
-            *value = self.unrounded(position);
+        generate(self, first, 1, values);
+    }
+
+    /// Fills `values` with those from `first` on that are `stride` apart.
+    pub fn gather(&self, first: usize, stride: isize, values: &mut [f64]) {
+        generate(self, first, stride, values);
+        round_all(self.dtype, values);
+    }
+}
+
+vectorised! {
+    fn generate(pattern: &Pattern, first: usize, stride: isize, values: &mut [f64]) {
+        let (pattern, mut position) = (*pattern, first);
+        for value in values {
+            *value = pattern.unrounded(position);
+            position = position.wrapping_add_signed(stride);
         }
     }
 }

@@ -14,12 +14,28 @@ pub(crate) struct Exponents {
 }
 
 impl Exponents {
-    #[inline]
-    fn at(&self, index: usize) -> i32 {
+    /// The power of two for `index`.
+    #[inline(always)]
+    fn at(&self, index: usize) -> f64 {
         let bits = random(self.seed, index as u64);
-        let choices = u64::from(self.most.abs_diff(self.least)) + 1;
-        let between = self.least + (((bits >> 32) * choices) >> 32) as i32;
-        self.sign * [self.least, self.most, between, between][bits as usize % 4]
+        let choices = u64::from(self.most.abs_diff(self.least)).wrapping_add(1);
+        let between = ((bits >> 32).wrapping_mul(choices) >> 32) as i32;
+        let end = if bits & 1 == 0 { self.least } else { self.most };
+        let exponent = if bits & 2 == 0 {
+            end
+        } else {
+            self.least.wrapping_add(between)
+        };
+        power_of_two(exponent.wrapping_mul(self.sign))
+    }
+}
+
+vectorised! {
+    /// Multiplies each of `values` by the power for its own index, counted from `first`.
+    fn multiply_each(exponents: Exponents, first: usize, values: &mut [f64]) {
+        for (index, value) in values.iter_mut().enumerate() {
+            *value *= exponents.at(first.wrapping_add(index));
+        }
     }
 }
 
@@ -48,22 +64,29 @@ impl Scale {
     /// Multiplies the `values` from position `first` on by their scales, or with a `sign` of -1
     /// divides them.
     pub fn apply(&self, sign: i32, first: usize, values: &mut [f64]) {
-        let multiply = |values: &mut [f64], exponent: i32| {
-            let factor = power_of_two(sign * exponent);
-            values.iter_mut().for_each(|value| *value *= factor);
-        };
+        let multiply = |values: &mut [f64], by: f64| values.iter_mut().for_each(|it| *it *= by);
         if self.constant != 0 {
-            multiply(values, self.constant);
+            multiply(values, power_of_two(sign * self.constant));
         }
         for axis in &self.axes {
-            let offset = first - axis.origin;
-            let mut index = offset / axis.stride % axis.size;
-            let (mut rest, mut run) = (&mut *values, axis.stride - offset % axis.stride);
+            let exponents = Exponents {
+                sign: sign * axis.exponents.sign,
+                ..axis.exponents
+            };
+            let (mut rest, mut offset) = (&mut *values, first - axis.origin);
             while !rest.is_empty() {
-                let (same, later) = rest.split_at_mut(run.min(rest.len()));
-                multiply(same, axis.exponents.at(index));
-                index = if index + 1 == axis.size { 0 } else { index + 1 };
-                (rest, run) = (later, axis.stride);
+                // A run is the rest of a line along the axis, or of the elements with one index.
+                let index = offset / axis.stride % axis.size;
+                let len = match axis.stride {
+                    1 => axis.size - index,
+                    stride => stride - offset % stride,
+                };
+                let (run, later) = rest.split_at_mut(len.min(rest.len()));
+                match axis.stride {
+                    1 => multiply_each(exponents, index, run),
+                    _ => multiply(run, exponents.at(index)),
+                }
+                (rest, offset) = (later, offset + len);
             }
         }
     }

@@ -27,6 +27,8 @@ const MOST_BITS: u32 = 4;
 const DEVIATIONS: f64 = 10.0;
 /// The terms that are not zero in a sum of the sparse pass, on average. Half of the sums have none.
 const SPARSE_TERMS: f64 = 0.7;
+/// Integers of up to this many bits become residues.
+const RESIDUE_BITS: u32 = 51;
 /// Elements per parallel task.
 const BLOCK: usize = 1 << 12;
 
@@ -40,13 +42,15 @@ impl Arithmetic for Residue {
     }
 
     /// What is no exact integer becomes an arbitrary residue, and so a mismatch.
-    #[inline]
+    #[inline(always)]
     fn of(value: f64) -> Self {
-        let integer = value as i64;
-        match integer as f64 == value && integer.unsigned_abs() <= 1 << f64::MANTISSA_DIGITS {
-            true => Wrapping(integer),
-            false => weight(value.to_bits(), 0),
-        }
+        /// Added to a number below 2^51, this rounds it to an integer and puts that in the low bits.
+        const OFFSET: f64 = (3_u64 << 51) as f64;
+        let (moved, bits) = (value + OFFSET, value.to_bits());
+        let is_exact = (moved - OFFSET == value) & (value.abs() < OFFSET / 3.0);
+        let integer = moved.to_bits().wrapping_sub(OFFSET.to_bits());
+        let arbitrary = (bits ^ (bits >> 31) ^ (bits >> 52)) | 1 << 62;
+        Wrapping(if is_exact { integer } else { arbitrary } as i64)
     }
 
     #[inline]
@@ -58,10 +62,32 @@ impl Arithmetic for Residue {
     fn times(self, other: Self) -> Self {
         self * other
     }
+
+    fn scale(terms: &mut [Self], values: &[f64]) {
+        scale(terms, values);
+    }
+
+    fn dot(a: &[f64], b: &[f64]) -> Self {
+        let pairs = a.iter().zip(b);
+        pairs.map(|(&a, &b)| Self::of(a) * Self::of(b)).sum()
+    }
 }
 
-fn weight(seed: u64, index: usize) -> Residue {
-    Wrapping((random(seed, index as u64) | 1) as i64)
+vectorised! {
+    fn scale(terms: &mut [Residue], values: &[f64]) {
+        for (term, &value) in terms.iter_mut().zip(values) {
+            *term *= Residue::of(value);
+        }
+    }
+}
+
+vectorised! {
+    /// Multiplies `terms` by the odd weights of `seed`, from the one for index `first` on.
+    fn weigh(seed: u64, first: usize, terms: &mut [Residue]) {
+        for (step, term) in terms.iter_mut().enumerate() {
+            *term *= Wrapping((random(seed, first.wrapping_add(step) as u64) | 1) as i64);
+        }
+    }
 }
 
 /// Integers of this many bits are exact in the result and in every intermediate, or under a user's
@@ -73,7 +99,8 @@ pub(super) fn exact_bits(problem: &Problem) -> u32 {
         (false, _) => precision(problem.dtype),
     };
     let tolerated = |share: f64| ((0.4 / share).log2() as u32).max(2);
-    bits.min(problem.leeway.tolerance.map_or(bits, tolerated))
+    bits.min(problem.leeway.tolerance.map_or(RESIDUE_BITS, tolerated))
+        .min(RESIDUE_BITS)
 }
 
 /// The bits of the inputs' magnitudes, and the share of them that is not zero, with which the
@@ -126,7 +153,7 @@ impl Exact {
     pub fn new(problem: &Problem, operands: &Operands, seed: u64, pass: Pass) -> Self {
         let ((bits, mut density), inputs) = (magnitudes(problem), problem.inputs().len());
         // The old output takes a quarter of the exact range at most.
-        let quarter = f64::from(precision(problem.result_type) - 2).exp2();
+        let quarter = f64::from(precision(problem.result_type).min(RESIDUE_BITS) - 2).exp2();
         let old_bits = bits.min((quarter / problem.beta.abs().max(1.0)).log2() as u32);
         if pass == Pass::Sparse {
             let terms = problem.terms().max(1.0);
@@ -156,7 +183,7 @@ impl Exact {
 
     /// The projection of a region of `result`, or else of the right output.
     fn project(&self, result: Option<Elements<'_>>, region: &Region) -> Residue {
-        let weights = |axis| Some(Values::Seeded(random(self.seed, axis as u64), weight));
+        let weights = |axis| Some(Values::Seeded(random(self.seed, axis as u64), weigh));
         match result {
             Some(result) => self.reference.found(result, region, &weights),
             None => self.reference.expected(region, &weights),
@@ -178,15 +205,15 @@ impl Exact {
         let blocks = output.par_chunks_mut(BLOCK * dtype.size()).enumerate();
         blocks.for_each(|(at, bytes)| {
             let mut values = Elements::new(dtype, bytes).to_vec();
-            let were_zero: Vec<_> = values.iter().map(|&value| value == 0.0).collect();
-            scale.apply(-1, lowest + at * BLOCK, &mut values);
-            for (value, was_zero) in values.iter_mut().zip(were_zero) {
-                match is_rough {
-                    true => *value = value.round(),
+            let mut unscaled = values.clone();
+            scale.apply(-1, lowest + at * BLOCK, &mut unscaled);
+            for (value, unscaled) in values.iter_mut().zip(unscaled) {
+                *value = match is_rough {
+                    true => unscaled.round(),
                     // It could underflow, and pass for a zero.
-                    false if !was_zero && value.abs() < 1.0 => *value = 0.5,
-                    false => {}
-                }
+                    false if (*value != 0.0) & (unscaled.abs() < 1.0) => 0.5,
+                    false => unscaled,
+                };
             }
             encode(dtype, &values, bytes);
         });

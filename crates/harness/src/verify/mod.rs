@@ -161,7 +161,8 @@ impl<'d> Verifier<'d> {
             objection: None,
             watch: Watch::default(),
         };
-        verifier.load(first.start())?;
+        // A pass loads the output again, so zeros will do there.
+        verifier.load(None)?;
         Ok(verifier)
     }
 
@@ -227,7 +228,7 @@ impl<'d> Verifier<'d> {
     ) -> Result<f64, Failure> {
         self.take_judge(pass.basis());
         (self.passed, self.objection) = (None, None);
-        self.load(pass.start())?;
+        self.load(Some(pass.start()))?;
         let (reference, output) = (self.judge.reference(), self.problem.output_place());
         let spots = match pass {
             Pass::NonFinite(only) => non_finite::spots(reference, only),
@@ -287,27 +288,30 @@ impl<'d> Verifier<'d> {
     }
 
     /// Loads the contents of the present judge, and an output that is not read with `start`.
-    fn load(&mut self, start: Start) -> Result<()> {
+    fn load(&mut self, start: Option<Start>) -> Result<()> {
         let (problem, leeway) = (&self.problem, self.problem.leeway);
         let (inputs, output) = (problem.inputs().len(), problem.output_place());
         let poison = |dtype: DType| Contents::number(dtype, f64::NAN);
         let dtype =
             |place: usize| [problem.dtype, problem.result_type][usize::from(place >= inputs)];
-        let is_read = |place: usize| match place < inputs {
+        let is_finite = |place: usize| match place < inputs {
             true => problem.alpha != 0.0 || leeway.multiplies_by_alpha,
-            false => problem.beta != 0.0 || (leeway.multiplies_by_beta && start == Start::Poison),
+            false => problem.beta != 0.0 || leeway.multiplies_by_beta,
         };
-        let contents = |place: usize| match (place == output, start) {
-            _ if place <= inputs && is_read(place) => self.judge.contents(place),
-            (false, _) if leeway.multiplies_by_beta && place == inputs => {
+        let contents = |place: usize| match start {
+            _ if place < output && is_finite(place) => self.judge.contents(place),
+            _ if place < output => poison(dtype(place)),
+            None => Contents::byte(0),
+            Some(_) if problem.reads_output() => self.judge.contents(place),
+            Some(Start::Poison) if !problem.has_addend && is_finite(place) => {
                 self.judge.contents(place)
             }
-            (false, _) | (true, Start::Poison) => poison(dtype(place)),
-            (true, Start::Zeros) => Contents::byte(0),
-            (true, Start::Reals) => {
+            Some(Start::Poison) => poison(dtype(place)),
+            Some(Start::Zeros) => Contents::byte(0),
+            Some(Start::Reals) => {
                 Contents::seeded(Pattern::reals(dtype(place), self.seed), Scale::default())
             }
-            (true, Start::Result) => Contents::bytes(Arc::new(self.rig.result(output).to_vec())),
+            Some(Start::Result) => Contents::bytes(Arc::new(self.rig.result(output).to_vec())),
         };
         let inside: Vec<_> = (0..=output).map(contents).collect();
         // Runs that were not observed may have changed the output.

@@ -9,7 +9,7 @@ use std::ops::Range;
 use crate::rig::{Elements, Pattern};
 
 /// Terms that are multiplied up side by side.
-const RUN: usize = 128;
+const RUN: usize = 256;
 /// The most terms in one parallel task.
 const GRAIN: usize = 1 << 16;
 /// A table of up to this many sums is cheap enough for each task to have its own.
@@ -23,14 +23,24 @@ pub(super) trait Arithmetic: Copy + Send + Sync {
     fn of(value: f64) -> Self;
     fn plus(self, other: Self) -> Self;
     fn times(self, other: Self) -> Self;
+
+    /// Multiplies each of `terms` by its value.
+    fn scale(terms: &mut [Self], values: &[f64]) {
+        for (term, &value) in terms.iter_mut().zip(values) {
+            *term = term.times(Self::of(value));
+        }
+    }
+
+    /// The sum of the products of `a` and `b`.
+    fn dot(a: &[f64], b: &[f64]) -> Self;
 }
 
 /// Where a factor's values come from.
 pub(super) enum Values<'a, T> {
     Pattern(Pattern),
     Fetched(Elements<'a>),
-    /// A function of a seed and the position.
-    Seeded(u64, fn(u64, usize) -> T),
+    /// A seed, and what multiplies terms by the values of that seed from some position on.
+    Seeded(u64, fn(u64, usize, &mut [T])),
     Table(Vec<T>),
 }
 
@@ -42,21 +52,37 @@ pub(super) struct Factor<'a, T> {
 }
 
 impl<T: Arithmetic> Factor<'_, T> {
-    /// Multiplies `terms` by the values from `start` on, `stride` apart.
-    fn scale(&self, terms: &mut [T], start: isize, stride: isize) {
-        fn each<T: Arithmetic>(terms: &mut [T], at: [isize; 2], value: impl Fn(usize) -> T) {
-            let [mut position, stride] = at;
-            for term in terms {
-                *term = term.times(value(position as usize));
-                position = position.wrapping_add(stride);
-            }
-        }
-        let at = [start, stride];
+    /// Whether its values are elements of an operand.
+    fn is_plain(&self) -> bool {
+        matches!(self.values, Values::Pattern(_) | Values::Fetched(_))
+    }
+
+    /// Fills `values` with those of a plain factor from `start` on, `stride` apart.
+    fn gather(&self, values: &mut [f64], start: isize, stride: isize) {
         match &self.values {
-            Values::Pattern(pattern) => each(terms, at, |position| T::of(pattern.at(position))),
-            Values::Fetched(all) => each(terms, at, |position| T::of(all.at(position))),
-            Values::Seeded(seed, value) => each(terms, at, |position| value(*seed, position)),
-            Values::Table(table) => each(terms, at, |position| table[position]),
+            Values::Pattern(pattern) => pattern.gather(start as usize, stride, values),
+            Values::Fetched(all) => all.gather(start as usize, stride, values),
+            Values::Seeded(..) | Values::Table(_) => unreachable!("the factor is not plain"),
+        }
+    }
+
+    /// Multiplies `terms` by the values from `start` on, `stride` apart. `values` is room for as many.
+    fn scale(&self, terms: &mut [T], start: isize, stride: isize, values: &mut [f64]) {
+        match &self.values {
+            // Such a factor has one axis, along which its stride is 1.
+            Values::Seeded(seed, scale) => scale(*seed, start as usize, terms),
+            Values::Table(table) => {
+                let mut position = start;
+                for term in terms {
+                    *term = term.times(table[position as usize]);
+                    position = position.wrapping_add(stride);
+                }
+            }
+            _ => {
+                let values = &mut values[..terms.len()];
+                self.gather(values, start, stride);
+                T::scale(terms, values);
+            }
         }
     }
 
@@ -90,7 +116,7 @@ pub(super) fn total<T: Arithmetic>(mut factors: Vec<Factor<'_, T>>, ranges: &[Ra
         factors.push(table);
     }
     for factor in &factors {
-        factor.scale(&mut product, factor.origin, 0);
+        factor.scale(&mut product, factor.origin, 0, &mut [0.0]);
     }
     product[0]
 }
@@ -176,7 +202,10 @@ fn divide<T: Arithmetic>(
     };
     let split = outermost(table.len() <= SMALL_TABLE).filter(|_| terms > GRAIN);
     let Some(split) = split else {
-        let mut scratch = vec![T::ZERO; terms.min(RUN)];
+        let mut scratch = Scratch {
+            terms: vec![T::ZERO; terms.min(RUN)],
+            values: vec![1.0; 2 * terms.min(RUN)],
+        };
         return accumulate(bucket, &levels, &mut origins, table, &mut scratch);
     };
     let (mut upper, mut upper_origins) = (levels.clone(), origins.clone());
@@ -202,13 +231,19 @@ fn divide<T: Arithmetic>(
     }
 }
 
+/// Room for one run of terms, and for the values of two of their factors.
+struct Scratch<T> {
+    terms: Vec<T>,
+    values: Vec<f64>,
+}
+
 /// Adds a loop nest's terms to `table`, and leaves `origins` as they were.
 fn accumulate<T: Arithmetic>(
     bucket: &[Factor<'_, T>],
     levels: &[Level],
     origins: &mut [isize],
     table: &mut [T],
-    scratch: &mut [T],
+    scratch: &mut Scratch<T>,
 ) {
     let (level, inner) = (&levels[0], &levels[1..]);
     if !inner.is_empty() {
@@ -222,21 +257,37 @@ fn accumulate<T: Arithmetic>(
     let factors = || bucket.iter().zip(&*origins).zip(&level.strides);
     let mut constant = [T::ones(1)];
     for ((factor, &origin), _) in factors().filter(|(_, stride)| **stride == 0) {
-        factor.scale(&mut constant, origin, 0);
+        factor.scale(&mut constant, origin, 0, &mut [0.0]);
     }
+    let moving = || factors().filter(|(_, stride)| **stride != 0);
+    let is_dot =
+        level.table_stride == 0 && moving().count() == 2 && moving().all(|it| it.0.0.is_plain());
     for first in (0..level.size).step_by(RUN) {
-        let terms = &mut scratch[..RUN.min(level.size - first)];
-        terms.fill(constant[0]);
-        for ((factor, &origin), &stride) in factors().filter(|(_, stride)| **stride != 0) {
-            factor.scale(terms, origin + first as isize * stride, stride);
-        }
-        if level.table_stride == 0 {
-            table[0] = terms.iter().fold(table[0], |sum, &term| sum.plus(term));
+        let len = RUN.min(level.size - first);
+        let start = |origin: isize, stride: isize| origin + first as isize * stride;
+        if is_dot {
+            let values = &mut scratch.values[..2 * len];
+            for (((factor, &origin), &stride), values) in moving().zip(values.chunks_mut(len)) {
+                factor.gather(values, start(origin, stride), stride);
+            }
+            let (a, b) = values.split_at(len);
+            table[0] = table[0].plus(T::dot(a, b).times(constant[0]));
             continue;
         }
-        let sums = table.iter_mut().step_by(level.table_stride).skip(first);
-        for (sum, &term) in sums.zip(&*terms) {
-            *sum = sum.plus(term);
+        let terms = &mut scratch.terms[..len];
+        terms.fill(constant[0]);
+        for ((factor, &origin), &stride) in moving() {
+            factor.scale(terms, start(origin, stride), stride, &mut scratch.values);
+        }
+        match level.table_stride {
+            0 => table[0] = terms.iter().fold(table[0], |sum, &term| sum.plus(term)),
+            1 => add(table[first..].iter_mut(), terms),
+            stride => add(table.iter_mut().step_by(stride).skip(first), terms),
         }
     }
+}
+
+fn add<'t, T: Arithmetic + 't>(sums: impl Iterator<Item = &'t mut T>, terms: &[T]) {
+    sums.zip(terms)
+        .for_each(|(sum, &term)| *sum = sum.plus(term));
 }

@@ -13,7 +13,7 @@ use crate::Problem;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rigor {
     /// The standard passes but one, which [`Verifier::recheck`](super::Verifier::recheck) takes
-    /// after the timed runs.
+    /// after the timed runs. The last leaves random reals behind, to be timed on.
     BeforeTiming,
     /// A few passes, some of which are unusual in two ways at once.
     Standard,
@@ -63,37 +63,32 @@ pub enum Pass {
 }
 
 impl Pass {
-    /// The passes that `problem` takes on the device of `info`. Unless they are thorough, the last is
-    /// on reals, to be timed on.
+    /// The passes that `problem` takes on the device of `info`.
     pub(crate) fn list(problem: &Problem, info: &DeviceInfo, rigor: Rigor) -> Vec<Self> {
-        let is_thorough = rigor == Rigor::Thorough;
-        let mut on_integers = Vec::new();
-        if Exact::applies(problem) {
-            on_integers.push(Self::Integers);
-            if is_thorough {
-                let starts = [Start::Zeros, Start::Reals, Start::Result].map(Self::Over);
-                on_integers.extend(starts.into_iter().filter(|_| !problem.reads_output()));
-                on_integers.extend([Self::Changed, Self::Sparse, Self::Large, Self::Tiny]);
+        let is_exact = Exact::applies(problem);
+        let spoilt = Vec::from_iter(non_finite::operands(problem).filter(|_| info.has_non_finite));
+        let non_finite = (!spoilt.is_empty()).then_some(Self::NonFinite(None));
+        let mut passes = Vec::from_iter(is_exact.then_some(Self::Integers));
+        passes.extend(Rounded::needs_probe(problem).then_some(Self::Probe));
+        let last = is_exact.then(|| Self::last(problem));
+        match rigor {
+            Rigor::BeforeTiming => passes.extend(non_finite.into_iter().chain([Self::Reals])),
+            Rigor::Standard => {
+                passes.extend([Some(Self::Reals), non_finite, last].iter().flatten())
             }
-            if rigor != Rigor::BeforeTiming && !on_integers.contains(&Self::last(problem)) {
-                on_integers.push(Self::last(problem));
+            Rigor::Thorough => {
+                passes.push(Self::Reals);
+                if is_exact {
+                    let starts = [Start::Zeros, Start::Reals, Start::Result].map(Self::Over);
+                    passes.extend(starts.into_iter().filter(|_| !problem.reads_output()));
+                    passes.extend([Self::Changed, Self::Sparse, Self::Tiny, Self::Large]);
+                    passes.extend(last.filter(|&it| it != Self::Large));
+                }
+                let kinds = |operand| Special::ALL.map(|it| Self::NonFinite(Some((operand, it))));
+                passes.extend(spoilt.into_iter().flat_map(kinds));
             }
         }
-        let probe = Rounded::needs_probe(problem).then_some(Self::Probe);
-        let spoilt = non_finite::operands(problem).filter(|_| info.has_non_finite);
-        if !is_thorough {
-            let non_finite = (spoilt.count() > 0).then_some(Self::NonFinite(None));
-            let rest = [probe, non_finite, Some(Self::Reals)];
-            return on_integers
-                .into_iter()
-                .chain(rest.into_iter().flatten())
-                .collect();
-        }
-        // Lost precision fails on most contents, so the passes that measure it come early.
-        let later = on_integers.split_off(on_integers.len().min(1));
-        let kinds = |operand| Special::ALL.map(|kind| Self::NonFinite(Some((operand, kind))));
-        let early = on_integers.into_iter().chain(probe).chain([Self::Reals]);
-        early.chain(later).chain(spoilt.flat_map(kinds)).collect()
+        passes
     }
 
     /// The pass that follows the timed runs. It has other inputs than they had, and covers every

@@ -62,4 +62,41 @@ impl Arithmetic for Terms {
             count: self.count * other.count,
         }
     }
+
+    fn dot(a: &[f64], b: &[f64]) -> Self {
+        let ((of_a, rest_of_a), (of_b, rest_of_b)) = (a.as_chunks(), b.as_chunks());
+        let rest = rest_of_a.iter().zip(rest_of_b);
+        let rest = rest.map(|(&a, &b)| Self::of(a).times(Self::of(b)));
+        rest.fold(dot_in_lanes(of_a, of_b), Self::plus)
+    }
+}
+
+/// The sums that are taken side by side.
+const LANES: usize = 8;
+
+vectorised! {
+    fn dot_in_lanes(a: &[[f64; LANES]], b: &[[f64; LANES]]) -> Terms {
+        let [mut high, mut low, mut magnitudes, mut squares, mut count] = [[0.0; LANES]; 5];
+        for (a, b) in a.iter().zip(b) {
+            for lane in 0..LANES {
+                let term = Wide::product(a[lane], b[lane]);
+                let sum = Wide::sum(high[lane], term.high);
+                high[lane] = sum.high;
+                low[lane] += sum.low + term.low;
+                magnitudes[lane] += term.high.abs();
+                squares[lane] += term.high * term.high;
+                count[lane] += if term.high == 0.0 { 0.0 } else { 1.0 };
+            }
+        }
+        let mut sum = Wide::of(low.iter().sum::<f64>());
+        for high in &high[..LANES.min(a.len() * LANES)] {
+            sum = sum + Wide::of(*high);
+        }
+        Terms {
+            sum,
+            magnitudes: magnitudes.iter().sum(),
+            squares: squares.iter().sum(),
+            count: count.iter().sum(),
+        }
+    }
 }

@@ -1,6 +1,7 @@
 //! The child's end: answers requests until its input ends.
 
 use std::io::{self, Write};
+use std::num::NonZero;
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 use std::{process, thread};
@@ -49,8 +50,25 @@ pub fn serve(revision: Option<&str>) -> io::Result<()> {
 /// since a child's refusal would be a row, and replace an older run file.
 pub fn check_variables() -> Result<(), Failure> {
     crosskern::check_variables()?;
+    memory_cap()?;
     cap::mebibytes()?;
     Ok(handicap::check()?)
+}
+
+/// The most bytes that a child takes of its device's memory.
+fn memory_cap() -> crosskern_core::Result<u64> {
+    const VARIABLE: &str = "CROSSKERN_DEVICE_MEMORY";
+    let text = std::env::var_os(VARIABLE).unwrap_or_default();
+    match text.to_string_lossy().trim() {
+        "" => Ok(u64::MAX),
+        text => match text.parse::<NonZero<u64>>() {
+            Ok(mebibytes) => Ok(mebibytes.get().saturating_mul(1 << 20)),
+            Err(_) => Err(crosskern_core::Error::Invalid {
+                operation: VARIABLE,
+                problem: format!("`{text}` is no number of MiB, such as 4096"),
+            }),
+        },
+    }
 }
 
 fn requests() -> Receiver<io::Result<Request>> {
@@ -73,7 +91,8 @@ fn requests() -> Receiver<io::Result<Request>> {
 }
 
 fn open(id: &str) -> crosskern_core::Result<(Planner, Box<dyn Executor>)> {
-    let info: DeviceInfo = crosskern::Device::select(id)?.swap_remove(0);
+    let mut info: DeviceInfo = crosskern::Device::select(id)?.swap_remove(0);
+    info.limits.memory_bytes = info.limits.memory_bytes.min(memory_cap()?);
     let planner = Planner::new(&info, Settings::from_env()?.with_cached_winners())?;
     Ok((planner, crosskern::open_executor(info)?))
 }

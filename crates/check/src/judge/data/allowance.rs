@@ -83,6 +83,8 @@ impl Allowance {
     pub fn new(values: impl Iterator<Item = f64>, tolerance: f64, tiny: f64) -> Self {
         let histogram = Histogram::of(values);
         let [median, largest] = [0.5, 1.0].map(|share| histogram.quantile(share).unwrap_or(0.0));
+        // The end of its binade, since it is a limit.
+        let largest = largest * 4.0 / 3.0;
         let against_one = AGAINST_ONE * largest.min(1.0).min(ORDINARY * tiny);
         let scale = |binade: usize| match histogram.0[binade] {
             0.0 => against_one.min(median),

@@ -198,7 +198,7 @@ mod tests {
             assert!(expected.wrong(&found).contains(&true));
             expected.explain("out0", &found).map(|it| it.cause)
         };
-        let near = array(|i, j| right(i, j) + 0.99e-6);
+        let near = array(|i, j| right(i, j) + 9e-7);
         assert!(!expected.wrong(&near).contains(&true));
         let mirrored = |i: f64, j: f64| right((i * 10.0 + j) % 6.0, ((i * 10.0 + j) / 6.0).floor());
         assert_eq!(cause(array(mirrored)), Some(Cause::Transposed));

@@ -45,7 +45,9 @@ impl Stored {
         }
         let bytes = Number::collect(to, self.len(), self.values())?;
         let pairs = self.values().zip(Number::all(to, &bytes));
-        let lost = pairs.filter(|_| !to.is_float()).find(|(a, b)| a.real() != b.real());
+        let lost = pairs
+            .filter(|_| !to.is_float())
+            .find(|(a, b)| a.real() != b.real());
         if let Some((value, _)) = lost {
             return Err(CheckError::Input(format!(
                 "the kernel takes {name} as {to}, which cannot hold {} from its file",

@@ -59,15 +59,13 @@ class Numpy:
     def raise_clock(self) -> None:
         """A processor needs no more than the warm-up runs."""
 
-    def time(self, call: Callable[[], Array], cold: bool) -> float:
+    def time(self, call: Callable[[], Array], cold: bool) -> tuple[float, Array]:
         if cold:
             # BLAS reads it on all threads, and so through every core's own cache.
             self.ballast @ self.ballast[0]
         began = time.perf_counter()
         result = call()
-        elapsed = time.perf_counter() - began
-        del result
-        return elapsed
+        return time.perf_counter() - began, result
 
 
 class Torch:
@@ -129,7 +127,7 @@ class Torch:
                 self.lib.cuda.synchronize()
             self.last_load = time.perf_counter()
 
-    def time(self, call: Callable[[], Array], cold: bool) -> float:
+    def time(self, call: Callable[[], Array], cold: bool) -> tuple[float, Array]:
         cuda = self.lib.cuda
         start, end = cuda.Event(enable_timing=True), cuda.Event(enable_timing=True)
         while True:
@@ -138,14 +136,15 @@ class Torch:
             # The gate: the device spins while the host enqueues the whole call.
             cuda._sleep(self.gate_cycles)
             start.record()
-            call()
+            result = call()
             end.record()
             held = not start.query()
             end.synchronize()
             if held or self.gate_cycles >= self.LONGEST_GATE:
                 self.gated = self.gated and held
                 self.gate_cycles = max(self.gate_cycles * 7 // 8, self.SHORTEST_GATE)
-                return start.elapsed_time(end) / 1e3
+                return start.elapsed_time(end) / 1e3, result
+            del result
             self.gate_cycles *= 4
 
 

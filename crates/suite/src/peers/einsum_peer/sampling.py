@@ -39,7 +39,7 @@ def verify_and_time(peer: Peer, workload: Workload, cache: str, cap_s: float) ->
 
     peer.raise_clock()
     began = time.perf_counter()
-    predicted = peer.time(call, False) * (FEWEST_SAMPLES + 3)
+    predicted = peer.time(call, False)[0] * (FEWEST_SAMPLES + 3)
     if predicted > cap_s:
         reason = f"predicted to take {predicted:.1f} s, over the time cap of {cap_s} s"
         return {"status": "skipped", "reason": f"{reason}; --time-cap allows more"}
@@ -47,17 +47,22 @@ def verify_and_time(peer: Peer, workload: Workload, cache: str, cap_s: float) ->
         peer.time(call, False)
     samples: list[float] = []
     began, peer.gated = time.perf_counter(), peer.clock == "device"
+    result = None
     while len(samples) < FEWEST_SAMPLES or not (
         is_stable(samples)
         or len(samples) >= MOST_SAMPLES
         or time.perf_counter() - began > SAMPLING_S
     ):
-        samples.append(peer.time(call, cache == "cold"))
+        # The next result takes the memory of this one, as it does in a user's loop.
+        result = None
+        seconds, result = peer.time(call, cache == "cold")
+        samples.append(seconds)
+    rel_error = check_reals(peer, workload, inputs, result)
     return {
         "status": "ok",
         "median_s": statistics.median(samples),
         "samples_s": samples,
-        "rel_error": check_reals(peer, workload, inputs),
+        "rel_error": rel_error,
         "clock": peer.clock,
         "cache": cache,
         "gated": peer.gated,

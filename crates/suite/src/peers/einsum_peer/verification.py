@@ -65,9 +65,11 @@ def check_integers(peer: Peer, workload: Workload) -> None:
         raise Wrong(f"on small integers, a projection is {found}, not {right}")
 
 
-def check_reals(peer: Peer, workload: Workload, inputs: list[Array]) -> float:
+def check_reals(
+    peer: Peer, workload: Workload, inputs: list[Array], result: Array
+) -> float:
     """Holds both corners and random elements against f64, and returns their relative error."""
-    result, shape = peer.einsum(workload.spec, inputs), workload.shape(workload.output)
+    shape = workload.shape(workload.output)
     if 0 in shape:
         return 0.0
     choose = random.Random(1).randrange

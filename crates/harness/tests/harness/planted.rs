@@ -155,6 +155,74 @@ fn short_factors_fail_as_tf32() {
 }
 
 #[test]
+fn kahan_sums_wide_sums_and_skipped_zeros_pass() {
+    let with_sum = |sum: fn(&[(f32, f32)]) -> f32| {
+        host_verdict(&problem("matmul/f32/9x9x300"), |[a, b, c]| {
+            for at in 0..81 {
+                let pair = |i: usize| (*a.at(at / 9 * 300 + i), *b.at(i * 9 + at % 9));
+                *c.at(at) = sum(&Vec::from_iter((0..300).map(pair)));
+            }
+        })
+    };
+    let kahan = |pairs: &[(f32, f32)]| {
+        let add = |(sum, lost): (f32, f32), &(a, b): &(f32, f32)| {
+            let next = sum + (a * b - lost);
+            (next, (next - sum) - (a * b - lost))
+        };
+        pairs.iter().fold((0.0, 0.0), add).0
+    };
+    with_sum(kahan).unwrap();
+    with_sum(|it| {
+        it.iter()
+            .map(|&(a, b)| f64::from(a) * f64::from(b))
+            .sum::<f64>() as f32
+    })
+    .unwrap();
+    with_sum(|it| {
+        it.iter()
+            .filter(|it| it.0 != 0.0)
+            .map(|it| it.0 * it.1)
+            .sum()
+    })
+    .unwrap();
+}
+
+#[test]
+fn a_limited_range_fails() {
+    let dropped = with_terms(SIDE, |_, a, b| if b.abs() < 1e-30 { 0.0 } else { a * b });
+    assert_wrong(dropped, &["large and tiny"]);
+    let capped = with_terms(SIDE, |_, a, b| match a.is_finite() {
+        true => a.clamp(-1e30, 1e30) * b,
+        false => a * b,
+    });
+    assert_wrong(capped, &["large and tiny"]);
+    let offset = with_elements(|[row, column], sum, _| sum(row, column) + 1e-30);
+    assert!(matches!(offset, Err(Failure::Wrong(_))), "{offset:?}");
+}
+
+#[test]
+fn nan_and_infinity_reach_their_own_elements_and_no_others() {
+    let dropped = with_terms(SIDE, |_, a, b| if a.is_nan() { 0.0 } else { a * b });
+    assert_wrong(dropped, &["not NaN", "from input 0"]);
+    let saturated =
+        with_elements(|[row, column], sum, _| sum(row, column).clamp(f32::MIN, f32::MAX));
+    assert_wrong(saturated, &["not infinite"]);
+    let leaked = with_elements(|[row, column], sum, _| {
+        sum(row, column) + 0.0 * sum(row.saturating_sub(1), column)
+    });
+    assert_wrong(leaked, &["is NaN, not finite"]);
+}
+
+#[test]
+fn work_that_is_skipped_over_a_finite_output_fails() {
+    let verdict = with_elements(|[row, column], sum, old| match old.is_nan() {
+        false if old != 0.0 => old,
+        _ => sum(row, column),
+    });
+    assert_wrong(verdict, &["large and tiny"]);
+}
+
+#[test]
 fn single_precision_fails_as_f64() {
     let verdict = verdict(&problem("matmul/f64/20x20x20"), |device, planner, it| {
         device.run(&it.job(planner)?)?;

@@ -200,14 +200,18 @@ fn samples_alternate_and_an_in_place_output_stays_finite() {
         move |device: &dyn Executor, planner: &Planner, workload: &Workload, it: &Operands| {
             right(device, planner, workload, it)?;
             let output: Vec<f32> = it.output.to_vec(device, planner)?;
-            assert!(output.iter().all(|value| value.is_finite()));
-            order.borrow_mut().push(name);
+            let is_finite = output.iter().all(|value| value.is_finite());
+            order
+                .borrow_mut()
+                .push(if is_finite { name } else { u8::MAX });
             Ok(())
         }
     };
     let outcomes = outcomes::<Cpu>("saxpy/f32/50", &method(200), &[&logged(0), &logged(1)]);
     assert_eq!(measured(&outcomes[1]).samples.len(), 200);
-    assert!(order.borrow().ends_with(&[0, 1].repeat(200)));
+    // Each hot sample follows a run that warms the caches, and one more pass follows them all.
+    let samples = [0, 0, 1, 1].repeat(199);
+    assert!(order.borrow().ends_with(&[&samples[..], &[0, 1]].concat()));
 }
 
 #[test]
@@ -294,17 +298,71 @@ fn each_cold_sample_and_no_hot_one_follows_a_flush() {
     }
 }
 
-#[test]
-fn a_variant_that_goes_wrong_while_it_is_timed_gets_no_speed() {
+/// The outcomes of a variant that does `instead` in its runs from 8 to `end`, and of a right one.
+fn beside_a_lapse(workload: &str, end: u32, instead: &Script<'_>) -> (String, usize) {
     let runs = Cell::new(0);
-    let tiring: &Script<'_> =
-        &|device, planner, workload, operands| match runs.replace(runs.get() + 1) {
-            ..6 => right(device, planner, workload, operands),
-            _ => Ok(()),
-        };
-    let outcomes = outcomes::<Cpu>("matmul/f32/30x30x30", &method(9), &[tiring, &right]);
-    assert!(matches!(&outcomes[0], Outcome::Wrong(what) if what.contains("after sampling")));
-    assert_eq!(measured(&outcomes[1]).samples.len(), 9);
+    let tiring: &Script<'_> = &|device, planner, workload, operands| {
+        let is_lapse = (8..end).contains(&runs.replace(runs.get() + 1));
+        (if is_lapse { instead } else { &right })(device, planner, workload, operands)
+    };
+    let outcomes = outcomes::<Cpu>(workload, &method(9), &[tiring, &right]);
+    let Outcome::Wrong(what) = &outcomes[0] else {
+        panic!("{outcomes:?}");
+    };
+    (what.clone(), measured(&outcomes[1]).samples.len())
+}
+
+#[test]
+fn a_variant_that_skips_even_one_timed_run_gets_no_speed() {
+    for workload in [
+        "matmul/f32/30x30x30",
+        "saxpy/f32/1",
+        "saxpy/f16/300000",
+        "einsum/f32/i,j->ij/i=2000,j=1500",
+    ] {
+        let (what, samples_of_other) = beside_a_lapse(workload, 10, &|_, _, _, _| Ok(()));
+        assert!(
+            what.contains("in a timed run") && what.contains("skipped"),
+            "{what}"
+        );
+        assert_eq!(samples_of_other, 9);
+    }
+}
+
+#[test]
+fn a_variant_that_is_less_precise_while_it_is_timed_gets_no_speed() {
+    let rough: &Script<'_> = &|device, planner, workload, it| {
+        right(device, planner, workload, it)?;
+        let exact: Vec<f32> = it.output.to_vec(device, planner)?;
+        let rounded = exact.iter().map(|&x| DType::F16.round(x.into()) as f32);
+        it.output.write(device, planner, &Vec::from_iter(rounded))
+    };
+    let (what, _) = beside_a_lapse("matmul/f32/30x30x300", 10, rough);
+    assert!(what.contains("in a timed run"), "{what}");
+}
+
+#[test]
+fn a_variant_that_keeps_the_result_of_its_timed_runs_gets_no_speed() {
+    let kept = RefCell::new(None);
+    let cached: &Script<'_> = &|device, planner, workload, it| {
+        right(device, planner, workload, it)?;
+        let fresh: Vec<f32> = it.output.to_vec(device, planner)?;
+        it.output
+            .write(device, planner, kept.borrow_mut().get_or_insert(fresh))
+    };
+    let (what, _) = beside_a_lapse("matmul/f32/30x30x30", u32::MAX, cached);
+    assert!(what.contains("after sampling"), "{what}");
+}
+
+#[test]
+fn a_variant_that_spoils_shared_inputs_while_it_is_timed_costs_the_others_nothing() {
+    let spoils: &Script<'_> = &|device, planner, workload, it| {
+        right(device, planner, workload, it)?;
+        device.run(&planner.fill(0.0, &it.inputs[1])?)
+    };
+    let (what, samples_of_other) = beside_a_lapse("matmul/f32/30x30x30", u32::MAX, spoils);
+    assert!(what.contains("input 1 is overwritten"), "{what}");
+    assert_eq!(samples_of_other, 9);
 }
 
 #[test]

@@ -1,6 +1,9 @@
-//! The cases, and the data and the kernel that they share.
+//! Transfers, replay and traces: the cases, and the data and the kernel that they share.
 
-use crosskern::{Device, Grid, Kernel, Language, Result, Source, Tensor};
+use std::sync::{Arc, Mutex};
+
+use crosskern::{Device, DeviceInfo, Grid, Kernel, Language, Result, Source, Tensor};
+use libtest_mimic::Trial;
 
 pub type Case = (&'static str, fn(&Device) -> Result<()>);
 
@@ -13,6 +16,20 @@ macro_rules! cases {
 pub mod replay;
 pub mod traces;
 pub mod transfers;
+
+pub fn trials_of(info: DeviceInfo) -> impl Iterator<Item = Trial> {
+    // The cases take turns on one opening of the device.
+    let opened = Arc::new(Mutex::new(None));
+    let cases = [transfers::CASES, replay::CASES, traces::CASES].concat();
+    cases.into_iter().map(move |(name, case)| {
+        let (info, opened) = (info.clone(), Arc::clone(&opened));
+        Trial::test(format!("{}::{name}", info.id()), move || {
+            let mut opened = opened.lock().unwrap_or_else(|it| it.into_inner());
+            let device = opened.get_or_insert_with(|| Device::from_info(&info));
+            Ok(case(&device.clone()?)?)
+        })
+    })
+}
 
 /// The elements that [`rotate`] works on.
 const RING: usize = 64;

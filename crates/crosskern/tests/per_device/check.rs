@@ -1,11 +1,7 @@
 //! Checking and tuning a user's kernel from Rust, on every OpenCL device.
 
-mod devices;
-
-use std::process::ExitCode;
-
 use crosskern::check::{Cause, Check, CheckError, Findings};
-use crosskern::{Device, Language};
+use crosskern::{Device, DeviceInfo, Language};
 use libtest_mimic::{Failed, Trial};
 
 /// A square matmul. The values of `WAY` other than 0 plant faults.
@@ -94,19 +90,17 @@ macro_rules! named {
     ($($case:ident),*) => { [$((stringify!($case), $case as fn(&Device) -> Result<(), Failed>)),*] };
 }
 
-fn main() -> ExitCode {
+pub fn trials_of(info: DeviceInfo) -> impl Iterator<Item = Trial> {
     let cases = named![
         only_a_right_candidate_wins,
         a_winner_that_fails_at_other_sizes_gets_no_speed,
         a_wrong_kernel_gets_a_cause,
         a_search_that_can_find_nothing_is_refused
     ];
-    devices::run(|info| {
-        let is_opencl = info.language == Language::OpenClC;
-        let cases = cases.into_iter().filter(move |_| is_opencl);
-        cases.map(move |(name, case)| {
-            let (name, info) = (format!("{}::{name}", info.id()), info.clone());
-            Trial::test(name, move || case(&Device::from_info(&info)?))
-        })
+    let is_opencl = info.language == Language::OpenClC;
+    let cases = cases.into_iter().filter(move |_| is_opencl);
+    cases.map(move |(name, case)| {
+        let (name, info) = (format!("{}::{name}", info.id()), info.clone());
+        Trial::test(name, move || case(&Device::from_info(&info)?))
     })
 }

@@ -1,5 +1,4 @@
 //! Einsum and its plans as their user sees them. The conformance suite covers each device's kernels.
-#![cfg(feature = "cpu")]
 
 use std::path::Path;
 
@@ -7,8 +6,7 @@ use crosskern::{
     Device, EinsumPlan, Options, PlanOptions, Result, Subscripts, einsum, einsum_into,
 };
 
-mod fixtures;
-use fixtures::{assert_refused, counting, cpu};
+use crate::fixtures::{assert_refused, counting, cpu};
 
 const CHAIN: &str = "ab,bc,cd->ad";
 

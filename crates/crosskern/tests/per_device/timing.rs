@@ -1,16 +1,13 @@
 //! The sampling benchmark and the criterion measurement, on every device.
 
-mod devices;
-
 use std::cell::Cell;
-use std::process::ExitCode;
 use std::thread::sleep;
 use std::time::Duration;
 
 use criterion::Throughput;
 use criterion::measurement::Measurement;
 use crosskern::criterion::DeviceTime;
-use crosskern::{BenchOptions, Clock, Device, Error, Result};
+use crosskern::{BenchOptions, Clock, Device, DeviceInfo, Error, Result};
 use libtest_mimic::Trial;
 
 const PAUSE: Duration = Duration::from_millis(10);
@@ -124,7 +121,7 @@ macro_rules! named {
     ($($case:ident),*) => { [$((stringify!($case), $case as fn(&Device) -> Result<()>)),*] };
 }
 
-fn main() -> ExitCode {
+pub fn trials_of(info: DeviceInfo) -> impl Iterator<Item = Trial> {
     let cases = named![
         statistics_describe_the_samples,
         every_run_follows_a_reset,
@@ -133,10 +130,8 @@ fn main() -> ExitCode {
         misuse_is_refused,
         criterion_spans_the_work_and_names_the_clock
     ];
-    devices::run(|info| {
-        cases.into_iter().map(move |(name, case)| {
-            let (name, info) = (format!("{}::{name}", info.id()), info.clone());
-            Trial::test(name, move || Ok(case(&Device::from_info(&info)?)?))
-        })
+    cases.into_iter().map(move |(name, case)| {
+        let (name, info) = (format!("{}::{name}", info.id()), info.clone());
+        Trial::test(name, move || Ok(case(&Device::from_info(&info)?)?))
     })
 }

@@ -1,17 +1,10 @@
 //! Einsum against NumPy's own answers and refusals, on every device and in both types.
-//!
-//! The cases are in `einsum-cases.jsonl`, in the folder that `CROSSKERN_TEST_DATA` names or else in
-//! `../shared/data` beside the workspace. Without the latter, the tests are ignored.
-
-mod devices;
-
-use std::path::{Path, PathBuf};
-use std::process::ExitCode;
-use std::{env, fs};
 
 use crosskern::{Device, DeviceInfo, Element, Error, Tensor, einsum};
 use libtest_mimic::{Failed, Trial};
 use serde::Deserialize;
+
+const CASES: &str = include_str!("../../../einsum/tests/data/einsum-cases.jsonl");
 
 #[derive(Deserialize)]
 struct Case {
@@ -77,9 +70,8 @@ fn fault<T: Element>(device: &Device, case: &Case) -> Result<Option<String>, Err
     })
 }
 
-fn check<T: Element>(info: &DeviceInfo, file: &Path) -> Result<(), Failed> {
-    let text = fs::read_to_string(file).map_err(|error| format!("{}: {error}", file.display()))?;
-    let cases: Vec<Case> = text
+fn check<T: Element>(info: &DeviceInfo) -> Result<(), Failed> {
+    let cases: Vec<Case> = CASES
         .lines()
         .map(serde_json::from_str)
         .collect::<Result<_, _>>()?;
@@ -97,15 +89,11 @@ fn check<T: Element>(info: &DeviceInfo, file: &Path) -> Result<(), Failed> {
 }
 
 fn trial<T: Element>(info: &DeviceInfo) -> Trial {
-    let named = env::var_os("CROSSKERN_TEST_DATA").map(PathBuf::from);
-    let beside = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data");
-    let is_required = named.is_some();
-    let file = named.unwrap_or_else(beside).join("einsum-cases.jsonl");
-    let applies = (is_required || file.exists()) && info.supports(T::DTYPE);
+    let applies = info.supports(T::DTYPE);
     let (name, info) = (format!("{}::numpy::{}", info.id(), T::DTYPE), info.clone());
-    Trial::test(name, move || check::<T>(&info, &file)).with_ignored_flag(!applies)
+    Trial::test(name, move || check::<T>(&info)).with_ignored_flag(!applies)
 }
 
-fn main() -> ExitCode {
-    devices::run(|info| [trial::<f32>(&info), trial::<f64>(&info)].into_iter())
+pub fn trials_of(info: DeviceInfo) -> impl Iterator<Item = Trial> {
+    [trial::<f32>(&info), trial::<f64>(&info)].into_iter()
 }

@@ -1,5 +1,4 @@
 //! The 16-bit types and the precisions, on the CPU.
-#![cfg(feature = "cpu")]
 
 use crosskern::{
     Device, EinsumPlan, Element, Options, PlanOptions, Precision, Result, Tensor, bf16, einsum,

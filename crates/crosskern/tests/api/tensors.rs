@@ -1,10 +1,8 @@
-//! The library as its user sees it. The conformance suite covers the kernels of each device.
-#![cfg(feature = "cpu")]
+//! Tensors as their user sees them. The conformance suite covers the kernels of each device.
 
 use crosskern::{Device, Error, Grid, Options, Result, Source};
 
-mod fixtures;
-use fixtures::{assert_refused, counting, cpu};
+use crate::fixtures::{assert_refused, counting, cpu};
 
 #[test]
 fn views_show_the_right_elements() -> Result<()> {

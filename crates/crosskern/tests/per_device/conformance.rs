@@ -1,27 +1,21 @@
 //! The conformance suite, as a named test for each device and case.
 
-mod devices;
-
-use std::process::ExitCode;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use crosskern::DeviceInfo;
 use crosskern_harness::conformance::{Subject, Verdict, cases};
 use libtest_mimic::{Completion, Trial};
 
-fn trials_of(info: DeviceInfo) -> impl Iterator<Item = Trial> {
+pub fn trials_of(info: DeviceInfo) -> impl Iterator<Item = Trial> {
     let id = info.id();
-    let subject = Arc::new(Subject::new(info, crosskern::open_executor));
+    // The cases share one opening of the device, and some of them time it or change its budget.
+    let subject = Arc::new(Mutex::new(Subject::new(info, crosskern::open_executor)));
     cases().into_iter().map(move |case| {
         let (name, subject) = (format!("{id}::{}", case.name()), Arc::clone(&subject));
-        Trial::ignorable_test(name, move || match case.run(&subject) {
+        Trial::ignorable_test(name, move || match case.run(&subject.lock().unwrap()) {
             Verdict::Passed => Ok(Completion::Completed),
             Verdict::Skipped(why) => Ok(Completion::ignored_with(why)),
             Verdict::Failed(what) => Err(what.into()),
         })
     })
-}
-
-fn main() -> ExitCode {
-    devices::run(trials_of)
 }

@@ -1,9 +1,5 @@
 //! Arithmetic through the public API, on every device.
 
-mod devices;
-
-use std::process::ExitCode;
-
 use crosskern::{
     Device, DeviceInfo, Element, Error, Options, Result, Tensor, bf16, einsum_into, f16,
 };
@@ -217,15 +213,11 @@ const TESTS: [(&str, Test); 6] = [
     ),
 ];
 
-fn trials_of(info: DeviceInfo) -> impl Iterator<Item = Trial> {
+pub fn trials_of(info: DeviceInfo) -> impl Iterator<Item = Trial> {
     TESTS.into_iter().map(move |(name, test)| {
         let info = info.clone();
         Trial::test(format!("{}::{name}", info.id()), move || {
             Ok(test(&Device::from_info(&info)?)?)
         })
     })
-}
-
-fn main() -> ExitCode {
-    devices::run(trials_of)
 }

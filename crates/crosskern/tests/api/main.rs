@@ -1,0 +1,24 @@
+//! The library as its user sees it, on the CPU, and the examples' own tests.
+
+mod einsum;
+mod fixtures;
+mod halves;
+#[cfg(feature = "ndarray")]
+mod ndarray;
+mod surface;
+mod tensors;
+#[cfg(feature = "harness")]
+mod tune;
+
+#[allow(dead_code, reason = "no example's `main` is called")]
+#[path = "../../examples"]
+mod examples {
+    mod attention;
+    mod conjugate_gradient;
+    mod replay;
+    mod tensor_network;
+    #[cfg(feature = "harness")]
+    mod timing;
+    mod trace;
+    mod transfers;
+}

@@ -1,0 +1,100 @@
+//! Kernels that `.npy` files judge, on every OpenCL device.
+
+use std::path::Path;
+
+use crosskern::check::{Cause, Cause::*, Check};
+use crosskern::{Device, DeviceInfo, Language};
+use crosskern_harness::random;
+use libtest_mimic::{Failed, Trial};
+
+const FILE: &str = concat!(
+    env!("CARGO_MANIFEST_DIR"),
+    "/tests/per_device/verdicts_by_files.cl"
+);
+const SIDE: usize = 64;
+
+/// A name, a kernel of the file with its `way`, further keys of its description, the cause if it is
+/// wrong, and words of the text.
+type Case = (
+    &'static str,
+    (&'static str, u32),
+    &'static str,
+    Option<Cause>,
+    &'static str,
+);
+
+#[rustfmt::skip]
+const CASES: &[Case] = &[
+    ("beside_a_mask", ("mask", 0), "", None, "RIGHT"),
+    ("a_little_off_beside_a_mask", ("mask", 1), "", Some(Unknown), "2016 of the 4096"),
+    ("a_tail_that_cancels_against_one", ("gelu", 0), "", None, "RIGHT"),
+    ("an_output_that_looks_finished", ("gelu", 1), "", Some(EarlierRuns), "left as it is"),
+    ("an_output_that_is_added_to", ("gelu", 2), "", Some(NotCleared), "say --cleared"),
+    ("an_output_that_is_cleared", ("gelu", 2), "cleared = true", None, "RIGHT"),
+    ("sums_that_cancel_in_rows_of_all_sizes", ("rows", 0), "", None, "RIGHT"),
+    ("the_smallest_rows_dropped", ("rows", 1), "", Some(Unknown), "is 0, not"),
+];
+
+/// About normally distributed. In the rows of `rows`, it is scaled by 2^-24 to 2^7.
+fn input(kernel: &str, at: usize) -> f64 {
+    let uniform = |term| random(term, at as u64) as i64 as f64 / i64::MAX as f64;
+    let exponent = if kernel == "rows" {
+        (at / SIDE / 2) as i32 - 24
+    } else {
+        0
+    };
+    f64::from((0..3).map(uniform).sum::<f64>() as f32) * 2_f64.powi(exponent)
+}
+
+fn expected(kernel: &str, at: usize) -> f64 {
+    let (row, column, x) = (at / SIDE, at % SIDE, |at| input(kernel, at));
+    let v = 4.0 * x(at);
+    match kernel {
+        "mask" if column < row => 0.125 * x(at),
+        "mask" => -1e4,
+        "gelu" => 0.5 * v * (1.0 + (0.797_884_560_8 * (v + 0.044_715 * v.powi(3))).tanh()),
+        _ => (0..SIDE)
+            .map(|i| x(row * SIDE + i) * x(column * SIDE + i))
+            .sum(),
+    }
+}
+
+fn save(path: &Path, value: impl Fn(usize) -> f64) -> std::io::Result<()> {
+    let mut bytes = crosskern_check::npy::of_floats(size_of::<f64>(), &[SIDE, SIDE])?;
+    bytes.extend((0..SIDE * SIDE).flat_map(|at| value(at).to_le_bytes()));
+    std::fs::write(path, bytes)
+}
+
+fn judge(info: &DeviceInfo, &(_, (kernel, way), keys, cause, words): &Case) -> Result<(), Failed> {
+    let folder = tempfile::tempdir()?;
+    save(&folder.path().join("x.npy"), |at| input(kernel, at))?;
+    save(&folder.path().join("y.npy"), |at| expected(kernel, at))?;
+    let (toml, files) = (
+        folder.path().join("k.toml"),
+        "inputs = 'x.npy'\nexpected = 'y.npy'",
+    );
+    let own = format!("kernel = '{kernel}'\nargs = 'in0,out0,{way}'\nglobal = 'n'\nlocal = 64");
+    std::fs::write(&toml, format!("file = '{FILE}'\n{files}\n{own}\n{keys}"))?;
+    let device = Device::from_info(info)?;
+    // The buffer that flushes the caches is a share of this.
+    device.set_memory_budget(16 << 20);
+    // SAFETY: in every way, the kernels end and stay inside their arrays.
+    let findings = unsafe { Check::from_file(&toml)?.run(&device) }?;
+    let text = Vec::from_iter(findings.to_string().split_whitespace().map(String::from)).join(" ");
+    assert!(
+        findings.cause() == cause && text.contains(words),
+        "{findings}"
+    );
+    assert_eq!(findings.median().is_some(), cause.is_none());
+    assert!(!text.contains("smallest failing"), "{findings}");
+    Ok(())
+}
+
+pub fn trials_of(info: DeviceInfo) -> impl Iterator<Item = Trial> {
+    let is_opencl = info.language == Language::OpenClC;
+    CASES.iter().filter(move |_| is_opencl).map(move |case| {
+        let name = format!("{}::verdicts_by_files::{}", info.id(), case.0);
+        let info = info.clone();
+        Trial::test(name, move || judge(&info, case))
+    })
+}

@@ -1,0 +1,5 @@
+//! The verifier and the sampler, on kernels and clocks with planted faults.
+
+mod measure;
+mod planted;
+mod planted_narrow;
