@@ -1,4 +1,4 @@
-//! Turns the bytes of a user's file into text. Every reader of a text file calls [`decode`].
+//! Turns the bytes of a user's file into text. Every command calls [`decode`] for that.
 
 use std::borrow::Cow;
 

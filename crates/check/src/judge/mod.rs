@@ -26,6 +26,7 @@ use crosskern_core::Executor;
 use crosskern_harness::Rigor;
 
 pub use data::Data;
+pub(crate) use data::buffers_of;
 pub(crate) use guard::guard_of;
 pub use verdict::{Cause, Fault, Finding, Right, Verdict, WrongElement};
 

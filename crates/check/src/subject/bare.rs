@@ -5,25 +5,21 @@ use crosskern_ops::host_buffer;
 
 use super::Subject;
 use super::bind::filled;
-use crate::operation::open;
+use crate::judge::buffers_of;
 use crate::{CheckError, Sizes};
 
 impl Subject {
     /// Runs once on buffers without guard zones, so that a sanitizer sees every access beyond them.
-    pub fn launch_bare(&self, device: &dyn Executor, sizes: &Sizes) -> Result<(), CheckError> {
-        let (recipe, description) = (&self.recipe, &self.description);
-        let mut views = Vec::new();
-        for slot in &recipe.arguments.slots {
-            let input = slot.input.map(|at| &description.inputs[at]);
-            let Some(path) = input.or(slot.expected.map(|at| &description.expected[at])) else {
-                continue;
-            };
-            let bytes = open(path)?.read_bytes();
-            let mut bytes = bytes.map_err(|it| CheckError::Input(it.to_string()))?;
-            if input.is_none() {
-                // A kernel may skip its work where the output holds the result already.
-                bytes.fill(0);
-            }
+    /// With `plain_factors`, it runs again with an `alpha` of 1 and a `beta` of 0, which often have a
+    /// path of their own.
+    pub fn launch_bare(
+        &self,
+        device: &dyn Executor,
+        sizes: &Sizes,
+        plain_factors: bool,
+    ) -> Result<(), CheckError> {
+        let (recipe, mut views) = (&self.recipe, Vec::new());
+        for bytes in buffers_of(self)? {
             views.push(filled(device, &bytes)?);
         }
         let all = Vec::from_iter(recipe.complete(sizes)?.iter().map(|it| it.1));
@@ -43,7 +39,11 @@ impl Subject {
             }
             views.push(filled(device, &bytes)?);
         }
-        (self.call(device, sizes, views, self.factors())?.enqueue)()?;
+        let plain =
+            Some(self.given([1.0, 0.0])).filter(|&it| plain_factors && it != self.factors());
+        for factors in [self.factors()].into_iter().chain(plain) {
+            (self.call(device, sizes, views.clone(), factors)?.enqueue)()?;
+        }
         Ok(device.sync()?)
     }
 }

@@ -136,7 +136,7 @@ fn run(device: &dyn Executor, description: &Description) -> Result<(), CheckErro
         let verdict = verifier.verify(&mut call.enqueue);
         assert!(verdict.is_ok(), "{description:?}: {verdict:?}");
     }
-    subject.launch_bare(device, subject.sizes())
+    subject.launch_bare(device, subject.sizes(), true)
 }
 
 fn binds_files(device: &dyn Executor) -> Result<(), CheckError> {
@@ -160,5 +160,5 @@ fn binds_files(device: &dyn Executor) -> Result<(), CheckError> {
     let mut result = [0.0_f32; 2];
     device.download(&views[1].0, 0, bytemuck::cast_slice_mut(&mut result))?;
     assert_eq!(result, [3.0, 6.0]);
-    subject.launch_bare(device, subject.sizes())
+    subject.launch_bare(device, subject.sizes(), true)
 }

@@ -46,6 +46,8 @@ pub fn trials() -> Vec<Trial> {
             the_sanitizer_finds_what_the_result_hides,
             a_suite_gives_no_time_to_a_winner_with_a_race,
             atomics_and_flat_indices_are_no_defects,
+            a_race_on_the_path_for_plain_factors_is_found,
+            the_sanitizer_gets_files_in_the_types_of_the_kernel,
         ]),
         Err(error) => all.push(require::absent("oclgrind", error)),
     }
@@ -206,6 +208,33 @@ fn a_suite_gives_no_time_to_a_winner_with_a_race() {
     let (_, run) = sandbox.bench("--suite suite.toml --rounds 2", 1);
     let reason = &row(&run, WORKLOAD, "user:k", "wrong")["reason"];
     assert_eq!(text(reason).matches("k.cl:5").count(), 1, "{reason}");
+}
+
+fn a_race_on_the_path_for_plain_factors_is_found() {
+    let race = "local volatile float t[1]; if (alpha == 1) t[0] = i;";
+    let printed =
+        with_kernel(&format!("{race}{RIGHT}")).run(&format!("check k.cl {FLAGS} --local 8"), 1);
+    mentions(&printed.stdout, &["k.cl:3", "data race"]);
+}
+
+/// The halves of 64-bit indices are mostly zeros, at which the work items would all write.
+fn the_sanitizer_gets_files_in_the_types_of_the_kernel() {
+    let sandbox = with_kernel("");
+    let code = "kernel void k(global const int *p, global int *y) { y[p[get_global_id(0)]] = get_global_id(0); }";
+    fs::write(sandbox.path("k.cl"), code).unwrap();
+    let header = "{'descr': '<i8', 'fortran_order': False, 'shape': (8,)}";
+    let mut file = [
+        &b"\x93NUMPY\x01\x00\x76\x00"[..],
+        format!("{header:117}\n").as_bytes(),
+    ]
+    .concat();
+    file.extend((0..8_i64).rev().flat_map(i64::to_le_bytes));
+    fs::write(sandbox.path("p.npy"), file).unwrap();
+    let printed = sandbox.run(
+        "check k.cl --args in0,out0 --input p.npy --expected p.npy --global 8",
+        0,
+    );
+    mentions(&printed.stdout, &["Oclgrind", "found nothing"]);
 }
 
 fn atomics_and_flat_indices_are_no_defects() {

@@ -1,6 +1,6 @@
 //! Subtly wrong kernels get their cause, and unusual right ones pass, on every OpenCL device.
 
-use crosskern::check::{Cause, Cause::*, Check};
+use crosskern::check::{Cause, Cause::*, Check, Findings};
 use crosskern::{Device, DeviceInfo, Language};
 use libtest_mimic::{Failed, Trial};
 
@@ -8,7 +8,7 @@ const FILE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/per_device/verdic
 
 /// A name, a kernel of the file with its `way`, further keys of its description, the cause if it is
 /// wrong, and words of the text.
-type Case = (
+pub type Case = (
     &'static str,
     (&'static str, u32),
     &'static str,
@@ -51,7 +51,8 @@ const CASES: &[Case] = &[
     ("saxpy_that_changes_y", ("axpy", 2), "", Some(InputsChanged), "y is overwritten"),
 ];
 
-fn judge(info: &DeviceInfo, &(_, (kernel, way), keys, cause, words): &Case) -> Result<(), Failed> {
+fn judge(info: &DeviceInfo, case: &Case) -> Result<(), Failed> {
+    let &(_, (kernel, way), keys, ..) = case;
     let square = "as = 'matmul'\ngroups = 'cdiv(n,8),cdiv(n,8)'\nlocal = '8,8'";
     let (launch, arguments) = match kernel {
         "axpy" => (
@@ -71,13 +72,19 @@ fn judge(info: &DeviceInfo, &(_, (kernel, way), keys, cause, words): &Case) -> R
     let check = Check::from_file(&toml)?.verify_only(true);
     // SAFETY: in every way, the kernels end and stay inside their arrays.
     let findings = unsafe { check.run(&Device::from_info(info)?) }?;
-    let text = Vec::from_iter(findings.to_string().split_whitespace().map(String::from)).join(" ");
+    expect(&findings, case);
+    Ok(())
+}
+
+/// Holds `findings` to the cause and the words of `case`. No case has advice on sizes.
+pub fn expect(findings: &Findings, &(.., cause, words): &Case) {
+    let text = findings.to_string();
+    let text = Vec::from_iter(text.split_whitespace()).join(" ");
     assert!(
         findings.cause() == cause && text.contains(words),
         "{findings}"
     );
     assert!(!text.contains("multiple-of"), "{findings}");
-    Ok(())
 }
 
 pub fn trials_of(info: DeviceInfo) -> impl Iterator<Item = Trial> {

@@ -19,3 +19,16 @@ __kernel void rows(__global const float *x, __global float *y, int way) {
     for (int i = 0; i < 64; i++) sum += x[row * 64 + i] * x[col * 64 + i];
     y[row * 64 + col] = way == 1 && fabs(sum) < 1e-9f ? 0 : sum;
 }
+
+// Each value is followed by its mask.
+__kernel void added_mask(__global const float *x, __global float *y, int way) {
+    const int i = get_global_id(0);
+    y[i] = (way == 1 ? 12345 : x[i & ~1]) - 1e9f * (1 - x[i | 1]);
+}
+
+__kernel void cosines(__global const float *x, __global float *y, int way) {
+    const int row = get_global_id(0) / 64, col = get_global_id(0) % 64;
+    float sum = 0;
+    for (int i = 0; i < 64; i++) sum += 100 * x[row * 64 + i] * cospi(i * col % 64 / 32.0f);
+    y[row * 64 + col] = sum;
+}

@@ -238,18 +238,21 @@ impl Exact {
         Err(region.iter().map(|range| range.start).collect())
     }
 
-    /// What is wrong with the element at `index`, which the run left as `found`. Nothing is, if a
-    /// user's tolerance is so wide that the element may be nearer to another integer.
-    pub fn fault(&self, index: &[usize], found: f64) -> Option<Fault> {
+    /// What is wrong with the element at `index`, which the run left as `found`; or its integer, if it
+    /// is within a user's tolerance after all.
+    pub fn confirm(&self, index: &[usize], found: f64) -> Result<f64, Fault> {
         let reference = &self.reference;
         let right: Terms = reference.expected(&only(index), &|_| None);
-        let mut scaled = [right.sum.high, right.squares.sqrt()];
+        let integer = right.sum.high;
+        let mut scaled = [integer, right.squares.sqrt()];
         for value in scaled.chunks_mut(1) {
             (self.output_scale()).apply(1, reference.output_position(index), value);
         }
         let [right, terms] = scaled;
         let is_tolerated = |share: f64| (found - right).abs() <= share * (right.abs() + terms);
-        let is_wrong = !reference.problem.leeway.tolerance.is_some_and(is_tolerated);
-        is_wrong.then(|| (reference.mismatch(index, found, right), remark_on(found)))
+        match reference.problem.leeway.tolerance.is_some_and(is_tolerated) {
+            true => Ok(integer),
+            false => Err((reference.mismatch(index, found, right), remark_on(found))),
+        }
     }
 }

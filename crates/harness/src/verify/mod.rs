@@ -26,13 +26,16 @@ pub use non_finite::Special;
 pub use pass::{Pass, Rigor, Start};
 pub use reference::Mismatch;
 
-use crate::rig::{Contents, Elements, Pattern, Rig, Scale, Trespass, encoded, random};
+use crate::rig::{Contents, Elements, Pattern, Rig, Scale, Trespass, encode, encoded, random};
 use crate::{Operands, Problem};
 use exact::Exact;
 use non_finite::Spot;
 use reference::{Fault, Reference};
 use rounded::Rounded;
 use timed::Watch;
+
+/// The most elements of one result that are found to be within a tolerance one by one.
+const MOST_TOLERATED: usize = 64;
 
 /// Why an implementation did not pass.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -344,15 +347,22 @@ impl<'d> Verifier<'d> {
             }
         };
         exact.normalise(lowest, self.rig.result_mut(output));
-        let Err(index) = exact.judge(Elements::new(dtype, self.rig.fetched(output))) else {
-            return Ok(Ok(0.0));
-        };
-        let (mut found, position) = (
-            vec![0; dtype.size()],
-            exact.reference.output_position(&index),
-        );
-        self.rig.read(output, position - lowest, &mut found)?;
-        let fault = exact.fault(&index, Elements::new(dtype, &found).at(0));
-        Ok(fault.map_or(Ok(0.0), Err))
+        // Under a wide tolerance, an element may be right and yet nearer to another integer.
+        for _ in 0..MOST_TOLERATED {
+            let Err(index) = exact.judge(Elements::new(dtype, self.rig.fetched(output))) else {
+                break;
+            };
+            let element = exact.reference.output_position(&index) - lowest;
+            let mut found = vec![0; dtype.size()];
+            self.rig.read(output, element, &mut found)?;
+            match exact.confirm(&index, Elements::new(dtype, &found).at(0)) {
+                Ok(right) => {
+                    let place = &mut self.rig.result_mut(output)[element * dtype.size()..];
+                    encode(dtype, &[right], place);
+                }
+                Err(fault) => return Ok(Err(fault)),
+            }
+        }
+        Ok(Ok(0.0))
     }
 }

@@ -82,11 +82,15 @@ impl Tails<'_> {
         let usual = usual(&self.old.sorted(|round| round.median));
         let medians = self.new.sorted(|round| round.median).into_iter();
         let ratios: Vec<_> = medians.map(|median| (median - usual).exp()).collect();
-        let least = (GROSS_FACTOR.max(self.limit)).max(STALL_MARGIN * self.old_stall);
-        let (count, all) = (
-            ratios.iter().filter(|&&it| it > least).count(),
-            ratios.len(),
-        );
+        let beyond = |stall: f64| {
+            let least = (GROSS_FACTOR.max(self.limit)).max(STALL_MARGIN * stall);
+            ratios.iter().filter(|&&it| it > least).count()
+        };
+        // A stall of another row excuses one round, but not several.
+        let (count, all) = match beyond(worst_stall(self.old)) {
+            several @ 2.. => (several, ratios.len()),
+            _ => (beyond(self.old_stall), ratios.len()),
+        };
         let worst = ratios[all - 1];
         let ratio = ratios.iter().sum::<f64>() / all as f64;
         (count > 0).then(|| Correction {

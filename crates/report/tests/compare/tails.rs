@@ -88,6 +88,22 @@ fn a_gross_round_fails_and_a_doubtful_one_is_never_the_same() {
 }
 
 #[test]
+fn a_stall_of_another_row_excuses_one_slow_round_and_not_two() {
+    let beside = |mut run: Run, other: Run| {
+        for mut row in other.results.iter().cloned() {
+            row.workload = "x".into();
+            run.record(row);
+        }
+        run
+    };
+    for (slow, fails) in [(1, false), (2, true)] {
+        let old = beside(steady(10), slow_rounds(10, 1, 3.5));
+        let new = beside(slow_rounds(10, slow, 10.0), steady(10));
+        assert_eq!(compare(&old, &new).fails(), fails);
+    }
+}
+
+#[test]
 fn what_the_machine_does_to_both_runs_or_to_one_sample_passes() {
     assert_verdict(slow_rounds(10, 1, 8.0), slow_rounds(10, 2, 10.0), Same);
     let interrupted = |rounds, samples| {

@@ -41,7 +41,7 @@ pub(crate) struct Reach {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Watched {
     Done,
-    /// Nothing was launched, since these least sizes are beyond reach.
+    /// These sizes, the least that span several tiles, are beyond reach.
     TooLarge(Sizes),
 }
 
@@ -59,18 +59,19 @@ pub fn watch(
             all.push(sizes);
         }
     }
-    if all.is_empty() {
-        return Ok(Watched::TooLarge(round));
-    }
     for sizes in all {
         report(Doing {
             stage: sizes.to_string(),
             variants: Vec::new(),
             check: None,
         });
-        subject.launch_bare(device, sizes)?;
+        subject.launch_bare(device, sizes, *sizes == round)?;
     }
-    Ok(Watched::Done)
+    // The odd size may be a single tile, where a missing barrier need not show.
+    Ok(match is_within(task.reach, &subject, &round) {
+        true => Watched::Done,
+        false => Watched::TooLarge(round),
+    })
 }
 
 fn is_within(reach: Reach, subject: &Subject, sizes: &Sizes) -> bool {

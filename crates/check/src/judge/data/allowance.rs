@@ -5,7 +5,7 @@
 //! from three kinds of evidence, and never from large elements as such:
 //!
 //! - Values that spread evenly around zero, as sums do, account for a few that lie close to it.
-//! - Formulas such as `1 + tanh(x)` cancel against 1, unless the data is far smaller than that.
+//! - Formulas such as `1 + tanh(x)` cancel against a constant, whose size the inputs limit.
 //! - An element moves with its terms when the inputs are [nudged](super::nudge).
 
 /// The exponents that an `f64` can have.
@@ -14,10 +14,10 @@ const BINADES: usize = 1 << 11;
 const FEWEST: f64 = 8.0;
 /// A value is close to zero by chance only if at least this many are expected in its binade.
 const LEAST_CHANCE: f64 = 1e-3;
-/// Cancelling against 1 leaves a few units in the last place, about this share of the tolerance.
-const AGAINST_ONE: f64 = 0.01;
-/// The smallest hundredth of ordinary data is within this factor of 1.
-const ORDINARY: f64 = 8192.0;
+/// Cancelling against a constant leaves a few units in its last place: this share of the tolerance.
+const OF_CONSTANT: f64 = 0.01;
+/// Against a constant above 1, only what is zero within the rounding of an `f64` counts as cancelled.
+const ZERO: f64 = 1e-13;
 
 fn binade(value: f64) -> usize {
     (value.abs().to_bits() >> 52) as usize
@@ -79,16 +79,25 @@ pub(super) struct Allowance {
 }
 
 impl Allowance {
-    /// For an array of these `values`. The smallest hundredth of each float input is above `tiny`.
-    pub fn new(values: impl Iterator<Item = f64>, tolerance: f64, tiny: f64) -> Self {
+    /// For an array of these `values`. They may have cancelled against up to `constant`.
+    pub fn new(values: impl Iterator<Item = f64>, tolerance: f64, constant: f64) -> Self {
         let histogram = Histogram::of(values);
         let [median, largest] = [0.5, 1.0].map(|share| histogram.quantile(share).unwrap_or(0.0));
         // The end of its binade, since it is a limit.
         let largest = largest * 4.0 / 3.0;
-        let against_one = AGAINST_ONE * largest.min(1.0).min(ORDINARY * tiny);
-        let scale = |binade: usize| match histogram.0[binade] {
-            0.0 => against_one.min(median),
-            _ => histogram.scale_around(binade).max(against_one).min(median),
+        let cancelled = largest.min(constant);
+        let scale = |binade: usize| {
+            let is_zero = Histogram::magnitude(binade) <= ZERO * cancelled;
+            let floor = OF_CONSTANT
+                * if is_zero {
+                    cancelled
+                } else {
+                    cancelled.min(1.0)
+                };
+            match histogram.0[binade] {
+                0.0 => floor,
+                _ => histogram.scale_around(binade).min(median).max(floor),
+            }
         };
         Self {
             tolerance,

@@ -40,13 +40,13 @@ pub(super) struct Expected {
 }
 
 impl Expected {
-    /// For a buffer of `number`. The smallest hundredth of each float input is above `tiny`.
-    pub fn new(file: Stored, number: NumberType, tolerance: Option<f64>, tiny: f64) -> Self {
+    /// For a buffer of `number`. Its elements may have cancelled against up to `constant`.
+    pub fn new(file: Stored, number: NumberType, tolerance: Option<f64>, constant: f64) -> Self {
         let is_coarser = file.number.is_float() && accuracy(file.number).0 < accuracy(number).0;
         let coarser = if is_coarser { file.number } else { number };
         let tolerance = tolerance.unwrap_or(accuracy(coarser).1);
         Self {
-            allowance: Allowance::new(file.values().map(Number::real), tolerance, tiny),
+            allowance: Allowance::new(file.values().map(Number::real), tolerance, constant),
             file,
             number,
             coarser,

@@ -50,6 +50,8 @@ struct Slot {
     number: NumberType,
     len: usize,
     input: Option<Arc<Vec<u8>>>,
+    /// Whether the input has an element that is no whole number.
+    has_fractions: bool,
     expected: Option<Expected>,
     /// What the latest plain run left in an output.
     plain: Vec<u8>,
@@ -112,11 +114,42 @@ fn read(
         name,
         number,
         len,
+        has_fractions: (input.as_ref()).is_some_and(|it| it.values().any(nudge::is_nudged)),
         input: input.map(|it| Arc::new(it.bytes)),
         expected: None,
         plain: Vec::new(),
     };
     Ok((slot, output, shape))
+}
+
+/// The magnitude that an element's terms may have where no nudge can show them.
+fn cancelled_constant<'s>(slots: impl Iterator<Item = &'s Slot> + Clone) -> f64 {
+    /// The smallest hundredth of ordinary data is within this factor of 1.
+    const ORDINARY: f64 = 8192.0;
+    let values =
+        |slot: &'s Slot| Some(Number::all(slot.number, slot.input.as_ref()?).map(Number::real));
+    let inputs = slots.clone().filter_map(values);
+    if slots.clone().any(|slot| slot.has_fractions) {
+        // Formulas such as `1 + tanh(x)` cancel against 1, unless the data is far smaller than that.
+        let smallest = inputs.filter_map(|values| Histogram::of(values).quantile(0.01));
+        return (ORDINARY * smallest.fold(1.0, f64::min)).min(1.0);
+    }
+    // Nothing is nudged, and a sum may take all of an input, as in a Fourier transform.
+    let sums = inputs.map(|values| values.filter(|it| it.is_finite()).map(f64::abs).sum());
+    sums.reduce(f64::min).unwrap_or(1.0).max(1.0)
+}
+
+/// What each buffer holds before a run over zeros, in the type that the kernel takes.
+pub(crate) fn buffers_of(subject: &Subject) -> Result<Vec<Arc<Vec<u8>>>, CheckError> {
+    let contents = |slot: &DataSlot| match read(subject, slot)?.0 {
+        Slot {
+            input: Some(input), ..
+        } => Ok(input),
+        output => Ok(Arc::new(crosskern_core::host_buffer(
+            output.len * output.number.size(),
+        )?)),
+    };
+    subject.slots().iter().map(contents).collect()
 }
 
 impl<'a> Data<'a> {
@@ -125,17 +158,12 @@ impl<'a> Data<'a> {
         let all = subject.slots().into_iter().map(|slot| read(subject, &slot));
         let all = all.collect::<Result<Vec<_>, _>>()?;
         let guard = guard_len(all.iter().map(|it| &it.2[..]));
-        let smallest = all.iter().filter_map(|(slot, ..)| {
-            let input = slot.input.as_ref().filter(|_| slot.number.is_float())?;
-            Histogram::of(Number::all(slot.number, input).map(Number::real)).quantile(0.01)
-        });
-        let (tiny, tolerance) = (
-            smallest.fold(1.0, f64::min),
-            subject.description().tolerance,
-        );
+        let constant = cancelled_constant(all.iter().map(|it| &it.0));
+        let tolerance = subject.description().tolerance;
         let (mut slots, mut places) = (Vec::new(), Vec::new());
         for (mut slot, output, _) in all {
-            slot.expected = output.map(|file| Expected::new(file, slot.number, tolerance, tiny));
+            slot.expected =
+                output.map(|file| Expected::new(file, slot.number, tolerance, constant));
             places.push(Place {
                 name: slot.name.clone(),
                 size: slot.number.size(),
@@ -191,7 +219,7 @@ impl<'a> Data<'a> {
 
     fn prepare(&mut self, setting: Setting) -> Result<(), CheckError> {
         let inside = |slot: &Slot| match (&slot.input, &slot.expected, setting) {
-            (Some(input), _, Setting::Nudged(run)) if slot.number.is_float() => {
+            (Some(input), _, Setting::Nudged(run)) if slot.has_fractions => {
                 slot.nudged(input, run, self.nudge().unwrap_or(0.0))
             }
             (Some(input), ..) => Ok(Contents::bytes(Arc::clone(input))),

@@ -2,6 +2,8 @@
 //!
 //! An element moves by the nudge times the size of its own terms, however much of them cancels, and
 //! whatever else the array holds. Rounding leaves errors in proportion to that.
+//!
+//! Whole numbers are left as they are, since they may be masks, labels, indices or counts.
 
 use std::sync::Arc;
 
@@ -14,14 +16,19 @@ use super::{Data, Setting, Slot};
 use crate::CheckError;
 use crate::judge::number::Number;
 
-/// Inputs shrink by up to this many times the tolerance. They never grow, since some are indices.
+/// Inputs shrink by up to this many times the tolerance. They never grow, so none overflows.
 const NUDGE: f64 = 16.0;
 const LARGEST_NUDGE: f64 = 0.25;
-/// The share of its response that an element's error may be. A jump, as at a threshold, is therefore
-/// never excused by itself.
+/// The share of its response that an element's error may be. An element that falls on the wrong side
+/// of a threshold is therefore not excused by its jump.
 const SHARE: f64 = 0.125;
 /// Runs come in pairs with opposite nudges. One pair can leave an element unmoved by chance.
 const RUNS: u64 = 8;
+
+/// Whether a nudge changes `value`.
+pub(super) fn is_nudged(value: Number) -> bool {
+    value.real().fract().abs() > 0.0
+}
 
 impl Slot {
     /// The input in nudged run number `run`, with each element up to `most` of itself nearer to zero.
@@ -33,7 +40,7 @@ impl Slot {
             } else {
                 fraction
             };
-            Number::Real(value.real() * (1.0 - most * fraction))
+            Number::Real(value.real() * (1.0 - most * fraction * f64::from(is_nudged(value))))
         };
         let values = (0..).zip(Number::all(self.number, input)).map(nudge);
         let bytes = Number::collect(self.number, self.len, values)?;
@@ -42,9 +49,9 @@ impl Slot {
 }
 
 impl Data<'_> {
-    /// The share by which inputs are nudged, if any is a float.
+    /// The share by which inputs are nudged, if any has a fraction.
     pub(super) fn nudge(&self) -> Option<f64> {
-        let is_nudged = |slot: &Slot| slot.input.is_some() && slot.number.is_float();
+        let is_nudged = |slot: &Slot| slot.has_fractions;
         let tolerances = self.outputs().map(|it| it.1.allowance.tolerance);
         // Less would be lost in the rounding of a 16-bit input.
         let is_narrow = (self.slots.iter()).any(|it| is_nudged(it) && it.number.size() == 2);
