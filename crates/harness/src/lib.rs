@@ -35,5 +35,5 @@ pub use mode::Mode;
 pub use problem::{Leeway, Operand, Problem};
 pub use rig::random;
 pub use variant::{Call, Operands, Tuned, Variant};
-pub use verify::{Failure, Mismatch, Objection, Pass, Rigor, Special, Start, Verifier};
+pub use verify::{Factors, Failure, Mismatch, Objection, Pass, Rigor, Special, Start, Verifier};
 pub use workload::{Einsum, Operation, Workload};

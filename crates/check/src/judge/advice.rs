@@ -1,8 +1,10 @@
 //! Changes to the description under which a wrong kernel is right. Each is tried before it is given.
 
+use crosskern_harness::Problem;
+
 use super::sizes::Space;
-use super::trials::Trials;
-use super::verdict::{Cause, Fault};
+use super::trials::{FEWEST_REMAINDERS, Trials};
+use super::verdict::{Cause, Finding};
 use super::with_space;
 use crate::expression::items;
 use crate::{CheckError, Description, Sizes, Subject};
@@ -12,13 +14,24 @@ const LARGEST_STEP: usize = 1024;
 /// Multiples of a step are not tried beyond this many multiplications.
 const MOST_POINTS: f64 = (1_u64 << 29) as f64;
 
-/// Adds the advice that holds to `fault`.
+/// Adds the advice that holds to the `findings` or the `notes`, or gives the step for `--multiple-of`.
 pub(super) fn advise(
     trials: &mut Trials<'_>,
     space: &Space<'_>,
-    fault: &mut Fault,
-) -> Result<(), CheckError> {
-    let has = |causes: &[Cause]| fault.causes().any(|cause| causes.contains(&cause));
+    findings: &mut [Finding],
+    notes: &mut Vec<String>,
+) -> Result<Option<usize>, CheckError> {
+    for finding in &mut *findings {
+        let mut changed = trials.subject.description().clone();
+        changed.layout = finding.layout.take();
+        if let Some(layout) = &changed.layout
+            && holds(trials, &changed, space.asked)
+        {
+            finding.evidence += &format!("; if that is meant, say --layout {layout}");
+            return Ok(None);
+        }
+    }
+    let has = |causes: &[Cause]| findings.iter().any(|it| causes.contains(&it.cause));
     let (subject, description) = (trials.subject, trials.subject.description());
     let mut changes = Vec::new();
     if has(&[Cause::NotCleared, Cause::Unwritten]) && !description.cleared {
@@ -37,16 +50,32 @@ pub(super) fn advise(
     ]) {
         changes.extend(swapped(description));
     }
+    if has(&[Cause::SwappedOperands]) {
+        changes.extend(exchanged(description, &subject.problem(space.asked)?));
+    }
     for (changed, note) in changes {
         if holds(trials, &changed, space.asked) {
-            fault.notes.push(note);
-            return Ok(());
+            notes.push(note);
+            return Ok(None);
         }
     }
-    if fault.right_as_asked {
-        fault.multiple_of = restriction(trials, space)?;
+    match trials.tried(true).contains(space.asked) {
+        true => restriction(trials, space),
+        false => Ok(None),
     }
-    Ok(())
+}
+
+/// The description with the two inputs of `problem` in each other's places among the arguments.
+fn exchanged(description: &Description, problem: &Problem) -> Option<(Description, String)> {
+    let mut arguments = items(description.args.as_deref()?);
+    let place =
+        |input| (arguments.iter()).position(|it| it.eq_ignore_ascii_case(&problem.name(input)));
+    let (first, second) = (place(0)?, place(1)?);
+    arguments.swap(first, second);
+    let (mut changed, text) = (description.clone(), arguments.join(","));
+    let note = format!("it is right with its inputs exchanged: --args {text}");
+    changed.args = Some(text);
+    Some((changed, note))
 }
 
 /// The description with the first two axes of its launch in each other's places, if they differ.
@@ -72,12 +101,11 @@ fn holds(trials: &mut Trials<'_>, description: &Description, asked: &Sizes) -> b
         return false;
     };
     let mut trials = Trials::new(device, &subject, trials.progress);
-    let awkward = with_space(device, &subject, asked, |space| space.awkward());
-    let mut others = failing
-        .iter()
-        .chain(&awkward)
-        .filter(|&sizes| sizes != asked);
-    others.all(|sizes| trials.fails(sizes) == Ok(false))
+    let passes = |trials: &mut Trials<'_>, sizes: &Sizes| trials.fails(sizes) == Ok(false);
+    let mut others = failing.iter().filter(|&sizes| sizes != asked);
+    others.all(|sizes| passes(&mut trials, sizes))
+        && with_space(device, &subject, asked, |space| trials.try_all(space)).is_ok()
+        && trials.tried(false).is_empty()
         && trials.outcome(asked).is_ok_and(|it| it.is_ok())
 }
 
@@ -112,7 +140,10 @@ fn restriction(trials: &mut Trials<'_>, space: &Space<'_>) -> Result<Option<usiz
                 continue 'steps;
             }
         }
-        if !all.is_empty() {
+        for sizes in restricted.remainders(FEWEST_REMAINDERS) {
+            trials.glance(&sizes)?;
+        }
+        if !all.is_empty() && !trials.tried(false).iter().any(divides) {
             return Ok(Some(step));
         }
     }

@@ -41,7 +41,7 @@ pub(super) fn explain(
         else {
             continue;
         };
-        let placed = |it: Finding| (it.cause).shown_by(format!("at {sizes}, {}", it.evidence));
+
         let found = match is_plain(&charge).then(|| trials.diagnose(&sizes)) {
             None => vec![confirmed(trials, &sizes, charge)?],
             Some(probed) => match probed? {
@@ -55,15 +55,22 @@ pub(super) fn explain(
         };
         for finding in found {
             if findings.iter().all(|known| known.cause != finding.cause) {
-                findings.push(placed(finding));
+                findings.push(placed(&sizes, finding));
             }
         }
     }
     if let (Some((sizes, charge)), []) = (unprobed, &findings[..]) {
-        let Finding { cause, evidence } = confirmed(trials, &sizes, charge)?;
-        findings.push(cause.shown_by(format!("at {sizes}, {evidence}")));
+        findings.push(placed(&sizes, confirmed(trials, &sizes, charge)?));
     }
     Ok(findings)
+}
+
+fn placed(sizes: &Sizes, finding: Finding) -> Finding {
+    let evidence = format!("at {sizes}, {}", finding.evidence);
+    Finding {
+        evidence,
+        ..finding
+    }
 }
 
 /// Whether the failure is of a kind that the probes can repeat.
@@ -123,7 +130,10 @@ fn shown_by(trials: &Trials<'_>, charge: &Charge) -> Finding {
         Pass::Factors => {
             let subject = trials.subject;
             let usual = subject.factors_in_words(subject.factors());
-            (Cause::Factors, format!("with {usual}"))
+            match usual.is_empty() {
+                true => (Cause::Range, "where the two are of one size".into()),
+                false => (Cause::Factors, format!("with {usual}")),
+            }
         }
     };
     cause.shown_by(format!("{message}; it is right {control}"))

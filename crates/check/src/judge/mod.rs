@@ -109,9 +109,7 @@ pub fn judge(
 /// Tries the awkward sizes, and concludes from all outcomes.
 fn sweep(trials: &mut Trials<'_>, space: &Space<'_>) -> Result<Verdict, CheckError> {
     let (device, subject, asked) = (trials.device, trials.subject, space.asked);
-    for sizes in space.awkward() {
-        trials.fails(&sizes)?;
-    }
+    trials.try_all(space)?;
     trials.deepen()?;
     let as_asked = trials.outcome(asked)?;
 
@@ -136,7 +134,7 @@ fn sweep(trials: &mut Trials<'_>, space: &Space<'_>) -> Result<Verdict, CheckErr
     if let Ok(rel_error) = as_asked
         && trials.tried(false).is_empty()
     {
-        let sizes = trials.tried(true);
+        let sizes = [trials.tried(true), trials.glanced.clone()].concat();
         if sizes.len() == 1 {
             notes.push("no other size can be launched, so only this one was verified".into());
         }
@@ -165,14 +163,15 @@ fn sweep(trials: &mut Trials<'_>, space: &Space<'_>) -> Result<Verdict, CheckErr
         return Ok(Verdict::Wrong(fault.into()));
     }
 
-    let findings = explain(trials, space)?;
+    let mut findings = explain(trials, space)?;
     let failing = smallest(trials.tried(false)).unwrap_or_else(|| asked.clone());
     let sizes = space.shrink(failing, &mut |sizes| trials.fails(sizes))?;
     let element = trials.outcome(&sizes)?.err().and_then(|it| it.element());
-    let mut fault = Fault {
+    let multiple_of = advice::advise(trials, space, &mut findings, &mut notes)?;
+    let fault = Fault {
         right_as_asked: as_asked.is_ok(),
+        multiple_of,
         ..Fault::new(findings, sizes, element, notes)
     };
-    advice::advise(trials, space, &mut fault)?;
     Ok(Verdict::Wrong(fault.into()))
 }

@@ -109,7 +109,8 @@ fn finding(prober: &Prober<'_>, model: &Model, how: &str) -> Option<Finding> {
         all if all == names.len() => "col".into(),
         _ => columns.join(","),
     };
-    Some(cause.shown_by(format!(
-        "{what} ({how}); if that is meant, say --layout {flag}"
-    )))
+    Some(Finding {
+        layout: Some(flag),
+        ..cause.shown_by(format!("{what} ({how})"))
+    })
 }

@@ -85,6 +85,19 @@ impl Space<'_> {
         chosen
     }
 
+    /// Allowed sizes that leave each axis every remainder by `period` steps, after a whole period.
+    pub fn remainders(&self, period: usize) -> Vec<Sizes> {
+        let steps = self.steps();
+        // Axes beyond the third stay small, or a contraction of many would be too large to try.
+        let size = |first: usize, axis: usize| {
+            let whole = if axis < 3 { period } else { 1 };
+            steps[axis] * (whole + 1 + (first + 3 * axis) % whole)
+        };
+        let all = (0..period).map(|first| self.map(|axis, _| size(first, axis)));
+        all.filter(|sizes| (self.allows)(sizes) && (self.points)(sizes) <= MOST_POINTS / 8.0)
+            .collect()
+    }
+
     /// Small sizes that leave the same remainders by common tiles as those asked for.
     pub fn likeness(&self) -> Option<Sizes> {
         let alike = |tile: usize| self.map(|_, size| size.min(tile + size % tile));

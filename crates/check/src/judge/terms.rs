@@ -71,6 +71,17 @@ pub(super) fn count(
             return Ok(Vec::new());
         }
         let (found, value) = (count(at), survey.on_ones[at]);
+        let is_scaled = |&at: &usize| {
+            let scaled = survey.alpha * sum(at) * found / terms;
+            (survey.output[at] - scaled).abs() <= 1e-6 * scaled.abs()
+        };
+        if found > 0.0 && terms > 1.0 && sound.len() > 3 && sound.iter().all(is_scaled) {
+            return Ok(vec![Cause::Unknown.shown_by(format!(
+                "on inputs of ones, {element} and most others are {value}, as if they added up \
+                 {found} terms, not {terms}; on other inputs too they are the right result times {}",
+                found / terms
+            ))]);
+        }
         return Ok(vec![
             match (is_of_products(prober, at, value)?, found < terms) {
                 (true, is_short) => [Cause::TermsRepeated, Cause::TermsMissing]

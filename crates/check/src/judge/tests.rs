@@ -88,6 +88,9 @@ fn a_count_that_most_elements_share_is_told() {
             c[i * N + j] = (0..N).step_by(4).map(term).sum()
         },
     );
+    names(&[Unknown], "result times 0.25", |i, j, a, b, c| {
+        c[i * N + j] = dot(i, j, a, b, 0..N) / 4.0
+    });
     names(&[Unknown], "as if they added up 24", |i, j, a, b, c| {
         c[i * N + j] = (0..N).map(|k| a[i * N + k] + b[k * N + j]).sum()
     });
@@ -109,13 +112,13 @@ fn an_output_that_is_left_alone_is_not_called_accumulated() {
 
 #[test]
 fn layouts_are_told_apart() {
-    names(&[Transposed], "--layout c=col", |i, j, a, b, c| {
+    names(&[Transposed], "Some(\"c=col\")", |i, j, a, b, c| {
         c[j * N + i] = dot(i, j, a, b, 0..N)
     });
-    names(&[SwappedOperands], "--layout col", |i, j, a, b, c| {
+    names(&[SwappedOperands], "Some(\"col\")", |i, j, a, b, c| {
         c[i * N + j] = dot(i, j, b, a, 0..N)
     });
-    names(&[OperandTransposed], "--layout b=col", |i, j, a, b, c| {
+    names(&[OperandTransposed], "Some(\"b=col\")", |i, j, a, b, c| {
         c[i * N + j] = (0..N).map(|k| a[i * N + k] * b[j * N + k]).sum()
     });
 }

@@ -1,11 +1,14 @@
 //! Verifies a kernel at one size after another, and keeps the outcomes.
 
+use std::collections::HashSet;
+
 use crosskern_core::{Error, Executor};
 use crosskern_harness::{Failure, Objection, Operands, Problem, Rigor, Verifier};
 
 use super::diagnose::diagnose;
 use super::guard::guard_of;
 use super::probe::Prober;
+use super::sizes::Space;
 use super::verdict::{Finding, WrongElement};
 use crate::{CheckError, Sizes, Subject};
 
@@ -15,6 +18,9 @@ const ITERATIONS_PER_TERM: f64 = 4.0;
 /// A problem with up to this many multiplications, and this many bytes, is verified thoroughly.
 const THOROUGH_POINTS: f64 = (1 << 21) as f64;
 const THOROUGH_BYTES: u64 = 1 << 20;
+/// Every remainder by this number is tried, or by the second where each size is dear.
+const REMAINDERS: usize = 32;
+pub(super) const FEWEST_REMAINDERS: usize = 8;
 
 /// What the verifier holds against a kernel.
 #[derive(Clone)]
@@ -68,7 +74,8 @@ pub(super) fn verify(
     let mut call = subject.bind(device, sizes, verifier.operands())?;
     let mut verdict = verifier.verify(&mut call.enqueue);
     let mut setting = String::new();
-    for factors in subject.other_factors(&problem, rigor) {
+    let others = subject.other_factors(&problem, rigor).into_iter();
+    for factors in others.filter(|_| rigor != Rigor::Integers) {
         let Ok(error) = verdict else { break };
         let mut run = |operands: &Operands| match subject.bind(device, sizes, operands) {
             Ok(mut call) => (call.enqueue)(),
@@ -79,7 +86,12 @@ pub(super) fn verify(
             }),
         };
         verdict = verifier.verify_factors(factors, &mut run).map(|()| error);
-        setting = format!("with {}, ", subject.factors_in_words(factors));
+        let taken = subject.factors_in_words((factors.alpha, factors.beta));
+        setting = match (taken.as_str(), factors.skew) {
+            ("", 0) => String::new(),
+            (_, 0) => format!("with {taken}, "),
+            (_, skew) => format!("where the old values are about 2^{skew} times the product, "),
+        };
     }
     match (verdict, verifier.objection()) {
         (Ok(error), _) => Ok(Ok(error)),
@@ -114,6 +126,8 @@ pub(super) struct Trials<'a> {
     pub subject: &'a Subject,
     pub progress: &'a mut dyn FnMut(&Sizes),
     pub outcomes: Vec<(Sizes, Outcome)>,
+    /// The sizes that have passed on integers, and had no other pass.
+    pub glanced: Vec<Sizes>,
     diagnoses: Vec<(Sizes, Option<Vec<Finding>>)>,
 }
 
@@ -128,6 +142,7 @@ impl<'a> Trials<'a> {
             subject,
             progress,
             outcomes: Vec::new(),
+            glanced: Vec::new(),
             diagnoses: Vec::new(),
         }
     }
@@ -148,6 +163,20 @@ impl<'a> Trials<'a> {
         verify(self.device, self.subject, sizes, rigor)
     }
 
+    /// Verifies at `sizes` on integers alone.
+    pub fn glance(&mut self, sizes: &Sizes) -> Result<(), CheckError> {
+        if self.outcomes.iter().any(|(tried, _)| tried == sizes) {
+            return Ok(());
+        }
+        match self.again(sizes, Rigor::Integers) {
+            Ok(Ok(_)) => self.glanced.push(sizes.clone()),
+            Ok(Err(charge)) => self.outcomes.push((sizes.clone(), Err(charge))),
+            Err(error) if error.is_input() => {}
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+
     /// Verifies thoroughly at the smallest size so far, unless some size has been already.
     pub fn deepen(&mut self) -> Result<(), CheckError> {
         let cost = |sizes: &Sizes| (self.subject.problem(sizes)).map_or(f64::MAX, |it| points(&it));
@@ -157,6 +186,37 @@ impl<'a> Trials<'a> {
             && self.tried(false).is_empty()
         {
             self.outcomes[at].1 = self.again(&sizes.clone(), Rigor::Thorough)?;
+        }
+        Ok(())
+    }
+
+    /// Tries the sizes of `space` that are awkward, and then those with every remainder unless one
+    /// has failed.
+    pub fn try_all(&mut self, space: &Space<'_>) -> Result<(), CheckError> {
+        for sizes in space.awkward() {
+            self.fails(&sizes)?;
+        }
+        // Each define, and on a software device each shape of workgroup, costs a compilation.
+        let shapes = space
+            .remainders(REMAINDERS)
+            .into_iter()
+            .map(|it| self.subject.grid(&it));
+        let shapes: HashSet<_> = shapes.flatten().map(|grid| grid.workgroup).collect();
+        let is_dear =
+            self.subject.recompiles() || (shapes.len() > 2 && !self.device.info().kind.is_gpu());
+        for sizes in space.remainders(if is_dear {
+            FEWEST_REMAINDERS
+        } else {
+            REMAINDERS
+        }) {
+            if self
+                .outcomes
+                .iter()
+                .any(|(tried, outcome)| outcome.is_err() && tried != space.asked)
+            {
+                break;
+            }
+            self.glance(&sizes)?;
         }
         Ok(())
     }

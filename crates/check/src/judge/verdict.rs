@@ -74,7 +74,9 @@ impl Fault {
         element: Option<WrongElement>,
         notes: Vec<String>,
     ) -> Self {
-        let Finding { cause, evidence } = findings.remove(0);
+        let Finding {
+            cause, evidence, ..
+        } = findings.remove(0);
         Self {
             cause,
             evidence,
@@ -102,6 +104,9 @@ pub struct Finding {
     pub cause: Cause,
     /// What shows it.
     pub evidence: String,
+    /// The value of `--layout` that would remove this cause. It is advised once it has been tried.
+    #[serde(skip)]
+    pub(super) layout: Option<String>,
 }
 
 impl Finding {
@@ -181,6 +186,7 @@ impl Cause {
         Finding {
             cause: self,
             evidence: evidence.into(),
+            layout: None,
         }
     }
 }

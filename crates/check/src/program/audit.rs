@@ -9,6 +9,8 @@ use super::Program;
 use super::file::File;
 use super::macros::is_compilers;
 use super::overrule::word_before;
+use crate::argument::is_keyword;
+use crate::operation::Operation;
 use crate::{CheckError, Description, Sizes};
 
 impl Program {
@@ -111,6 +113,7 @@ impl Program {
 /// Whether an expression or another define mentions `name`. A name that only a constraint mentions
 /// is of use if it `is_fixed`, and of none if it is tuned.
 fn is_in_description(description: &Description, sizes: &Sizes, name: &str, is_fixed: bool) -> bool {
+    let operation = Operation::new(description);
     description.texts().any(|(flag, text)| {
         let text = match flag {
             "-D" => text.split_once('=').map_or("", |it| it.1),
@@ -119,9 +122,13 @@ fn is_in_description(description: &Description, sizes: &Sizes, name: &str, is_fi
             "--args" | "--global" | "--groups" | "--local" | "--local-bytes" => text,
             _ => "",
         };
-        // `n` is a size, whatever `-D N` says.
+        // `n` is a size and `x` an array, whatever `-D N` or `-D X` says.
+        let is_array = |word: &str| {
+            flag == "--args" && operation.as_ref().is_ok_and(|it| is_keyword(word, it))
+        };
         let is_meant = |word: &str| {
-            word == name || (sizes.get(word).is_none() && word.eq_ignore_ascii_case(name))
+            let is_alike = sizes.get(word).is_none() && word.eq_ignore_ascii_case(name);
+            (word == name || is_alike) && !is_array(word)
         };
         text.split(|it| !is_word_part(it)).any(is_meant)
     })

@@ -71,6 +71,7 @@ fn a_define_that_cannot_take_effect_is_refused() {
     #[rustfmt::skip]
     let cases = [
         ("k.cl", "/* T */ int TT;", "T=1", "check its spelling"),
+        ("k.cl", "int x, y;", "X=1", "check its spelling"),
         ("k.cl", "#ifndef T\n#define T 8\n#endif", "T=1", "check its spelling"),
         ("k.cl", "constant int T = 8;", "T=1", "check its spelling"),
         ("k.cu", "#include <cuda_runtime.h>", "T=1", "check its spelling"),

@@ -2,7 +2,7 @@
 
 use crosskern_core::{DType, NumberType, ParameterKind};
 use crosskern_harness::rig::readable;
-use crosskern_harness::{Problem, Rigor};
+use crosskern_harness::{Factors, Problem, Rigor};
 
 use super::Subject;
 use crate::Kind;
@@ -82,15 +82,19 @@ impl Subject {
     }
 
     /// The other factors that `problem` is verified with.
-    pub(crate) fn other_factors(&self, problem: &Problem, rigor: Rigor) -> Vec<(f64, f64)> {
-        let mut all = vec![self.factors()];
-        for (alpha, beta) in problem.factors_to_try(rigor) {
-            let given = self.given([alpha, beta]);
-            if given.0.is_finite() && given.1.is_finite() && !all.contains(&given) {
+    pub(crate) fn other_factors(&self, problem: &Problem, rigor: Rigor) -> Vec<Factors> {
+        let mut all = Vec::new();
+        for wanted in problem.factors_to_try(rigor) {
+            let (alpha, beta) = self.given([wanted.alpha, wanted.beta]);
+            let skew = wanted.skew * i32::from(beta != 0.0);
+            let given = Factors { alpha, beta, skew };
+            let is_new = ((alpha, beta), skew) != (self.factors(), 0) && !all.contains(&given);
+            // A parameter of a narrower type may not reach as far as the one that was wanted.
+            if is_new && alpha.is_finite() && beta.is_finite() {
                 all.push(given);
             }
         }
-        all.split_off(1)
+        all
     }
 
     /// Such as `alpha = 0.5 and beta = 0`, for those that the kernel takes.

@@ -28,6 +28,8 @@ fn check(dev: &Device, change: fn(Check) -> Check) -> Result<Findings, CheckErro
     std::fs::write(&file, MATMUL).unwrap();
     let check = Check::new(file).operation("matmul").args("n,a,b,c");
     let check = check.groups("(n+7)/8,(n+7)/8").local("8,8").size("64");
+    // The probes of the ceilings, and the buffer that flushes the caches, are a share of this.
+    dev.set_memory_budget(96 << 20);
     // SAFETY: in every way, the kernel ends and stays inside its arrays.
     unsafe { change(check).run(dev) }
 }

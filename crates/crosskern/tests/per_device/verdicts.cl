@@ -41,7 +41,10 @@ __kernel void mm(int n, __global const float *a, __global const float *b, __glob
     if (way == 11 && isnan(sum)) sum = 0;
     // Integers are taken for the results of an earlier run.
     if (way == 12 && c[at] != 0 && c[at] == round(c[at])) return;
-    c[at] = sum;
+    if (way == 13 && fabs(c[at] - sum) < 1e-5f * fabs(sum)) return;
+    if (way == 14 && isinf(sum)) sum = -sum;
+    if (way == 15 && n > 8 && n % 16 == 10) sum -= a[row * n] * b[col];
+    c[way == 16 ? col * n + row : at] = sum;
 }
 
 __kernel void gemm(int n, float alpha, __global const float *a, __global const float *b, float beta,
@@ -55,6 +58,7 @@ __kernel void gemm(int n, float alpha, __global const float *a, __global const f
     else if (way == 4) c[at] = alpha * sum + fabs(beta) * c[at];
     else if (way == 5) c[at] = through_half(alpha) * sum + beta * c[at];
     else if (way == 6) c[at] = fabs(alpha) < 1e-9f ? beta * c[at] : alpha * sum + beta * c[at];
+    else if (way == 7) c[at] = alpha * sum + (beta == 0.5f ? 0 : beta * c[at]);
     else c[at] = alpha * sum + beta * c[at];
 }
 
@@ -82,6 +86,8 @@ __kernel void axpy(int n, float alpha, __global const float *x, __global float *
     if (at >= n) return;
     if (way == 1) out[at] += alpha * x[at];
     else if (way == 2) out[at] = y[at] += alpha * x[at];
+    else if (way == 3) out[at] = fabs(alpha) < 1e-6f ? y[at] : alpha * x[at] + y[at];
+    else if (way == 4) out[at] = fabs(alpha * x[at]) < 1e-4f * fabs(y[at]) ? y[at] : alpha * x[at] + y[at];
     else out[at] = alpha * x[at] + y[at];
 }
 

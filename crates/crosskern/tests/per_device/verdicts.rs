@@ -34,12 +34,17 @@ const CASES: &[Case] = &[
     ("clamped_sums", ("mm", 10), "", Some(Range), "large numbers"),
     ("dropped_nan", ("mm", 11), "", Some(NonFinite), "not NaN"),
     ("a_result_that_is_kept", ("mm", 12), "", Some(EarlierRuns), "one element of each changed"),
+    ("an_output_that_is_nearly_finished", ("mm", 13), "", Some(EarlierRuns), "nearly its result"),
+    ("the_sign_of_an_infinity", ("mm", 14), "", Some(NonFinite), "inf, not"),
+    ("one_remainder", ("mm", 15), "", Some(TermsMissing), "failing size: n=10"),
+    ("a_transposed_result", ("mm", 16), "", Some(Transposed), "say --layout c=col"),
     ("a_plain_beta", ("gemm", 0), "", None, "RIGHT"),
     ("an_unread_output_at_beta_zero", ("gemm", 1), "", None, "RIGHT"),
     ("a_path_for_beta_one", ("gemm", 2), "", Some(Factors), "beta = 1,"),
     ("a_path_for_alpha_zero", ("gemm", 3), "", Some(Factors), "alpha = 0 "),
     ("the_sign_of_beta", ("gemm", 4), "", Some(Factors), "beta = -1,"),
     ("a_rounded_alpha", ("gemm", 5), "", Some(Factors), "alpha = 0.70710677"),
+    ("a_path_for_beta_half", ("gemm", 7), "", Some(Factors), "beta = 0.5,"),
     ("a_tiny_alpha", ("gemm", 6), "", Some(Factors), "e-19"),
     ("a_launch_with_swapped_axes", ("oblong", 0), "", Some(Unwritten), "swapped: --groups 'cdiv(n,16),cdiv(m,16)'"),
     ("f16_into_f32", ("halves", 0), "", None, "matmul/f16"),
@@ -47,6 +52,8 @@ const CASES: &[Case] = &[
     ("bf16_as_bits", ("bits", 0), "type = 'bf16'", None, "matmul/bf16"),
     ("bf16_cut_off", ("bits", 1), "type = 'bf16'", Some(LoweredPrecision), ""),
     ("saxpy_into_a_third_array", ("axpy", 0), "", None, "RIGHT"),
+    ("saxpy_that_skips_a_tiny_alpha", ("axpy", 3), "", Some(Factors), "e-19"),
+    ("saxpy_that_drops_the_smaller_part", ("axpy", 4), "", Some(Factors), "2^17 times the product"),
     ("saxpy_that_ignores_y", ("axpy", 1), "", Some(NotCleared), "y is not added"),
     ("saxpy_that_changes_y", ("axpy", 2), "", Some(InputsChanged), "y is overwritten"),
 ];
@@ -76,7 +83,7 @@ fn judge(info: &DeviceInfo, case: &Case) -> Result<(), Failed> {
     Ok(())
 }
 
-/// Holds `findings` to the cause and the words of `case`. No case has advice on sizes.
+/// Holds `findings` to the cause and the words of `case`.
 pub fn expect(findings: &Findings, &(.., cause, words): &Case) {
     let text = findings.to_string();
     let text = Vec::from_iter(text.split_whitespace()).join(" ");
@@ -84,7 +91,11 @@ pub fn expect(findings: &Findings, &(.., cause, words): &Case) {
         findings.cause() == cause && text.contains(words),
         "{findings}"
     );
-    assert!(!text.contains("multiple-of"), "{findings}");
+    let has_swapped_axes = words.contains("swapped");
+    assert!(
+        !(has_swapped_axes && text.contains("multiple-of")),
+        "{findings}"
+    );
 }
 
 pub fn trials_of(info: DeviceInfo) -> impl Iterator<Item = Trial> {

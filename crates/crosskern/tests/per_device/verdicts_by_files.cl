@@ -9,6 +9,7 @@ __kernel void gelu(__global const float *x, __global float *y, int way) {
     const int i = get_global_id(0);
     const float v = 4 * x[i], result = 0.5f * v * (1 + tanh(0.7978845608f * (v + 0.044715f * v * v * v)));
     if (way == 1 && y[i] != 0 && fabs(y[i]) < 100) return;
+    if (way == 3 && fabs(y[i] - result) < 0.01f * fabs(result)) return;
     y[i] = way == 2 ? y[i] + result : result;
 }
 

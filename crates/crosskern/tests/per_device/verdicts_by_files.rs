@@ -25,6 +25,7 @@ const CASES: &[Case] = &[
     ("a_transform_of_whole_numbers", ("cosines", 0), "", None, "RIGHT"),
     ("a_tail_that_cancels_against_one", ("gelu", 0), "", None, "RIGHT"),
     ("an_output_that_looks_finished", ("gelu", 1), "", Some(EarlierRuns), "left as it is"),
+    ("an_output_that_is_nearly_finished", ("gelu", 3), "", Some(EarlierRuns), ""),
     ("an_output_that_is_added_to", ("gelu", 2), "", Some(NotCleared), "say --cleared"),
     ("an_output_that_is_cleared", ("gelu", 2), "cleared = true", None, "RIGHT"),
     ("sums_that_cancel_in_rows_of_all_sizes", ("rows", 0), "", None, "RIGHT"),

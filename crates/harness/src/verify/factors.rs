@@ -5,28 +5,68 @@ use std::f64::consts::{E, FRAC_1_PI, FRAC_1_SQRT_2, PI};
 use crosskern_core::DType;
 
 use super::Rigor;
+use super::exact::exact_bits;
 use crate::Problem;
 use crate::wide::power_of_two;
 
+/// One choice of both factors.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Factors {
+    /// That of the product.
+    pub alpha: f64,
+    /// That of the old output.
+    pub beta: f64,
+    /// The old output is sized so that its part of the result is about `2^skew` times the product's.
+    /// Whatever the factors are, neither part then hides the other.
+    pub skew: i32,
+}
+
+impl Factors {
+    /// The power of two by which the old output is scaled.
+    pub(super) fn old_scale(self) -> f64 {
+        match self.alpha != 0.0 && self.beta != 0.0 {
+            true => power_of_two((self.alpha / self.beta).abs().log2() as i32 + self.skew),
+            false => 1.0,
+        }
+    }
+}
+
 impl Problem {
-    /// Pairs of `alpha` and `beta` that take every path which a kernel may have for them: 0, 1 and -1
-    /// beside each other and beside fractions, fractions of either sign that need every bit of their
-    /// type, and factors that are both tiny or both large.
+    /// Factors that take every path which a kernel may have for them: 0, 1 and -1 beside each other and
+    /// beside fractions that need every bit of their type, 2 and 0.5, one close to 1, tiny and large
+    /// ones, and an old output that is far smaller or far larger than the product.
     ///
     /// Short of a thorough verification, there are only fractions beside 0 and beside each other.
-    pub fn factors_to_try(&self, rigor: Rigor) -> Vec<(f64, f64)> {
+    pub fn factors_to_try(&self, rigor: Rigor) -> Vec<Factors> {
+        let (alpha, beta) = (FRAC_1_SQRT_2, -FRAC_1_PI);
+        let even = |(alpha, beta)| Factors {
+            alpha,
+            beta,
+            skew: 0,
+        };
         if rigor != Rigor::Thorough {
-            return vec![(-PI, 0.0), (FRAC_1_SQRT_2, -FRAC_1_PI)];
+            return [(-PI, 0.0), (alpha, beta)].map(even).into();
+        }
+        let (alphas, betas) = ([1.0, 0.0, -1.0, alpha, -PI], [0.0, 1.0, -1.0, beta, E]);
+        let mut pairs = alphas.map(|alpha| betas.map(|beta| (alpha, beta))).concat();
+        // What is this many bits below the rest still counts for over a hundred roundings.
+        let visible = (exact_bits(self) as i32 - 7).max(1);
+        for usual in [2.0, 0.5, 1.0 + power_of_two(-visible)] {
+            pairs.extend([(usual, 0.0), (usual, beta), (alpha, usual)]);
         }
         let far = power_of_two(match self.range_type() {
             DType::F16 => 3,
             DType::F64 => 200,
             _ => 60,
         });
-        let alphas = [1.0, 0.0, -1.0, FRAC_1_SQRT_2, -PI];
-        let betas = [0.0, 1.0, -1.0, -FRAC_1_PI, E];
-        let pairs = alphas.map(|alpha| betas.map(|beta| (alpha, beta)));
-        let extremes = [1.0 / far, far].map(|by| (FRAC_1_SQRT_2 * by, -FRAC_1_PI * by));
-        pairs.into_iter().flatten().chain(extremes).collect()
+        for by in [1.0 / far, far] {
+            pairs.extend([
+                (alpha * by, beta * by),
+                (alpha * by, beta),
+                (alpha, beta * by),
+            ]);
+        }
+        let skewed = [-visible, visible].map(|skew| Factors { alpha, beta, skew });
+        pairs.into_iter().map(even).chain(skewed).collect()
     }
 }

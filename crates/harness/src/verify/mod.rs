@@ -22,6 +22,7 @@ use std::time::Duration;
 
 use crosskern_core::{DType, Error, Executor, Result};
 
+pub use factors::Factors;
 pub use non_finite::Special;
 pub use pass::{Pass, Rigor, Start};
 pub use reference::Mismatch;
@@ -193,22 +194,28 @@ impl<'d> Verifier<'d> {
     /// Takes the pass on reals with other factors, which `run` finds in the operands that it is given.
     pub fn verify_factors(
         &mut self,
-        (alpha, beta): (f64, f64),
+        factors: Factors,
         run: &mut dyn FnMut(&Operands) -> Result<()>,
     ) -> Result<(), Failure> {
         // The samples are those of the problem's own factors, which other passes complement.
         self.take_judge(Pass::Reals);
         let own = self.problem.clone();
-        self.follow(own.clone().scaled(alpha, beta));
+        self.follow(
+            own.clone().scaled(factors.alpha, factors.beta),
+            factors.old_scale(),
+        );
         let operands = self.operands.clone();
         let checked = self.check(Pass::Factors, &mut || run(&operands));
-        self.follow(own);
+        self.follow(own, 1.0 / factors.old_scale());
         checked.map(drop)
     }
 
-    fn follow(&mut self, problem: Problem) {
+    /// Takes the factors of `problem`, and multiplies the old output by the power of two `by`.
+    fn follow(&mut self, problem: Problem, by: f64) {
         (self.operands.alpha, self.operands.beta) = (problem.alpha, problem.beta);
         if let Judge::Rounded(rounded) = &mut self.judge {
+            let old = &mut rounded.reference.patterns[problem.inputs().len()];
+            *old = old.scaled(by);
             rounded.follow(&problem);
         }
         self.problem = problem;
@@ -314,7 +321,13 @@ impl<'d> Verifier<'d> {
             Some(Start::Reals) => {
                 Contents::seeded(Pattern::reals(dtype(place), self.seed), Scale::default())
             }
-            Some(Start::Result) => Contents::bytes(Arc::new(self.rig.result(output).to_vec())),
+            Some(start @ (Start::Result | Start::NearResult)) => {
+                let mut bytes = self.rig.result(output).to_vec();
+                let lowest = (dtype(place).size() - 1) * usize::from(cfg!(target_endian = "big"));
+                let last_bits = bytes.iter_mut().skip(lowest).step_by(dtype(place).size());
+                last_bits.for_each(|byte| *byte ^= u8::from(start == Start::NearResult));
+                Contents::bytes(Arc::new(bytes))
+            }
         };
         let inside: Vec<_> = (0..=output).map(contents).collect();
         // Runs that were not observed may have changed the output.

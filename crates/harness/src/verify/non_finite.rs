@@ -12,6 +12,9 @@ use crate::rig::{Elements, readable};
 /// Elements per parallel task.
 const BLOCK: usize = 1 << 14;
 
+/// In each line of the output, the signs of this many infinities are checked.
+const SIGNS: usize = 16;
+
 /// A kind of value that is not finite.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Special {
@@ -45,11 +48,26 @@ pub(super) struct Spot {
     /// Where it lies in its buffer.
     pub position: usize,
     pub value: f64,
+    /// Its index along each axis of the output, then along each summed axis.
+    index: Vec<usize>,
     /// The index that the elements which it reaches have along each axis, where they share one.
     reach: Vec<Option<usize>>,
 }
 
 impl Spot {
+    /// What it makes of the element at `index` by itself, if it is in just one of the terms there.
+    fn outcome(&self, reference: &Reference, index: &[usize]) -> Option<f64> {
+        let (problem, inputs) = (&reference.problem, reference.problem.inputs().len());
+        if self.operand == inputs {
+            return Some(self.value * problem.beta);
+        }
+        let term = [index, &self.index[index.len()..]].concat();
+        let others = (0..inputs).filter(|&input| input != self.operand);
+        let others = others.map(|it| reference.patterns[it].at(reference.position(it, &term)));
+        let is_alone = problem.is_one_step() && problem.has_distinct_terms();
+        is_alone.then(|| self.value * problem.alpha * others.product::<f64>())
+    }
+
     pub fn reaches(&self, index: &[usize]) -> bool {
         let mut axes = self.reach.iter().zip(index);
         axes.all(|(fixed, at)| fixed.is_none_or(|fixed| fixed == *at))
@@ -79,6 +97,7 @@ pub(super) fn spots(reference: &Reference, only: Option<(usize, Special)>) -> Ve
                     position,
                     value,
                     reach: (0..rank).map(fixed).collect(),
+                    index,
                 });
             }
         }
@@ -119,21 +138,31 @@ pub(super) fn judge(
         let crossing: Vec<_> = crossing.collect();
         (first..len.min(first + BLOCK)).find_map(|at| {
             let found = result.at((origin + at as isize * step) as usize);
-            let reaching = crossing.iter().filter(|it| it.0.is_none_or(|it| it == at));
-            let spot = reaching
+            let reaching = || crossing.iter().filter(|it| it.0.is_none_or(|it| it == at));
+            let spot = reaching()
                 .map(|it| it.1)
                 .max_by_key(|spot| spot.value.is_nan());
+            let index = || {
+                let mut index = index.clone();
+                inner.into_iter().for_each(|axis| index[axis] = at);
+                index
+            };
             let right = match spot {
                 None if found.is_finite() || !only_those => return None,
-                Some(spot) if found.is_nan() || (found.is_infinite() && !spot.value.is_nan()) => {
-                    return None;
-                }
                 None => "finite",
+                Some(_) if found.is_nan() => return None,
                 Some(spot) if spot.value.is_nan() => "NaN",
-                Some(_) => "infinite",
+                Some(_) if found.is_finite() => "infinite",
+                // Along a line that it reaches whole, the first signs stand for all.
+                Some(spot) => {
+                    let is_told = reaching().count() == 1
+                        && only_those
+                        && (at < SIGNS || along_line(spot).is_some());
+                    let outcome = is_told.then(|| spot.outcome(reference, &index()))??;
+                    (outcome == -found).then_some(if found < 0.0 { "inf" } else { "-inf" })?
+                }
             };
-            let mut index = index.clone();
-            inner.into_iter().for_each(|axis| index[axis] = at);
+            let index = index();
             let (found, right) = (readable(dtype, found), right.into());
             let remark = spot.map_or(", although none of its terms is affected".into(), |spot| {
                 let name = reference.problem.name(spot.operand);

@@ -12,6 +12,8 @@ use crate::Problem;
 /// How many passes a verification takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rigor {
+    /// The integers alone, which show whether a size's edges are handled.
+    Integers,
     /// The standard passes but one, which [`Verifier::recheck`](super::Verifier::recheck) takes
     /// after the timed runs. The last leaves random reals behind, to be timed on.
     BeforeTiming,
@@ -33,6 +35,8 @@ pub enum Start {
     Reals,
     /// The result of the run before.
     Result,
+    /// The same with the last bit of each element changed.
+    NearResult,
 }
 
 /// One set of contents, with the way in which its result is judged.
@@ -72,6 +76,13 @@ impl Pass {
         passes.extend(Rounded::needs_probe(problem).then_some(Self::Probe));
         let last = is_exact.then(|| Self::last(problem));
         match rigor {
+            Rigor::Integers => {
+                passes = vec![if is_exact {
+                    Self::Integers
+                } else {
+                    Self::Reals
+                }]
+            }
             Rigor::BeforeTiming => passes.extend(non_finite.into_iter().chain([Self::Reals])),
             Rigor::Standard => {
                 passes.extend([Some(Self::Reals), non_finite, last].iter().flatten())
@@ -79,7 +90,8 @@ impl Pass {
             Rigor::Thorough => {
                 passes.push(Self::Reals);
                 if is_exact {
-                    let starts = [Start::Zeros, Start::Reals, Start::Result].map(Self::Over);
+                    let starts = [Start::Zeros, Start::Reals, Start::Result, Start::NearResult]
+                        .map(Self::Over);
                     passes.extend(starts.into_iter().filter(|_| !problem.reads_output()));
                     passes.extend([Self::Changed, Self::Sparse, Self::Tiny, Self::Large]);
                     passes.extend(last.filter(|&it| it != Self::Large));
@@ -130,6 +142,7 @@ impl fmt::Display for Pass {
             Self::Over(Start::Zeros) => "over an output of zeros",
             Self::Over(Start::Reals) => "over an output of ordinary numbers",
             Self::Over(Start::Result) => "over its own result",
+            Self::Over(Start::NearResult) => "over an output that is nearly its result",
             Self::Changed => "on the inputs of the run before, with one element of each changed",
             Self::Sparse => "on inputs that are mostly zero",
             Self::Large => "on large numbers",

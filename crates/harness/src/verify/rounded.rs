@@ -175,9 +175,15 @@ impl Rounded {
         if kept < 1.0 {
             return Err((element, ", which no rounding explains".into()));
         }
+        let is_narrow = self.reference.problem.result_type.size() < size_of::<f32>();
+        let stage = if is_narrow {
+            " before the result is rounded"
+        } else {
+            ""
+        };
         let remark = format!(
             "; the relative error is {:.1e} where rounding explains {:.1e}: about {:.0} \
-             of {bits} bits are right{cause}",
+             of {bits} bits are right{stage}{cause}",
             error / scale,
             allowed / scale,
             kept,

@@ -67,6 +67,7 @@ impl Tolerance {
         let least_normal = power_of_two(exponents(dtype).0);
         let (unit, is_one_step) = (roundoff(precision(dtype)), problem.is_one_step());
         let is_scaled = problem.alpha != 1.0 || problem.beta != 0.0;
+        let is_copy = inputs == 1.0 && problem.terms() == 1.0 && !is_scaled;
         let last_roundings =
             f64::from(problem.leeway.rounds_product && is_narrow_result && is_scaled);
         let intermediates = f64::from(is_half && !is_one_step) * inputs;
@@ -82,7 +83,8 @@ impl Tolerance {
         Self {
             bits: precision(dtype.accumulator()),
             additions: problem.additions,
-            others: inputs + SCALINGS,
+            // A plain copy rounds nothing, and its one term is no addition.
+            others: if is_copy { -1.0 } else { inputs + SCALINGS },
             truncations: f64::from(may_truncate) * (longest / TERMS_PER_TRUNCATION).ceil(),
             narrowing,
             underflow: underflows * unit * least_normal,
@@ -92,7 +94,7 @@ impl Tolerance {
     }
 
     fn roundings(&self, right: &Terms) -> f64 {
-        right.count.min(self.additions) + self.others
+        (right.count.min(self.additions) + self.others).max(0.0)
     }
 
     /// In unit roundoffs. Adding zeros cuts nothing off.

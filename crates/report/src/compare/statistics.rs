@@ -53,6 +53,8 @@ pub struct Round {
     pub quartile: f64,
     /// The logarithm of the mean time, in which slow samples count in full.
     pub mean: f64,
+    /// The same with none of the slowest left out.
+    pub total: f64,
 }
 
 /// One of the figures of a round.
@@ -66,15 +68,18 @@ impl Round {
             ..MANY_ROUNDS => count.div_ceil(SAMPLES_PER_INTERRUPTION / 2).min(count - 1),
             _ => count / SAMPLES_PER_INTERRUPTION,
         };
-        let kept = &logs[..count - interrupted];
-        // Shares of the longest time cannot overflow.
-        let longest = kept[kept.len() - 1];
-        let shares: Vec<_> = kept.iter().map(|log| (log - longest).exp()).collect();
+        let mean_of = |logs: &[f64]| {
+            // Shares of the longest time cannot overflow.
+            let longest = logs[logs.len() - 1];
+            let shares: Vec<_> = logs.iter().map(|log| (log - longest).exp()).collect();
+            longest + mean(&shares).ln()
+        };
         Self {
             fast: mean(&logs[..count.div_ceil(2)]),
             median: logs[count / 2],
             quartile: logs[count * 3 / 4],
-            mean: longest + mean(&shares).ln(),
+            mean: mean_of(&logs[..count - interrupted]),
+            total: mean_of(&logs),
         }
     }
 }

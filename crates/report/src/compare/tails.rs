@@ -4,7 +4,7 @@
 //! busy machine does not move it. The rules here look at what it leaves out. They act only on
 //! changes far larger than those that other work on the machine usually causes.
 
-use super::statistics::{Estimate, Series};
+use super::statistics::{Estimate, FEW_ROUNDS, Figure, Series};
 
 /// A change in the mean time counts from this factor on.
 const MEAN_FACTOR: f64 = 1.5;
@@ -13,6 +13,8 @@ const GROSS_FACTOR: f64 = 4.0;
 /// It must also be this many times as far out as any round of the old run on that device. Where
 /// the machine stalled the old code too, a stall says nothing about the new code.
 const STALL_MARGIN: f64 = 3.0;
+/// Several such rounds need only be this many times as far out as any old round of their own row.
+const OWN_STALL_MARGIN: f64 = 2.0;
 /// A round whose upper quartile is this many times the highest old one leaves the verdict open.
 const DOUBTFUL_FACTOR: f64 = 2.0;
 
@@ -39,8 +41,12 @@ pub struct Tails<'a> {
 
 /// The median of a row's slowest round over that of its usual round.
 pub fn worst_stall(series: &Series) -> f64 {
-    let medians = series.sorted(|round| round.median);
-    (medians[medians.len() - 1] - usual(&medians)).exp()
+    stall_of(series, |round| round.median)
+}
+
+fn stall_of(series: &Series, figure: Figure) -> f64 {
+    let rounds = series.sorted(figure);
+    (rounds[rounds.len() - 1] - usual(&rounds)).exp()
 }
 
 fn usual(sorted: &[f64]) -> f64 {
@@ -55,6 +61,7 @@ impl Tails<'_> {
         }
         (self.slow_samples())
             .or_else(|| self.gross_rounds())
+            .or_else(|| self.stalls_in_every_round())
             .or_else(|| self.doubt())
             .or_else(|| self.fewer_slow_samples())
     }
@@ -78,28 +85,52 @@ impl Tails<'_> {
         }
     }
 
+    /// Rounds whose median is grossly slow or, if there are several, whose upper quartile is.
     fn gross_rounds(&self) -> Option<Correction> {
-        let usual = usual(&self.old.sorted(|round| round.median));
-        let medians = self.new.sorted(|round| round.median).into_iter();
-        let ratios: Vec<_> = medians.map(|median| (median - usual).exp()).collect();
-        let beyond = |stall: f64| {
-            let least = (GROSS_FACTOR.max(self.limit)).max(STALL_MARGIN * stall);
-            ratios.iter().filter(|&&it| it > least).count()
+        let beyond = |figure: Figure, stall: f64, fewest: usize| {
+            let usual = usual(&self.old.sorted(figure));
+            let rounds = self.new.sorted(figure).into_iter();
+            let ratios: Vec<_> = rounds.map(|round| (round - usual).exp()).collect();
+            let least = (GROSS_FACTOR.max(self.limit)).max(stall);
+            let count = ratios.iter().filter(|&&it| it > least).count();
+            (count >= fewest).then_some((count, ratios))
         };
         // A stall of another row excuses one round, but not several.
-        let (count, all) = match beyond(worst_stall(self.old)) {
-            several @ 2.. => (several, ratios.len()),
-            _ => (beyond(self.old_stall), ratios.len()),
-        };
-        let worst = ratios[all - 1];
-        let ratio = ratios.iter().sum::<f64>() / all as f64;
-        (count > 0).then(|| Correction {
-            estimate: self.widened(ratio, worst),
+        let own = |figure: Figure| OWN_STALL_MARGIN * stall_of(self.old, figure);
+        let (median, quartile): (Figure, Figure) = (|it| it.median, |it| it.quartile);
+        let (what, (count, ratios)) = (beyond(median, own(median), 2))
+            .or_else(|| beyond(median, STALL_MARGIN * self.old_stall, 1))
+            .map(|it| ("rounds", it))
+            .or_else(|| {
+                let least = own(quartile).max(GROSS_FACTOR * GROSS_FACTOR);
+                Some((
+                    "rounds had a quarter of their samples that",
+                    beyond(quartile, least, 2)?,
+                ))
+            })?;
+        let (all, worst) = (ratios.len(), ratios[ratios.len() - 1]);
+        Some(Correction {
+            estimate: self.widened(ratios.iter().sum::<f64>() / all as f64, worst),
             is_gross: true,
             reason: format!(
-                "{count} of {all} rounds took up to {worst:.1} times as long, so the ratio is the \
+                "{count} of {all} {what} took up to {worst:.1} times as long, so the ratio is the \
                  mean over all rounds"
             ),
+        })
+    }
+
+    /// A few samples so slow that each new round takes grossly longer in all than any old one.
+    fn stalls_in_every_round(&self) -> Option<Correction> {
+        let [old, new] = [self.old, self.new].map(|it| it.sorted(|round| round.total));
+        let least = (new[0] - old[old.len() - 1]).exp();
+        let ratio = (usual(&new) - usual(&old)).exp();
+        let is_told = old.len().min(new.len()) >= FEW_ROUNDS;
+        (is_told && least > GROSS_FACTOR.max(self.limit)).then(|| Correction {
+            estimate: self.widened(ratio, ratio),
+            is_gross: true,
+            reason: "every round has a few samples that are far slower, so the ratio is that of \
+                     the mean times of all samples"
+                .into(),
         })
     }
 

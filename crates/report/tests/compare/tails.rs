@@ -88,6 +88,22 @@ fn a_gross_round_fails_and_a_doubtful_one_is_never_the_same() {
 }
 
 #[test]
+fn a_few_slow_samples_in_every_round_or_many_in_a_few_rounds_fail() {
+    assert_verdict(steady(5), slow_samples(5, 12, 1000.0), Slower);
+    let one_of_five = series(3, 5, |_, at| if at == 2 { 100.0 } else { 1.0 });
+    assert_verdict(steady(3), one_of_five, Slower);
+    for (rounds, slow) in [(3, 2), (10, 4)] {
+        let partly = series(
+            rounds,
+            12,
+            |round, at| if round < slow && at < 5 { 100.0 } else { 1.0 },
+        );
+        assert_verdict(steady(rounds), partly, Slower);
+    }
+    assert_verdict(slow_rounds(10, 1, 4.0), slow_rounds(10, 4, 10.0), Slower);
+}
+
+#[test]
 fn a_stall_of_another_row_excuses_one_slow_round_and_not_two() {
     let beside = |mut run: Run, other: Run| {
         for mut row in other.results.iter().cloned() {

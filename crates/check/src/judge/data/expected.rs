@@ -2,7 +2,7 @@
 
 use crosskern_core::NumberType;
 
-use super::allowance::Allowance;
+use super::allowance::{Allowance, Terms};
 use super::file::Stored;
 use crate::judge::number::Number;
 use crate::judge::region::index_of;
@@ -40,13 +40,13 @@ pub(super) struct Expected {
 }
 
 impl Expected {
-    /// For a buffer of `number`. Its elements may have cancelled against up to `constant`.
-    pub fn new(file: Stored, number: NumberType, tolerance: Option<f64>, constant: f64) -> Self {
+    /// For a buffer of `number`.
+    pub fn new(file: Stored, number: NumberType, tolerance: Option<f64>, terms: Terms) -> Self {
         let is_coarser = file.number.is_float() && accuracy(file.number).0 < accuracy(number).0;
         let coarser = if is_coarser { file.number } else { number };
         let tolerance = tolerance.unwrap_or(accuracy(coarser).1);
         Self {
-            allowance: Allowance::new(file.values().map(Number::real), tolerance, constant),
+            allowance: Allowance::new(file.values().map(Number::real), tolerance, terms),
             file,
             number,
             coarser,
@@ -107,6 +107,15 @@ impl Expected {
         }
     }
 
+    /// A value for the element at `index` that is only just wrong.
+    pub fn nearly(&self, index: usize) -> Number {
+        let right = self.right(index).real();
+        match right + 4.0 * self.allowance.of(index, right) {
+            nearly if self.number.is_float() && nearly.is_finite() => Number::Real(nearly),
+            _ => self.spoilt(index),
+        }
+    }
+
     /// The errors of the finite right values, each with that value.
     fn errors<'a>(&'a self, found: &'a [u8]) -> impl Iterator<Item = (f64, f64)> + Clone + 'a {
         let pairs = Number::all(self.number, found).zip(self.file.values());
@@ -160,7 +169,8 @@ impl Expected {
             && 100 * far <= errors().count()
             && 5 * larger.min(smaller) > errors().count();
         let (error, bits) = (self.rel_error(found), accuracy(self.coarser).0);
-        (is_rounding && error < 1.0 / 32.0).then(|| {
+        // An error of a few roundings is no lack of precision, even where an element fails by it.
+        (is_rounding && ((4.0 - bits).exp2()..1.0 / 32.0).contains(&error)).then(|| {
             Cause::LoweredPrecision.shown_by(format!(
                 "{name} has a relative error of {error:.1e}, spread over its elements: about {:.0} \
                  of {bits} bits are right; if that is enough, raise --tolerance from {:e}",
@@ -187,7 +197,8 @@ mod tests {
             shape,
             bytes,
         };
-        Expected::new(file, number, share, 1.0)
+        let (constant, largest) = (1.0, 1.0);
+        Expected::new(file, number, share, Terms { constant, largest })
     }
 
     #[test]

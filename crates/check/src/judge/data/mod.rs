@@ -19,7 +19,7 @@ use crosskern_ops::Layout;
 use super::guard::guard_len;
 use super::number::Number;
 use crate::{CheckError, DataSlot, Subject};
-use allowance::Histogram;
+use allowance::{Histogram, Terms};
 use expected::Expected;
 use file::Stored;
 
@@ -38,6 +38,8 @@ enum Setting {
     Over(u8),
     /// They hold the result of the plain run, but one element in this many is wrong.
     OverResult(usize),
+    /// They hold values that are only just wrong.
+    OverNearResult,
     /// Poison surrounds the inputs.
     BesidePoison,
     /// The float inputs are a little off, in the way of this number.
@@ -122,21 +124,33 @@ fn read(
     Ok((slot, output, shape))
 }
 
-/// The magnitude that an element's terms may have where no nudge can show them.
-fn cancelled_constant<'s>(slots: impl Iterator<Item = &'s Slot> + Clone) -> f64 {
+/// What the inputs among `slots` say of the terms of the outputs.
+fn terms_of<'s>(slots: impl Iterator<Item = &'s Slot> + Clone) -> Terms {
     /// The smallest hundredth of ordinary data is within this factor of 1.
     const ORDINARY: f64 = 8192.0;
-    let values =
-        |slot: &'s Slot| Some(Number::all(slot.number, slot.input.as_ref()?).map(Number::real));
-    let inputs = slots.clone().filter_map(values);
+    let inputs = slots
+        .clone()
+        .filter_map(|slot| Some(Number::all(slot.number, slot.input.as_ref()?)));
     if slots.clone().any(|slot| slot.has_fractions) {
         // Formulas such as `1 + tanh(x)` cancel against 1, unless the data is far smaller than that.
-        let smallest = inputs.filter_map(|values| Histogram::of(values).quantile(0.01));
-        return (ORDINARY * smallest.fold(1.0, f64::min)).min(1.0);
+        let smallest =
+            (inputs.clone()).filter_map(|it| Histogram::of(it.map(Number::real)).quantile(0.01));
+        let nudged = inputs.flatten().filter(|&value| nudge::is_nudged(value));
+        return Terms {
+            constant: (ORDINARY * smallest.fold(1.0, f64::min)).min(1.0),
+            largest: nudged.fold(0.0, |most, value| value.real().abs().max(most)),
+        };
     }
     // Nothing is nudged, and a sum may take all of an input, as in a Fourier transform.
-    let sums = inputs.map(|values| values.filter(|it| it.is_finite()).map(f64::abs).sum());
-    sums.reduce(f64::min).unwrap_or(1.0).max(1.0)
+    let sums = inputs.map(|it| {
+        it.map(|value| value.real().abs())
+            .filter(|it| it.is_finite())
+            .sum()
+    });
+    Terms {
+        constant: sums.reduce(f64::min).unwrap_or(1.0).max(1.0),
+        largest: 0.0,
+    }
 }
 
 /// What each buffer holds before a run over zeros, in the type that the kernel takes.
@@ -158,12 +172,11 @@ impl<'a> Data<'a> {
         let all = subject.slots().into_iter().map(|slot| read(subject, &slot));
         let all = all.collect::<Result<Vec<_>, _>>()?;
         let guard = guard_len(all.iter().map(|it| &it.2[..]));
-        let constant = cancelled_constant(all.iter().map(|it| &it.0));
+        let terms = terms_of(all.iter().map(|it| &it.0));
         let tolerance = subject.description().tolerance;
         let (mut slots, mut places) = (Vec::new(), Vec::new());
         for (mut slot, output, _) in all {
-            slot.expected =
-                output.map(|file| Expected::new(file, slot.number, tolerance, constant));
+            slot.expected = output.map(|file| Expected::new(file, slot.number, tolerance, terms));
             places.push(Place {
                 name: slot.name.clone(),
                 size: slot.number.size(),
@@ -234,6 +247,14 @@ impl<'a> Data<'a> {
                         it
                     }
                 });
+                Ok(Contents::bytes(Arc::new(Number::collect(
+                    slot.number,
+                    slot.len,
+                    values,
+                )?)))
+            }
+            (_, Some(expected), Setting::OverNearResult) => {
+                let values = (0..slot.len).map(|at| expected.nearly(at));
                 Ok(Contents::bytes(Arc::new(Number::collect(
                     slot.number,
                     slot.len,

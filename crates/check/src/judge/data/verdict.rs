@@ -7,7 +7,7 @@ use crate::judge::verdict::{Cause, Fault, Finding, Right, Verdict, WrongElement}
 use crate::{CheckError, Sizes};
 
 /// The runs after the first plain one. Those that show most come first.
-const SETTINGS: [Setting; 8] = [
+const SETTINGS: [Setting; 9] = [
     Setting::Plain,
     Setting::Plain,
     Setting::BesidePoison,
@@ -16,6 +16,7 @@ const SETTINGS: [Setting; 8] = [
     Setting::OverResult(usize::MAX),
     Setting::OverResult(SPARSE),
     Setting::OverResult(1),
+    Setting::OverNearResult,
 ];
 
 /// What the runs so far have shown.
