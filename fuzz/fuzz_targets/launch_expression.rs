@@ -4,7 +4,7 @@
 #![no_main]
 
 // The module is private.
-#[allow(dead_code)]
+#[allow(dead_code, unused_imports)]
 #[path = "../../crates/check/src/expression/mod.rs"]
 mod expression;
 

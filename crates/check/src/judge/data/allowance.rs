@@ -169,7 +169,7 @@ mod tests {
     }
 
     /// The scale beyond its own magnitude that `probed` gets as the last of these values.
-    fn scale(value: impl Fn(usize) -> f64, probed: f64) -> f64 {
+    fn scale(value: impl Fn(usize) -> f64 + Clone, probed: f64) -> f64 {
         let values = (0..100_000).map(value).chain([probed]);
         Allowance::new(values, 1.0, Terms::default()).scale(probed) - probed.abs()
     }
