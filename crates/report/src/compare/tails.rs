@@ -13,8 +13,8 @@ const GROSS_FACTOR: f64 = 4.0;
 /// It must also be this many times as far out as any round of the old run on that device. Where
 /// the machine stalled the old code too, a stall says nothing about the new code.
 const STALL_MARGIN: f64 = 3.0;
-/// Several such rounds need only be this many times as far out as any old round of their own row.
-const OWN_STALL_MARGIN: f64 = 2.0;
+/// Where a quarter of the rounds are that slow, and at least three, this margin is enough.
+const FREQUENT_MARGIN: f64 = 2.0;
 /// A round whose upper quartile is this many times the highest old one leaves the verdict open.
 const DOUBTFUL_FACTOR: f64 = 2.0;
 
@@ -96,9 +96,11 @@ impl Tails<'_> {
             (count >= fewest).then_some((count, ratios))
         };
         // A stall of another row excuses one round, but not several.
-        let own = |figure: Figure| OWN_STALL_MARGIN * stall_of(self.old, figure);
+        let own = |figure: Figure| STALL_MARGIN * stall_of(self.old, figure);
+        let many = self.new.sorted(|it| it.median).len().div_ceil(4).max(3);
         let (median, quartile): (Figure, Figure) = (|it| it.median, |it| it.quartile);
         let (what, (count, ratios)) = (beyond(median, own(median), 2))
+            .or_else(|| beyond(median, FREQUENT_MARGIN * worst_stall(self.old), many))
             .or_else(|| beyond(median, STALL_MARGIN * self.old_stall, 1))
             .map(|it| ("rounds", it))
             .or_else(|| {

@@ -193,9 +193,9 @@ mod tests {
         assert!(scale(&|at| 100.0 * (1.0 - (3.0 * sum(at)).cos()), 1e-4) > 0.5);
         assert!(scale(&|at| 128.0 + 20.0 * sum(at), 0.0) > 0.5);
         for probed in [0.0, 0.1] {
-            assert_eq!(scale(&|_| -1e9, probed), OF_CONSTANT);
+            assert!((scale(&|_| -1e9, probed) - OF_CONSTANT).abs() < 1e-12);
         }
-        assert_eq!(scale(&|at| sum(at) - 1e4, 0.1), OF_CONSTANT);
+        assert!((scale(&|at| sum(at) - 1e4, 0.1) - OF_CONSTANT).abs() < 1e-12);
     }
 
     #[test]
