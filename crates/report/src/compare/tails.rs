@@ -97,7 +97,8 @@ impl Tails<'_> {
         };
         // A stall of another row excuses one round, but not several.
         let own = |figure: Figure| STALL_MARGIN * stall_of(self.old, figure);
-        let many = self.new.sorted(|it| it.median).len().div_ceil(4).max(3);
+        let rounds = self.new.sorted(|it| it.median).len();
+        let many = rounds.div_ceil(4).max(3);
         let (median, quartile): (Figure, Figure) = (|it| it.median, |it| it.quartile);
         let (what, (count, ratios)) = (beyond(median, own(median), 2))
             .or_else(|| beyond(median, FREQUENT_MARGIN * worst_stall(self.old), many))
@@ -107,7 +108,7 @@ impl Tails<'_> {
                 let least = own(quartile).max(GROSS_FACTOR * GROSS_FACTOR);
                 Some((
                     "rounds had a quarter of their samples that",
-                    beyond(quartile, least, 2)?,
+                    beyond(quartile, least, rounds.div_ceil(5).max(2))?,
                 ))
             })?;
         let (all, worst) = (ratios.len(), ratios[ratios.len() - 1]);
