@@ -13,7 +13,8 @@ const GROSS_FACTOR: f64 = 4.0;
 /// It must also be this many times as far out as any round of the old run on that device. Where
 /// the machine stalled the old code too, a stall says nothing about the new code.
 const STALL_MARGIN: f64 = 3.0;
-/// Where a quarter of the rounds are that slow, and at least three, this margin is enough.
+/// Where a quarter of the rounds are slow, and at least three, this factor and margin are enough.
+const FREQUENT_FACTOR: f64 = 2.5;
 const FREQUENT_MARGIN: f64 = 2.0;
 /// A round whose upper quartile is this many times the highest old one leaves the verdict open.
 const DOUBTFUL_FACTOR: f64 = 2.0;
@@ -87,22 +88,24 @@ impl Tails<'_> {
 
     /// Rounds whose median is grossly slow or, if there are several, whose upper quartile is.
     fn gross_rounds(&self) -> Option<Correction> {
-        let beyond = |figure: Figure, stall: f64, fewest: usize| {
+        let beyond = |figure: Figure, factor: f64, fewest: usize| {
             let usual = usual(&self.old.sorted(figure));
             let rounds = self.new.sorted(figure).into_iter();
             let ratios: Vec<_> = rounds.map(|round| (round - usual).exp()).collect();
-            let least = (GROSS_FACTOR.max(self.limit)).max(stall);
+            let least = factor.max(self.limit);
             let count = ratios.iter().filter(|&&it| it > least).count();
             (count >= fewest).then_some((count, ratios))
         };
+        let gross = |stall: f64| GROSS_FACTOR.max(STALL_MARGIN * stall);
         // A stall of another row excuses one round, but not several.
-        let own = |figure: Figure| STALL_MARGIN * stall_of(self.old, figure);
+        let own = |figure: Figure| gross(stall_of(self.old, figure));
+        let frequent = FREQUENT_FACTOR.max(FREQUENT_MARGIN * worst_stall(self.old));
         let rounds = self.new.sorted(|it| it.median).len();
         let many = rounds.div_ceil(4).max(3);
         let (median, quartile): (Figure, Figure) = (|it| it.median, |it| it.quartile);
         let (what, (count, ratios)) = (beyond(median, own(median), 2))
-            .or_else(|| beyond(median, FREQUENT_MARGIN * worst_stall(self.old), many))
-            .or_else(|| beyond(median, STALL_MARGIN * self.old_stall, 1))
+            .or_else(|| beyond(median, frequent, many))
+            .or_else(|| beyond(median, gross(self.old_stall), 1))
             .map(|it| ("rounds", it))
             .or_else(|| {
                 let least = own(quartile).max(GROSS_FACTOR * GROSS_FACTOR);

@@ -76,6 +76,8 @@ fn a_gross_round_fails_and_a_doubtful_one_is_never_the_same() {
         }
     }
     assert_verdict(steady(10), slow_rounds(10, 2, 3.0), Inconclusive);
+    assert_verdict(steady(10), slow_rounds(10, 3, 3.0), Slower);
+    assert_verdict(steady(10), slow_rounds(10, 5, 3.0), Slower);
     assert_verdict(steady(10), slow_rounds(10, 1, 1.7), Same);
     let scattered = series(3, 12, |round, _| [5.0, 50.0, 500.0][round as usize]);
     assert_verdict(steady(3), scattered, Slower);
