@@ -134,7 +134,7 @@ fn is_in_description(description: &Description, sizes: &Sizes, name: &str, is_fi
     })
 }
 
-/// Whether the file mentions `name` other than to give it a value.
+/// Whether the file mentions `name` outside `#if 0`, other than to give it a value.
 fn uses(file: &File, name: &str) -> bool {
     let mut own: HashSet<_> = file.constants_named(name).map(|it| it.name.start).collect();
     let directives = Vec::from_iter(file.directives());
@@ -146,5 +146,10 @@ fn uses(file: &File, name: &str) -> bool {
             own.insert(line.start + file.bare[line.clone()].trim_end().len() - operand.len());
         }
     }
-    file.occurrences(name).any(|at| !own.contains(&at))
+    let disabled = file.disabled();
+    let is_disabled = |at: usize| {
+        let next = disabled.partition_point(|it| it.end <= at);
+        disabled.get(next).is_some_and(|it| it.contains(&at))
+    };
+    (file.occurrences(name)).any(|at| !own.contains(&at) && !is_disabled(at))
 }

@@ -82,6 +82,30 @@ impl File {
         })
     }
 
+    /// The stretches that `#if 0` leaves out, in order.
+    pub fn disabled(&self) -> Vec<Range<usize>> {
+        let (mut stretches, mut start, mut depth) = (Vec::new(), None, 0);
+        for (line, keyword, operand) in self.directives() {
+            match (start, keyword) {
+                (None, "if") if operand == "0" => start = Some(line.end),
+                (Some(_), "if" | "ifdef" | "ifndef") => depth += 1,
+                (Some(_), "endif") if depth > 0 => depth -= 1,
+                (Some(from), _)
+                    if depth == 0
+                        && matches!(
+                            keyword,
+                            "else" | "elif" | "elifdef" | "elifndef" | "endif"
+                        ) =>
+                {
+                    stretches.push(from..line.start);
+                    start = None;
+                }
+                _ => {}
+            }
+        }
+        stretches
+    }
+
     pub fn constants_named<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Constant> {
         self.items.iter().filter_map(move |item| match item {
             Item::Constant(it) if self.bare[it.name.clone()] == *name => Some(it),

@@ -73,6 +73,7 @@ fn a_define_that_cannot_take_effect_is_refused() {
         ("k.cl", "/* T */ int TT;", "T=1", "check its spelling"),
         ("k.cl", "int x, y;", "X=1", "check its spelling"),
         ("k.cl", "#ifndef T\n#define T 8\n#endif", "T=1", "check its spelling"),
+        ("k.cl", "#if 0\n#if A\n#else\n#endif\nint a = T;\n#endif", "T=1", "check its spelling"),
         ("k.cl", "constant int T = 8;", "T=1", "check its spelling"),
         ("k.cu", "#include <cuda_runtime.h>", "T=1", "check its spelling"),
         ("k.cu", template, "T=1", "a template's parameter"),
@@ -89,6 +90,9 @@ fn a_define_that_cannot_take_effect_is_refused() {
     }
     for (code, define, warnings) in [
         ("#ifdef T\n#endif", "T", 0),
+        ("#if 0\n#elif T\n#endif", "T", 0),
+        ("#if 0\n#else\nint a = T;\n#endif", "T", 0),
+        ("#if 0\n#if A\n#endif\n#endif\nint a = T;", "T", 0),
         ("#include <assert.h>", "NDEBUG", 0),
         ("#include \"elsewhere.h\"", "T", 1),
         ("#define OF(x) T_##x\nint a = OF(A);", "T_A", 1),
