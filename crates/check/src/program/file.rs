@@ -84,24 +84,15 @@ impl File {
 
     /// The stretches that `#if 0` leaves out, in order.
     pub fn disabled(&self) -> Vec<Range<usize>> {
-        let (mut stretches, mut start, mut depth) = (Vec::new(), None, 0);
+        let (mut stretches, mut start, mut depth) = (Vec::new(), 0, 0);
         for (line, keyword, operand) in self.directives() {
-            match (start, keyword) {
-                (None, "if") if operand == "0" => start = Some(line.end),
-                (Some(_), "if" | "ifdef" | "ifndef") => depth += 1,
-                (Some(_), "endif") if depth > 0 => depth -= 1,
-                (Some(from), _)
-                    if depth == 0
-                        && matches!(
-                            keyword,
-                            "else" | "elif" | "elifdef" | "elifndef" | "endif"
-                        ) =>
-                {
-                    stretches.push(from..line.start);
-                    start = None;
-                }
+            let next = preprocess::disabled_depth(depth, keyword, operand);
+            match (depth, next) {
+                (0, 1) => start = line.end,
+                (1, 0) => stretches.push(start..line.start),
                 _ => {}
             }
+            depth = next;
         }
         stretches
     }

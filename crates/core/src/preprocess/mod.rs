@@ -25,6 +25,16 @@ pub fn directive(line: &str) -> Option<(&str, &str)> {
     Some((keyword, rest.trim()))
 }
 
+/// How many conditionals are open in what `#if 0` leaves out, after a directive that follows `depth`
+/// of them. At 0, the code counts.
+pub fn disabled_depth(depth: usize, keyword: &str, operand: &str) -> usize {
+    match (keyword, operand, depth) {
+        ("if", "0", 0) | ("if" | "ifdef" | "ifndef", _, 1..) => depth + 1,
+        ("endif", _, 1..) | ("else" | "elif" | "elifdef" | "elifndef", _, 1) => depth - 1,
+        _ => depth,
+    }
+}
+
 /// The file in `"NAME"` or `<NAME>`.
 pub fn included_name(operand: &str) -> Option<&str> {
     Some(operand.strip_prefix(['"', '<'])?.split_once(['"', '>'])?.0)

@@ -1,5 +1,7 @@
 //! Splits C++ into words and signs, well enough to find declarations without a compiler.
 
+use crosskern_core::preprocess::disabled_depth;
+
 use std::ops::Range;
 
 /// A word, a number, a literal, one sign, or a whole directive from its `#`.
@@ -33,10 +35,8 @@ fn is_word(c: char) -> bool {
 pub(super) fn of(code: &str) -> Vec<Token<'_>> {
     let mut dead = 0;
     let is_live = |token: &Token<'_>| {
-        match (token.directive(), dead) {
-            (Some(("if", "0")), 0) | (Some(("if" | "ifdef" | "ifndef", _)), 1..) => dead += 1,
-            (Some(("endif", _)), 1..) | (Some(("else" | "elif", _)), 1) => dead -= 1,
-            _ => {}
+        if let Some((keyword, operand)) = token.directive() {
+            dead = disabled_depth(dead, keyword, operand);
         }
         dead == 0
     };
