@@ -96,7 +96,7 @@ KERNEL(THREADS, RESIDENT) mma_product(const term *RESTRICT a, const term *RESTRI
     const uint thread = THREAD_ID, lane = thread % 32, warp = thread / 32;
 
     const uint tiles = schedule.tiles_m * schedule.tiles_n;
-    const uint tile = WORKGROUP_ID % tiles, layer = WORKGROUP_ID / tiles;
+    const uint tile = WORKGROUP % tiles, layer = WORKGROUP / tiles;
     const uint band = tile / (BAND * schedule.tiles_n), in_band = tile % (BAND * schedule.tiles_n);
     const uint band_height = min(schedule.tiles_m - band * BAND, (uint)BAND);
     const uint first_m = (band * BAND + in_band % band_height) * TILE_M;

@@ -10,6 +10,7 @@
 #define RESTRICT __restrict__
 #define UNROLL _Pragma("unroll")
 #define BARRIER() __syncthreads()
+#define SETTLE(value)
 #define THREAD_ID threadIdx.x
 #define GROUP_X blockIdx.x
 #define GROUP_Y blockIdx.y

@@ -47,12 +47,12 @@ KERNEL(1, 1) panel(GLOBAL const real *RESTRICT a, GLOBAL const real *RESTRICT b,
                    const real beta) {
     if (IS_SPARE) return;
     const uint blocks_m = (problem.m - 1) / BLOCK_M + 1, blocks_n = (problem.n - 1) / BLOCK_N + 1;
-    const uint first_n = WORKGROUP_ID % blocks_n * BLOCK_N;
-    const uint first_m = WORKGROUP_ID / blocks_n % blocks_m * BLOCK_M;
+    const uint first_n = WORKGROUP % blocks_n * BLOCK_N;
+    const uint first_m = WORKGROUP / blocks_n % blocks_m * BLOCK_M;
     const uint height = min(problem.m - first_m, (uint)BLOCK_M);
     const uint width = min(problem.n - first_n, (uint)BLOCK_N);
     const uint vectors = (width + STRIP * WIDTH - 1) / (STRIP * WIDTH) * STRIP;
-    const Offsets matrix = LOCATE(BATCH, WORKGROUP_ID / blocks_n / blocks_m);
+    const Offsets matrix = LOCATE(BATCH, WORKGROUP / blocks_n / blocks_m);
     a += problem.origin_a + matrix.a;
     b += problem.origin_b + matrix.b;
     c += problem.origin_c + matrix.c;

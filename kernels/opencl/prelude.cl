@@ -20,6 +20,14 @@
          (uint)get_num_groups(0) +                                                        \
      (uint)get_group_id(0))
 
+// Makes the compiler have `value` computed here. AMD's would otherwise move a whole slice's products
+// past the next branch, and spill the operands that wait for them.
+#ifdef __AMDGCN__
+#define SETTLE(value) __asm__ volatile("" : "+v"(value))
+#else
+#define SETTLE(value)
+#endif
+
 typedef long int64;
 
 #if F64

@@ -21,8 +21,9 @@ typedef struct {
 
 typedef struct {
     int64 origin_a, origin_b, origin_c;
-    // The workgroups that have work. A grid of several axes can hold a few more.
-    uint workgroups, unused;
+    // The range of the work's workgroups that this launch runs. A grid of several axes can hold a
+    // few more.
+    uint first_workgroup, end_workgroup;
     // The number of index values in each group.
     uint batch, m, n, k;
     // Innermost first. A group's outermost axis has its last slot, and spare slots have size 1.
@@ -49,7 +50,10 @@ INLINE Offsets locate(const Problem *problem, const int first, const int rank, u
 
 #define LOCATE(group, index) locate(&problem, group##_FIRST, group##_RANK, index)
 
+// This workgroup's number within the whole work.
+#define WORKGROUP (problem.first_workgroup + WORKGROUP_ID)
+
 // Whether this workgroup has no work. It still goes through every barrier, and no loop with a
 // barrier is ever skipped: where a path avoids the barriers, PoCL takes the branches of the first
 // thread for those of all.
-#define IS_SPARE (WORKGROUP_ID >= problem.workgroups)
+#define IS_SPARE (WORKGROUP >= problem.end_workgroup)

@@ -25,8 +25,8 @@ KERNEL(THREADS, 1) direct(GLOBAL const a_item *RESTRICT a, GLOBAL const b_item *
     const uint lane = schedule.along_k ? thread % lanes : thread / outputs;
     const uint slot = schedule.along_k ? thread / lanes : thread % outputs;
     const uint blocks = (problem.m + outputs - 1) / outputs;
-    const uint split = WORKGROUP_ID / blocks;
-    const uint output = WORKGROUP_ID % blocks * outputs + slot;
+    const uint split = WORKGROUP / blocks;
+    const uint output = WORKGROUP % blocks * outputs + slot;
     const bool inside = output < problem.m && !IS_SPARE;
 
     const Offsets origin = LOCATE(M, inside ? output : 0);

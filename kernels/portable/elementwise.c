@@ -13,7 +13,7 @@ KERNEL(THREADS, 1) elementwise(GLOBAL const a_item *RESTRICT a, GLOBAL const b_i
     a += problem.origin_a;
     b += problem.origin_b;
     c += problem.origin_c;
-    const uint first = WORKGROUP_ID * (THREADS * ITEMS) + THREAD_ID;
+    const uint first = WORKGROUP * (THREADS * ITEMS) + THREAD_ID;
 
     // Items are widened only once all are on their way.
     a_item of_a[ITEMS];

@@ -20,8 +20,8 @@ KERNEL(THREADS, 1) largest(GLOBAL const OF_A(stored) *RESTRICT a, GLOBAL const O
     const uint lane = schedule.along_k ? thread % lanes : thread / outputs;
     const uint slot = schedule.along_k ? thread / lanes : thread % outputs;
     const uint blocks = (problem.m + outputs - 1) / outputs;
-    const uint split = IS_SPARE ? 0 : WORKGROUP_ID / blocks;
-    const uint output = WORKGROUP_ID % blocks * outputs + slot;
+    const uint split = IS_SPARE ? 0 : WORKGROUP / blocks;
+    const uint output = WORKGROUP % blocks * outputs + slot;
     const bool inside = output < problem.m && !IS_SPARE;
 
     const Offsets origin = LOCATE(M, inside ? output : 0);

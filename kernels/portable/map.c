@@ -31,7 +31,7 @@ KERNEL(THREADS, 1) map(GLOBAL const OF_A(stored) *RESTRICT a, GLOBAL const OF_B(
     a += problem.origin_a;
     b += problem.origin_b;
     c += problem.origin_c;
-    const uint first = WORKGROUP_ID * (THREADS * ITEMS) + THREAD_ID;
+    const uint first = WORKGROUP * (THREADS * ITEMS) + THREAD_ID;
 
     // Elements are widened only once all are on their way.
     OF_A(stored) of_a[ITEMS];

@@ -15,7 +15,7 @@ KERNEL(THREADS, 1) permute(GLOBAL const OF_A(stored) *RESTRICT a,
     // One element of padding puts a column in as many banks as a row.
     SHARED real square[TILE][TILE + 1];
     SHARED Offsets rows[TILE], cols[TILE];
-    const uint thread = THREAD_ID, workgroup = IS_SPARE ? 0 : WORKGROUP_ID;
+    const uint thread = THREAD_ID, workgroup = IS_SPARE ? 0 : WORKGROUP;
     const uint tiles_n = (problem.n + TILE - 1) / TILE;
     a += problem.origin_a;
     b += problem.origin_b;

@@ -59,15 +59,25 @@ INLINE uint clamped(const uint index, const uint count, const bool vector) {
     fetch(a_loader, a_cursors, a_terms + (turn) % K_RING, k_stride.a, terms, onward, a_staged); \
     fetch(b_loader, b_cursors, b_terms + (turn) % K_RING, k_stride.b, terms, onward, b_staged)
 
-#define STASH()                          \
-    stash(a_loader, a_staged, a_target); \
-    stash(b_loader, b_staged, b_target)
+// A place in the stages is a pointer, except that Intel's compiler can recurse without end on a local
+// pointer that changes in a loop. There it is an index, which costs NVIDIA's up to a seventh.
+#ifdef cl_intel_subgroups
+#define PLACE(type, name, pointer) int name = (pointer) - (LOCAL type *)stages
+#define AT(type, name) ((LOCAL type *)stages + name)
+#else
+#define PLACE(type, name, pointer) LOCAL type *name = pointer
+#define AT(type, name) name
+#endif
 
-#define READ(set, k)                                             \
-    UNROLL for (int i = 0; i < THREAD_M / 4; i++)                \
-        a_quads[set][i] = a_source[(k) * PITCH_A + i * LANES_M]; \
-    UNROLL for (int j = 0; j < THREAD_N / 4; j++)                \
-        b_quads[set][j] = b_source[(k) * PITCH_B + j * LANES_N]
+#define STASH()                                    \
+    stash(a_loader, a_staged, AT(real, a_target)); \
+    stash(b_loader, b_staged, AT(real, b_target))
+
+#define READ(set, k)                                                        \
+    UNROLL for (int i = 0; i < THREAD_M / 4; i++)                           \
+        a_quads[set][i] = AT(real4, a_source)[(k) * PITCH_A + i * LANES_M]; \
+    UNROLL for (int j = 0; j < THREAD_N / 4; j++)                           \
+        b_quads[set][j] = AT(real4, b_source)[(k) * PITCH_B + j * LANES_N]
 
 INLINE void put(GLOBAL OF_C(stored) *row, const int col, const real value, const real beta) {
     if (col != OUTSIDE) row[col] = OF_C(narrow)(beta != 0 ? value + beta * OF_C(widen)(row[col]) : value);
@@ -92,7 +102,7 @@ KERNEL(THREADS, RESIDENT) tiled(GLOBAL const input *RESTRICT a, GLOBAL const inp
     SHARED real4 stages[2 * STAGE];
     SHARED int a_rows[TILE_M], c_rows[TILE_M], b_cols[TILE_N], c_cols[TILE_N];
     SHARED int a_terms[K_RING], b_terms[K_RING];
-    const uint thread = THREAD_ID, workgroup = IS_SPARE ? 0 : WORKGROUP_ID;
+    const uint thread = THREAD_ID, workgroup = IS_SPARE ? 0 : WORKGROUP;
 
     const uint tiles = schedule.tiles_m * schedule.tiles_n;
     const uint tile = workgroup % tiles, layer = workgroup / tiles;
@@ -131,8 +141,8 @@ KERNEL(THREADS, RESIDENT) tiled(GLOBAL const input *RESTRICT a, GLOBAL const inp
     GLOBAL const input *a_cursors[4 * A_ROW_PASSES], *b_cursors[4 * B_ROW_PASSES];
     aim(a_loader, a, a_rows, k_stride.a, last_slice, a_cursors);
     aim(b_loader, b, b_cols, k_stride.b, last_slice, b_cursors);
-    LOCAL real *a_target = place(a_loader, stages);
-    LOCAL real *b_target = place(b_loader, stages + TILE_K * PITCH_A);
+    PLACE(real, a_target, place(a_loader, stages));
+    PLACE(real, b_target, place(b_loader, stages + TILE_K * PITCH_A));
     real4 a_staged[A_ROW_PASSES * A_K_PASSES], b_staged[B_ROW_PASSES * B_K_PASSES];
     const uint depth = last_slice - start + TILE_K;
     FETCH(0, end - last_slice, start - last_slice);
@@ -151,7 +161,8 @@ KERNEL(THREADS, RESIDENT) tiled(GLOBAL const input *RESTRICT a, GLOBAL const inp
         UNROLL for (int j = 0; j < THREAD_N / 4; j++) sums[i][j] = make4(0, 0, 0, 0);
     }
     real4 a_quads[2][THREAD_M / 4], b_quads[2][THREAD_N / 4];
-    LOCAL const real4 *a_source = stages + lane_m, *b_source = stages + TILE_K * PITCH_A + lane_n;
+    PLACE(real4, a_source, stages + lane_m);
+    PLACE(real4, b_source, stages + TILE_K * PITCH_A + lane_n);
     READ(0, 0);
 
     // `turn` counts terms in the order of loading, and runs two slices ahead of the products.
@@ -181,6 +192,7 @@ KERNEL(THREADS, RESIDENT) tiled(GLOBAL const input *RESTRICT a, GLOBAL const inp
                     sums[4 * i + 1][j] = rows.y * cols + sums[4 * i + 1][j];
                     sums[4 * i + 2][j] = rows.z * cols + sums[4 * i + 2][j];
                     sums[4 * i + 3][j] = rows.w * cols + sums[4 * i + 3][j];
+                    UNROLL for (int row = 0; row < 4; row++) SETTLE(sums[4 * i + row][j]);
                 }
             }
         }

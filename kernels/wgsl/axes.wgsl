@@ -15,8 +15,10 @@ struct Problem {
     @size(8) origin_a: i32,
     @size(8) origin_b: i32,
     @size(8) origin_c: i32,
-    // The workgroups that have work. A grid of several axes can hold a few more.
-    @size(8) workgroups: u32,
+    // The range of the work's workgroups that this launch runs. A grid of several axes can hold a
+    // few more.
+    first_workgroup: u32,
+    end_workgroup: u32,
     // The number of index values in each group.
     batch: u32,
     m: u32,
@@ -25,6 +27,11 @@ struct Problem {
     // The size in x and the strides in yzw, innermost first. A group's outermost axis has its last
     // slot, and spare slots have size 1.
     axes: array<vec4<i32>, K_FIRST + K_RANK>,
+}
+
+// The number of a workgroup within the whole work.
+fn workgroup_of(at: Invocation) -> u32 {
+    return values.problem.first_workgroup + workgroup_id(at.position, at.grid);
 }
 
 fn origins() -> vec3<i32> {

@@ -27,8 +27,8 @@ var<workgroup> partial: array<C_item, THREADS>;
 
 @compute @workgroup_size(THREADS)
 fn direct(at: Invocation) {
-    let group = workgroup_id(at.position, at.grid);
-    if group >= values.problem.workgroups {
+    let group = workgroup_of(at);
+    if group >= values.problem.end_workgroup {
         return;
     }
     let schedule = values.schedule;

@@ -12,8 +12,8 @@ struct Values {
 
 @compute @workgroup_size(THREADS)
 fn elementwise(at: Invocation) {
-    let group = workgroup_id(at.position, at.grid);
-    if group >= values.problem.workgroups {
+    let group = workgroup_of(at);
+    if group >= values.problem.end_workgroup {
         return;
     }
     let first = group * (THREADS * ITEMS) + at.thread;

@@ -22,8 +22,8 @@ var<workgroup> partial: array<real, THREADS>;
 fn largest(at: Invocation) {
     // A layout that is derived from the shader has only the bindings that it names.
     _ = &B_buffer;
-    let group = workgroup_id(at.position, at.grid);
-    if group >= values.problem.workgroups {
+    let group = workgroup_of(at);
+    if group >= values.problem.end_workgroup {
         return;
     }
     let schedule = values.schedule;

@@ -28,8 +28,8 @@ fn apply(x: real, y: real) -> real {
 
 @compute @workgroup_size(THREADS)
 fn map(at: Invocation) {
-    let group = workgroup_id(at.position, at.grid);
-    if group >= values.problem.workgroups {
+    let group = workgroup_of(at);
+    if group >= values.problem.end_workgroup {
         return;
     }
     let first = group * (THREADS * ITEMS) + at.thread;

@@ -17,8 +17,8 @@ var<workgroup> cols: array<vec3<i32>, TILE>;
 
 @compute @workgroup_size(THREADS)
 fn permute(at: Invocation) {
-    let group = workgroup_id(at.position, at.grid);
-    if group >= values.problem.workgroups {
+    let group = workgroup_of(at);
+    if group >= values.problem.end_workgroup {
         return;
     }
     let tiles_n = (values.problem.n + TILE - 1) / TILE;

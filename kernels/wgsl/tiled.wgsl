@@ -152,8 +152,8 @@ fn put(row: i32, col: i32, value: C_item) {
 
 @compute @workgroup_size(THREADS)
 fn tiled(at: Invocation) {
-    let group = workgroup_id(at.position, at.grid);
-    if group >= values.problem.workgroups {
+    let group = workgroup_of(at);
+    if group >= values.problem.end_workgroup {
         return;
     }
     let thread = at.thread;

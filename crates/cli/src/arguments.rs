@@ -213,6 +213,9 @@ pub struct Selftest {
     /// Print the names of the cases and run none
     #[arg(long)]
     pub list: bool,
+    /// Write the machine, its devices and every case's result to this JSON file, for a bug report
+    #[arg(long, value_name = "FILE", conflicts_with = "list")]
+    pub out: Option<PathBuf>,
     /// Run this many cases at once [default: one for each core, as far as memory allows]
     #[arg(long, short, value_name = "N")]
     pub jobs: Option<std::num::NonZero<usize>>,

@@ -1,6 +1,8 @@
 //! `crosskern selftest`
 
-use crosskern_suite::{Event, Failure, Launcher, Selftest, Survey, Tally, Verdict};
+use crosskern_suite::{
+    Destination, Event, Failure, Launcher, Selftest, SelftestReport, Survey, Tally, Verdict,
+};
 
 use crate::arguments;
 use crate::output::{self, Progress};
@@ -13,14 +15,53 @@ pub fn run(launcher: &Launcher, arguments: &arguments::Selftest) -> Result<(), F
         output::result(&selftest.names().join("\n"));
         return Ok(());
     }
-    let survey = Survey::select(launcher, &arguments.devices.selectors)?;
+    let selectors = &arguments.devices.selectors;
+    let Some(path) = &arguments.out else {
+        return test(launcher, &selftest, selectors, None);
+    };
+    let destination = Destination::new(path, "--out");
+    destination.check()?;
+    let mut report = SelftestReport::new(crate::REVISION, &Survey::everything(launcher));
+    let outcome = test(
+        launcher,
+        &selftest,
+        selectors,
+        Some((&mut report, destination)),
+    );
+    // A mistake on the command line says nothing of the machine, and must not cost an earlier report.
+    if !matches!(outcome, Err(Failure::Usage(_))) {
+        report.finish(&outcome);
+        report.write(destination)?;
+        output::remark(&format!("wrote {}", path.display()));
+    }
+    outcome
+}
+
+fn test(
+    launcher: &Launcher,
+    selftest: &Selftest,
+    selectors: &[String],
+    mut report: Option<(&mut SelftestReport, Destination<'_>)>,
+) -> Result<(), Failure> {
+    let survey = Survey::select(launcher, selectors)?;
 
     let mut progress = Progress::new();
-    let tallies = selftest.run(launcher, &survey, &mut |event| match case_line(event) {
-        Some(line) => progress.above(|| output::result(&line)),
-        None => progress.show(event),
+    let tallies = selftest.run(launcher, &survey, &mut |event| {
+        if let Some((report, destination)) = &mut report
+            && report.note(event)
+        {
+            // The last write reports a failure.
+            let _ = report.write(*destination);
+        }
+        match case_line(event) {
+            Some(line) => progress.above(|| output::result(&line)),
+            None => progress.show(event),
+        }
     });
     drop(progress);
+    if let Some((report, _)) = report {
+        report.note_tallies(&survey.selected, &tallies);
+    }
 
     let mut summary = String::new();
     for (device, tally) in survey.selected.iter().zip(&tallies) {

@@ -117,8 +117,14 @@ pub unsafe trait Backend: Sized + Send + Sync + 'static {
     /// is still inside, if the backend runs kernels in the caller's time.
     fn sync(&self) -> Result<()>;
 
+    /// Hands all enqueued launches to the device, so that later ones start a new submission. It does
+    /// not wait. Only a device with a [watchdog](crate::Limits::watchdog) is asked.
+    fn flush(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Calls `enqueue` once, waits for everything that it launched, and returns the time that all
-    /// of it took on the device's clock, or `None` if there is no such clock.
+    /// of it took on the device's clock, or `None` if there is no such clock or its rate is wrong.
     ///
     /// With `gate`, the device should hold the work back until `enqueue` returns, so that the time
     /// leaves out submission. A gate must open by itself after a time-out.

@@ -23,7 +23,18 @@ pub struct MemoryUsage {
 ///
 /// Work is enqueued, so a fault inside a kernel surfaces at a later call: at the latest, the next
 /// [`sync`](Self::sync) or [`download`](Self::download).
-pub trait Executor: Send + Sync {
+///
+/// # Safety
+///
+/// Safe code above relies on what each method says: that a transfer's event is done only when the
+/// copy is, and that a job which returns `Ok` has written its output, which may have been
+/// uninitialised. An implementation must therefore pass each call on to one `Runtime`, or fail it.
+///
+/// ```compile_fail,E0200
+/// struct Impostor;
+/// impl crosskern_core::Executor for Impostor {}
+/// ```
+pub unsafe trait Executor: Send + Sync {
     /// The device and its limits.
     fn info(&self) -> &DeviceInfo;
 
@@ -81,7 +92,8 @@ pub trait Executor: Send + Sync {
     fn prepare(&self, plan: &Plan) -> Result<()>;
 
     /// Enqueues a job, with temporaries from the pool. After
-    /// [`Error::OutOfMemory`](crate::Error::OutOfMemory), none of it has been enqueued.
+    /// [`Error::OutOfMemory`](crate::Error::OutOfMemory), none of it has been enqueued. A job that
+    /// was planned for fewer threads than the device has is refused.
     fn run(&self, job: &Job) -> Result<()>;
 
     /// Waits for the device, calls `enqueue`, waits again, and times all that it launched.

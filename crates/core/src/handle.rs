@@ -2,9 +2,12 @@
 
 use std::any::{Any, TypeId};
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
-use crate::runtime::{Allocation, Captured};
+use parking_lot::Mutex;
+
+use crate::runtime::{Allocation, Captured, Trials};
 use crate::{DeviceInfo, KernelInfo, ReplayMethod, Signature};
 
 /// A backend's own buffer, kernel or recording.
@@ -59,6 +62,7 @@ pub(crate) struct Compiled {
     pub label: Arc<str>,
     pub info: KernelInfo,
     pub signature: Option<Signature>,
+    pub trials: Mutex<Trials>,
     pub device: Arc<DeviceInfo>,
 }
 
@@ -98,6 +102,8 @@ pub struct Recording {
     /// Those that the launches touch, each once.
     pub(crate) buffers: Vec<Buffer>,
     pub(crate) method: ReplayMethod,
+    /// The time of one turn, once that is known to fit a submission.
+    pub(crate) predicted: OnceLock<Duration>,
     pub(crate) device: Arc<DeviceInfo>,
 }
 

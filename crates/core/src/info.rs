@@ -1,8 +1,12 @@
 //! What a device is and what it can hold.
 
 use std::fmt;
+use std::time::Duration;
 
-use crate::{DType, Precision};
+use crate::{Capabilities, DType, Precision, Speed, profiles};
+
+/// A prediction can be wrong by this factor before a watchdog ends the work.
+const WATCHDOG_MARGIN: u32 = 8;
 
 /// The kernel language that a backend takes.
 ///
@@ -107,6 +111,30 @@ pub struct Limits {
     pub groups: [u32; 3],
     /// Iterations, over all loops of a work item, after which the driver silently ends them.
     pub loop_iterations: Option<u32>,
+    /// The time after which the system may end a submission, as it does on a GPU that can drive a
+    /// display. Built-in operations are cut, and all launches batched, to stay well within it.
+    #[cfg_attr(feature = "serde", serde(rename = "watchdog_s"))]
+    #[cfg_attr(feature = "serde", serde(serialize_with = "in_seconds"))]
+    pub watchdog: Option<Duration>,
+}
+
+#[cfg(feature = "serde")]
+fn in_seconds<S: serde::Serializer>(time: &Option<Duration>, to: S) -> Result<S::Ok, S::Error> {
+    serde::Serialize::serialize(&time.map(|time| time.as_secs_f64()), to)
+}
+
+impl Limits {
+    /// The [watchdog](Self::watchdog) of Windows and of Linux's GPU drivers.
+    pub const WATCHDOG: Duration = Duration::from_secs(2);
+    /// That of macOS, which ends work that keeps the display waiting for a few tenths of a second.
+    pub const APPLE_WATCHDOG: Duration = Duration::from_millis(200);
+
+    /// The predicted time that one submission may take.
+    #[doc(hidden)]
+    #[inline]
+    pub fn submission_time(&self) -> Option<Duration> {
+        self.watchdog.map(|watchdog| watchdog / WATCHDOG_MARGIN)
+    }
 }
 
 impl Default for Limits {
@@ -121,6 +149,7 @@ impl Default for Limits {
             workgroup_axes: [256, 256, 64],
             groups: [65_535; 3],
             loop_iterations: None,
+            watchdog: None,
         }
     }
 }
@@ -144,7 +173,7 @@ pub struct DeviceInfo {
     pub identity: String,
     /// The PCI address, as `0000:3b:00.0`: equal when two backends reach the same card.
     pub pci_address: Option<String>,
-    /// The instruction set, such as `sm_90`.
+    /// The instruction set or its family: `sm_90`, `gfx1030`, `gcn`, `rdna`, `intel` or `apple`.
     pub architecture: Option<String>,
     /// The sort of hardware.
     pub kind: DeviceKind,
@@ -163,6 +192,16 @@ pub struct DeviceInfo {
     pub has_non_finite: bool,
     /// What it can hold and launch.
     pub limits: Limits,
+    /// What its compute units can do. Left at the default, it follows from the architecture.
+    pub capabilities: Capabilities,
+    /// Whether another backend reaches the same hardware better, so that this one is chosen last.
+    #[doc(hidden)]
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub is_second_choice: bool,
+    /// What it was measured to do, if its speed does not follow from its profile.
+    #[doc(hidden)]
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub measured: Option<Speed>,
 }
 
 impl DeviceInfo {
@@ -192,7 +231,20 @@ impl DeviceInfo {
             has_f64: false,
             has_non_finite: language != Language::Wgsl,
             limits: Limits::default(),
+            capabilities: Capabilities::default(),
+            is_second_choice: false,
+            measured: None,
         }
+    }
+
+    /// This device with the capabilities of its architecture, unless it has been given others.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_profile(mut self) -> Self {
+        if self.capabilities == Capabilities::default() {
+            self.capabilities = profiles::capabilities(&self);
+        }
+        self
     }
 
     /// The selector that names exactly this device, such as `cuda:0`.
@@ -216,7 +268,9 @@ impl DeviceInfo {
         }
         let loops = [ours.loop_iterations, theirs.loop_iterations];
         ours.loop_iterations = loops.into_iter().flatten().min();
+        ours.watchdog = [ours.watchdog, theirs.watchdog].into_iter().flatten().min();
         self.has_f64 &= other.has_f64;
+        (self.capabilities).lower_to(&other.clone().with_profile().capabilities);
         self
     }
 
@@ -231,21 +285,7 @@ impl DeviceInfo {
     /// Whether products can be computed in `precision`. All but the full one need CUDA and the
     /// tensor cores of Ampere or later.
     pub fn offers(&self, precision: Precision) -> bool {
-        precision == Precision::Full || self.cuda_capability() >= Some(80)
-    }
-
-    /// The compute capability that kernels in CUDA C may assume: 90 for `sm_90`.
-    ///
-    /// Hopper's kernels take tensor maps, which only the built-in backend encodes. Any other backend
-    /// gets the kernels of the generation before.
-    #[doc(hidden)]
-    pub fn cuda_capability(&self) -> Option<u32> {
-        let digits = self.architecture.as_ref()?.strip_prefix("sm_")?;
-        let found: u32 = (digits.parse().ok()).filter(|_| self.language == Language::CudaC)?;
-        Some(match self.backend {
-            "cuda" => found,
-            _ => found.min(89),
-        })
+        self.capabilities.offers(precision)
     }
 }
 
@@ -253,23 +293,5 @@ impl DeviceInfo {
 impl fmt::Display for DeviceInfo {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&format!("{}:{} ({})", self.backend, self.index, self.name))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_the_built_in_backend_is_given_hoppers_kernels() {
-        let capability = |backend, architecture: &str| {
-            let mut info = DeviceInfo::new(backend, 0, "card", Language::CudaC);
-            info.architecture = Some(architecture.into());
-            info.cuda_capability()
-        };
-        assert_eq!(capability("cuda", "sm_90"), Some(90));
-        assert_eq!(capability("other", "sm_90"), Some(89));
-        assert_eq!(capability("other", "sm_61"), Some(61));
-        assert_eq!(capability("other", "gfx90a"), None);
     }
 }

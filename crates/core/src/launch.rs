@@ -1,5 +1,7 @@
 //! One kernel launch: its grid and its arguments.
 
+use std::time::Duration;
+
 use smallvec::SmallVec;
 
 use crate::{Buffer, Kernel};
@@ -97,11 +99,16 @@ pub struct Launch<'a, K = Kernel, B = Buffer> {
     kernel: &'a K,
     grid: Grid,
     args: SmallVec<[Arg<'a, B>; 8]>,
+    /// How long a planner expects it to take.
+    pub(crate) predicted: Option<Duration>,
 }
 
 impl<K, B> Clone for Launch<'_, K, B> {
     fn clone(&self) -> Self {
-        Self::new(self.kernel, self.grid, self.args.iter().copied())
+        Self {
+            args: self.args.clone(),
+            ..*self
+        }
     }
 }
 
@@ -112,6 +119,7 @@ impl<'a, K, B> Launch<'a, K, B> {
             kernel,
             grid,
             args: args.into_iter().collect(),
+            predicted: None,
         }
     }
 
@@ -142,7 +150,12 @@ impl<'a, K, B> Launch<'a, K, B> {
     #[inline(always)]
     pub(crate) fn start<'l>(list: &'l mut List<Self>, kernel: &'a K, grid: Grid) -> &'l mut Self {
         let (index, args) = (list.len(), SmallVec::new());
-        list.push(Self { kernel, grid, args });
+        list.push(Self {
+            kernel,
+            grid,
+            args,
+            predicted: None,
+        });
         &mut list[index]
     }
 

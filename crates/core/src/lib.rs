@@ -13,6 +13,8 @@
 //! only the project's own crates may use is `#[doc(hidden)]`.
 
 mod backend;
+mod capabilities;
+mod clock_rate;
 mod element;
 mod error;
 mod executor;
@@ -23,6 +25,7 @@ mod native;
 mod plan;
 #[doc(hidden)]
 pub mod preprocess;
+mod profiles;
 mod queue;
 mod runtime;
 mod signature;
@@ -33,6 +36,8 @@ mod trace;
 mod transfer;
 
 pub use backend::{Backend, KernelInfo, NativeQueue, RawLaunch};
+pub use capabilities::{Capabilities, MatrixInstruction, MatrixUnit, Speed};
+pub use clock_rate::ClockRate;
 pub use element::{DType, Element, Precision, Scalar, bf16, f16};
 pub use error::{Error, Result};
 pub use executor::{Executor, MemoryUsage};

@@ -1,6 +1,7 @@
 //! A launch list whose buffers are still to be filled in, and the same list bound to buffers.
 
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use smallvec::SmallVec;
 
@@ -28,6 +29,10 @@ pub struct Step {
     pub grid: Grid,
     /// The arguments, in the kernel's order.
     pub args: Vec<Slot>,
+    /// How long it is expected to take. Under a watchdog, a step without a time is timed.
+    pub predicted: Option<Duration>,
+    /// The threads that its scratch memory has room for, if each has a part of its own.
+    pub workers: Option<u32>,
     /// Spares later runs the look-up in the kernel cache.
     pub(crate) kernel: OnceLock<Kernel>,
 }
@@ -39,6 +44,8 @@ impl Step {
             source: source.into(),
             grid,
             args,
+            predicted: None,
+            workers: None,
             kernel: OnceLock::new(),
         }
     }

@@ -35,7 +35,7 @@ struct Shared {
 
 impl Device {
     /// Opens the device that `CROSSKERN_DEVICE` selects, or else the best one: a discrete GPU, an
-    /// integrated one, then the CPU; CUDA, then OpenCL, then wgpu.
+    /// integrated one, then the CPU; CUDA, then OpenCL, then wgpu. On a Mac, wgpu comes before OpenCL.
     ///
     /// # Errors
     ///
@@ -111,11 +111,10 @@ impl Device {
     }
 
     fn open_listed(info: DeviceInfo) -> Result<Self> {
-        let planner = RwLock::new(Arc::new(Planner::new(
-            &info,
-            Settings::from_env()?.with_cached_winners(),
-        )?));
+        let settings = Settings::from_env()?.with_cached_winners();
         let runtime = registry::open(info)?;
+        let planner = Planner::new(runtime.executor().info(), settings)?;
+        let planner = RwLock::new(Arc::new(planner));
         Ok(Self(Arc::new(Shared { planner, runtime })))
     }
 

@@ -94,9 +94,10 @@ mod tune;
 mod view;
 
 pub use crosskern_core::{
-    Clock, DType, DeviceInfo, DeviceKind, Element, Error, Grid, HostBuffer, Kernel, KernelInfo,
-    KernelTime, Language, Limits, MemoryUsage, Precision, ReplayMethod, Result, Source, Timing,
-    Trace, TraceSummary, Transfer, Workgroup, bf16, f16,
+    Capabilities, Clock, DType, DeviceInfo, DeviceKind, Element, Error, Grid, HostBuffer, Kernel,
+    KernelInfo, KernelTime, Language, Limits, MatrixInstruction, MatrixUnit, MemoryUsage,
+    Precision, ReplayMethod, Result, Source, Timing, Trace, TraceSummary, Transfer, Workgroup,
+    bf16, f16,
 };
 pub use device::Device;
 pub use einsum::{EinsumPlan, EinsumStep, PlanOptions, Subscripts, einsum, einsum_into};

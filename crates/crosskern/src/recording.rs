@@ -26,6 +26,9 @@ impl Device {
     /// [`upload`](Self::upload) or from another device is copied at once and never again, whereas
     /// [`zeros`](Self::zeros) and [`full`](Self::full) fill theirs in every replay.
     ///
+    /// A rayon job may record. Its worker then runs no other job until `work` returns, even while
+    /// `work` waits inside rayon. What `work` hands to other threads is not recorded.
+    ///
     /// ```
     /// # let dev = crosskern::Device::best()?;
     /// let a = dev.upload(&[0.0_f32, 1.0, 1.0, 1.0], [2, 2])?;
@@ -38,7 +41,9 @@ impl Device {
     ///
     /// # Errors
     ///
-    /// That of `work`, which discards what was recorded.
+    /// That of `work`, which discards what was recorded. [`Error::Invalid`](crate::Error::Invalid)
+    /// for a launch after a rayon worker has waited for over 2 s in `work`, since it must by then be
+    /// let run other jobs.
     pub fn record(&self, work: impl FnOnce() -> Result<()>) -> Result<Recording> {
         Ok(Recording {
             launches: self.executor().record(&mut once(work))?,

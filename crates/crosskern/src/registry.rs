@@ -5,7 +5,7 @@ use std::any::TypeId;
 use crosskern_core::{Backend, DeviceInfo, Error, Result, Runtime};
 use parking_lot::RwLock;
 
-use crate::dispatch::AnyRuntime;
+use crate::dispatch::{AnyRuntime, Dispatch};
 
 /// The built-in backends, in order of preference among devices of one kind.
 const BUILT_IN: [&str; 4] = ["cpu", "cuda", "opencl", "wgpu"];
@@ -86,7 +86,8 @@ pub(crate) fn discover(backend: &'static str) -> Discovery {
             cause: "its driver lists no device".into(),
             cure: "install the driver of a device that it supports".into(),
         }),
-        Ok(devices) => check_listing(backend, &devices).map(|()| devices),
+        Ok(devices) => check_listing(backend, &devices)
+            .map(|()| devices.into_iter().map(DeviceInfo::with_profile).collect()),
         absent => absent,
     };
     Discovery { backend, devices }
@@ -106,7 +107,9 @@ fn check_listing(backend: &'static str, devices: &[DeviceInfo]) -> Result<()> {
 }
 
 pub(crate) fn open(info: DeviceInfo) -> Result<AnyRuntime> {
-    (provider(info.backend)?.open)(info)
+    let open = provider(info.backend)?.open;
+    let executor = |info| open(info).map(Dispatch::into_executor);
+    open(crosskern_ops::with_speed(info, executor))
 }
 
 pub(crate) fn register<B: Backend>() -> Result<()> {

@@ -42,13 +42,14 @@ pub(crate) fn select(selector: &str) -> Result<Vec<DeviceInfo>> {
 
 /// The first device of the fastest kind. `devices` is not empty.
 pub(crate) fn best(mut devices: Vec<DeviceInfo>) -> DeviceInfo {
-    devices.sort_by_key(|info| match info.kind {
+    let rank = |kind| match kind {
         DeviceKind::DiscreteGpu => 0,
         DeviceKind::IntegratedGpu => 1,
         DeviceKind::Cpu => 2,
         DeviceKind::Software => 4,
         _ => 3,
-    });
+    };
+    devices.sort_by_key(|info| (rank(info.kind), info.is_second_choice));
     devices.swap_remove(0)
 }
 

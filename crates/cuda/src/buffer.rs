@@ -3,14 +3,13 @@
 use std::sync::Arc;
 
 use crosskern_core::{Error, Result};
-use cudarc::driver::result::{self, DriverError};
-use cudarc::driver::sys::{CUdeviceptr, CUresult};
 
+use crate::driver::{self, Address, code, output};
 use crate::stream::Stream;
 
 /// An allocation on a CUDA device.
 pub struct Buffer {
-    pub(crate) address: CUdeviceptr,
+    pub(crate) address: Address,
     stream: Arc<Stream>,
 }
 
@@ -19,15 +18,15 @@ impl Buffer {
         let size = usize::try_from(bytes).unwrap_or(usize::MAX);
         let address = stream.enter("allocation", || {
             // SAFETY: the caller of `Backend::alloc` takes the contents as unspecified.
-            match unsafe { result::malloc_sync(size) } {
-                Err(DriverError(CUresult::CUDA_ERROR_OUT_OF_MEMORY)) => Ok(None),
+            match unsafe { output(|to| driver::cuMemAlloc_v2(to, size)) } {
+                Err(code::OUT_OF_MEMORY) => Ok(None),
                 other => other.map(Some),
             }
         })?;
         let address = address.ok_or_else(|| Error::OutOfMemory {
             device: stream.info.to_string(),
             requested: bytes,
-            available: result::mem_get_info().map_or(bytes - 1, |(free, _)| free as u64),
+            available: free_bytes().unwrap_or(bytes - 1),
         })?;
         Ok(Self {
             address,
@@ -40,9 +39,10 @@ impl Buffer {
     /// The range must lie inside the buffer.
     pub(crate) unsafe fn write(&self, offset: u64, data: &[u8]) -> Result<()> {
         let stream = &self.stream;
+        let (to, from) = (self.address + offset, data.as_ptr().cast());
         stream.enter("upload", || {
             // SAFETY: as the caller promises. The wait ends the use of `data`, even if it is pinned.
-            unsafe { result::memcpy_htod_async(self.address + offset, data, stream.raw) }?;
+            unsafe { driver::cuMemcpyHtoDAsync_v2(to, from, data.len(), stream.raw) }?;
             stream.wait()
         })
     }
@@ -52,18 +52,26 @@ impl Buffer {
     /// The range must lie inside the buffer.
     pub(crate) unsafe fn read(&self, offset: u64, data: &mut [u8]) -> Result<()> {
         let stream = &self.stream;
+        let (to, from) = (data.as_mut_ptr().cast(), self.address + offset);
         stream.enter("download", || {
             // SAFETY: as the caller promises. The wait ends the use of `data`.
-            unsafe { result::memcpy_dtoh_async(data, self.address + offset, stream.raw) }?;
+            unsafe { driver::cuMemcpyDtoHAsync_v2(to, from, data.len(), stream.raw) }?;
             stream.wait()
         })
     }
 }
 
+/// The memory that the device of the current context has left.
+fn free_bytes() -> Option<u64> {
+    // SAFETY: the call writes two integers.
+    let free = unsafe { output(|free| driver::cuMemGetInfo_v2(free, &mut 0)) };
+    free.ok().map(|bytes| bytes as u64)
+}
+
 impl Drop for Buffer {
     fn drop(&mut self) {
         // SAFETY: the allocation is owned, and not used again.
-        let free = || unsafe { result::free_sync(self.address) };
+        let free = || unsafe { driver::cuMemFree_v2(self.address) };
         self.stream.retire(free);
     }
 }

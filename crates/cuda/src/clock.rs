@@ -6,10 +6,12 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use crosskern_core::{ClockRate, Result};
 use parking_lot::Mutex;
 
+use crate::driver::Status;
 use crate::event::Marker;
-use crate::stream::{Status, Stream};
+use crate::stream::Stream;
 
 /// Work that is enqueued later than this after an anchor gets a new one.
 const ANCHOR_LIFE: Duration = Duration::from_millis(100);
@@ -58,6 +60,14 @@ impl Clock {
             marker: best.marker,
         }))))
     }
+}
+
+/// Whether the device's clock keeps pace with the host's.
+pub(crate) fn is_sound(stream: &Arc<Stream>) -> Result<bool> {
+    let origin = stream.enter("timing", || RoundTrip::new(stream))?.marker;
+    let read = || RoundTrip::new(stream)?.marker.since(&origin).map(Some);
+    let rate = ClockRate::of(&stream.info, || stream.enter("timing", read))?;
+    Ok(rate.is_some_and(|rate| rate.allows(1.0)))
 }
 
 /// A marker that completed within `length` of `sent`.

@@ -1,14 +1,13 @@
 //! Loads the driver and lists its devices.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, c_char, c_int};
 use std::fs;
 
-use crosskern_core::{Backend, DeviceInfo, DeviceKind, Error, Language, Result};
-use cudarc::driver::result::{self, DriverError, device};
-use cudarc::driver::sys::CUdevice_attribute::*;
-use cudarc::driver::sys::{self, CUdevice, CUdevice_attribute, CUresult};
+use crosskern_core::{Backend, DeviceInfo, DeviceKind, Error, Language, Limits, Result};
 
-use crate::stream::{Status, describe};
+use crate::driver::device::*;
+use crate::driver::{self, Device, Status, code, output};
+use crate::stream::describe;
 use crate::{Compiler, Cuda};
 
 const INSTALL_DRIVER: &str = "install NVIDIA's driver, version 525 or later, on a machine with an \
@@ -16,7 +15,7 @@ const INSTALL_DRIVER: &str = "install NVIDIA's driver, version 525 or later, on 
 
 /// A device, with the compiler that suits it or the reason why there is none.
 pub(crate) struct Card {
-    pub device: CUdevice,
+    pub device: Device,
     pub compiler: Result<Compiler>,
     info: DeviceInfo,
 }
@@ -58,7 +57,8 @@ fn no_device() -> Error {
 fn cards() -> Result<Vec<Card>> {
     let version = start_driver()?;
     let list = || {
-        let indices = 0..device::get_count()?;
+        // SAFETY: the call writes one integer.
+        let indices = 0..unsafe { output(|to| driver::cuDeviceGetCount(to)) }?;
         indices.map(|index| card(index, version)).collect()
     };
     let cards: Status<_> = list();
@@ -69,34 +69,18 @@ fn cards() -> Result<Vec<Card>> {
 }
 
 /// Returns the CUDA version that the driver implements.
-///
-/// cudarc panics on a missing library or function. The few that are needed to learn the version are
-/// looked up first, and every driver for CUDA 12.0 has the rest.
 fn start_driver() -> Result<(u32, u32)> {
-    // SAFETY: this runs the initialisers of the system's CUDA driver.
-    if !unsafe { sys::is_culib_present() } {
-        let cause = "the CUDA driver's library (libcuda) is not found";
+    if !driver::is_present() {
+        let cause = "the CUDA driver's library (libcuda or nvcuda) is not found";
         return Err(unavailable(cause, INSTALL_DRIVER));
     }
-    for name in [
-        "cuInit",
-        "cuDriverGetVersion",
-        "cuGetErrorName",
-        "cuGetErrorString",
-    ] {
-        // SAFETY: the library is present, and the symbol is not used.
-        if unsafe { sys::culib().get::<*const ()>(name) }.is_err() {
-            let cause = format!("the CUDA driver's library has no function {name}");
-            return Err(unavailable(cause, INSTALL_DRIVER));
-        }
-    }
     let mut version = 0;
-    // SAFETY: the call writes one integer.
+    // SAFETY: the second call writes one integer.
     let started =
-        result::init().and_then(|()| unsafe { sys::cuDriverGetVersion(&mut version) }.result());
+        unsafe { driver::cuInit(0).and_then(|()| driver::cuDriverGetVersion(&mut version)) };
     started.map_err(|error| match error {
-        DriverError(CUresult::CUDA_ERROR_NO_DEVICE) => no_device(),
-        DriverError(CUresult::CUDA_ERROR_STUB_LIBRARY) => unavailable(
+        code::NO_DEVICE => no_device(),
+        code::STUB_LIBRARY => unavailable(
             "the library that was found is the toolkit's stub",
             "take the toolkit's `stubs` folder off the library path, and install NVIDIA's driver",
         ),
@@ -114,31 +98,31 @@ fn start_driver() -> Result<(u32, u32)> {
     Ok((major, minor))
 }
 
-fn attribute(device: CUdevice, name: CUdevice_attribute) -> Status<u32> {
+fn attribute(device: Device, name: u32) -> Status<u32> {
     // SAFETY: the driver listed the device.
-    unsafe { device::get_attribute(device, name) }.map(i32::unsigned_abs)
+    unsafe { output(|to| driver::cuDeviceGetAttribute(to, name, device)) }.map(i32::unsigned_abs)
 }
 
 /// The most threads that are resident on one multiprocessor.
-pub(crate) fn threads_per_unit(device: CUdevice) -> Status<u32> {
-    attribute(device, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)
+pub(crate) fn threads_per_unit(device: Device) -> Status<u32> {
+    attribute(device, MAX_THREADS_PER_MULTIPROCESSOR)
 }
 
 /// The most shared memory that a block can have once its kernel asks for it.
-pub(crate) fn shared_bytes(device: CUdevice) -> Status<u32> {
-    let plain = attribute(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?;
-    let on_request = CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN;
+pub(crate) fn shared_bytes(device: Device) -> Status<u32> {
+    let plain = attribute(device, MAX_SHARED_MEMORY_PER_BLOCK)?;
+    let on_request = MAX_SHARED_MEMORY_PER_BLOCK_OPTIN;
     Ok(plain.max(attribute(device, on_request)?))
 }
 
 fn card(index: i32, (major, minor): (u32, u32)) -> Status<Card> {
-    let device = device::get(index)?;
+    // SAFETY: the call writes one integer.
+    let device = unsafe { output(|to| driver::cuDeviceGet(to, index)) }?;
     let get = |name| attribute(device, name);
-    let capability = 10 * get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
-        + get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+    let capability = 10 * get(COMPUTE_CAPABILITY_MAJOR)? + get(COMPUTE_CAPABILITY_MINOR)?;
     let compiler = Compiler::for_driver(capability, major);
 
-    let name = device::get_name(device)?;
+    let name = text(driver::cuDeviceGetName, device)?;
     let mut info = DeviceInfo::new(Cuda::NAME, index as usize, name, Language::CudaC);
     info.vendor = "NVIDIA".into();
     info.driver = format!("CUDA {major}.{minor}");
@@ -150,37 +134,40 @@ fn card(index: i32, (major, minor): (u32, u32)) -> Status<Card> {
     if let Ok((major, minor)) = compiler.as_ref().map(Compiler::version) {
         info.driver += &format!(", NVRTC {major}.{minor}");
     }
-    let uuid = device::get_uuid(device)?.bytes;
-    let uuid = u128::from_be_bytes(uuid.map(|byte| byte.to_ne_bytes()[0]));
+    // SAFETY: the driver listed the device, and the call writes 16 bytes.
+    let uuid = u128::from_be_bytes(unsafe { output(|to| driver::cuDeviceGetUuid_v2(to, device)) }?);
     info.identity = format!("{uuid:032x}");
     info.pci_address = pci_address(device);
     info.architecture = Some(format!("sm_{capability}"));
-    info.kind = match get(CU_DEVICE_ATTRIBUTE_INTEGRATED)? {
+    info.kind = match get(INTEGRATED)? {
         0 => DeviceKind::DiscreteGpu,
         _ => DeviceKind::IntegratedGpu,
     };
-    info.compute_units = Some(get(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?);
-    info.cache_bytes = Some(get(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?.into());
+    info.compute_units = Some(get(MULTIPROCESSOR_COUNT)?);
+    info.cache_bytes = Some(get(L2_CACHE_SIZE)?.into());
     info.has_f64 = true;
 
     let limits = &mut info.limits;
     // SAFETY: the driver listed the device.
-    limits.memory_bytes = unsafe { device::total_mem(device) }? as u64;
+    limits.memory_bytes = unsafe { output(|to| driver::cuDeviceTotalMem_v2(to, device)) }? as u64;
     limits.buffer_bytes = limits.memory_bytes;
     limits.binding_bytes = limits.memory_bytes;
     limits.binding_alignment = 1;
     limits.local_bytes = shared_bytes(device)?.into();
-    limits.workgroup_size = get(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?;
+    limits.workgroup_size = get(MAX_THREADS_PER_BLOCK)?;
     limits.workgroup_axes = [
-        get(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X)?,
-        get(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y)?,
-        get(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z)?,
+        get(MAX_BLOCK_DIM_X)?,
+        get(MAX_BLOCK_DIM_Y)?,
+        get(MAX_BLOCK_DIM_Z)?,
     ];
     limits.groups = [
-        get(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X)?,
-        get(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y)?,
-        get(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z)?,
+        get(MAX_GRID_DIM_X)?,
+        get(MAX_GRID_DIM_Y)?,
+        get(MAX_GRID_DIM_Z)?,
     ];
+    limits.watchdog = (get(KERNEL_EXEC_TIMEOUT)? != 0).then_some(Limits::WATCHDOG);
+    let mut info = info.with_profile();
+    info.capabilities.has_tensor_maps = capability >= 90;
     Ok(Card {
         device,
         compiler,
@@ -188,12 +175,17 @@ fn card(index: i32, (major, minor): (u32, u32)) -> Status<Card> {
     })
 }
 
-fn pci_address(device: CUdevice) -> Option<String> {
-    let mut text = [0_u8; 32];
+/// What one of the driver's functions for texts says of `device`.
+fn text(get: unsafe fn(*mut c_char, c_int, Device) -> Status, device: Device) -> Status<String> {
+    let mut text = [0_u8; 256];
     // SAFETY: the driver writes at most the given number of bytes.
-    let status = unsafe { sys::cuDeviceGetPCIBusId(text.as_mut_ptr().cast(), 31, device) };
-    status.result().ok()?;
-    let text = CStr::from_bytes_until_nul(&text).ok()?.to_str().ok()?;
+    unsafe { get(text.as_mut_ptr().cast(), 255, device) }?;
+    let text = CStr::from_bytes_until_nul(&text).unwrap_or_default();
+    Ok(text.to_string_lossy().into())
+}
+
+fn pci_address(device: Device) -> Option<String> {
+    let text = text(driver::cuDeviceGetPCIBusId, device).ok()?;
     // Drivers write the domain with four digits or with eight.
     let (domain, rest) = text.split_once(':')?;
     let domain = u32::from_str_radix(domain, 16).ok()?;

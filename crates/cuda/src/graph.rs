@@ -10,10 +10,9 @@ use std::ptr;
 use std::sync::Arc;
 
 use crosskern_core::{RawLaunch, Result};
-use cudarc::driver::result::graph;
-use cudarc::driver::sys::{self, CUDA_KERNEL_NODE_PARAMS, CUgraph, CUgraphExec, CUgraphNode};
 
-use crate::stream::{Status, Stream};
+use crate::driver::{self, Handle, KernelNode, Status};
+use crate::stream::Stream;
 use crate::{Cuda, kernel};
 
 /// A short sequence is repeated in graphs of up to this many nodes. The step from one graph to the
@@ -23,7 +22,7 @@ const UNROLLED_NODES: usize = 256;
 /// A chain of launches that the driver takes in one call.
 pub struct Graph {
     /// Entry k runs the sequence 2^k times. All are made at once, so a replay allocates nothing.
-    unrolled: Vec<CUgraphExec>,
+    unrolled: Vec<Handle>,
     stream: Arc<Stream>,
 }
 
@@ -46,7 +45,7 @@ impl Graph {
                 let executable = unsafe { instantiate(launches, 1 << level) }?;
                 recorded.unrolled.push(executable);
                 // SAFETY: both are alive. This runs nothing, and spares the first replay the copy.
-                unsafe { graph::upload(executable, stream.raw) }
+                unsafe { driver::cuGraphUpload(executable, stream.raw) }
             })
         })?;
         Ok(recorded)
@@ -57,7 +56,8 @@ impl Graph {
     /// As for `Backend::replay`. The context must be current.
     pub(crate) unsafe fn enqueue(&self, times: u64) -> Status {
         // SAFETY: as the caller promises.
-        let launch = |level: usize| unsafe { graph::launch(self.unrolled[level], self.stream.raw) };
+        let launch =
+            |level: usize| unsafe { driver::cuGraphLaunch(self.unrolled[level], self.stream.raw) };
         levels(times, self.unrolled.len() - 1).try_for_each(launch)
     }
 }
@@ -65,7 +65,7 @@ impl Graph {
 impl Drop for Graph {
     fn drop(&mut self) {
         // SAFETY: the graphs are owned, and not used again.
-        let destroy = |executable| unsafe { graph::exec_destroy(executable) };
+        let destroy = |executable| unsafe { driver::cuGraphExecDestroy(executable) };
         self.stream
             .retire(|| self.unrolled.drain(..).try_for_each(destroy));
     }
@@ -84,14 +84,14 @@ fn levels(times: u64, top: usize) -> impl Iterator<Item = usize> {
 /// # Safety
 ///
 /// The launches must have passed [`kernel::check`], and the context be current.
-unsafe fn instantiate(launches: &[RawLaunch<'_, Cuda>], times: usize) -> Status<CUgraphExec> {
+unsafe fn instantiate(launches: &[RawLaunch<'_, Cuda>], times: usize) -> Status<Handle> {
     let (mut template, mut executable) = (ptr::null_mut(), ptr::null_mut());
     // SAFETY: an executable graph does not refer to the template, which is destroyed once.
     unsafe {
-        sys::cuGraphCreate(&mut template, 0).result()?;
+        driver::cuGraphCreate(&mut template, 0)?;
         let built = chain(template, launches, times)
-            .and_then(|()| sys::cuGraphInstantiateWithFlags(&mut executable, template, 0).result());
-        let _ = graph::destroy(template);
+            .and_then(|()| driver::cuGraphInstantiateWithFlags(&mut executable, template, 0));
+        let _ = driver::cuGraphDestroy(template);
         built.map(|()| executable)
     }
 }
@@ -101,30 +101,24 @@ unsafe fn instantiate(launches: &[RawLaunch<'_, Cuda>], times: usize) -> Status<
 /// # Safety
 ///
 /// `graph` must be alive, and the launches must have passed [`kernel::check`].
-unsafe fn chain(graph: CUgraph, launches: &[RawLaunch<'_, Cuda>], times: usize) -> Status {
-    let mut last: Option<CUgraphNode> = None;
+unsafe fn chain(graph: Handle, launches: &[RawLaunch<'_, Cuda>], times: usize) -> Status {
+    let mut last: Option<Handle> = None;
     for launch in (0..times).flat_map(|_| launches) {
         let grid = launch.grid();
         let mut node = ptr::null_mut();
         kernel::with_arguments(launch, |arguments| {
-            let parameters = CUDA_KERNEL_NODE_PARAMS {
-                func: launch.kernel().function,
-                gridDimX: grid.groups[0],
-                gridDimY: grid.groups[1],
-                gridDimZ: grid.groups[2],
-                blockDimX: grid.workgroup[0],
-                blockDimY: grid.workgroup[1],
-                blockDimZ: grid.workgroup[2],
-                sharedMemBytes: grid.local_bytes as u32,
-                kernelParams: arguments,
-                extra: ptr::null_mut(),
-                kern: ptr::null_mut(),
-                ctx: ptr::null_mut(),
+            let parameters = KernelNode {
+                function: launch.kernel().function,
+                groups: grid.groups,
+                workgroup: grid.workgroup,
+                shared_bytes: grid.local_bytes as u32,
+                arguments,
+                unused: [ptr::null_mut(); 3],
             };
             let after = last.as_ref().map_or(ptr::null(), ptr::from_ref);
             let count = usize::from(last.is_some());
             // SAFETY: `after` has `count` nodes, and the driver copies the arguments.
-            unsafe { sys::cuGraphAddKernelNode_v2(&mut node, graph, after, count, &parameters) }
+            unsafe { driver::cuGraphAddKernelNode_v2(&mut node, graph, after, count, &parameters) }
         })?;
         last = Some(node);
     }

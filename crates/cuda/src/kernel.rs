@@ -8,25 +8,22 @@ use crosskern_core::{
     Arg, Error, Grid, KernelInfo, Occupancy, Parameter, ParameterKind, RawLaunch, Result,
     Signature, Source, TensorMap,
 };
-use cudarc::driver::result::{function, module};
-use cudarc::driver::sys::CUfunction_attribute::*;
-use cudarc::driver::sys::{self, CUdeviceptr, CUfunction, CUmodule};
 use smallvec::SmallVec;
 
-use crate::stream::{Status, Stream};
+use crate::driver::{self, Address, Handle, Status, function, output};
+use crate::stream::Stream;
 use crate::{Compiler, Cuda, discover, tensor_map};
 
 /// Up to this many arguments are passed without an allocation.
 const INLINE_ARGUMENTS: usize = 16;
 /// The shared memory that a kernel gets without asking.
 const PLAIN_SHARED_BYTES: u32 = 48 << 10;
-const WARP: u32 = 32;
 
 /// A kernel loaded on a CUDA device.
 pub struct Kernel {
-    pub(crate) function: CUfunction,
+    pub(crate) function: Handle,
     pub(crate) info: KernelInfo,
-    module: CUmodule,
+    module: Handle,
     label: String,
     parameters: Vec<Parameter>,
     /// Registers or launch bounds can put this below the device's limit.
@@ -51,14 +48,18 @@ impl Kernel {
                 function: ptr::null_mut(),
                 info: KernelInfo::default(),
                 // SAFETY: the image is a cubin, or PTX that ends in a NUL.
-                module: unsafe { module::load_data(image.code().as_ptr().cast()) }?,
+                module: unsafe {
+                    output(|to| driver::cuModuleLoadData(to, image.code().as_ptr().cast()))
+                }?,
                 label: source.label().into(),
                 parameters: image.parameters().to_vec(),
                 largest_workgroup: 0,
                 stream: Arc::clone(stream),
             };
-            // SAFETY: the module is loaded.
-            kernel.function = unsafe { module::get_function(kernel.module, image.symbol) }?;
+            let (module, name) = (kernel.module, image.symbol.as_ptr());
+            // SAFETY: the module is loaded, and the name ends in a NUL.
+            kernel.function =
+                unsafe { output(|to| driver::cuModuleGetFunction(to, module, name)) }?;
             kernel.configure()?;
             Ok(kernel)
         })
@@ -76,15 +77,14 @@ impl Kernel {
         let ask = || {
             let mut groups = 0;
             // SAFETY: the function is loaded, and its context is current.
-            let status = unsafe {
-                sys::cuOccupancyMaxActiveBlocksPerMultiprocessor(
+            unsafe {
+                driver::cuOccupancyMaxActiveBlocksPerMultiprocessor(
                     &mut groups,
                     self.function,
                     size,
                     shared,
                 )
-            };
-            status.result()?;
+            }?;
             Ok((
                 groups.unsigned_abs(),
                 discover::threads_per_unit(self.stream.device)?,
@@ -92,7 +92,8 @@ impl Kernel {
         };
         let (groups, capacity) = self.stream.enter("occupancy", ask).ok()?;
         // A unit holds whole warps.
-        let resident = groups * threads.next_multiple_of(WARP);
+        let resident =
+            groups * threads.next_multiple_of(self.stream.info.capabilities.subgroup_size);
         Some(Occupancy::new(
             groups,
             f64::from(resident) / f64::from(capacity),
@@ -104,30 +105,30 @@ impl Kernel {
         let raw = self.function;
         let get = |name| {
             // SAFETY: the function is loaded.
-            unsafe { function::get_function_attribute(raw, name) }.map(i32::unsigned_abs)
+            unsafe { output(|to| driver::cuFuncGetAttribute(to, name, raw)) }.map(i32::unsigned_abs)
         };
-        let declared = get(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?;
-        self.info.registers = Some(get(CU_FUNC_ATTRIBUTE_NUM_REGS)?);
-        self.info.spill_bytes = Some(get(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)?.into());
+        let declared = get(function::SHARED_SIZE_BYTES)?;
+        self.info.registers = Some(get(function::NUM_REGS)?);
+        self.info.spill_bytes = Some(get(function::LOCAL_SIZE_BYTES)?.into());
         self.info.local_bytes = Some(declared.into());
-        self.largest_workgroup = get(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?.into();
+        self.largest_workgroup = get(function::MAX_THREADS_PER_BLOCK)?.into();
         let most = discover::shared_bytes(self.stream.device)?;
         if most <= PLAIN_SHARED_BYTES {
             return Ok(());
         }
         let (name, left) = (
-            CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+            function::MAX_DYNAMIC_SHARED_SIZE_BYTES,
             most.saturating_sub(declared),
         );
         // SAFETY: the function is loaded, and no other thread has it yet.
-        unsafe { function::set_function_attribute(raw, name, left.cast_signed()) }
+        unsafe { driver::cuFuncSetAttribute(raw, name, left.cast_signed()) }
     }
 }
 
 impl Drop for Kernel {
     fn drop(&mut self) {
         // SAFETY: the module is owned, and not used again.
-        let unload = || unsafe { module::unload(self.module) };
+        let unload = || unsafe { driver::cuModuleUnload(self.module) };
         self.stream.retire(unload);
     }
 }
@@ -179,14 +180,14 @@ pub(crate) fn check(launch: &RawLaunch<'_, Cuda>) -> Result<()> {
 /// Calls `call` with the driver's form of the arguments: the address of each one's bytes.
 pub(crate) fn with_arguments(
     launch: &RawLaunch<'_, Cuda>,
-    call: impl FnOnce(*mut *mut c_void) -> sys::CUresult,
+    call: impl FnOnce(*mut *mut c_void) -> Status,
 ) -> Status {
     let args = launch.args();
     let addresses = args.iter().map(|arg| match arg {
         Arg::Buffer(buffer, window) => buffer.address + window.offset,
         _ => 0,
     });
-    let addresses: SmallVec<[CUdeviceptr; INLINE_ARGUMENTS]> = addresses.collect();
+    let addresses: SmallVec<[Address; INLINE_ARGUMENTS]> = addresses.collect();
     let pointers = args.iter().zip(&addresses).map(|(arg, address)| match arg {
         Arg::Value(bytes) => bytes.as_ptr().cast_mut().cast(),
         _ => ptr::from_ref(address).cast_mut().cast(),
@@ -201,7 +202,7 @@ pub(crate) fn with_arguments(
     for (index, map) in &mut maps {
         pointers[*index] = ptr::from_mut(map).cast();
     }
-    call(pointers.as_mut_ptr()).result()
+    call(pointers.as_mut_ptr())
 }
 
 /// # Safety
@@ -212,7 +213,7 @@ pub(crate) unsafe fn enqueue(launch: &RawLaunch<'_, Cuda>) -> Status {
     let ([x, y, z], [width, height, depth]) = (grid.groups, grid.workgroup);
     // SAFETY: as the caller promises. The driver copies the arguments before it returns.
     with_arguments(launch, |arguments| unsafe {
-        sys::cuLaunchKernel(
+        driver::cuLaunchKernel(
             kernel.function,
             x,
             y,

@@ -10,6 +10,7 @@ mod buffer;
 mod clock;
 mod compiler;
 mod discover;
+mod driver;
 mod event;
 mod graph;
 mod kernel;
@@ -31,11 +32,12 @@ use parking_lot::Mutex;
 pub use buffer::Buffer;
 use clock::Clock;
 pub use compiler::{Compiler, Image};
+use driver::Status;
 use event::Completion;
 pub use graph::Graph;
 pub use kernel::Kernel;
 use nvtx::Nvtx;
-use stream::{Status, Stream};
+use stream::Stream;
 use timer::Timer;
 use transfer::HostMemory;
 
@@ -43,7 +45,8 @@ use transfer::HostMemory;
 pub struct Cuda {
     /// Made at first use, so that a program that times nothing does not compile the gate.
     timer: Mutex<Option<Timer>>,
-    clock: Clock,
+    /// `None` if the device's times cannot be used.
+    clock: Option<Clock>,
     compiler: Compiler,
     stream: Arc<Stream>,
 }
@@ -56,7 +59,12 @@ impl Cuda {
         enqueue: impl FnOnce() -> Status,
     ) -> Result<Option<Box<dyn Event>>> {
         let Self { stream, clock, .. } = self;
-        Completion::of(stream, operation, stream.raw, Some(clock), enqueue).map(Some)
+        match clock {
+            Some(_) => {
+                Completion::of(stream, operation, stream.raw, clock.as_ref(), enqueue).map(Some)
+            }
+            None => stream.enter(operation, enqueue).map(|()| None),
+        }
     }
 }
 
@@ -76,11 +84,13 @@ unsafe impl Backend for Cuda {
 
     fn open(info: &DeviceInfo) -> Result<Self> {
         let card = discover::find(info)?;
+        let compiler = card.compiler?;
+        let stream = Arc::new(Stream::open(card.device, info)?);
         Ok(Self {
             timer: Mutex::default(),
-            clock: Clock::default(),
-            compiler: card.compiler?,
-            stream: Arc::new(Stream::open(card.device, info)?),
+            clock: clock::is_sound(&stream)?.then(Clock::default),
+            compiler,
+            stream,
         })
     }
 
@@ -116,11 +126,18 @@ unsafe impl Backend for Cuda {
         self.stream.enter("sync", || self.stream.wait_all())
     }
 
+    fn flush(&self) -> Result<()> {
+        (self.stream).enter("launch", || self.stream.flush(self.stream.raw))
+    }
+
     fn timed_launch(
         &self,
         gate: bool,
         enqueue: &mut dyn FnMut() -> Result<()>,
     ) -> Result<Option<Duration>> {
+        if self.clock.is_none() {
+            return enqueue().and_then(|()| self.sync()).map(|()| None);
+        }
         let mut timer = self.timer.lock();
         let timer = match &mut *timer {
             Some(timer) => timer,
@@ -149,7 +166,7 @@ unsafe impl Backend for Cuda {
 
     unsafe fn start_copy(&self, copy: &PinnedCopy<'_, Buffer>) -> Result<Box<dyn Event>> {
         // SAFETY: the caller's promises are passed on.
-        unsafe { transfer::start(&self.stream, &self.clock, copy) }
+        unsafe { transfer::start(&self.stream, self.clock.as_ref(), copy) }
     }
 
     fn mark(&self) -> Result<Box<dyn Event>> {

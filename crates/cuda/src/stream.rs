@@ -3,22 +3,18 @@
 use std::ptr;
 
 use crosskern_core::{DeviceInfo, Error, Result};
-use cudarc::driver::result::stream::StreamKind;
-use cudarc::driver::result::{self, DriverError};
-use cudarc::driver::sys::{CUcontext, CUdevice, CUresult, CUstream};
 
-/// The result of a driver call.
-pub(crate) type Status<T = ()> = Result<T, DriverError>;
+use crate::driver::{self, Code, Device, Handle, Status, code, flag, output};
 
 pub(crate) struct Stream {
     /// The main stream, which runs every kernel.
-    pub raw: CUstream,
-    pub uploads: CUstream,
-    pub downloads: CUstream,
+    pub raw: Handle,
+    pub uploads: Handle,
+    pub downloads: Handle,
     /// Carries no work, so that a marker on it reads the device's clock at once.
-    pub idle: CUstream,
-    pub context: CUcontext,
-    pub device: CUdevice,
+    pub idle: Handle,
+    pub context: Handle,
+    pub device: Device,
     pub info: DeviceInfo,
 }
 
@@ -28,7 +24,7 @@ unsafe impl Send for Stream {}
 unsafe impl Sync for Stream {}
 
 impl Stream {
-    pub fn open(device: CUdevice, info: &DeviceInfo) -> Result<Self> {
+    pub fn open(device: Device, info: &DeviceInfo) -> Result<Self> {
         let create = || {
             let mut stream = Self {
                 raw: ptr::null_mut(),
@@ -36,13 +32,14 @@ impl Stream {
                 downloads: ptr::null_mut(),
                 idle: ptr::null_mut(),
                 // SAFETY: the driver listed the device, and `drop` releases the context.
-                context: unsafe { result::primary_ctx::retain(device) }?,
+                context: unsafe { output(|to| driver::cuDevicePrimaryCtxRetain(to, device)) }?,
                 device,
                 info: info.clone(),
             };
             stream.bind()?;
             for lane in stream.lanes() {
-                *lane = result::stream::create(StreamKind::NonBlocking)?;
+                // SAFETY: the call writes one handle, and `drop` destroys the stream.
+                unsafe { driver::cuStreamCreate(lane, flag::STREAM_NON_BLOCKING) }?;
             }
             Ok(stream)
         };
@@ -54,7 +51,7 @@ impl Stream {
         })
     }
 
-    fn lanes(&mut self) -> [&mut CUstream; 4] {
+    fn lanes(&mut self) -> [&mut Handle; 4] {
         [
             &mut self.raw,
             &mut self.uploads,
@@ -66,7 +63,7 @@ impl Stream {
     /// Makes the context current on this thread.
     pub fn bind(&self) -> Status {
         // SAFETY: the context is retained.
-        unsafe { result::ctx::set_current(self.context) }
+        unsafe { driver::cuCtxSetCurrent(self.context) }
     }
 
     /// Runs driver calls in the context, and reports their failure as that of `operation`.
@@ -83,16 +80,26 @@ impl Stream {
         })
     }
 
+    /// Hands the work on `lane` to the device. Windows' display driver holds it back in batches until
+    /// a stream is asked about. The context must be current.
+    pub fn flush(&self, lane: Handle) -> Status {
+        // SAFETY: the lanes live as long as `self`.
+        match unsafe { driver::cuStreamQuery(lane) } {
+            Err(code::NOT_READY) => Ok(()),
+            other => other,
+        }
+    }
+
     /// Waits for the main stream. The context must be current.
     pub fn wait(&self) -> Status {
         // SAFETY: the stream is alive.
-        unsafe { result::stream::synchronize(self.raw) }
+        unsafe { driver::cuStreamSynchronize(self.raw) }
     }
 
     /// Waits for the copies and the main stream, for all of them even if one has failed.
     pub fn wait_all(&self) -> Status {
         // SAFETY: the streams are alive.
-        let wait = |lane| unsafe { result::stream::synchronize(lane) };
+        let wait = |lane| unsafe { driver::cuStreamSynchronize(lane) };
         [self.uploads, self.downloads, self.raw]
             .map(wait)
             .into_iter()
@@ -114,23 +121,24 @@ impl Drop for Stream {
             for &mut lane in self.lanes().into_iter().filter(|lane| !lane.is_null()) {
                 // SAFETY: the stream is owned, and not used again.
                 unsafe {
-                    let _ = result::stream::synchronize(lane);
-                    let _ = result::stream::destroy(lane);
+                    let _ = driver::cuStreamSynchronize(lane);
+                    let _ = driver::cuStreamDestroy_v2(lane);
                 }
             }
         }
         // SAFETY: this pairs with the `retain` in `open`.
-        let _ = unsafe { result::primary_ctx::release(self.device) };
+        let _ = unsafe { driver::cuDevicePrimaryCtxRelease_v2(self.device) };
     }
 }
 
 /// The driver's name and text of an error, and its consequence where it outlasts the call.
-pub(crate) fn describe(error: DriverError) -> String {
-    let message = match (error.error_name(), error.error_string()) {
-        (Ok(name), Ok(text)) => format!("{} ({})", name.to_string_lossy(), text.to_string_lossy()),
-        _ => format!("CUDA error {}", error.0 as u32),
+pub(crate) fn describe(error: Code) -> String {
+    let message = match error.words() {
+        Some([name, text]) => format!("{name} ({text})"),
+        None if error == code::SYMBOL_NOT_FOUND => "the driver lacks a function".into(),
+        None => format!("CUDA error {}", error.0),
     };
-    match lasting_cause(error.0) {
+    match lasting_cause(error) {
         Some(cause) => {
             format!("{message}; {cause}, and CUDA refuses all further work of this process")
         }
@@ -139,36 +147,36 @@ pub(crate) fn describe(error: DriverError) -> String {
 }
 
 /// What is behind an error that, as the driver's reference has it, only a new process is rid of.
-fn lasting_cause(code: CUresult) -> Option<&'static str> {
-    use CUresult::*;
-    match code {
-        CUDA_ERROR_ILLEGAL_ADDRESS
-        | CUDA_ERROR_LAUNCH_TIMEOUT
-        | CUDA_ERROR_ASSERT
-        | CUDA_ERROR_HARDWARE_STACK_ERROR
-        | CUDA_ERROR_ILLEGAL_INSTRUCTION
-        | CUDA_ERROR_MISALIGNED_ADDRESS
-        | CUDA_ERROR_INVALID_ADDRESS_SPACE
-        | CUDA_ERROR_INVALID_PC
-        | CUDA_ERROR_LAUNCH_FAILED
-        | CUDA_ERROR_TENSOR_MEMORY_LEAK => Some("a kernel faulted"),
-        CUDA_ERROR_CONTAINED | CUDA_ERROR_EXTERNAL_DEVICE => Some("a device faulted"),
-        CUDA_ERROR_MPS_CLIENT_TERMINATED => Some("the MPS server ended this client"),
+fn lasting_cause(error: Code) -> Option<&'static str> {
+    use code::*;
+    match error {
+        ILLEGAL_ADDRESS
+        | ASSERT
+        | HARDWARE_STACK_ERROR
+        | ILLEGAL_INSTRUCTION
+        | MISALIGNED_ADDRESS
+        | INVALID_ADDRESS_SPACE
+        | INVALID_PC
+        | LAUNCH_FAILED
+        | TENSOR_MEMORY_LEAK => Some("a kernel faulted"),
+        LAUNCH_TIMEOUT => Some("the system ended a kernel that ran too long"),
+        CONTAINED | EXTERNAL_DEVICE => Some("a device faulted"),
+        MPS_CLIENT_TERMINATED => Some("the MPS server ended this client"),
         _ => None,
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::CUresult::*;
-    use super::lasting_cause;
+    use super::code::*;
+    use super::{Code, lasting_cause};
 
     #[test]
     fn only_a_fault_outlasts_its_call() {
-        for code in [CUDA_ERROR_HARDWARE_STACK_ERROR, CUDA_ERROR_INVALID_PC] {
+        for code in [HARDWARE_STACK_ERROR, INVALID_PC] {
             assert_eq!(lasting_cause(code), Some("a kernel faulted"));
         }
-        for code in [CUDA_ERROR_OUT_OF_MEMORY, CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES] {
+        for code in [OUT_OF_MEMORY, Code(9999)] {
             assert_eq!(lasting_cause(code), None);
         }
     }

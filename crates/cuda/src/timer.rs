@@ -6,11 +6,10 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use crosskern_core::{Arg, Grid, Language, Launch, Result, Source};
-use cudarc::driver::result;
-use cudarc::driver::sys::{self, CUdeviceptr};
 
+use crate::driver::{self, Address, Status, flag, output};
 use crate::event::Marker;
-use crate::stream::{Status, Stream};
+use crate::stream::Stream;
 use crate::{Compiler, Kernel, kernel};
 
 /// The gate opens by itself after this many nanoseconds, in case the host waits for the device.
@@ -23,7 +22,7 @@ pub(crate) struct Timer {
     /// The last ticket that may pass the gate, in mapped host memory.
     opened: *mut u32,
     /// The device's address of `opened`.
-    opened_address: CUdeviceptr,
+    opened_address: Address,
     stream: Arc<Stream>,
 }
 
@@ -57,10 +56,12 @@ impl Timer {
         stream.enter("timing", || {
             // SAFETY: the memory is new, aligned to a page, and written before it is read.
             unsafe {
-                let host = result::malloc_host(size_of::<u32>(), sys::CU_MEMHOSTALLOC_DEVICEMAP)?;
+                let host = output(|to| {
+                    driver::cuMemHostAlloc(to, size_of::<u32>(), flag::HOST_DEVICEMAP)
+                })?;
                 timer.opened = host.cast();
                 timer.opened.write(0);
-                sys::cuMemHostGetDevicePointer_v2(&mut timer.opened_address, host, 0).result()
+                driver::cuMemHostGetDevicePointer_v2(&mut timer.opened_address, host, 0)
             }
         })?;
         Ok(timer)
@@ -100,7 +101,7 @@ impl Drop for Timer {
     fn drop(&mut self) {
         if !self.opened.is_null() {
             // SAFETY: the memory is owned, and not used again.
-            let free = || unsafe { result::free_host(self.opened.cast()) };
+            let free = || unsafe { driver::cuMemFreeHost(self.opened.cast()) };
             self.stream.retire(free);
         }
     }

@@ -4,11 +4,10 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use crosskern_core::{Direction, Error, Event, Pinned, PinnedCopy, Result};
-use cudarc::driver::result::{self, DriverError};
-use cudarc::driver::sys::{self, CUresult};
 
 use crate::Buffer;
 use crate::clock::Clock;
+use crate::driver::{self, code, flag, output};
 use crate::event::{self, Completion};
 use crate::stream::Stream;
 
@@ -28,8 +27,8 @@ impl HostMemory {
         let size = usize::try_from(bytes).unwrap_or(usize::MAX);
         let start = stream.enter("pinning host memory", || {
             // SAFETY: the caller of `Backend::alloc_pinned` takes the contents as unspecified.
-            match unsafe { result::malloc_host(size, sys::CU_MEMHOSTALLOC_PORTABLE) } {
-                Err(DriverError(CUresult::CUDA_ERROR_OUT_OF_MEMORY)) => Ok(None),
+            match unsafe { output(|to| driver::cuMemHostAlloc(to, size, flag::HOST_PORTABLE)) } {
+                Err(code::OUT_OF_MEMORY) => Ok(None),
                 other => other.map(|start| NonNull::new(start.cast())),
             }
         })?;
@@ -52,7 +51,7 @@ impl Pinned for HostMemory {
 impl Drop for HostMemory {
     fn drop(&mut self) {
         // SAFETY: the memory is owned, and not used again.
-        let free = || unsafe { result::free_host(self.start.as_ptr().cast()) };
+        let free = || unsafe { driver::cuMemFreeHost(self.start.as_ptr().cast()) };
         self.stream.retire(free);
     }
 }
@@ -62,7 +61,7 @@ impl Drop for HostMemory {
 /// As for `Backend::start_copy`.
 pub(crate) unsafe fn start(
     stream: &Arc<Stream>,
-    clock: &Clock,
+    clock: Option<&Clock>,
     copy: &PinnedCopy<'_, Buffer>,
 ) -> Result<Box<dyn Event>> {
     let (operation, lane) = match copy.direction {
@@ -79,19 +78,14 @@ pub(crate) unsafe fn start(
         let host = copy.host.start().add(copy.host_offset as usize);
         let host = host.as_ptr().cast();
         match copy.direction {
-            Direction::Upload => sys::cuMemcpyHtoDAsync_v2(device, host, bytes, lane),
-            Direction::Download => sys::cuMemcpyDtoHAsync_v2(host, device, bytes, lane),
+            Direction::Upload => driver::cuMemcpyHtoDAsync_v2(device, host, bytes, lane),
+            Direction::Download => driver::cuMemcpyDtoHAsync_v2(host, device, bytes, lane),
         }
-        .result()
     };
-    let clock = copy.is_traced.then_some(clock);
+    let clock = clock.filter(|_| copy.is_traced);
     let done = Completion::of(stream, operation, lane, clock, enqueue)?;
     if cfg!(windows) {
-        // The display driver holds work back in batches until a stream is asked about.
-        for lane in [stream.raw, lane] {
-            // SAFETY: the stream is alive, and its context current.
-            let _ = unsafe { sys::cuStreamQuery(lane) };
-        }
+        let _ = [stream.raw, lane].map(|lane| stream.flush(lane));
     }
     Ok(done)
 }

@@ -19,13 +19,15 @@ enum Coverage {
 }
 
 /// A compute capability, its shared memory per block in KiB, and its coverage.
-const TARGETS: [(u32, u64, Coverage); 6] = [
+const TARGETS: [(u32, u64, Coverage); 8] = [
     (61, 48, Coverage::EverySource),
     (75, 64, Coverage::EveryKernel),
     (80, 163, Coverage::EveryKernel),
     (86, 99, Coverage::EveryKernel),
     (89, 99, Coverage::EveryKernel),
     (90, 227, Coverage::EverySource),
+    (100, 227, Coverage::EveryKernel),
+    (120, 99, Coverage::EveryKernel),
 ];
 
 fn main() -> ExitCode {
@@ -55,9 +57,10 @@ fn main() -> ExitCode {
         }
         for &target in targets {
             let name = format!("{what}::built_in_kernels_compile_for_sm_{}", target.0);
-            let is_newest = target.0 == TARGETS[TARGETS.len() - 1].0;
+            // Only Hopper has all the kernels.
+            let has_all = target.0 == 90;
             let trial = Trial::test(name, move || built_in_kernels_compile(target));
-            trials.extend((is_newest || require::is_full()).then_some(trial));
+            trials.extend((has_all || require::is_full()).then_some(trial));
         }
     }
     if Compiler::new(90).is_ok() {
@@ -127,6 +130,8 @@ fn card(capability: u32, shared: u64) -> DeviceInfo {
     info.limits.workgroup_size = 1024;
     info.limits.workgroup_axes = [1024, 1024, 64];
     info.limits.groups[0] = i32::MAX.unsigned_abs();
+    info = info.with_profile();
+    info.capabilities.has_tensor_maps = true;
     info
 }
 

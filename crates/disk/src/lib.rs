@@ -10,7 +10,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime};
-use std::{env, process};
+use std::{env, process, thread};
 
 /// Names the cache's folder, or is `off`.
 pub const VARIABLE: &str = "CROSSKERN_CACHE";
@@ -62,6 +62,11 @@ impl Shelf {
         Self::new(root.join("winners"), 32 << 20)
     }
 
+    /// The measured speeds of the cache at `root`.
+    pub fn speeds(root: &Path) -> Self {
+        Self::new(root.join("speeds"), 1 << 20)
+    }
+
     /// Whether anything was ever written.
     pub fn exists(&self) -> bool {
         self.folder.is_dir()
@@ -80,7 +85,9 @@ impl Shelf {
         }
         let fields = std::iter::from_fn(|| take_field(&mut rest).map(Vec::from));
         let fields = fields.collect::<Vec<_>>().try_into().ok()?;
-        let _ = File::open(path).and_then(|file| file.set_modified(SystemTime::now()));
+        // Windows sets a time only through a handle that may write.
+        let file = File::options().write(true).open(path);
+        let _ = file.and_then(|file| file.set_modified(SystemTime::now()));
         Some(fields)
     }
 
@@ -100,7 +107,7 @@ impl Shelf {
         let draft = self.folder.join(draft);
         let bytes = [&hash(&body).to_le_bytes()[..], &body].concat();
         let written = File::create_new(&draft)?.write_all(&bytes);
-        let placed = written.and_then(|()| fs::rename(&draft, self.path(key)));
+        let placed = written.and_then(|()| replace(&draft, &self.path(key)));
         match placed {
             Ok(()) => self.trim(),
             Err(_) => drop(fs::remove_file(draft)),
@@ -153,6 +160,20 @@ impl Shelf {
             }
         }
     }
+}
+
+/// Windows can refuse to replace a file that is open, which a reader keeps only for a moment.
+fn replace(draft: &Path, entry: &Path) -> io::Result<()> {
+    let retries = if cfg!(windows) { 100 } else { 0 };
+    for _ in 0..retries {
+        match fs::rename(draft, entry) {
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                thread::sleep(Duration::from_millis(1));
+            }
+            other => return other,
+        }
+    }
+    fs::rename(draft, entry)
 }
 
 fn remove_file(path: &Path) -> io::Result<()> {

@@ -69,6 +69,8 @@ pub struct Call<'a> {
     /// Whether, on the CPU, a run has worker threads other than the device's. The variants then take
     /// long turns, and the threads of the others get time to fall asleep before each.
     pub own_threads: bool,
+    /// Whether a long run is cut into launches that each stay within a watchdog's time.
+    pub is_cut: bool,
 }
 
 impl<'a> Call<'a> {
@@ -82,6 +84,7 @@ impl<'a> Call<'a> {
             can_gate: true,
             may_wait: false,
             own_threads: true,
+            is_cut: false,
         }
     }
 
@@ -97,6 +100,7 @@ impl<'a> Call<'a> {
             can_gate: plan.steps.len() <= MOST_GATED_LAUNCHES,
             may_wait: false,
             own_threads: false,
+            is_cut: true,
             reset: None,
             enqueue: Box::new(move || device.run(&job)),
         })

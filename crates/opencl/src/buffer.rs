@@ -76,29 +76,32 @@ impl Buffer {
             let raw = memory::create_buffer(context, flags, size, ptr::null_mut())?;
             Handle::new(raw, memory::release_mem_object)
         };
+        let memory = Arc::new(memory);
+        let buffer = Self { memory, bytes };
         // GPU drivers allocate at first use, which would put a lack of memory on some later launch.
         if let Some(side) = &queue.side {
-            let (side, raw, zero) = (side.raw(), memory.raw(), [0_u8; 4]);
-            // SAFETY: the pattern is copied before the call returns, and the event is new.
-            let filled = unsafe {
-                let zero = zero.as_ptr().cast();
-                handle::event(enqueue_fill_buffer(
-                    side,
-                    raw,
-                    zero,
-                    4,
-                    0,
-                    4,
-                    0,
-                    ptr::null(),
-                )?)
-            };
-            handle::wait(&filled)?;
+            handle::wait(&buffer.touch(side.raw())?)?;
         }
-        Ok(Self {
-            memory: Arc::new(memory),
-            bytes,
-        })
+        Ok(buffer)
+    }
+
+    /// Enqueues a write of the first word on `queue`, one of its context's, and returns the event.
+    pub(crate) fn touch(&self, queue: *mut c_void) -> Status<Handle> {
+        let zero = [0_u8; 4];
+        // SAFETY: the pattern is copied before the call returns, and the event is new.
+        unsafe {
+            enqueue_fill_buffer(
+                queue,
+                self.raw(),
+                zero.as_ptr().cast(),
+                4,
+                0,
+                4,
+                0,
+                ptr::null(),
+            )
+            .map(|raw| handle::event(raw))
+        }
     }
 
     pub(crate) fn raw(&self) -> *mut c_void {
@@ -133,11 +136,12 @@ impl Buffer {
             let (at, bytes) = (offset as usize + index * PIECE, piece.len());
             let (from, to, none) = (self.raw(), piece.as_mut_ptr().cast(), ptr::null());
             // SAFETY: the call blocks until `piece` is written, and the event is new.
-            unsafe {
+            let read = unsafe {
                 enqueue_read_buffer(queue.raw(), from, CL_BLOCKING, at, bytes, to, 0, none)
                     .and_then(|raw| handle::wait(&handle::event(raw)))
-            }
-            .map_err(queue.failure("download"))?;
+            };
+            queue.shared.check_kernels()?;
+            read.map_err(queue.failure("download"))?;
         }
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! Lists the devices of all platforms.
 
 use cl3::device::CL_FP_INF_NAN;
-use crosskern_core::{Backend, DeviceInfo, DeviceKind, Error, Language, Result};
+use crosskern_core::{Backend, DeviceInfo, DeviceKind, Error, Language, Limits, Result};
 use opencl3::device::{CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU, Device};
 use opencl3::error_codes::{CL_PLATFORM_NOT_FOUND_KHR, ClError};
 use opencl3::platform::{Platform, get_platforms};
@@ -13,7 +13,10 @@ const INSTALL_DRIVER: &str = "install the GPU's OpenCL driver (Debian: nvidia-op
     mesa-opencl-icd or intel-opencl-icd), or pocl-opencl-icd to run on the CPU";
 
 const AMD: u32 = 0x1002;
+const INTEL: u32 = 0x8086;
 const NVIDIA: u32 = 0x10de;
+/// Intel counts vector engines as compute units. A workgroup runs on a core of this many.
+const INTEL_ENGINES: u32 = 16;
 /// `CL_DEVICE_PCI_DOMAIN_ID_NV`, which the bindings lack.
 const PCI_DOMAIN_NV: u32 = 0x400a;
 
@@ -140,12 +143,14 @@ fn describe(platform: &Platform, device: Device, index: usize) -> opencl3::Resul
     // Two platforms can reach one card, so the platform is part of the identity.
     let unique = uuid(device).or_else(|| info.pci_address.clone());
     info.identity = format!("{platform}/{}", unique.as_ref().unwrap_or(&info.name));
-    if nvidia {
-        let major = device.compute_capability_major_nv()?;
-        let minor = device.compute_capability_minor_nv()?;
-        info.architecture = Some(format!("sm_{major}{minor}"));
-    }
+    info.architecture = architecture(device, &info)?;
     info.compute_units = device.max_compute_units().ok().filter(|&units| units > 0);
+    if info.kind.is_gpu() && device.vendor_id()? == INTEL {
+        info.compute_units = info.compute_units.map(|it| (it / INTEL_ENGINES).max(1));
+    }
+    // Apple has given its OpenCL up, and runs it on top of Metal.
+    let is_apple = platform == "Apple";
+    info.is_second_choice = is_apple;
     // The GPU drivers of these two give the size of first-level caches.
     let first_level = info.kind.is_gpu() && matches!(device.vendor_id()?, AMD | NVIDIA);
     let cache = device.global_mem_cache_size().ok();
@@ -172,7 +177,30 @@ fn describe(platform: &Platform, device: Device, index: usize) -> opencl3::Resul
         true => i32::MAX.unsigned_abs(),
         false => u32::MAX / limits.workgroup_size,
     };
-    Ok(info)
+    limits.watchdog = match info.kind.is_gpu() {
+        true if is_apple => Some(Limits::APPLE_WATCHDOG),
+        // Only NVIDIA tells whether there is one.
+        true if !nvidia || device.compute_kernel_exec_timeout_nv()? != 0 => Some(Limits::WATCHDOG),
+        _ => None,
+    };
+    Ok(info.with_profile())
+}
+
+fn architecture(device: Device, info: &DeviceInfo) -> opencl3::Result<Option<String>> {
+    if is_nvidia(device) {
+        let major = device.compute_capability_major_nv()?;
+        let minor = device.compute_capability_minor_nv()?;
+        return Ok(Some(format!("sm_{major}{minor}")));
+    }
+    let mut words = info.name.split(|c: char| !c.is_ascii_alphanumeric());
+    Ok(match device.vendor_id()? {
+        _ if !info.kind.is_gpu() => None,
+        _ if info.name.starts_with("Apple") => Some("apple".into()),
+        // AMD's own drivers name a device by its instruction set, as in `gfx90c:xnack-`.
+        AMD => words.find(|word| word.starts_with("gfx")).map(String::from),
+        INTEL => Some("intel".into()),
+        _ => None,
+    })
 }
 
 fn kind(device: Device) -> opencl3::Result<DeviceKind> {

@@ -1,59 +1,18 @@
-//! Events, and their profiling times on the host's clock.
+//! The ends of enqueued commands, and when they ran.
 
 use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use cl3::event::{
     CL_COMPLETE, CL_PROFILING_COMMAND_END, CL_PROFILING_COMMAND_QUEUED, CL_PROFILING_COMMAND_START,
 };
 use crosskern_core::{Error, Event, Result};
-use parking_lot::Mutex;
 
+use crate::clock::shifted;
 use crate::handle::{self, Handle};
-use crate::queue::{self, Queue};
-
-/// Relates a device's clock to the host's.
-///
-/// A command is stamped as queued during the call that enqueues it, so each traced command bounds the
-/// offset between the clocks. One offset serves all commands, which keeps their order and gaps, and it
-/// moves only as far as a bound demands, which follows drift. OpenCL 1.2 has no call that reads both.
-pub(crate) struct Clock {
-    device: String,
-    anchor: Mutex<Option<(u64, Instant)>>,
-}
-
-impl Clock {
-    pub fn new(device: String) -> Self {
-        let anchor = Mutex::default();
-        Self { device, anchor }
-    }
-
-    /// The host's time at the device's time `queued`, which is known to lie within `call`.
-    fn place(&self, queued: u64, call: &Range<Instant>) -> Instant {
-        let mut anchor = self.anchor.lock();
-        let expected = anchor.and_then(|known| shifted(known, queued));
-        let host = expected.unwrap_or(call.start).clamp(call.start, call.end);
-        *anchor = Some((queued, host));
-        host
-    }
-}
-
-/// The host's time at the device's `time`, given one moment on both clocks.
-fn shifted((device, host): (u64, Instant), time: u64) -> Option<Instant> {
-    let distance = Duration::from_nanos(time.abs_diff(device));
-    match time < device {
-        true => host.checked_sub(distance),
-        false => host.checked_add(distance),
-    }
-}
-
-/// One of an event's profiling times in nanoseconds, if the driver kept it.
-pub(crate) fn stamp(event: &Handle, edge: u32) -> Option<u64> {
-    let time = cl3::event::get_event_profiling_info(event.raw(), edge).ok()?;
-    Some(u64::from(time)).filter(|&time| time > 0)
-}
+use crate::queue::{self, Queue, Shared};
 
 /// An enqueued command.
 pub(crate) struct Command {
@@ -76,36 +35,40 @@ pub(crate) struct Work {
     /// `None` if `last` is the only one.
     first: Option<Command>,
     last: Command,
-    clock: Arc<Clock>,
+    shared: Arc<Shared>,
 }
 
 impl Work {
     pub fn boxed(queue: &Queue, first: Option<Command>, last: Command) -> Box<dyn Event> {
-        let clock = Arc::clone(&queue.clock);
-        Box::new(Self { first, last, clock })
+        let shared = Arc::clone(&queue.shared);
+        Box::new(Self {
+            first,
+            last,
+            shared,
+        })
     }
 
     /// The driver's event behind one that `queue`'s device handed out.
     pub fn end_of<'a>(queue: &Queue, event: &'a dyn Event) -> Result<&'a Handle> {
         let work = (event as &dyn Any).downcast_ref::<Self>();
-        let own = work.filter(|work| Arc::ptr_eq(&work.clock, &queue.clock));
+        let own = work.filter(|work| Arc::ptr_eq(&work.shared, &queue.shared));
         own.map(|work| &work.last.event)
             .ok_or_else(|| queue.foreign("an event"))
     }
 
     fn failure(&self) -> impl Fn(i32) -> Error {
-        queue::failure(&self.clock.device, "wait")
+        queue::failure(&self.shared.device, "wait")
     }
 
     fn placed(&self) -> Option<Range<Instant>> {
+        let clock = self.shared.clock.get()?;
         let first = self.first.as_ref().unwrap_or(&self.last);
-        let queued = stamp(&first.event, CL_PROFILING_COMMAND_QUEUED)?;
-        let start = stamp(&first.event, CL_PROFILING_COMMAND_START)?;
-        let end = stamp(&self.last.event, CL_PROFILING_COMMAND_END).filter(|&end| end >= start)?;
-        let (known, now) = (
-            (queued, self.clock.place(queued, &first.call)),
-            Instant::now(),
-        );
+        let queued = clock.stamp(&first.event, CL_PROFILING_COMMAND_QUEUED)?;
+        let start = clock.stamp(&first.event, CL_PROFILING_COMMAND_START)?;
+        let end = clock
+            .stamp(&self.last.event, CL_PROFILING_COMMAND_END)
+            .filter(|&end| end >= start)?;
+        let (known, now) = ((queued, clock.place(queued, &first.call)), Instant::now());
         let host = |time| Some(shifted(known, time)?.clamp(first.call.start, now));
         Some(host(start)?..host(end)?)
     }
@@ -114,30 +77,15 @@ impl Work {
 impl Event for Work {
     fn is_done(&self) -> Result<bool> {
         let state = handle::state(&self.last.event).map_err(self.failure())?;
-        Ok(state == CL_COMPLETE)
+        self.shared.check_kernels().map(|()| state == CL_COMPLETE)
     }
 
     fn wait(&self) -> Result<()> {
-        handle::wait(&self.last.event).map_err(self.failure())
+        let waited = handle::wait(&self.last.event).map_err(self.failure());
+        self.shared.check_kernels().and(waited)
     }
 
     fn span(&self) -> Result<Option<Range<Instant>>> {
         self.wait().map(|()| self.placed())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_offset_moves_only_when_a_call_contradicts_it() {
-        let (clock, origin) = (Clock::new(String::new()), Instant::now());
-        let at = |nanoseconds| origin + Duration::from_nanos(nanoseconds);
-        assert_eq!(clock.place(5000, &(at(0)..at(90))), at(0));
-        assert_eq!(clock.place(5200, &(at(150)..at(250))), at(200));
-        assert_eq!(clock.place(5400, &(at(430)..at(500))), at(430));
-        assert_eq!(clock.place(5100, &(at(100)..at(140))), at(130));
-        assert_eq!(clock.place(6000, &(at(900)..at(950))), at(950));
     }
 }

@@ -11,6 +11,7 @@
 //! direction, and events order them against the main queue.
 
 mod buffer;
+mod clock;
 mod discover;
 mod event;
 mod handle;
@@ -22,6 +23,7 @@ mod text;
 mod timer;
 mod transfer;
 mod types;
+mod watch;
 
 use std::collections::hash_map::{Entry, HashMap};
 use std::hash::Hash;
@@ -171,6 +173,10 @@ unsafe impl Backend for OpenCl {
         main.and(copies.map_err(self.queue.failure("sync")))
     }
 
+    fn flush(&self) -> Result<()> {
+        self.queue.flush()
+    }
+
     fn timed_launch(
         &self,
         gate: bool,
@@ -204,7 +210,7 @@ unsafe impl Backend for OpenCl {
     }
 
     fn replay_method(&self, _: &Recording) -> ReplayMethod {
-        ReplayMethod::emulated("pre-bound kernels with no events")
+        ReplayMethod::emulated("pre-bound kernels")
     }
 
     fn alloc_pinned(&self, bytes: u64) -> Result<Option<Box<dyn Pinned>>> {
@@ -239,18 +245,26 @@ unsafe impl Backend for OpenCl {
     }
 
     unsafe fn launch_traced(&self, launch: &RawLaunch<'_, Self>) -> Result<Option<Box<dyn Event>>> {
+        if self.queue.shared.clock.get().is_none() {
+            // SAFETY: the caller answers for the kernel.
+            return unsafe { self.launch(std::slice::from_ref(launch)) }.map(|()| None);
+        }
         // SAFETY: the caller answers for the kernel, and a launch fills its slot.
         let command = unsafe { traced(|slot| launch.kernel().launch(&self.queue, launch, slot)) }?;
         self.queue.start()?;
         Ok(Some(Work::boxed(&self.queue, None, command)))
     }
 
-    /// Only the first and the last launch have an event.
+    /// The span is from the start of the first launch to the end of the last.
     unsafe fn replay_traced(
         &self,
         recording: &Recording,
         times: u64,
     ) -> Result<Option<Box<dyn Event>>> {
+        if self.queue.shared.clock.get().is_none() {
+            // SAFETY: the caller answers for the kernels, and keeps their buffers alive.
+            return unsafe { self.replay(recording, times) }.map(|()| None);
+        }
         let mut steps = (0..times).flat_map(|_| &recording.0);
         // SAFETY: as for `replay`, and a launch fills its slot.
         let trace = |bound: &Arc<Bound>| unsafe { traced(|slot| bound.launch(&self.queue, slot)) };

@@ -3,8 +3,8 @@
 use std::ffi::c_void;
 use std::fmt::Display;
 use std::ptr;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use cl3::command_queue::{self, CL_QUEUE_PROFILING_ENABLE};
 use cl3::context::CL_CONTEXT_PLATFORM;
@@ -13,9 +13,10 @@ use crosskern_core::{DeviceInfo, DeviceKind, Error, Grid, Result};
 use opencl3::device::Device;
 use parking_lot::Mutex;
 
+use crate::clock::Clock;
 use crate::discover;
-use crate::event::Clock;
 use crate::handle::{self, Handle, Status};
+use crate::watch::Watch;
 
 /// Drivers keep every waiting command in host memory, so the host stays at most two such runs of
 /// launches ahead of the device.
@@ -36,7 +37,32 @@ pub(crate) struct Queue {
     /// The largest memory object that a `__constant` parameter takes.
     pub constant_bytes: u64,
     pub info: DeviceInfo,
-    pub clock: Arc<Clock>,
+    pub shared: Arc<Shared>,
+}
+
+/// What a queue's events need of it, and may outlive it with.
+pub(crate) struct Shared {
+    pub device: String,
+    /// Empty if the device's times cannot be used.
+    pub clock: OnceLock<Clock>,
+    /// NVIDIA's driver needs none: after a kernel's fault, every call on its context fails. An event
+    /// would add microseconds to each launch there.
+    watch: Option<Watch>,
+}
+
+impl Shared {
+    /// Fails if a kernel has, now and from then on.
+    pub fn check_kernels(&self) -> Result<()> {
+        let status = self.watch.as_ref().map_or(Ok(()), Watch::check);
+        status.map_err(|code| Error::Driver {
+            device: self.device.clone(),
+            operation: "a kernel",
+            message: format!(
+                "{} ({code}), so no result can be trusted; open the device again",
+                error_text(code)
+            ),
+        })
+    }
 }
 
 /// Turns the status code of `operation` into an error.
@@ -58,13 +84,17 @@ fn create_queue(context: &Handle, device: Device, properties: u64) -> Status<Han
 
 impl Queue {
     pub fn open(device: Device, info: &DeviceInfo) -> Result<Self> {
-        Self::create(device, info).map_err(|code| Error::Unavailable {
+        let queue = Self::create(device, info).map_err(|code| Error::Unavailable {
             device: info.to_string(),
             cause: format!("opening it gave {} ({code})", error_text(code)),
             cure: "check that no other process holds the device or its memory, and that the \
                    OpenCL driver matches the kernel's"
                 .into(),
-        })
+        })?;
+        if let Some(clock) = Clock::of(&queue)? {
+            queue.shared.clock.get_or_init(|| clock);
+        }
+        Ok(queue)
     }
 
     fn create(device: Device, info: &DeviceInfo) -> Status<Self> {
@@ -80,6 +110,7 @@ impl Queue {
         // SAFETY: the context is new.
         let context = unsafe { Handle::new(raw, cl3::context::release_context) };
         let queue = |properties| create_queue(&context, device, properties);
+        let is_nvidia = discover::is_nvidia(device);
         let needs_side = info.kind != DeviceKind::Software;
         Ok(Self {
             run_end: Mutex::default(),
@@ -89,15 +120,24 @@ impl Queue {
             side: needs_side.then(|| queue(0)).transpose()?,
             context,
             device,
-            is_nvidia: discover::is_nvidia(device),
+            is_nvidia,
             constant_bytes: device.max_constant_buffer_size().map_err(|error| error.0)?,
             info: info.clone(),
-            clock: Arc::new(Clock::new(info.to_string())),
+            shared: Arc::new(Shared {
+                device: info.to_string(),
+                clock: OnceLock::new(),
+                watch: (!is_nvidia).then(Watch::default),
+            }),
         })
     }
 
     pub fn raw(&self) -> *mut c_void {
         self.queue.raw()
+    }
+
+    /// One of an event's profiling times in nanoseconds, if the driver kept it and it can be used.
+    pub fn stamp(&self, event: &Handle, edge: u32) -> Option<u64> {
+        self.shared.clock.get()?.stamp(event, edge)
     }
 
     /// Turns the status code of `operation` into an error.
@@ -118,7 +158,7 @@ impl Queue {
         create_queue(&self.context, self.device, properties)
     }
 
-    /// Enqueues a kernel. Only a launch that is timed or traced pays for an `event`.
+    /// Enqueues a kernel. With a slot for its `event`, the caller gets a reference of its own.
     ///
     /// # Safety
     ///
@@ -134,6 +174,8 @@ impl Queue {
         let axes = (1..3).rfind(|&axis| global[axis] > 1).unwrap_or(0) + 1;
         // It comes first, so that no failure follows the making of the event.
         self.pace()?;
+        let (watch, mut raw) = (self.shared.watch.as_ref(), ptr::null_mut());
+        let wanted = (event.is_some() || watch.is_some()).then_some(&raw mut raw);
         let driver = cl3::load_library().as_ref();
         let status = driver
             .map_err(|_| DLOPEN_RUNTIME_LOAD_FAILED)?
@@ -146,12 +188,25 @@ impl Queue {
                 local.as_ptr(),
                 0,
                 ptr::null(),
-                event.map_or(ptr::null_mut(), ptr::from_mut),
+                wanted.unwrap_or(ptr::null_mut()),
             );
-        match status.unwrap_or(DLOPEN_FUNCTION_NOT_AVAILABLE) {
-            0 => Ok(()),
-            code => Err(code),
+        let code = status.unwrap_or(DLOPEN_FUNCTION_NOT_AVAILABLE);
+        if code != 0 {
+            return Err(code);
         }
+        if let Some(watch) = watch {
+            // SAFETY: the event is new. If the caller wants it too, it gets a second reference.
+            unsafe {
+                let own = handle::event(raw);
+                event
+                    .is_some()
+                    .then(|| cl3::event::retain_event(raw))
+                    .transpose()?;
+                watch.add(own);
+            }
+        }
+        event.into_iter().for_each(|slot| *slot = raw);
+        Ok(())
     }
 
     fn pace(&self) -> Status {
@@ -179,11 +234,16 @@ impl Queue {
         if self.is_held.load(Relaxed) {
             return Ok(());
         }
+        self.flush()
+    }
+
+    pub fn flush(&self) -> Result<()> {
         command_queue::flush(self.raw()).map_err(self.failure("launch"))
     }
 
     pub fn finish(&self) -> Result<()> {
-        command_queue::finish(self.raw()).map_err(self.failure("sync"))
+        let finished = command_queue::finish(self.raw()).map_err(self.failure("sync"));
+        self.shared.check_kernels().and(finished)
     }
 }
 

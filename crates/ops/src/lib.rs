@@ -23,6 +23,7 @@ mod overlap;
 mod planner;
 mod probe;
 mod settings;
+mod speed;
 mod transfer;
 mod winners;
 
@@ -38,4 +39,5 @@ pub use network::{NetworkPlan, Notation, Schedule, Stage};
 pub use planner::{Labelled, Planner, check_dtype};
 pub use probe::PeakProbe;
 pub use settings::{Settings, TensorCores};
+pub use speed::with_speed;
 pub use winners::{Choice, Class, Winners};

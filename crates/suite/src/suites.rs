@@ -15,6 +15,8 @@ use std::time::Duration;
 use crosskern_harness::{Mode, Workload};
 use crosskern_report::{Cache, Tags, Topic};
 
+pub use built_in::built_in_workloads;
+
 use crate::{Failure, Listed, list};
 pub(crate) use file::is_toml;
 pub(crate) use kernels::split_source;

@@ -77,12 +77,14 @@ impl Tuner {
         ))
     }
 
-    /// Removes the winners and the compiled kernels of all devices, and counts each.
+    /// Removes the winners and the compiled kernels of all devices, and counts each. Their measured
+    /// speeds go too.
     pub fn clear(&self) -> Result<[usize; 2], Failure> {
         let name = self.root.display();
         let failed = |error| Failure::Usage(format!("cannot clear {name}: {error}"));
         let clear = |shelf: Shelf| shelf.clear().map_err(failed);
         let root = &self.root;
+        clear(Shelf::speeds(root))?;
         Ok([clear(Shelf::winners(root))?, clear(Shelf::kernels(root))?])
     }
 

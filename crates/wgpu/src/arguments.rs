@@ -10,6 +10,8 @@ use wgpu::{BindGroup, BindGroupLayout, Buffer, BufferBindingType, BufferSize, Bu
 use crate::Wgpu;
 use crate::bindings::Storage;
 use crate::gpu::Gpu;
+use crate::queue::{Commands, Queue, Write};
+use crate::staging::PIECE;
 
 type Launch<'a> = RawLaunch<'a, Wgpu>;
 /// The buffer, offset and size of each binding.
@@ -231,17 +233,29 @@ impl Arena {
         Ok(group)
     }
 
-    /// Queues the values for the next submission, and starts afresh. The write is ordered after
-    /// earlier submissions, so they still see theirs.
-    pub fn send(&mut self, gpu: &Gpu) {
-        if !self.bytes.is_empty() {
-            for buffer in std::iter::once(&self.buffer).chain(&self.writable) {
-                gpu.queue.write_buffer(buffer, 0, &self.bytes);
-            }
-        }
+    /// Submits the values and then what `encode` records, and starts afresh. The write is ordered
+    /// after earlier submissions, so they still see theirs.
+    pub fn submit(
+        &mut self,
+        queue: &Queue,
+        operation: &'static str,
+        encode: impl FnOnce(&mut Commands<'_>),
+    ) -> Result<()> {
+        let targets = std::iter::once(&self.buffer).chain(&self.writable);
+        let targets: SmallVec<[_; 2]> = targets.collect();
+        let write = |nth: usize| Write {
+            bytes: self.bytes.chunks(PIECE).nth(nth).unwrap_or_default(),
+            targets: &targets,
+            offset: (nth * PIECE) as u64,
+        };
+        // Only a long recording has more than one piece.
+        let mut rest = 1..self.bytes.len().div_ceil(PIECE);
+        let sent = rest.try_for_each(|nth| queue.submit(operation, write(nth), |_| ()).map(drop));
+        let sent = sent.and_then(|()| queue.submit(operation, write(0), encode));
         self.bytes.clear();
         // A bind group keeps its buffers alive.
         self.groups.clear();
+        sent.map(drop)
     }
 }
 

@@ -8,6 +8,7 @@ use crosskern_core::{RawLaunch, Result};
 use crate::Wgpu;
 use crate::arguments::{Arena, Offsets};
 use crate::gpu::Gpu;
+use crate::queue::Queue;
 use crate::timer::Stamps;
 use crate::trace::Stamp;
 
@@ -47,11 +48,12 @@ impl Dispatch {
 }
 
 /// Prepares checked launches, with their values in a buffer of their own.
-pub(crate) fn record(gpu: &Gpu, launches: &[RawLaunch<'_, Wgpu>]) -> Result<Vec<Dispatch>> {
+pub(crate) fn record(queue: &Queue, launches: &[RawLaunch<'_, Wgpu>]) -> Result<Vec<Dispatch>> {
+    let gpu = &queue.gpu;
     let mut arena = Arena::holding(gpu, launches)?;
     let prepare = |launch| Dispatch::new(gpu, &mut arena, launch);
     let dispatches = launches.iter().map(prepare).collect::<Result<_>>()?;
-    gpu.submit("record", |_| arena.send(gpu))?;
+    arena.submit(queue, "record", |_| ())?;
     Ok(dispatches)
 }
 
@@ -63,25 +65,27 @@ pub(crate) struct Batch {
     pub stamps: Option<Stamps>,
     /// Present if an event waits for this batch.
     is_done: Option<Arc<AtomicBool>>,
+    queue: Arc<Queue>,
 }
 
 impl Batch {
-    pub fn new(gpu: &Gpu) -> Result<Self> {
+    pub fn new(queue: &Arc<Queue>) -> Result<Self> {
         Ok(Self {
             dispatches: Vec::new(),
             work_items: 0,
-            arena: Arena::new(gpu, ARENA_BYTES)?,
+            arena: Arena::new(&queue.gpu, ARENA_BYTES)?,
             stamps: None,
             is_done: None,
+            queue: Arc::clone(queue),
         })
     }
 
     /// Takes the values of a checked launch, which is to be pushed next.
-    pub fn prepare(&mut self, gpu: &Gpu, launch: &RawLaunch<'_, Wgpu>) -> Result<Dispatch> {
+    pub fn prepare(&mut self, launch: &RawLaunch<'_, Wgpu>) -> Result<Dispatch> {
         if !self.arena.has_room(launch) {
-            self.flush(gpu)?;
+            self.flush()?;
         }
-        Dispatch::new(gpu, &mut self.arena, launch)
+        Dispatch::new(&self.queue.gpu, &mut self.arena, launch)
     }
 
     /// A flag that is set when the dispatch that is pushed next has run.
@@ -90,14 +94,14 @@ impl Batch {
     }
 
     /// Submits the batch if `flag` watches it. Asking after earlier work thus leaves batches whole.
-    pub fn flush_watched(&mut self, gpu: &Gpu, flag: &Arc<AtomicBool>) -> Result<()> {
+    pub fn flush_watched(&mut self, flag: &Arc<AtomicBool>) -> Result<()> {
         match &self.is_done {
-            Some(own) if Arc::ptr_eq(own, flag) => self.flush(gpu),
+            Some(own) if Arc::ptr_eq(own, flag) => self.flush(),
             _ => Ok(()),
         }
     }
 
-    pub fn push(&mut self, gpu: &Gpu, dispatch: Dispatch) -> Result<()> {
+    pub fn push(&mut self, dispatch: Dispatch) -> Result<()> {
         self.work_items = self.work_items.saturating_add(dispatch.work_items);
         self.dispatches.push(dispatch);
         let most = match self.stamps {
@@ -107,40 +111,43 @@ impl Batch {
         if self.dispatches.len() < most {
             return Ok(());
         }
-        self.flush(gpu)
+        self.flush()
     }
 
     /// Lets the device begin, if there is enough to do.
-    pub fn start(&mut self, gpu: &Gpu) -> Result<()> {
+    pub fn start(&mut self) -> Result<()> {
         if self.stamps.is_some() || self.work_items < WORTH_SUBMITTING {
             return Ok(());
         }
-        self.flush(gpu)
+        self.flush()
     }
 
-    pub fn flush(&mut self, gpu: &Gpu) -> Result<()> {
+    pub fn flush(&mut self) -> Result<()> {
         if self.dispatches.is_empty() {
             return Ok(());
         }
         self.work_items = 0;
-        gpu.submit("launch", |encoder| {
-            self.arena.send(gpu);
-            if let Some(is_done) = self.is_done.take() {
-                encoder.on_submitted_work_done(move || is_done.store(true, Release));
+        // Dispatches that could not be submitted must not come back without their values.
+        let (dispatches, is_done) = (self.dispatches.drain(..), self.is_done.take());
+        self.arena.submit(&self.queue, "launch", |commands| {
+            if let Some(is_done) = is_done {
+                (commands.encoder).on_submitted_work_done(move || is_done.store(true, Release));
             }
-            let mut pass = match &mut self.stamps {
-                Some(stamps) => stamps.begin_pass(encoder),
-                None => encoder.begin_compute_pass(&Default::default()),
-            };
             // wgpu skips a pipeline that is set already.
-            for dispatch in self.dispatches.drain(..) {
-                let [x, y, z] = dispatch.groups;
-                pass.set_pipeline(&dispatch.pipeline);
-                pass.set_bind_group(0, &dispatch.bind_group, &dispatch.offsets);
-                let [before, after] = &dispatch.edges;
-                before.iter().for_each(|stamp| stamp.write(&mut pass));
-                pass.dispatch_workgroups(x, y, z);
-                after.iter().for_each(|stamp| stamp.write(&mut pass));
+            let encode = |pass: &mut wgpu::ComputePass<'_>| {
+                for dispatch in dispatches {
+                    let [x, y, z] = dispatch.groups;
+                    pass.set_pipeline(&dispatch.pipeline);
+                    pass.set_bind_group(0, &dispatch.bind_group, &dispatch.offsets);
+                    let [before, after] = &dispatch.edges;
+                    before.iter().for_each(|stamp| stamp.write(pass));
+                    pass.dispatch_workgroups(x, y, z);
+                    after.iter().for_each(|stamp| stamp.write(pass));
+                }
+            };
+            match &mut self.stamps {
+                Some(stamps) => stamps.pass(commands, encode),
+                None => commands.pass(&Default::default(), encode),
             }
         })
     }

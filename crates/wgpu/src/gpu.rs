@@ -1,14 +1,14 @@
 //! A wgpu device and queue whose every failure is a `Result`.
 
+use std::fmt::Display;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use crosskern_core::{DeviceInfo, Error, Result};
+use crosskern_core::{DeviceInfo, DeviceKind, Error, Result};
 use parking_lot::Mutex;
 use wgpu::{BufferUsages, ErrorFilter, Features};
 
-/// The most submissions in flight. Each holds its commands and staged bytes in host memory.
-const IN_FLIGHT: u32 = 16;
+use crate::discover;
 
 /// Faults that wgpu reports outside any call's error scope.
 #[derive(Default)]
@@ -19,23 +19,37 @@ struct Faults {
     lost: Option<String>,
 }
 
+impl Faults {
+    fn lose(&mut self, cause: impl Display) -> &str {
+        (self.lost).get_or_insert_with(|| format!("the device is lost ({cause}); open it again"))
+    }
+}
+
 pub(crate) struct Gpu {
     pub device: wgpu::Device,
     pub queue: wgpu::Queue,
     pub info: DeviceInfo,
+    /// Whether the driver may report killed work as finished.
+    pub hides_failures: bool,
     faults: Arc<Mutex<Faults>>,
+    /// The submissions since the last wait.
     in_flight: AtomicU32,
 }
 
 impl Gpu {
     pub fn open(adapter: &wgpu::Adapter, info: &DeviceInfo) -> Result<Self> {
-        let wanted = Features::SHADER_F64
+        let raw = adapter.get_info();
+        let mut wanted = Features::SHADER_F64
             | Features::SHADER_F16
             | Features::SHADER_INT64
             | Features::SUBGROUP
             | Features::SUBGROUP_BARRIER
             | Features::TIMESTAMP_QUERY
             | Features::TIMESTAMP_QUERY_INSIDE_PASSES;
+        // On Vulkan, only a buffer that can be mapped is allowed in the host's heap.
+        let shares_memory =
+            raw.backend == wgpu::Backend::Vulkan && info.kind != DeviceKind::DiscreteGpu;
+        wanted.set(Features::MAPPABLE_PRIMARY_BUFFERS, shares_memory);
         let request = adapter.request_device(&wgpu::DeviceDescriptor {
             required_features: adapter.features() & wanted,
             required_limits: adapter.limits(),
@@ -56,12 +70,13 @@ impl Gpu {
             on_error.lock().stray.get_or_insert(error.to_string());
         }));
         device.set_device_lost_callback(move |_, message| {
-            on_loss.lock().lost = Some(format!("the device is lost ({message}); open it again"));
+            on_loss.lock().lose(message);
         });
         Ok(Self {
             device,
             queue,
             info: info.clone(),
+            hides_failures: discover::is_apple(&raw),
             faults,
             in_flight: AtomicU32::default(),
         })
@@ -73,6 +88,11 @@ impl Gpu {
             operation,
             message: message.to_string(),
         }
+    }
+
+    /// Makes every later call fail, since no result can be trusted any more.
+    pub fn lose(&self, cause: impl Display) -> Error {
+        self.failure("sync", self.faults.lock().lose(cause))
     }
 
     fn healthy(&self, operation: &'static str) -> Result<()> {
@@ -105,12 +125,25 @@ impl Gpu {
         self.scoped(operation, calls, |error| self.failure(operation, error))
     }
 
+    /// A buffer in the device's own memory, or once that is full, in what it shares with the host.
+    /// One that the host writes starts out mapped.
     pub fn buffer(&self, size: u64, usage: BufferUsages) -> Result<wgpu::Buffer> {
+        let can_share = !usage.intersects(BufferUsages::MAP_READ | BufferUsages::MAP_WRITE)
+            && (self.device.features()).contains(Features::MAPPABLE_PRIMARY_BUFFERS);
+        match self.create(size, usage, usage.contains(BufferUsages::MAP_WRITE)) {
+            Err(Error::OutOfMemory { .. }) if can_share => {
+                self.create(size, usage | BufferUsages::MAP_WRITE, false)
+            }
+            other => other,
+        }
+    }
+
+    fn create(&self, size: u64, usage: BufferUsages, is_mapped: bool) -> Result<wgpu::Buffer> {
         let descriptor = wgpu::BufferDescriptor {
             label: None,
             size,
             usage,
-            mapped_at_creation: false,
+            mapped_at_creation: is_mapped,
         };
         let create = || self.device.create_buffer(&descriptor);
         self.scoped("allocation", create, |error| match error {
@@ -123,23 +156,9 @@ impl Gpu {
         })
     }
 
-    /// Submits what `encode` records, after any writes that it queues.
-    pub fn submit(
-        &self,
-        operation: &'static str,
-        encode: impl FnOnce(&mut wgpu::CommandEncoder),
-    ) -> Result<()> {
-        let commands = self.checked(operation, || {
-            let mut encoder = self.device.create_command_encoder(&Default::default());
-            encode(&mut encoder);
-            encoder.finish()
-        })?;
-        if self.in_flight.load(Relaxed) >= IN_FLIGHT {
-            self.wait()?;
-        }
-        self.in_flight.fetch_add(1, Relaxed);
-        self.checked(operation, || self.queue.submit([commands]))?;
-        Ok(())
+    /// Counts a submission, and returns how many have been made since the last wait.
+    pub fn count_submission(&self) -> u32 {
+        self.in_flight.fetch_add(1, Relaxed)
     }
 
     /// Waits for all that is submitted.

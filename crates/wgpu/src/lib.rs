@@ -1,9 +1,10 @@
 //! The wgpu backend: WGSL kernels on Vulkan, Metal and Direct3D 12.
 //!
 //! A submission costs far more than a dispatch, so launches collect in a batch that becomes one
-//! compute pass. A batch is submitted when it is full or holds a large grid, and before any copy or
-//! wait. Command buffers are single-use, so a recording keeps its bind groups and is encoded anew.
-//! Traced launches stay in their batch, between timestamps. There is one queue, and no pinned memory.
+//! compute pass. A batch is submitted when it is full, holds a large grid or has used up a
+//! submission's time, and before any copy or wait. Command buffers are single-use, so a recording
+//! keeps its bind groups and is encoded anew. Traced launches stay in their batch, between timestamps.
+//! There is one queue, and no pinned memory.
 //!
 //! A shader's variables are renumbered for one bind group, so its own groups and bindings cost
 //! nothing. Unless a source is unchecked, a write outside a window is dropped or goes to the window's
@@ -21,17 +22,13 @@ mod discover;
 mod gpu;
 mod header;
 mod kernel;
+mod queue;
+mod receipt;
 mod reflect;
 mod shape;
+mod staging;
 mod timer;
 mod trace;
-#[cfg(any(
-    windows,
-    target_os = "linux",
-    target_os = "android",
-    target_os = "freebsd"
-))]
-mod vulkan;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -47,6 +44,7 @@ use batch::{Batch, Dispatch};
 use copy::Copier;
 use gpu::Gpu;
 pub use kernel::Kernel;
+use queue::Queue;
 use reflect::Shader;
 use timer::Timer;
 use trace::Tracer;
@@ -62,6 +60,7 @@ pub struct Wgpu {
     copier: Arc<Copier>,
     timer: Option<Timer>,
     tracer: Option<Arc<Tracer>>,
+    queue: Arc<Queue>,
     gpu: Arc<Gpu>,
 }
 
@@ -96,14 +95,21 @@ unsafe impl Backend for Wgpu {
 
     fn open(info: &DeviceInfo) -> Result<Self> {
         let gpu = Arc::new(Gpu::open(discover::find(info)?, info)?);
-        let batch = Arc::new(Mutex::new(Batch::new(&gpu)?));
-        let copier = Arc::new(Copier::new(&gpu)?);
+        let queue = Arc::new(Queue::new(&gpu)?);
+        let batch = Arc::new(Mutex::new(Batch::new(&queue)?));
+        let copier = Arc::new(Copier::new(&queue)?);
+        let timer = Timer::new(&queue, &copier)?;
+        let tracer = match timer {
+            Some(_) => Tracer::new(&queue, &batch, &copier)?,
+            None => None,
+        };
         Ok(Self {
             dropped_bytes: Arc::default(),
-            tracer: Tracer::new(&gpu, &batch, &copier)?.map(Arc::new),
+            tracer: tracer.map(Arc::new),
             batch,
             copier,
-            timer: Timer::new(&gpu)?,
+            timer,
+            queue,
             gpu,
         })
     }
@@ -120,13 +126,13 @@ unsafe impl Backend for Wgpu {
     }
 
     unsafe fn upload(&self, buffer: &Buffer, offset: u64, data: &[u8]) -> Result<()> {
-        self.batch.lock().flush(&self.gpu)?;
-        self.copier.write(&self.gpu, &buffer.raw, offset, data)
+        self.flush()?;
+        self.copier.write(&buffer.raw, offset, data)
     }
 
     unsafe fn download(&self, buffer: &Buffer, offset: u64, data: &mut [u8]) -> Result<()> {
-        self.batch.lock().flush(&self.gpu)?;
-        self.copier.read(&self.gpu, &buffer.raw, offset, data)
+        self.flush()?;
+        self.copier.read(&buffer.raw, offset, data)
     }
 
     fn compile(&self, source: &Source) -> Result<Kernel> {
@@ -137,16 +143,20 @@ unsafe impl Backend for Wgpu {
         launches.iter().try_for_each(arguments::check)?;
         let mut batch = self.batch.lock();
         for launch in launches {
-            let dispatch = batch.prepare(&self.gpu, launch)?;
-            batch.push(&self.gpu, dispatch)?;
+            let dispatch = batch.prepare(launch)?;
+            batch.push(dispatch)?;
         }
-        batch.start(&self.gpu)
+        batch.start()
     }
 
     fn sync(&self) -> Result<()> {
         self.dropped_bytes.store(0, Relaxed);
-        self.batch.lock().flush(&self.gpu)?;
-        self.gpu.wait()
+        self.flush()?;
+        self.copier.finish()
+    }
+
+    fn flush(&self) -> Result<()> {
+        self.batch.lock().flush()
     }
 
     /// Work reaches the device only when `enqueue` has returned, so the batch itself is the gate. It
@@ -157,24 +167,24 @@ unsafe impl Backend for Wgpu {
         enqueue: &mut dyn FnMut() -> Result<()>,
     ) -> Result<Option<Duration>> {
         match &self.timer {
-            Some(timer) => timer.time(self, enqueue),
+            Some(timer) => timer.time(&self.batch, enqueue),
             None => enqueue().and_then(|()| self.sync()).map(|()| None),
         }
     }
 
     unsafe fn record(&self, launches: &[RawLaunch<'_, Self>]) -> Result<Option<Recording>> {
         launches.iter().try_for_each(arguments::check)?;
-        batch::record(&self.gpu, launches).map(|list| Some(Recording(list)))
+        batch::record(&self.queue, launches).map(|list| Some(Recording(list)))
     }
 
     unsafe fn replay(&self, recording: &Recording, times: u64) -> Result<()> {
         let mut batch = self.batch.lock();
         for _ in 0..times {
             for dispatch in &recording.0 {
-                batch.push(&self.gpu, dispatch.clone())?;
+                batch.push(dispatch.clone())?;
             }
         }
-        batch.start(&self.gpu)
+        batch.start()
     }
 
     fn replay_method(&self, _: &Recording) -> ReplayMethod {
@@ -188,7 +198,7 @@ unsafe impl Backend for Wgpu {
         };
         arguments::check(launch)?;
         let mut batch = self.batch.lock();
-        let dispatch = batch.prepare(&self.gpu, launch)?;
+        let dispatch = batch.prepare(launch)?;
         tracer.push(&mut batch, std::iter::once(dispatch))
     }
 

@@ -1,14 +1,15 @@
 //! Timestamps before the first and after the last dispatch of a timed launch.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use crosskern_core::Result;
+use crosskern_core::{ClockRate, Result};
 use parking_lot::Mutex;
-use wgpu::{BufferUsages, CommandEncoder, ComputePass, Features, QuerySet};
+use wgpu::{BufferUsages, ComputePass, Features, QuerySet};
 
-use crate::Wgpu;
 use crate::batch::Batch;
-use crate::gpu::Gpu;
+use crate::copy::Copier;
+use crate::queue::{Commands, Queue, Write};
 
 const START: u32 = 0;
 const END: u32 = 1;
@@ -16,6 +17,8 @@ const END: u32 = 1;
 pub(crate) struct Timer {
     queries: QuerySet,
     resolved: wgpu::Buffer,
+    copier: Arc<Copier>,
+    queue: Arc<Queue>,
 }
 
 /// The state of one timed launch.
@@ -27,29 +30,32 @@ pub(crate) struct Stamps {
 
 impl Stamps {
     /// The first pass writes the start, and every pass overwrites the end.
-    pub fn begin_pass<'a>(&mut self, encoder: &'a mut CommandEncoder) -> ComputePass<'a> {
+    pub fn pass(&mut self, commands: &mut Commands<'_>, encode: impl FnOnce(&mut ComputePass<'_>)) {
         let is_first = !std::mem::replace(&mut self.has_started, true);
         // A pass's own first stamp does not wait for the copies and clears ahead of it, and would
         // count them. One inside the pass does wait.
         let inside = is_first && self.can_stamp_inside;
-        let mut pass = encoder.begin_compute_pass(&wgpu::ComputePassDescriptor {
+        let descriptor = wgpu::ComputePassDescriptor {
             label: None,
             timestamp_writes: Some(wgpu::ComputePassTimestampWrites {
                 query_set: &self.queries,
                 beginning_of_pass_write_index: (is_first && !inside).then_some(START),
                 end_of_pass_write_index: Some(END),
             }),
+        };
+        commands.pass(&descriptor, |pass| {
+            if inside {
+                pass.write_timestamp(&self.queries, START);
+            }
+            encode(pass);
         });
-        if inside {
-            pass.write_timestamp(&self.queries, START);
-        }
-        pass
     }
 }
 
 impl Timer {
-    /// `None` if the device has no timestamps.
-    pub fn new(gpu: &Gpu) -> Result<Option<Self>> {
+    /// `None` if the device has no timestamps, or they do not keep pace with the host's clock.
+    pub fn new(queue: &Arc<Queue>, copier: &Arc<Copier>) -> Result<Option<Self>> {
+        let gpu = &queue.gpu;
         if !gpu.device.features().contains(Features::TIMESTAMP_QUERY) {
             return Ok(None);
         }
@@ -58,15 +64,36 @@ impl Timer {
             ty: wgpu::QueryType::Timestamp,
             count: 2,
         };
-        Ok(Some(Self {
+        let timer = Self {
             queries: gpu.checked("open", || gpu.device.create_query_set(&descriptor))?,
             resolved: gpu.buffer(16, BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC)?,
-        }))
+            copier: Arc::clone(copier),
+            queue: Arc::clone(queue),
+        };
+        let rate = ClockRate::of(&gpu.info, || timer.now())?;
+        Ok(rate.is_some_and(|rate| rate.allows(1.0)).then_some(timer))
+    }
+
+    fn stamps(&self) -> Stamps {
+        let features = self.queue.gpu.device.features();
+        Stamps {
+            queries: self.queries.clone(),
+            can_stamp_inside: features.contains(Features::TIMESTAMP_QUERY_INSIDE_PASSES),
+            has_started: false,
+        }
+    }
+
+    /// The device's time at the end of a pass that does nothing.
+    fn now(&self) -> Result<Option<Duration>> {
+        let pass = |commands: &mut Commands<'_>| self.stamps().pass(commands, |_| ());
+        self.queue.submit("timing", Write::default(), pass)?;
+        let [_, end] = self.ticks()?;
+        Ok(elapsed([1, end], self.period()))
     }
 
     pub fn time(
         &self,
-        backend: &Wgpu,
+        batch: &Mutex<Batch>,
         enqueue: &mut dyn FnMut() -> Result<()>,
     ) -> Result<Option<Duration>> {
         /// Ends the timing even if `enqueue` fails or panics.
@@ -77,38 +104,36 @@ impl Timer {
             }
         }
 
-        let (gpu, _stop) = (&backend.gpu, Stop(&backend.batch));
-        let features = gpu.device.features();
-        let mut batch = backend.batch.lock();
-        batch.flush(gpu)?;
-        batch.stamps = Some(Stamps {
-            queries: self.queries.clone(),
-            can_stamp_inside: features.contains(Features::TIMESTAMP_QUERY_INSIDE_PASSES),
-            has_started: false,
-        });
-        drop(batch);
+        let (_stop, mut open) = (Stop(batch), batch.lock());
+        open.flush()?;
+        open.stamps = Some(self.stamps());
+        drop(open);
         enqueue()?;
-        let mut batch = backend.batch.lock();
-        batch.flush(gpu)?;
-        let has_run = batch.stamps.take().is_some_and(|stamps| stamps.has_started);
-        drop(batch);
-        // Some drivers resolve a query before its pass has ended, unless the host waits in between.
-        gpu.wait()?;
-        if has_run {
-            self.read(backend)
-        } else {
-            Ok(None)
+        let mut open = batch.lock();
+        open.flush()?;
+        let has_run = open.stamps.take().is_some_and(|stamps| stamps.has_started);
+        drop(open);
+        match has_run {
+            true => Ok(elapsed(self.ticks()?, self.period())),
+            false => self.copier.finish().map(|()| None),
         }
     }
 
-    fn read(&self, Wgpu { gpu, copier, .. }: &Wgpu) -> Result<Option<Duration>> {
-        gpu.submit("timing", |encoder| {
-            encoder.resolve_query_set(&self.queries, START..END + 1, &self.resolved, 0);
+    fn period(&self) -> f32 {
+        self.queue.gpu.queue.get_timestamp_period()
+    }
+
+    /// Waits for the device, and reads both stamps.
+    fn ticks(&self) -> Result<[u64; 2]> {
+        // Some drivers resolve a query before its pass has ended, unless the host waits in between.
+        self.queue.gpu.wait()?;
+        self.queue.submit("timing", Write::default(), |commands| {
+            (commands.encoder).resolve_query_set(&self.queries, START..END + 1, &self.resolved, 0);
         })?;
         let mut ticks = [[0; 8]; 2];
-        copier.read(gpu, &self.resolved, 0, ticks.as_flattened_mut())?;
-        let period = gpu.queue.get_timestamp_period();
-        Ok(elapsed(ticks.map(u64::from_le_bytes), period))
+        self.copier
+            .read(&self.resolved, 0, ticks.as_flattened_mut())?;
+        Ok(ticks.map(u64::from_le_bytes))
     }
 }
 

@@ -15,6 +15,7 @@ use wgpu::{BufferUsages, ComputePass, Features};
 use crate::batch::{Batch, Dispatch};
 use crate::copy::Copier;
 use crate::gpu::Gpu;
+use crate::queue::{Queue, Write};
 
 /// The timestamps in a page.
 const PAGE: u32 = 1024;
@@ -74,16 +75,18 @@ pub(crate) struct Tracer {
     resolved: wgpu::Buffer,
     batch: Arc<Mutex<Batch>>,
     copier: Arc<Copier>,
+    queue: Arc<Queue>,
     gpu: Arc<Gpu>,
 }
 
 impl Tracer {
     /// `None` if the device has no timestamps inside a pass.
     pub fn new(
-        gpu: &Arc<Gpu>,
+        queue: &Arc<Queue>,
         batch: &Arc<Mutex<Batch>>,
         copier: &Arc<Copier>,
     ) -> Result<Option<Self>> {
+        let gpu = &queue.gpu;
         let needed = Features::TIMESTAMP_QUERY | Features::TIMESTAMP_QUERY_INSIDE_PASSES;
         if !gpu.device.features().contains(needed) {
             return Ok(None);
@@ -95,6 +98,7 @@ impl Tracer {
             resolved: gpu.buffer((PAGE * wgpu::QUERY_SIZE).into(), usage)?,
             batch: Arc::clone(batch),
             copier: Arc::clone(copier),
+            queue: Arc::clone(queue),
             gpu: Arc::clone(gpu),
         }))
     }
@@ -114,12 +118,12 @@ impl Tracer {
         let start = self.stamp(2)?;
         dispatch.edges[0] = Some(start.clone());
         for next in dispatches {
-            batch.push(&self.gpu, std::mem::replace(&mut dispatch, next))?;
+            batch.push(std::mem::replace(&mut dispatch, next))?;
         }
         let (end, is_done) = (self.stamp(1)?, batch.watch());
         dispatch.edges[1] = Some(end.clone());
-        batch.push(&self.gpu, dispatch)?;
-        batch.start(&self.gpu)?;
+        batch.push(dispatch)?;
+        batch.start()?;
         Ok(Some(Box::new(Traced {
             edges: [start, end],
             enqueued,
@@ -157,28 +161,28 @@ impl Tracer {
         if let Some(tick) = stamp.known() {
             return Ok(tick);
         }
-        batch.flush(&self.gpu)?;
+        batch.flush()?;
         // Some drivers resolve a query before its pass has ended, unless the host waits in between.
         self.gpu.wait()?;
         let (page, mut ticks) = (&stamp.page, stamp.page.ticks.lock());
         let fresh = ticks.len() as u32..page.used.load(Relaxed);
         let mut bytes = vec![[0; 8]; fresh.len()];
-        self.gpu.submit("trace", |encoder| {
-            encoder.resolve_query_set(&page.queries, fresh, &self.resolved, 0);
+        self.queue.submit("trace", Write::default(), |commands| {
+            (commands.encoder).resolve_query_set(&page.queries, fresh, &self.resolved, 0);
         })?;
-        (self.copier).read(&self.gpu, &self.resolved, 0, bytes.as_flattened_mut())?;
+        (self.copier).read(&self.resolved, 0, bytes.as_flattened_mut())?;
         ticks.extend(bytes.into_iter().map(u64::from_le_bytes));
         Ok(ticks[stamp.index as usize])
     }
 
     fn measure_anchor(&self, batch: &mut Batch) -> Result<Anchor> {
-        batch.flush(&self.gpu)?;
+        batch.flush()?;
         let mut probes = Vec::with_capacity(PROBES);
         for _ in 0..PROBES {
             self.gpu.wait()?;
             let (stamp, mut host) = (self.stamp(1)?, Instant::now());
-            self.gpu.submit("trace", |encoder| {
-                stamp.write(&mut encoder.begin_compute_pass(&Default::default()));
+            self.queue.submit("trace", Write::default(), |commands| {
+                commands.pass(&Default::default(), |pass| stamp.write(pass));
                 host = Instant::now();
             })?;
             probes.push((stamp, host));
@@ -211,25 +215,23 @@ struct Traced {
 }
 
 impl Traced {
-    /// Submits the work if it is still in the batch, and then calls `poll`.
-    fn advance(&self, poll: impl FnOnce(&Gpu) -> Result<()>) -> Result<()> {
-        if self.is_done.load(Acquire) {
-            return Ok(());
-        }
-        let Tracer { batch, gpu, .. } = &*self.tracer;
-        batch.lock().flush_watched(gpu, &self.is_done)?;
-        poll(gpu)
+    /// Submits the work if it is still in the batch.
+    fn start(&self) -> Result<()> {
+        self.tracer.batch.lock().flush_watched(&self.is_done)
     }
 }
 
 impl Event for Traced {
     fn is_done(&self) -> Result<bool> {
-        self.advance(|gpu| gpu.poll(wgpu::wgt::PollType::Poll))?;
+        if !self.is_done.load(Acquire) {
+            self.start()?;
+            self.tracer.gpu.poll(wgpu::wgt::PollType::Poll)?;
+        }
         Ok(self.is_done.load(Acquire))
     }
 
     fn wait(&self) -> Result<()> {
-        self.advance(Gpu::wait)
+        self.start().and_then(|()| self.tracer.copier.finish())
     }
 
     fn span(&self) -> Result<Option<Range<Instant>>> {

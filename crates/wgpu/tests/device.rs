@@ -3,13 +3,6 @@
 mod authored;
 #[path = "../../core/tests/contract/mod.rs"]
 mod contract;
-// No public call makes a submission fail, so one case takes these modules as they are.
-#[allow(dead_code)]
-#[path = "../src/copy.rs"]
-mod copy;
-#[allow(dead_code)]
-#[path = "../src/gpu.rs"]
-mod gpu;
 #[path = "../../core/tests/portable/mod.rs"]
 mod portable;
 #[path = "../../opencl/tests/starved/mod.rs"]
@@ -44,7 +37,6 @@ fn main() -> ExitCode {
             spans_lie_between_the_hosts_times,
             a_long_replay_keeps_memory_bounded,
             a_starved_host_fails_the_allocation,
-            a_failed_download_spoils_no_later_one,
         ],
         hide_devices: |child, empty| {
             let none = empty.join("none.json");
@@ -161,19 +153,4 @@ fn loops_run_up_to_the_stated_limit(f: &Fixture) {
     let count = f.device.info().limits.loop_iterations.unwrap_or(100_000);
     let found = first(f, &kernel.unwrap(), &[Arg::Value(&count.to_ne_bytes())]);
     assert_eq!(found, Ok(count as f32));
-}
-
-fn a_failed_download_spoils_no_later_one(f: &Fixture) {
-    let instance = wgpu::Instance::default();
-    let adapters = pollster::block_on(instance.enumerate_adapters(wgpu::Backends::all()));
-    let is_same = |it: &&wgpu::Adapter| it.get_info().name == f.device.info().name;
-    let gpu = gpu::Gpu::open(adapters.iter().find(is_same).unwrap(), f.device.info()).unwrap();
-    let (copier, mut found) = (copy::Copier::new(&gpu).unwrap(), [0; 16]);
-    let usage = wgpu::BufferUsages::COPY_SRC | wgpu::BufferUsages::COPY_DST;
-    let [gone, kept] = [(); 2].map(|()| gpu.buffer(16, usage).unwrap());
-    gone.destroy();
-    assert_refused(copier.read(&gpu, &gone, 0, &mut found), "download failed");
-    copier.write(&gpu, &kept, 0, &[7; 16]).unwrap();
-    copier.read(&gpu, &kept, 0, &mut found).unwrap();
-    assert_eq!(found, [7; 16]);
 }

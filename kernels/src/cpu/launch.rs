@@ -106,7 +106,15 @@ impl<K: Tasks> WithVector for Bind<K> {
             };
             let scratch = match kernel.scratch() {
                 0 => ptr::dangling_mut(),
-                _ => group.buffer::<V::Real>(SCRATCH).cast::<V::Real>(),
+                _ => {
+                    let all = group.buffer::<V::Real>(SCRATCH);
+                    let first = group.worker() * frame.scratch_stride;
+                    assert!(
+                        first + frame.scratch_stride <= all.len(),
+                        "the launch has more threads than its plan"
+                    );
+                    all.cast::<V::Real>().wrapping_add(first)
+                }
             };
             for number in (group.id()[0] as usize..tasks).step_by(group.count()[0] as usize) {
                 let which = number / per_part;
@@ -120,7 +128,7 @@ impl<K: Tasks> WithVector for Bind<K> {
                         c: start(C).wrapping_add(which * frame.part_stride),
                     },
                     update: Update::new(group.value(ALPHA), group.value(BETA)),
-                    scratch: scratch.wrapping_add(group.worker() * frame.scratch_stride),
+                    scratch,
                 };
                 // SAFETY: the target vouches for the instructions, whoever launches the kernel for
                 // the operands, and each task belongs to one workgroup.

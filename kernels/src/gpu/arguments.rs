@@ -1,5 +1,7 @@
 //! The value arguments of the kernels, laid out as the kernel files declare them.
 
+use std::ops::Range;
+
 use bytemuck::{Pod, Zeroable};
 
 /// The slots that batch, m, n and k have in the table of axes, each at least 1.
@@ -33,6 +35,22 @@ pub struct Problem {
 }
 
 impl Problem {
+    /// Where the argument has the first workgroup of its launch, and the one after the last.
+    const WORKGROUPS: Range<usize> = 24..32;
+
+    /// The workgroups that have work, given the result of [`to_bytes`](Self::to_bytes).
+    pub fn workgroups(bytes: &[u8]) -> u32 {
+        let [_, end]: [u32; 2] = bytemuck::pod_read_unaligned(&bytes[Self::WORKGROUPS]);
+        end
+    }
+
+    /// That result, for a launch that runs only `range` of them.
+    pub fn with_workgroups(bytes: &[u8], range: Range<u32>) -> Vec<u8> {
+        let mut bytes = bytes.to_vec();
+        bytes[Self::WORKGROUPS].copy_from_slice(bytemuck::bytes_of(&[range.start, range.end]));
+        bytes
+    }
+
     /// The argument of a kernel that is compiled for `ranks`, which must hold the groups.
     pub fn to_bytes(&self, ranks: Ranks) -> Vec<u8> {
         const SPARE: AxisEntry = AxisEntry {
@@ -49,7 +67,7 @@ impl Problem {
         }
         [
             bytemuck::bytes_of(&self.origins),
-            bytemuck::bytes_of(&[self.workgroups, 0]),
+            bytemuck::bytes_of(&[0, self.workgroups]),
             bytemuck::bytes_of(&self.groups.each_ref().map(extent)),
             bytemuck::cast_slice(&table),
         ]

@@ -47,6 +47,15 @@ impl Tile {
         2 * k * (edges + 8) * dtype.accumulator().size() as u64 + 8 * edges + 64 * k
     }
 
+    /// An estimate of the 32-bit registers that a thread needs in the main loop: its sums, two sets
+    /// of operands, the next slice on its way, and addresses.
+    pub fn registers(&self, dtype: DType) -> u32 {
+        const ADDRESSES: u32 = 40;
+        let staged = (self.k * (self.m + self.n)).div_ceil(self.threads());
+        let numbers = self.thread_m * self.thread_n + 2 * (self.thread_m + self.thread_n) + staged;
+        numbers * dtype.accumulator().size() as u32 / 4 + ADDRESSES
+    }
+
     pub(super) fn parameters(&self, access: [Access; 2]) -> Parameters {
         let lanes_n = self.n / self.thread_n;
         let warp_n = (1..=8).rfind(|&lanes| lanes_n.is_multiple_of(lanes));

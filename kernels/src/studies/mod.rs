@@ -171,8 +171,8 @@ impl Loops {
     }
 }
 
-/// Every kernel of the studies in `language`.
-pub fn sources(language: Language) -> Vec<Source> {
+/// Every kernel of the studies in `language`, those in `f64` only `with_f64`.
+pub fn sources(language: Language, with_f64: bool) -> Vec<Source> {
     let rungs = Rung::ALL.map(|rung| rung.launch(language, [1; 3]));
     let loops = Loops::ALL.map(|loops| loops.launch(language, [1; 3]));
     let others = [
@@ -180,6 +180,7 @@ pub fn sources(language: Language) -> Vec<Source> {
         jacobi(language, 1, FUSED_SUBSTEPS),
         square(language, 1),
     ];
+    let loops = loops.into_iter().filter(|_| with_f64);
     let all = rungs.into_iter().chain(loops).chain(others);
     all.map(|(source, _)| source).collect()
 }

@@ -4,8 +4,10 @@
 
 use std::cell::RefCell;
 use std::sync::Arc;
+use std::time::Duration;
 
-use crate::{Arg, Buffer, DeviceInfo, Grid, Kernel, Launch, Window};
+use super::stealing::NoStealing;
+use crate::{Arg, Buffer, DeviceInfo, Error, Grid, Kernel, Launch, Result, Window};
 
 /// A launch that owns what it refers to.
 #[derive(Clone)]
@@ -13,6 +15,7 @@ pub(crate) struct Captured {
     kernel: Kernel,
     grid: Grid,
     args: Vec<CapturedArg>,
+    predicted: Option<Duration>,
 }
 
 #[derive(Clone)]
@@ -35,6 +38,7 @@ impl Captured {
             kernel: launch.kernel().clone(),
             grid: launch.grid(),
             args: launch.args().iter().map(own).collect(),
+            predicted: launch.predicted,
         }
     }
 
@@ -45,11 +49,19 @@ impl Captured {
             CapturedArg::Local(bytes) => Arg::Local(*bytes),
             CapturedArg::Null => Arg::Null,
         });
-        Launch::new(&self.kernel, self.grid, args)
+        let mut launch = Launch::new(&self.kernel, self.grid, args);
+        launch.predicted = self.predicted;
+        launch
     }
 }
 
-type Open = (Arc<DeviceInfo>, Vec<Captured>);
+/// A recording that is being made.
+struct Open {
+    device: Arc<DeviceInfo>,
+    /// An error once a launch has been refused, which the closure may not have seen.
+    launches: Result<Vec<Captured>>,
+    guard: Option<NoStealing>,
+}
 
 thread_local! {
     /// This thread's open recordings, innermost last.
@@ -58,30 +70,45 @@ thread_local! {
 
 /// Calls `action` on the innermost open recording of `device`, if there is one.
 #[inline]
-fn with_open(device: &Arc<DeviceInfo>, action: impl FnOnce(&mut Vec<Captured>)) -> bool {
+fn with_open<T>(device: &Arc<DeviceInfo>, action: impl FnOnce(&mut Open) -> T) -> Option<T> {
     let find = |open: &RefCell<Vec<Open>>| {
         let mut open = open.borrow_mut();
-        let found = open.iter_mut().rfind(|(of, _)| Arc::ptr_eq(of, device));
-        found.map(|(_, launches)| action(launches)).is_some()
+        let found = open.iter_mut().rfind(|it| Arc::ptr_eq(&it.device, device));
+        found.map(action)
     };
     // A thread that is shutting down has no open recording.
-    OPEN.try_with(find).unwrap_or(false)
+    OPEN.try_with(find).ok()?
 }
 
 pub(super) fn is_open(device: &Arc<DeviceInfo>) -> bool {
-    with_open(device, |_| ())
+    with_open(device, |_| ()).is_some()
 }
 
 /// Adds `launches` to the open recording of `device`, and says whether there is one.
 #[inline]
-pub(super) fn divert(device: &Arc<DeviceInfo>, launches: &[Launch<'_>]) -> bool {
-    with_open(device, |list| {
-        list.extend(launches.iter().map(Captured::new))
-    })
+pub(super) fn divert(device: &Arc<DeviceInfo>, launches: &[Launch<'_>]) -> Result<bool> {
+    let add = |open: &mut Open| {
+        if open.guard.as_ref().is_some_and(|guard| !guard.vouches()) {
+            open.launches = Err(Error::Invalid {
+                operation: "record",
+                problem:
+                    "this rayon worker has waited for seconds inside a recording, so a launch \
+                          on it may now be another job's; do rayon's work before the recording"
+                        .into(),
+            });
+        }
+        let list = open.launches.as_mut().map_err(|error| error.clone())?;
+        list.extend(launches.iter().map(Captured::new));
+        Ok(true)
+    };
+    with_open(device, add).unwrap_or(Ok(false))
 }
 
 /// Runs `body` with a recording open, and returns what it launched.
-pub(super) fn collect<T>(device: &Arc<DeviceInfo>, body: impl FnOnce() -> T) -> (T, Vec<Captured>) {
+pub(super) fn collect(
+    device: &Arc<DeviceInfo>,
+    body: impl FnOnce() -> Result<()>,
+) -> Result<Vec<Captured>> {
     /// Closes the recording even if `body` panics.
     struct Close;
     impl Drop for Close {
@@ -90,10 +117,14 @@ pub(super) fn collect<T>(device: &Arc<DeviceInfo>, body: impl FnOnce() -> T) -> 
         }
     }
 
-    OPEN.with_borrow_mut(|open| open.push((Arc::clone(device), Vec::new())));
+    let open = Open {
+        device: Arc::clone(device),
+        launches: Ok(Vec::new()),
+        guard: NoStealing::begin(),
+    };
+    OPEN.with_borrow_mut(|all| all.push(open));
     let _close = Close;
-    let result = body();
-    let mut launches = Vec::new();
-    with_open(device, |list| launches = std::mem::take(list));
-    (result, launches)
+    body()?;
+    let take = |open: &mut Open| std::mem::replace(&mut open.launches, Ok(Vec::new()));
+    with_open(device, take).unwrap_or(Ok(Vec::new()))
 }

@@ -5,7 +5,9 @@
 
 use std::sync::Arc;
 
-use crate::{Arg, Buffer, DeviceInfo, Error, Kernel, Language, Launch, Result, Source, Window};
+use crate::{
+    Arg, Buffer, DeviceInfo, Error, Kernel, Language, Launch, Result, Source, Step, Window,
+};
 
 /// Makes the error out of line.
 #[cold]
@@ -32,6 +34,23 @@ pub(super) fn owner(
             false => found.to_string(),
         },
     })
+}
+
+/// Each thread finds its part of a step's scratch memory by its number.
+#[inline]
+pub(super) fn workers(device: &DeviceInfo, step: &Step) -> Result<()> {
+    let threads = device.compute_units.unwrap_or(1);
+    match step.workers {
+        Some(workers) if workers < threads => refuse(move || Error::Invalid {
+            operation: "launch",
+            problem: format!(
+                "{} was planned for {workers} threads, and {device} has {threads}; plan it for the \
+                 device that runs it",
+                step.source.label()
+            ),
+        }),
+        _ => Ok(()),
+    }
 }
 
 pub(super) fn language(device: &DeviceInfo, source: &Source) -> Result<()> {

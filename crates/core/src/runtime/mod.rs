@@ -5,8 +5,11 @@ mod check;
 mod copy;
 mod observe;
 mod order;
+mod pace;
 mod pool;
+mod replay;
 mod staging;
+mod stealing;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -18,6 +21,7 @@ use parking_lot::{Mutex, ReentrantMutex};
 pub(crate) use capture::Captured;
 use observe::Observer;
 use order::Order;
+pub(crate) use pace::Trials;
 pub(crate) use pool::Allocation;
 use pool::Pool;
 use staging::{Slice, Staging};
@@ -28,8 +32,8 @@ use crate::source::Text;
 use crate::trace::{Activity, Work};
 use crate::{
     Arg, Backend, Buffer, DeviceInfo, Direction, Error, Event, Executor, Grid, Job, Kernel, Launch,
-    MemoryUsage, NativeQueue, Occupancy, PinnedMemory, Plan, RawLaunch, Recording, ReplayMethod,
-    Result, Slot, Source, Step, Timing, Trace,
+    MemoryUsage, NativeQueue, Occupancy, PinnedMemory, Plan, RawLaunch, Recording, Result, Slot,
+    Source, Step, Timing, Trace,
 };
 
 /// An open device: a backend with its checks, memory pool and kernel cache.
@@ -158,7 +162,30 @@ impl<B: Backend> Runtime<B> {
     ///
     /// As for [`Backend::launch`].
     #[inline]
-    unsafe fn enqueue(&self, launches: &[Launch<'_>], lowered: &[RawLaunch<'_, B>]) -> Result<()> {
+    unsafe fn enqueue(
+        &self,
+        order: &mut Order,
+        launches: &[Launch<'_>],
+        lowered: &[RawLaunch<'_, B>],
+    ) -> Result<()> {
+        // SAFETY: the caller's promises are passed on.
+        unsafe {
+            match self.info.limits.submission_time() {
+                Some(budget) => self.enqueue_paced(order, budget, launches, lowered),
+                None => self.enqueue_whole(launches, lowered),
+            }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`enqueue`](Self::enqueue).
+    #[inline]
+    unsafe fn enqueue_whole(
+        &self,
+        launches: &[Launch<'_>],
+        lowered: &[RawLaunch<'_, B>],
+    ) -> Result<()> {
         // SAFETY: the caller's promises are passed on.
         unsafe {
             match self.observer.is_on() {
@@ -169,7 +196,8 @@ impl<B: Backend> Runtime<B> {
     }
 }
 
-impl<B: Backend> Executor for Runtime<B> {
+// SAFETY: this is the runtime, whose backend is bound by the contract of `Backend`.
+unsafe impl<B: Backend> Executor for Runtime<B> {
     fn info(&self) -> &DeviceInfo {
         &self.info
     }
@@ -244,6 +272,7 @@ impl<B: Backend> Executor for Runtime<B> {
             info: self.backend.kernel_info(&raw),
             signature: self.backend.signature(&raw),
             raw: Raw::new(raw),
+            trials: Mutex::default(),
             label: source.label().into(),
             device: Arc::clone(&self.info),
         })))
@@ -252,13 +281,13 @@ impl<B: Backend> Executor for Runtime<B> {
     unsafe fn launch(&self, launches: &[Launch<'_>]) -> Result<()> {
         let mut lowered = List::new();
         self.lower(launches, &mut lowered)?;
-        if lowered.is_empty() || capture::divert(&self.info, launches) {
+        if lowered.is_empty() || capture::divert(&self.info, launches)? {
             return Ok(());
         }
         let mut order = self.queue.lock();
         order.submit(&self.backend, launches.iter().flat_map(Launch::buffers))?;
         // SAFETY: the list is checked, the queue is held, and the caller answers for the kernels.
-        unsafe { self.enqueue(launches, &lowered) }
+        unsafe { self.enqueue(&mut order, launches, &lowered) }
     }
 
     fn prepare(&self, plan: &Plan) -> Result<()> {
@@ -278,7 +307,9 @@ impl<B: Backend> Executor for Runtime<B> {
         }
         let mut launches = List::new();
         for step in &job.plan.steps {
+            check::workers(&self.info, step)?;
             let launch = Launch::start(&mut launches, self.kernel_of(step)?, step.grid);
+            launch.predicted = step.predicted;
             for slot in &step.args {
                 launch.push(match slot {
                     Slot::Operand(index, window) => Arg::Buffer(&job.operands[*index], *window),
@@ -325,35 +356,7 @@ impl<B: Backend> Executor for Runtime<B> {
     }
 
     fn record(&self, enqueue: &mut dyn FnMut() -> Result<()>) -> Result<Recording> {
-        let (result, launches) = capture::collect(&self.info, enqueue);
-        result?;
-        let mut buffers: Vec<Buffer> = Vec::new();
-        let raw = {
-            let _span = self.span(|| Work::new(Activity::Compile, "recording"));
-            let list: Vec<_> = launches.iter().map(Captured::launch).collect();
-            buffers.extend(list.iter().flat_map(Launch::buffers).cloned());
-            buffers.sort_unstable_by_key(|buffer| Arc::as_ptr(&buffer.0));
-            buffers.dedup_by(|a, b| a.is(b));
-            let mut lowered = List::new();
-            self.lower(&list, &mut lowered)?;
-            let _queue = self.queue.lock();
-            match lowered.is_empty() {
-                true => None,
-                // SAFETY: each launch was vouched for when it was captured, and the recording owns
-                // its kernels and buffers.
-                false => unsafe { self.backend.record(&lowered) }?,
-            }
-        };
-        Ok(Recording {
-            method: match &raw {
-                Some(raw) => self.backend.replay_method(raw),
-                None => ReplayMethod::emulated("a loop of launches"),
-            },
-            buffers,
-            raw: raw.map(Raw::new),
-            launches,
-            device: Arc::clone(&self.info),
-        })
+        self.make_recording(enqueue)
     }
 
     fn is_recording(&self) -> bool {
@@ -362,32 +365,7 @@ impl<B: Backend> Executor for Runtime<B> {
 
     fn replay(&self, recording: &Recording, times: u64) -> Result<()> {
         self.not_recording("replay")?;
-        check::owner(&self.info, "recording", &recording.device)?;
-        if times == 0 || recording.launches.is_empty() {
-            return Ok(());
-        }
-        let mut order = self.queue.lock();
-        order.submit(&self.backend, &recording.buffers)?;
-        if let Some(raw) = &recording.raw {
-            let raw = self.own("recording", &recording.device, Some(raw))?;
-            // SAFETY: the launches were vouched for when they were captured, and the queue is held.
-            let replay = |is_traced| unsafe {
-                match is_traced {
-                    true => self.backend.replay_traced(raw, times),
-                    false => self.backend.replay(raw, times).map(|()| None),
-                }
-            };
-            if !self.observer.is_on() {
-                return replay(false).map(drop);
-            }
-            let launches = times.saturating_mul(recording.launches() as u64);
-            return self.observed(Work::launches(recording.label(), launches), replay);
-        }
-        let list: Vec<_> = recording.launches.iter().map(Captured::launch).collect();
-        let mut lowered = List::new();
-        self.lower(&list, &mut lowered)?;
-        // SAFETY: as above.
-        (0..times).try_for_each(|_| unsafe { self.enqueue(&list, &lowered) })
+        self.replay_recording(recording, times)
     }
 
     fn sync(&self) -> Result<()> {

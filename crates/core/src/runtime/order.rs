@@ -8,6 +8,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::time::Duration;
 
 use crate::{Backend, Buffer, Event, PinnedMemory, Result};
 
@@ -79,6 +80,8 @@ pub(super) struct Order {
     /// Each follows the submissions up to its number; oldest first.
     marks: VecDeque<(u64, Arc<dyn Event>)>,
     flights: VecDeque<Flight>,
+    /// Under a watchdog, the predicted time of the launches that the driver may still be batching.
+    pub unflushed: Duration,
 }
 
 impl Order {
@@ -184,6 +187,9 @@ impl Order {
     pub fn settle(&mut self, upto: u64, copies: &[Arc<dyn Event>]) {
         self.settled = self.settled.max(upto);
         self.is_mark_due &= self.latest > upto;
+        if self.latest == upto {
+            self.unflushed = Duration::ZERO;
+        }
         self.marks.retain(|(number, _)| *number > upto);
         (self.flights).retain(|flight| !copies.iter().any(|end| Arc::ptr_eq(end, &flight.end)));
     }

@@ -98,3 +98,24 @@ fn only_small_dense_products_start_without_the_helpers() {
     let column = matrix.view(matrix.layout().select(1, 0).unwrap()).unwrap();
     assert!(!is_brief(planner.copy(&column, &y)));
 }
+
+#[test]
+fn a_job_for_fewer_threads_is_refused() {
+    let device = open(|_| ());
+    let ones = || Array::upload(&device, &vec![1.0_f32; 400 * 400], &[400, 400]).unwrap();
+    let run = |threads| {
+        let mut info = device.info().clone();
+        info.compute_units = Some(threads);
+        let planner = Planner::new(&info, Settings::default())?;
+        let (a, c) = (ones(), ones());
+        // Both inputs are packed, into each thread's own scratch memory.
+        let a = a.view(a.layout().permute(&[1, 0])?)?;
+        let ran = device.run(&planner.matmul(1.0, &a, &a, 0.0, &c)?);
+        let right = if ran.is_ok() { 400.0 } else { 1.0 };
+        assert_eq!(c.to_vec::<f32>(&device, &planner)?, [right; 400 * 400]);
+        ran
+    };
+    let refusal = run(1).unwrap_err().to_string();
+    assert!(refusal.contains("planned for 1 threads"), "{refusal}");
+    assert_eq!([run(3), run(5)], [Ok(()), Ok(())]);
+}

@@ -19,6 +19,7 @@ mod heap;
 mod inert;
 mod memory;
 mod mock;
+mod stealing;
 #[cfg(target_os = "linux")]
 mod stubs;
 mod threads;
@@ -57,6 +58,7 @@ fn standalone() -> impl Iterator<Item = Trial> {
         stubs::STANDALONE,
         failing::STANDALONE,
         inert::STANDALONE,
+        stealing::STANDALONE,
     ];
     let trial = |(name, case): Standalone| Trial::test(name, move || Ok(case()?));
     cases.concat().into_iter().map(trial)

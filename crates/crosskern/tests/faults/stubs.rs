@@ -83,7 +83,7 @@ fn empty_vendor_folder() -> Result<()> {
 
 fn stub_drivers() -> Result<()> {
     let (folder, usual) = (TempDir::new().unwrap(), usual());
-    let (folder, library) = (folder.path(), folder.path().join("libcuda.so"));
+    let (folder, library) = (folder.path(), folder.path().join("libcuda.so.1"));
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/faults/stub_driver.rs");
     let mut rustc = Command::new(env::var_os("RUSTC").unwrap_or("rustc".into()));
     rustc.args(["--edition=2024", "--crate-type=cdylib", "-o"]);

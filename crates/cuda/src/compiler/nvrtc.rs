@@ -1,4 +1,4 @@
-//! One NVRTC library. cudarc's bindings hold a single one per process, and a machine can need two.
+//! One NVRTC library. A machine with an old and a new card needs two in one process.
 
 use std::error::Error as _;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};

@@ -1,12 +1,15 @@
 //! Caps that a caller sets, devices with lower limits, and sizes beyond 32 bits.
 
-use crosskern_core::Error;
+use std::time::Duration;
+
+use crosskern_core::{DeviceInfo, Error};
 use crosskern_ops::Array;
 
 use super::problems::View::{Offset, Reversed, Transposed};
-use super::session::{CONTRACT, Check, Session, Stop, each};
-use crate::Problem;
+use super::session::{CONTRACT, Check, Session, Stop, each, ensure};
+use super::tensor;
 use crate::rig::random;
+use crate::{Pass, Problem};
 
 pub(super) fn workspace(s: &Session<'_>) -> Check {
     each([0, 4096, 1 << 20], |cap| {
@@ -67,6 +70,66 @@ pub(super) fn small_grids(s: &Session<'_>) -> Check {
         |info| info.limits.groups = [5, 3, 2],
         |s| s.verify_all(assorted(s), CONTRACT),
     )
+}
+
+/// A watchdog that no launch can satisfy, so that each is cut as far as it can be.
+fn impatient(info: &mut DeviceInfo) {
+    info.limits.watchdog = Some(Duration::from_nanos(8));
+}
+
+/// Each kernel gives the same bits in ranges of its workgroups as in one launch.
+pub(super) fn watchdog(s: &Session<'_>) -> Check {
+    if s.is_native() {
+        return Err(Stop::Skipped("no watchdog ends a Rust kernel".into()));
+    }
+    // Enough workgroups for several rounds of the units.
+    let side = 64
+        * (4 * s.info().compute_units.unwrap_or(1) as usize)
+            .isqrt()
+            .max(4);
+    let problems = [
+        s.matmul([2 * side + 3, 2 * side + 5, 515])
+            .scaled(2.0, -1.0),
+        s.saxpy(4 * side * side + 3),
+        s.problem("ab->ba", &[side + 3, 2 * side + 5]),
+        s.problem("ab->a", &[side * side / 4 + 1, 67]),
+    ];
+    s.reopened(impatient, |cut| {
+        each(&problems, |problem| {
+            let run = |s: &Session<'_>| -> Check<_> {
+                let mut verifier = s.verifier(problem)?;
+                let job = verifier.operands().job(&s.planner)?;
+                verifier.check(Pass::Reals, &mut || s.device.run(&job))?;
+                let values: Vec<_> = s.values(&verifier.operands().output)?.collect();
+                Ok((job, values))
+            };
+            // Hopper's own kernels are not cut, and so are not chosen.
+            let (whole, right) = run(&tensor::without_wgmma(s)?)?;
+            let (parts, found) = run(cut)?;
+            let [whole, parts] = [whole, parts].map(|job| job.plan().steps.len());
+            ensure!(parts > whole, "{problem} is not cut");
+            ensure!(
+                found == right,
+                "{problem} has other bits in {parts} launches"
+            );
+            Ok(())
+        })
+    })
+}
+
+/// Sums that are too long for one workgroup are cut too, and replays launch every part.
+pub(super) fn watchdog_cuts_sums(s: &Session<'_>) -> Check {
+    if s.is_native() {
+        return Err(Stop::Skipped("no watchdog ends a Rust kernel".into()));
+    }
+    s.reopened(impatient, |s| {
+        s.verify_all(
+            [s.matmul([35, 37, 5003]), s.problem("a->", &[20_011])],
+            CONTRACT,
+        )?;
+        super::queue::replay(s)?;
+        super::queue::user_kernel(s)
+    })
 }
 
 /// A product of 2^31 + 2^16 elements is written, updated and read. The host sees only some rows,

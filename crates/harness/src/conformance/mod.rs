@@ -156,6 +156,8 @@ const TYPED: &[(&str, Body)] = &[
 const UNTYPED: &[(&str, Body)] = &[
     ("limits::small_bindings", limits::small_bindings),
     ("limits::small_grids", limits::small_grids),
+    ("limits::watchdog", limits::watchdog),
+    ("limits::watchdog_cuts_sums", limits::watchdog_cuts_sums),
     ("limits::over_2_31_elements", limits::over_2_31_elements),
     ("einsum::many_axes", einsum::many_axes),
     ("einsum::edges", einsum::edges),
@@ -183,6 +185,7 @@ const TENSOR: &[(&str, Scope, Body)] = &[
     ("splits", Scope::All, tensor::splits),
     ("older_generations", Scope::All, tensor::older_generations),
     ("repeats", Scope::All, tensor::repeats),
+    ("watchdog", Scope::All, tensor::watchdog),
     ("plain_candidates", Scope::Halves, tensor::plain_candidates),
     ("other_operations", Scope::Halves, tensor::other_operations),
     ("extremes", Scope::Split, values::extremes_when_split),

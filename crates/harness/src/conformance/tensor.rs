@@ -38,6 +38,16 @@ pub(super) fn contenders<'s>(s: &Session<'s>) -> Check<Vec<Session<'s>>> {
     Ok(sessions)
 }
 
+/// The same session with the kernels of the generation before Hopper.
+pub(super) fn without_wgmma<'s>(s: &Session<'s>) -> Check<Session<'s>> {
+    Ok(s.with(|it| it.tensor_cores = it.tensor_cores.min(TensorCores::Mma))?)
+}
+
+/// A long product on tensor cores goes in ranges of its workgroups too.
+pub(super) fn watchdog(s: &Session<'_>) -> Check {
+    contenders(s).and_then(|_| super::limits::watchdog(s))
+}
+
 /// Each contender with its sums split into each of these numbers of parts.
 fn split_contenders<'s>(s: &Session<'s>, counts: [usize; 2]) -> Check<Vec<Session<'s>>> {
     let mut sessions = Vec::new();

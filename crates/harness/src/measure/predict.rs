@@ -31,6 +31,7 @@ pub(super) struct Trial {
     run: Duration,
     /// The host's part of one pass of verification.
     check: Duration,
+    is_cut: bool,
     pub configuration: String,
     pub compile: Duration,
 }
@@ -57,6 +58,7 @@ impl Trial {
             workload: workload.clone(),
             run: first.elapsed.min(second.elapsed).min(third.elapsed),
             check: began.elapsed().saturating_sub(third.wall),
+            is_cut: call.is_cut,
             configuration: call.configuration,
             compile: setup.saturating_sub(second.wall),
         })
@@ -70,6 +72,11 @@ impl Trial {
         runs as f64 * self.run.as_secs_f64() * flops.max(bytes)
             + checks as f64 * self.check.as_secs_f64() * bytes
     }
+}
+
+/// The seconds of one run of `workload`, if that is more than the device's watchdog allows.
+fn over_watchdog(trial: &Trial, workload: &Workload, watchdog: f64) -> Option<f64> {
+    Some(trial.scaled_to(workload, 1, 0)).filter(|&run| !trial.is_cut && run > watchdog)
 }
 
 /// Smaller instances of `workload`, the smallest last. There is none if it is brief itself.
@@ -91,9 +98,12 @@ pub(super) fn admit(
     let runs = passes + 1 + method.min_samples.max(1);
     let cap = method.time_cap.as_secs_f64();
     let bytes = workload.bytes() as f64;
+    let watchdog = device.info().limits.watchdog;
+    let watchdog = watchdog.map_or(f64::INFINITY, |it| it.as_secs_f64());
     let is_safe = method.roofline.is_some_and(|roofline| {
         let least = bytes / roofline.bytes_per_s + workload.flops() / roofline.flops_per_s;
         runs as f64 * WORST_SLOWDOWN * least + passes as f64 * bytes / SLOWEST_CHECK < cap
+            && WORST_SLOWDOWN * least < watchdog
     });
     if is_safe {
         return Ok(None);
@@ -105,10 +115,21 @@ pub(super) fn admit(
             Failure::Error(error) => error.into(),
         })?;
         let predicted = trial.scaled_to(workload, runs, passes);
-        let affordable = |next: &Workload| trial.scaled_to(next, 3, 2) < cap / TRIAL_SHARE;
-        let is_vague = predicted > cap / SAFE_SHARE && trial.run < STEADY;
-        if is_vague && ladder.last().is_some_and(affordable) {
+        let affordable = |next: &Workload| {
+            trial.scaled_to(next, 3, 2) < cap / TRIAL_SHARE
+                && over_watchdog(&trial, next, watchdog).is_none()
+        };
+        let is_near = predicted > cap / SAFE_SHARE
+            || over_watchdog(&trial, workload, watchdog / SAFE_SHARE).is_some();
+        if is_near && trial.run < STEADY && ladder.last().is_some_and(affordable) {
             continue;
+        }
+        if let Some(run) = over_watchdog(&trial, workload, watchdog).filter(|_| predicted <= cap) {
+            return Err(Outcome::Skipped(format!(
+                "one run is predicted to take {run:.2} s, and the system may end a launch after \
+                 {watchdog} s ({small} ran in {:.1?})",
+                trial.run
+            )));
         }
         if predicted <= cap {
             return Ok(Some(trial));

@@ -10,7 +10,6 @@ use std::time::{Duration, Instant};
 use cl3::event::{CL_COMPLETE, CL_PROFILING_COMMAND_END, CL_PROFILING_COMMAND_START};
 use crosskern_core::{DeviceInfo, Error, Result};
 
-use crate::event::stamp;
 use crate::handle::{self, Handle};
 use crate::queue::Queue;
 use spin::Spin;
@@ -114,6 +113,9 @@ impl Timer {
         gate: bool,
         enqueue: &mut dyn FnMut() -> Result<()>,
     ) -> Result<Option<Duration>> {
+        if queue.shared.clock.get().is_none() {
+            return enqueue().and_then(|()| queue.finish()).map(|()| None);
+        }
         let bracket = match self.bracket {
             Some(bracket) => bracket,
             None => self.tightest(queue)?,
@@ -177,7 +179,9 @@ impl Timer {
         let finished = queue.finish();
         let (first, (last, edge)) = events?;
         finished?;
-        let span = stamp(&first, CL_PROFILING_COMMAND_END).zip(stamp(&last, edge));
+        let span = queue
+            .stamp(&first, CL_PROFILING_COMMAND_END)
+            .zip(queue.stamp(&last, edge));
         Ok(span.filter(|(from, to)| from < to))
     }
 
@@ -201,8 +205,10 @@ impl Timer {
                 Ok(())
             })?;
             let excess = span.zip(trial).and_then(|((from, to), trial)| {
-                let before = stamp(&trial, CL_PROFILING_COMMAND_START)?.checked_sub(from)?;
-                Some(before + to.checked_sub(stamp(&trial, CL_PROFILING_COMMAND_END)?)?)
+                let before = queue
+                    .stamp(&trial, CL_PROFILING_COMMAND_START)?
+                    .checked_sub(from)?;
+                Some(before + to.checked_sub(queue.stamp(&trial, CL_PROFILING_COMMAND_END)?)?)
             });
             let Some(excess) = excess else {
                 return Ok(None);

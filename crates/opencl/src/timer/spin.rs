@@ -6,7 +6,6 @@ use std::time::Duration;
 use cl3::event::{CL_PROFILING_COMMAND_END, CL_PROFILING_COMMAND_START};
 use crosskern_core::{Arg, Grid, Language, Launch, Result, Source, Window};
 
-use crate::event::stamp;
 use crate::handle::{self, Handle};
 use crate::kernel::Bound;
 use crate::queue::Queue;
@@ -36,8 +35,8 @@ impl Spin {
         for steps in [1 << 10, 1 << 13, 1 << 16, 1 << 19] {
             let event = spin.run(queue, steps)?;
             queue.finish()?;
-            let start = stamp(&event, CL_PROFILING_COMMAND_START);
-            let end = stamp(&event, CL_PROFILING_COMMAND_END);
+            let start = queue.stamp(&event, CL_PROFILING_COMMAND_START);
+            let end = queue.stamp(&event, CL_PROFILING_COMMAND_END);
             let Some((start, end)) = start.zip(end).filter(|(start, end)| start < end) else {
                 continue;
             };

@@ -235,6 +235,8 @@ impl<'a> Builder<'a> {
         ];
         args.extend(scratch.map(|(index, _)| temporary(index)));
         let (source, grid) = make(work, frame);
-        self.plan.steps.push(Step::new(source, grid, args));
+        let mut step = Step::new(source, grid, args);
+        step.workers = scratch.map(|_| self.machine.threads as u32);
+        self.plan.steps.push(step);
     }
 }

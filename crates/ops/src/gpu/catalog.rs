@@ -75,14 +75,15 @@ pub(super) fn tiles(machine: &Machine) -> impl Iterator<Item = Rated> {
         })
 }
 
-/// The tiles that a plan chooses from by itself. The ratings say nothing of a software device, which
-/// does best with the smallest tile and compiles that fastest.
+/// The tiles that a plan chooses from by itself: those whose sums stay in registers. The ratings say
+/// nothing of a software device, which does best with the smallest tile and compiles that fastest. That
+/// one is also the last resort of a device with very few registers.
 pub(super) fn preferred_tiles(machine: &Machine) -> Vec<Rated> {
-    match machine.info.kind {
-        DeviceKind::Software => {
-            Vec::from_iter(tiles(machine).min_by_key(|rated| rated.tile.m * rated.tile.n))
-        }
-        _ => tiles(machine).collect(),
+    let most = machine.info.capabilities.registers;
+    let fitting = tiles(machine).filter(|rated| rated.tile.registers(machine.dtype) <= most);
+    match Vec::from_iter(fitting) {
+        fitting if !fitting.is_empty() && machine.info.kind != DeviceKind::Software => fitting,
+        _ => Vec::from_iter(tiles(machine).min_by_key(|rated| rated.tile.m * rated.tile.n)),
     }
 }
 
@@ -162,7 +163,7 @@ pub(super) fn plain_variant(machine: &Machine) -> Variant {
 pub fn shipped_sources(info: &DeviceInfo) -> Vec<Source> {
     let mut accesses = vec![Access::Scalars, Access::RowVectors];
     accesses.extend((info.language != Language::Wgsl).then_some(Access::TermVectors));
-    let mut sources = crosskern_kernels::studies::sources(info.language);
+    let mut sources = crosskern_kernels::studies::sources(info.language, info.has_f64);
     sources.extend(super::mma::shipped_sources(info));
     sources.extend(super::hopper::shipped_sources(info));
     for dtype in [DType::F32, DType::F64, DType::F16, DType::BF16] {

@@ -6,9 +6,9 @@ use crosskern_kernels::gpu::{DIRECT_TERMS, DirectSchedule, Kernel};
 
 use super::SMALL_PRODUCT;
 use super::access::{SECTOR, in_blocks, run, spacing, vectors_along, waste};
-use super::machine::{LATENCY, Machine, WARP};
+use super::machine::{LATENCY, Machine};
 use super::model::overlapped;
-use super::steps::{Builder, Excess, Piece};
+use super::steps::{Builder, Excess, Extent, Piece};
 use super::workspace;
 use crate::contraction::{A, Axis, B, C, Contraction, extent, led_by};
 
@@ -22,8 +22,8 @@ const MAX_ITERATIONS: usize = 16;
 /// Cycles for the start and the end of the kernel, and of a thread's wait in each iteration.
 const ENDS: f64 = 5000.0;
 const WAIT: f64 = 850.0;
-/// Cycles of a multiprocessor for a warp to find and store its outputs, and for each iteration.
-const WARP_CYCLES: [f64; 2] = [55.0, 40.0];
+/// The instructions of a thread to find and store its outputs, and for each iteration.
+const INSTRUCTIONS: [f64; 2] = [220.0, 160.0];
 
 /// A way to run the direct kernel.
 pub(super) struct Choice {
@@ -63,7 +63,8 @@ impl Choice {
 
         let (threads, iterations) = (threads * choice.splits, choice.iterations() as f64);
         let latency = threads.div_ceil(busy) as f64 * (LATENCY + iterations * WAIT);
-        let issue = machine.warps_each(threads) * (WARP_CYCLES[0] + iterations * WARP_CYCLES[1]);
+        let each = INSTRUCTIONS[0] + iterations * INSTRUCTIONS[1];
+        let issue = machine.issue_cycles(threads as f64 * each);
         choice.cycles = ENDS
             + overlapped(choice.cycles.max(issue), latency)
             + machine.split_cycles(elements, choice.splits);
@@ -71,7 +72,7 @@ impl Choice {
     }
 
     fn unsplit(machine: &Machine, work: &Contraction) -> Self {
-        let mut work = work.with_outputs_in_m();
+        let (mut work, warp) = (work.with_outputs_in_m(), machine.subgroup());
         let (outputs, terms) = (extent(&work.m), extent(&work.k));
         // The sectors that a warp touches along an axis, in all its loads and its store.
         let sectors = |axis: &Axis| {
@@ -93,7 +94,7 @@ impl Choice {
         };
         let leading = if along_k { &mut work.k } else { &mut work.m };
         *leading = led_by(std::mem::take(leading), position);
-        if along_k && let Some(blocks) = in_blocks(&work.k, (A, SECTOR), (B, WARP)) {
+        if along_k && let Some(blocks) = in_blocks(&work.k, (A, SECTOR), (B, warp)) {
             work.k = blocks;
         }
 
@@ -103,7 +104,7 @@ impl Choice {
         let loaded = (outputs * terms).saturating_mul(moving[A] + moving[B]);
         let waste = [A, B, C].map(|operand| match spacing(leading, operand) {
             usize::MAX => 1.0,
-            _ => waste(run(leading, operand, WARP)),
+            _ => waste(run(leading, operand, warp)),
         });
         let traffic = machine
             .cache_cycles(loaded)
@@ -122,18 +123,20 @@ impl Choice {
         let useful = terms.div_ceil(4).next_power_of_two().min(threads);
         let (fewest, most) = match along_k {
             true => (
-                terms.next_power_of_two().min(SECTOR).max(useful.min(WARP)),
+                terms.next_power_of_two().min(SECTOR).max(useful.min(warp)),
                 threads,
             ),
-            false => (1, threads / outputs.next_power_of_two().min(WARP)),
+            false => (1, threads / outputs.next_power_of_two().min(warp)),
         };
         let filling = (machine.units() * BUSY_THREADS / 2 / outputs).next_power_of_two();
         let lanes = filling.min(useful).max(fewest).min(most).max(1);
 
         let products = outputs as f64 * terms as f64;
-        let issue = products * (sectors + 2.0) / (WARP * machine.units()) as f64;
+        let issue = machine.issue_cycles(4.0 * products * (sectors + 2.0));
+        let terms_in_all = extent(&work.m) as f64 * extent(&work.k) as f64;
+        let slow = terms_in_all * machine.extra_cycles() / machine.units() as f64;
         Self {
-            cycles: issue.max(traffic),
+            cycles: (issue + slow).max(traffic),
             work,
             along_k,
             vectors,
@@ -201,7 +204,12 @@ impl Choice {
         };
         let workgroups = self.blocks() * self.splits;
         let schedule = Some(bytemuck::bytes_of(&schedule));
-        builder.step(kernel, piece, schedule, workgroups, self.splits)
+        let extent = Extent {
+            workgroups,
+            splits: self.splits,
+            cycles: self.cycles,
+        };
+        builder.step(kernel, piece, schedule, extent)
     }
 }
 

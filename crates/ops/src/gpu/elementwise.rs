@@ -5,14 +5,16 @@ use std::fmt;
 use crosskern_core::{Language, Step};
 use crosskern_kernels::gpu::Kernel;
 
-use super::access::{SECTOR, run, spacing, vectors_along};
-use super::machine::{Machine, WARP};
-use super::steps::{Builder, Excess, Piece};
+use super::access::{SECTOR, run, spacing, vectors_along, waste};
+use super::machine::{LAUNCH, Machine};
+use super::steps::{Builder, Excess, Extent, Piece};
 use crate::contraction::{A, Axis, B, C, Contraction, Group, extent, sorted_for};
 
 const THREADS: u32 = 256;
 /// Without vectors, a thread takes this many elements, to have as many bytes in flight.
 const SCALAR_ITEMS: u32 = 4;
+/// The most instructions that an element's place along one axis costs.
+const INSTRUCTIONS: f64 = 16.0;
 /// The bytes of a cache line.
 const LINE: u32 = 128;
 
@@ -55,7 +57,7 @@ pub(super) fn step(
 ) -> Result<(Step, Path), Excess> {
     let (machine, work) = (builder.machine(), piece.work.with_outputs_in_m());
     let squares = match forced {
-        None => scattered_input(&work).map(|input| in_squares(&work, input)),
+        None => scattered_input(machine, &work).map(|input| in_squares(&work, input)),
         Some(Path::Permute) if work.inputs > 0 => Some(in_squares(&work, A)),
         _ => None,
     };
@@ -65,7 +67,8 @@ pub(super) fn step(
         && let Some((kernel, side)) = permute_kernel(machine, work.inputs, has_whole_lines(&work))
     {
         let workgroups = extent(&work.m).div_ceil(side) * extent(&work.n).div_ceil(side);
-        let step = builder.step(kernel, &piece.with(work), None, workgroups, 1)?;
+        let extent = Extent::unsplit(workgroups, cycles(machine, &work, [1.0; 3]));
+        let step = builder.step(kernel, &piece.with(work), None, extent)?;
         return Ok((step, Path::Permute));
     }
 
@@ -78,10 +81,27 @@ pub(super) fn step(
     };
     let per_thread = item * stream_items(machine, vectors[C]);
     let workgroups = extent(&work.m).div_ceil((kernel.threads() * per_thread) as usize);
-    Ok((
-        builder.step(kernel, &piece.with(work), None, workgroups, 1)?,
-        path,
-    ))
+    let extent = Extent::unsplit(workgroups, stream_cycles(machine, &work));
+    Ok((builder.step(kernel, &piece.with(work), None, extent)?, path))
+}
+
+/// The time of a launch that sums nothing, and whose accesses each cost `waste` times their bytes.
+pub(super) fn cycles(machine: &Machine, work: &Contraction, waste: [f64; 3]) -> f64 {
+    let outputs = work.outputs() as f64;
+    let issue = machine.issue_cycles(outputs * INSTRUCTIONS * work.axes().count() as f64);
+    let arithmetic = machine.arithmetic_cycles(3.0 * outputs);
+    // The output may be read as well as written.
+    let traffic = machine.traffic_cycles(work, waste) + machine.memory_cycles(work.outputs());
+    LAUNCH + traffic.max(issue).max(arithmetic)
+}
+
+/// The same where threads go through `work`, which has its outputs in m, in the output's order.
+pub(super) fn stream_cycles(machine: &Machine, work: &Contraction) -> f64 {
+    let of = |operand| match spacing(&work.m, operand) {
+        usize::MAX => 1.0,
+        _ => waste(run(&work.m, operand, machine.subgroup())),
+    };
+    cycles(machine, work, [A, B, C].map(of))
 }
 
 pub(super) fn stream_kernel(machine: &Machine, inputs: usize, vectors: [bool; 3]) -> Kernel {
@@ -142,14 +162,15 @@ fn has_whole_lines(work: &Contraction) -> bool {
 }
 
 /// The largest input that is contiguous along some axis, but not in the output's order.
-fn scattered_input(work: &Contraction) -> Option<usize> {
+fn scattered_input(machine: &Machine, work: &Contraction) -> Option<usize> {
+    let warp = machine.subgroup();
     let is_scattered = |&input: &usize| {
         let own = sorted_for(work.m.clone(), input);
         // A warp whose threads mostly read the same element costs little, wherever it lies.
         let is_broadcast = spacing(&work.m, input) == usize::MAX
             && work.m.first().is_some_and(|axis| axis.size >= SECTOR);
-        let in_order = run(&work.m, input, WARP);
-        !is_broadcast && in_order < SECTOR && in_order < run(&own, input, WARP)
+        let in_order = run(&work.m, input, warp);
+        !is_broadcast && in_order < SECTOR && in_order < run(&own, input, warp)
     };
     let inputs = [A, B].into_iter().take(work.inputs).filter(is_scattered);
     inputs.max_by_key(|&input| work.elements_of(input))

@@ -1,10 +1,13 @@
-//! A rough model of a GPU, good enough to rank the ways to compute one problem.
+//! A rough model of a GPU, good enough to rank the ways to compute one problem and to keep launches
+//! within a watchdog's time.
 //!
-//! Times are in clock cycles and rates per multiprocessor. The figures here and in each kernel's
-//! model are fitted to an H100 with cold caches; what matters is their ratios, which differ little
-//! between GPUs.
+//! Times are in clock cycles and rates per multiprocessor. The rates of arithmetic and of memory are
+//! the device's own. The latencies, here and in each kernel's model, are fitted to an H100 with cold
+//! caches.
 
-use crosskern_core::{DType, DeviceInfo, Language, Precision};
+use std::time::Duration;
+
+use crosskern_core::{DType, DeviceInfo, Language, MatrixInstruction, Precision, Speed};
 use crosskern_kernels::gpu::Tile;
 
 use crate::contraction::{A, B, C, Contraction};
@@ -14,20 +17,20 @@ use crate::{Settings, TensorCores};
 pub(super) const LATENCY: f64 = 600.0;
 /// Bytes per cycle between a multiprocessor and the last cache.
 pub(super) const CACHE_RATE: f64 = 32.0;
-/// Bytes per cycle from memory, when all multiprocessors ask at once.
-const MEMORY_RATE: f64 = 12.0;
 /// Cycles that one more launch costs.
 pub(super) const LAUNCH: f64 = 6000.0;
-/// Cycles of a multiprocessor for each warp that adds up partial results.
-const SUMMING_WARP: f64 = 40.0;
-/// Threads whose accesses are served together.
-pub(super) const WARP: usize = 32;
+/// The instructions of a thread that adds up partial results.
+const SUMMING_THREAD: f64 = 160.0;
 /// Assumed of a GPU whose driver does not tell.
 const DEFAULT_UNITS: u32 = 32;
+const DEFAULT_MEGAHERTZ: u32 = 1000;
+/// Assumed of a GPU that has neither a profile nor a measurement: less than the slowest laptop's.
+const SLOWEST: Speed = Speed {
+    flops_per_s: 100_000_000_000,
+    bytes_per_s: 10_000_000_000,
+};
 /// The most local memory that a CUDA kernel can declare statically.
 const STATIC_LOCAL_BYTES: u64 = 48 << 10;
-/// The local memory that all workgroups on a multiprocessor get together under Vulkan.
-const VULKAN_LOCAL_BYTES: u64 = 64 << 10;
 
 /// Indices and offsets within one launch are signed 32-bit numbers.
 pub(super) const MAX_INDEX: usize = i32::MAX as usize;
@@ -47,10 +50,14 @@ pub(super) struct Machine<'a> {
 
 impl<'a> Machine<'a> {
     pub fn new(info: &'a DeviceInfo, dtype: DType, settings: &Settings) -> Self {
-        let present = match info.cuda_capability() {
-            Some(90) => TensorCores::Wgmma,
-            Some(80..) => TensorCores::Mma,
-            _ => TensorCores::Off,
+        let capabilities = &info.capabilities;
+        let has = |instruction| capabilities.matrix_unit(instruction, DType::F16).is_some();
+        let present = if has(MatrixInstruction::Wgmma) && capabilities.has_tensor_maps {
+            TensorCores::Wgmma
+        } else if has(MatrixInstruction::Mma) {
+            TensorCores::Mma
+        } else {
+            TensorCores::Off
         };
         Self {
             info,
@@ -71,19 +78,79 @@ impl<'a> Machine<'a> {
         self.info.compute_units.unwrap_or(assumed).max(1) as usize
     }
 
-    /// Multiply-adds per cycle.
-    pub fn arithmetic_rate(&self) -> f64 {
-        512.0 / self.dtype.accumulator().size() as f64
+    /// The threads whose accesses are served together.
+    pub fn subgroup(&self) -> usize {
+        self.info.capabilities.subgroup_size.max(1) as usize
     }
 
-    /// The warps that each multiprocessor runs of so many threads.
-    pub fn warps_each(&self, threads: usize) -> f64 {
-        threads as f64 / (WARP * self.units()) as f64
+    /// Multiply-adds per cycle.
+    fn arithmetic_rate(&self) -> f64 {
+        let capabilities = &self.info.capabilities;
+        f64::from(match self.dtype {
+            DType::F64 => capabilities.f64_rate.max(1),
+            _ => capabilities.f32_rate.max(1),
+        })
+    }
+
+    /// The rate that the kernels' efficiencies are shares of: that of `f32`, or for `f64` half of it.
+    pub fn full_rate(&self) -> f64 {
+        let words = self.dtype.accumulator().size() as f64 / 4.0;
+        f64::from(self.info.capabilities.f32_rate.max(1)) / words
+    }
+
+    /// The cycles that a multiply-add takes beyond that. Where `f64` is slow they are nearly all of a
+    /// kernel's time, and its other instructions take no longer than elsewhere.
+    pub fn extra_cycles(&self) -> f64 {
+        (1.0 / self.arithmetic_rate() - 1.0 / self.full_rate()).max(0.0)
+    }
+
+    /// The time for all multiprocessors together to do `count` multiply-adds.
+    pub fn arithmetic_cycles(&self, count: f64) -> f64 {
+        count / (self.arithmetic_rate() * self.units() as f64)
+    }
+
+    /// The time for them to issue `count` simple instructions, each for one thread.
+    pub fn issue_cycles(&self, count: f64) -> f64 {
+        count / (f64::from(self.info.capabilities.f32_rate.max(1)) * self.units() as f64)
+    }
+
+    /// Bytes per cycle from memory, when all multiprocessors ask at once.
+    fn memory_rate(&self) -> f64 {
+        f64::from(self.info.capabilities.memory_rate.max(1))
     }
 
     /// The least time to move `elements` to or from memory.
     pub fn memory_cycles(&self, elements: usize) -> f64 {
-        elements as f64 * self.dtype.size() as f64 / (MEMORY_RATE * self.units() as f64)
+        elements as f64 * self.dtype.size() as f64 / (self.memory_rate() * self.units() as f64)
+    }
+
+    /// The time of `cycles` on one multiprocessor.
+    pub fn unit_time(&self, cycles: f64) -> Duration {
+        let megahertz = self.info.capabilities.megahertz;
+        seconds(cycles / 1e6 / f64::from(megahertz.unwrap_or(DEFAULT_MEGAHERTZ)))
+    }
+
+    /// The time of a launch of `cycles`. Where the multiprocessors or their rates are a guess, the
+    /// clock is slowed until the model is no faster than the device.
+    pub fn time(&self, cycles: f64) -> Duration {
+        let (info, nominal) = (self.info, self.unit_time(cycles));
+        let speed = match (
+            info.measured,
+            info.capabilities.megahertz,
+            info.compute_units,
+        ) {
+            (Some(measured), ..) => measured,
+            (None, Some(_), Some(_)) => return nominal,
+            _ => SLOWEST,
+        };
+        let flops = 2.0 / self.issue_cycles(1.0) / speed.flops_per_s as f64;
+        let bytes = self.memory_rate() * self.units() as f64 / speed.bytes_per_s as f64;
+        nominal.max(seconds(cycles * flops.max(bytes)))
+    }
+
+    /// Whether a launch of `cycles` takes longer than a submission may.
+    pub fn is_too_long(&self, cycles: f64) -> bool {
+        (self.info.limits.submission_time()).is_some_and(|most| self.time(cycles) > most)
     }
 
     /// The time to move the operands of `work` through memory, in accesses that each cost `waste`
@@ -95,7 +162,7 @@ impl<'a> Machine<'a> {
 
     /// The least time to move `elements` from the last cache.
     pub fn cache_cycles(&self, elements: usize) -> f64 {
-        self.memory_cycles(elements) * MEMORY_RATE / CACHE_RATE
+        self.memory_cycles(elements) * self.memory_rate() / CACHE_RATE
     }
 
     /// How many elements take the room of one partial sum.
@@ -110,7 +177,7 @@ impl<'a> Machine<'a> {
         }
         let threads = outputs / if outputs.is_multiple_of(4) { 4 } else { 1 };
         let moved = self.memory_cycles(outputs * (splits * self.widening() + 1));
-        LAUNCH + moved + SUMMING_WARP * self.warps_each(threads)
+        LAUNCH + moved + self.issue_cycles(SUMMING_THREAD * threads as f64)
     }
 
     /// The elements that the plan's temporary can have.
@@ -135,10 +202,8 @@ impl<'a> Machine<'a> {
 
     /// The workgroups of `tile` that share a multiprocessor.
     pub fn resident(&self, tile: Tile) -> usize {
-        let fitting = match self.info.language {
-            Language::Wgsl => VULKAN_LOCAL_BYTES / tile.local_bytes(self.dtype),
-            _ => u64::MAX,
-        };
+        let shared = self.info.capabilities.unit_local_bytes.unwrap_or(u64::MAX);
+        let fitting = shared / tile.local_bytes(self.dtype);
         fitting.clamp(1, tile.resident.into()) as usize
     }
 
@@ -171,4 +236,8 @@ impl<'a> Machine<'a> {
         let allowance = self.info.limits.loop_iterations;
         allowance.map_or(MAX_INDEX, |allowance| (allowance as usize / 4).max(1))
     }
+}
+
+fn seconds(seconds: f64) -> Duration {
+    Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)
 }

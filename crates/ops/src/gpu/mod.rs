@@ -2,7 +2,7 @@
 //!
 //! [`pieces`] cuts a contraction until each piece is within the device's limits. For each piece, the
 //! modules of the kernels offer a way to compute it with its predicted time on a [`machine`], and
-//! [`steps`] turns the best into launches.
+//! [`steps`] turns the best into launches, which [`watchdog`] keeps short.
 
 mod access;
 mod arrange;
@@ -21,6 +21,7 @@ mod steps;
 #[cfg(test)]
 mod tests;
 mod tiled;
+mod watchdog;
 mod workspace;
 
 use crosskern_core::{DType, DeviceInfo, Plan, Result};

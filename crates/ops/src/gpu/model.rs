@@ -95,9 +95,9 @@ impl<'a> Model<'a> {
         let cache_cycles = |operand: usize, elements: u32| {
             f64::from(elements) * traffic.waste[operand] * machine.dtype.size() as f64 / CACHE_RATE
         };
-        let rate = machine.arithmetic_rate() * rated.efficiency / traffic.slowdown;
+        let rate = machine.full_rate() * rated.efficiency / traffic.slowdown;
         let (arithmetic, loads) = (
-            f64::from(m * n * k) / rate,
+            f64::from(m * n * k) / rate + f64::from(m * n * k) * machine.extra_cycles(),
             cache_cycles(A, m * k) + cache_cycles(B, n * k),
         );
         let sums = f64::from(rated.tile.thread_m * rated.tile.thread_n) / 64.0;

@@ -4,7 +4,7 @@ use crosskern_core::{DType, DeviceKind, Language};
 use crosskern_kernels::gpu::Kernel;
 
 use super::machine::Machine;
-use super::steps::{Builder, Excess, Piece};
+use super::steps::{Builder, Excess, Extent, Piece};
 use crate::contraction::{A, B, C, Contraction, extent, sorted_for};
 
 /// The rows of a work item, which share one copy of its columns of `b`.
@@ -80,8 +80,10 @@ impl Choice {
     }
 
     pub fn emit(self, builder: &mut Builder, piece: &Piece) -> Result<(), Excess> {
-        let piece = piece.with(self.work);
-        let step = builder.step(self.kernel, &piece, None, self.workgroups, 1)?;
+        let products = self.work.outputs() as f64 * extent(&self.work.k) as f64;
+        let cycles = builder.machine().arithmetic_cycles(products);
+        let extent = Extent::unsplit(self.workgroups, cycles);
+        let step = builder.step(self.kernel, &piece.with(self.work), None, extent)?;
         builder.add("panel".into(), [step]);
         Ok(())
     }

@@ -35,9 +35,12 @@ pub(crate) fn peak(info: &DeviceInfo, dtype: DType, iterations: u32) -> Result<P
     let source = kernel.source(plain_variant(&machine));
     let grid = Grid::linear(workgroups, kernel.threads());
     let per_thread = PEAK_CHAINS * PEAK_STEPS * iterations;
+    let mut step = Step::new(source, grid, args);
+    let cycles = machine.arithmetic_cycles(f64::from(per_thread) * outputs as f64);
+    step.predicted = Some(machine.time(cycles));
     Ok(PeakPlan {
         plan: Plan {
-            steps: vec![Step::new(source, grid, args)],
+            steps: vec![step],
             temporaries: Vec::new(),
             configuration: "peak".into(),
         },

@@ -9,11 +9,15 @@ use parking_lot::Mutex;
 
 use super::access::in_items;
 use super::machine::{MAX_INDEX, Machine};
+use super::watchdog;
 use super::workspace::{is_temporary, type_of};
 use crate::contraction::{A, ALPHA, Axis, B, BETA, C, Contraction, Group};
 
 /// Groups of up to this many axes share one compiled kernel, and so do each further as many.
 pub(super) const RANK_STEP: u32 = 4;
+
+/// The position of the problem among the arguments of a kernel, after its three buffers.
+pub(super) const PROBLEM: usize = 3;
 
 /// What a piece has too much of for one launch.
 #[derive(Clone, Copy, Debug)]
@@ -25,6 +29,26 @@ pub(super) enum Excess {
     Workgroups,
     Terms,
     Axes,
+}
+
+/// How much one launch has to do.
+#[derive(Clone, Copy)]
+pub(super) struct Extent {
+    pub workgroups: usize,
+    /// The copies of its output that it writes, one for each split of k.
+    pub splits: usize,
+    /// Its predicted time.
+    pub cycles: f64,
+}
+
+impl Extent {
+    pub fn unsplit(workgroups: usize, cycles: f64) -> Self {
+        Self {
+            workgroups,
+            splits: 1,
+            cycles,
+        }
+    }
 }
 
 /// A part of the operation.
@@ -95,7 +119,7 @@ impl<'a> Builder<'a> {
                     self.workspace_bytes = self.workspace_bytes.max(window.offset + window.bytes);
                 }
             }
-            self.steps.push(step);
+            self.steps.extend(watchdog::in_ranges(self.machine, step));
         }
     }
 
@@ -111,16 +135,17 @@ impl<'a> Builder<'a> {
         }
     }
 
-    /// A launch of `workgroups` of `kernel` on `piece`, which writes `splits` copies of its output.
+    /// A launch of `kernel` on `piece`.
     pub fn step(
         &mut self,
         kernel: Kernel,
         piece: &Piece,
         schedule: Option<&[u8]>,
-        workgroups: usize,
-        splits: usize,
+        extent: Extent,
     ) -> Result<Step, Excess> {
         let (machine, vectors) = (self.machine, kernel.vectors());
+        let (workgroups, splits) = (extent.workgroups, extent.splits);
+        watchdog::check(machine, &piece.work, workgroups, extent.cycles)?;
         let work = &in_items(&piece.work, vectors);
         let item = |operand: usize| if vectors[operand] { 4 } else { 1 };
         let grid = grid(machine, workgroups, kernel.threads())?;
@@ -175,7 +200,9 @@ impl<'a> Builder<'a> {
             ranks,
             shares_buffer: bound[..2].iter().any(|&input| shares_buffer(work, input)),
         };
-        Ok(Step::new(source(kernel, variant), grid, args.collect()))
+        let mut step = Step::new(source(kernel, variant), grid, args.collect());
+        step.predicted = Some(machine.time(extent.cycles));
+        Ok(step)
     }
 }
 
@@ -200,7 +227,7 @@ fn shares_buffer(work: &Contraction, operand: usize) -> bool {
 }
 
 /// A grid of at least `workgroups`, with as few axes and spare workgroups as the limits allow.
-fn grid(machine: &Machine, workgroups: usize, threads: u32) -> Result<Grid, Excess> {
+pub(super) fn grid(machine: &Machine, workgroups: usize, threads: u32) -> Result<Grid, Excess> {
     let limit = |axis: usize| machine.info.limits.groups[axis].max(1) as usize;
     let rows = workgroups.div_ceil(limit(0));
     let z = rows.div_ceil(limit(1));

@@ -20,6 +20,8 @@ fn card(architecture: &str, local_kib: u64) -> DeviceInfo {
     (limits.local_bytes, limits.binding_alignment) = (local_kib << 10, 1);
     (limits.workgroup_size, limits.workgroup_axes) = (1024, [1024, 1024, 64]);
     limits.groups[0] = i32::MAX as u32;
+    info = info.with_profile();
+    info.capabilities.has_tensor_maps = true;
     info
 }
 

@@ -10,7 +10,7 @@ use super::direct::split_steps;
 use super::elementwise;
 use super::machine::Machine;
 use super::model::{Model, Traffic, slices, tile_counts};
-use super::steps::{Builder, Excess, Piece};
+use super::steps::{Builder, Excess, Extent, Piece};
 use crate::contraction::{A, B, C, Contraction, extent};
 
 /// A way to run the tiled kernel.
@@ -107,6 +107,11 @@ impl Choice {
             access,
             vector,
         };
-        builder.step(kernel, piece, schedule, workgroups, self.splits)
+        let extent = Extent {
+            workgroups,
+            splits: self.splits,
+            cycles: self.cycles,
+        };
+        builder.step(kernel, piece, schedule, extent)
     }
 }

@@ -27,7 +27,7 @@ use std::time::{Duration, SystemTime};
 use crosskern_report::{Cache, Method, Run};
 
 pub use baseline::{Baseline, Purpose};
-pub(crate) use host::environment;
+pub(crate) use host::{environment, machine};
 pub use old_tree::OldTree;
 pub use session::{Finished, Session};
 

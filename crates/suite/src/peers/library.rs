@@ -44,7 +44,7 @@ impl Search {
         for path in bare.iter().cloned().chain(files) {
             // SAFETY: this is a library that the user installed or named, and whatever its
             // initialisers do happens in a child process.
-            match unsafe { libloading::Library::new(path.as_os_str()) } {
+            match unsafe { load(&path) } {
                 Ok(library) => match adopt(&Library(ManuallyDrop::new(library))) {
                     Ok(adopted) => return Ok(adopted),
                     Err(cause) => causes.push(format!("{}: {cause}", path.display())),
@@ -64,6 +64,25 @@ impl Search {
             "{cause}; {cure}, and set {variable} to its file or folder if the system does not find it"
         ))
     }
+}
+
+/// Loads a library, and the ones that it needs from its own folder.
+///
+/// # Safety
+///
+/// This runs their initialisers.
+unsafe fn load(path: &Path) -> Result<libloading::Library, libloading::Error> {
+    // Windows looks for those beside the program, unless it gets this flag and a full path with
+    // backslashes. Elsewhere a library carries its own search path.
+    #[cfg(windows)]
+    if let (Ok(full), 2..) = (std::path::absolute(path), path.components().count()) {
+        use libloading::os::windows::{LOAD_WITH_ALTERED_SEARCH_PATH, Library};
+        // SAFETY: the caller accepts what the initialisers do.
+        return unsafe { Library::load_with_flags(&*full, LOAD_WITH_ALTERED_SEARCH_PATH) }
+            .map(Into::into);
+    }
+    // SAFETY: the caller accepts what the initialisers do.
+    unsafe { libloading::Library::new(path.as_os_str()) }
 }
 
 impl Library {

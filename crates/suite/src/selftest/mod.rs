@@ -1,5 +1,6 @@
 //! Runs the conformance cases on each device, in several child processes side by side.
 
+mod report;
 mod worker;
 
 use std::collections::VecDeque;
@@ -13,6 +14,7 @@ use crosskern_harness::soak;
 
 use crate::event::Observer;
 use crate::{Event, Failure, Launcher, Survey, Verdict, interrupt};
+pub use report::SelftestReport;
 use worker::{News, Queue, Worker};
 
 /// A child's context, and the operands and the flush of its largest case, fit in this much.

@@ -121,7 +121,9 @@ pub fn sizes(device: &dyn Executor, topic: Topic, time: Duration) -> Result<Vec<
         return Ok(vec![full]);
     }
     let sides: Vec<_> = (0..=halvings).rev().map(|times| full >> times).collect();
-    let side = largest(&sides, 8, time / RUNS, |side| {
+    // Each kernel is one launch, which a watchdog must not end.
+    let watchdog = device.info().limits.watchdog.unwrap_or(Duration::MAX);
+    let side = largest(&sides, 8, (time / RUNS).min(watchdog / 2), |side| {
         let (len, shape) = (side * side, [side, side]);
         let matrix = || match dtype {
             DType::F64 => Array::upload(device, &vec![1.0_f64; len], &shape),

@@ -53,6 +53,11 @@ pub const SUITES: [Suite; 2] = [
     },
 ];
 
+/// The names of the workloads of all built-in suites.
+pub fn built_in_workloads() -> impl Iterator<Item = &'static str> {
+    (SUITES.iter().flat_map(|suite| suite.workloads)).map(|&(name, _)| name)
+}
+
 pub fn suite(name: &str) -> Option<&'static Suite> {
     SUITES.iter().find(|it| it.name.eq_ignore_ascii_case(name))
 }

@@ -29,6 +29,7 @@ fn methods<B: Backend>() {
         B::compile => fn(&B, &Source) -> Result<B::Kernel>;
         B::launch => unsafe fn(&B, &[RawLaunch<'_, B>]) -> Result<()>;
         B::sync => fn(&B) -> Result<()>;
+        B::flush => fn(&B) -> Result<()>;
         B::timed_launch => fn(&B, bool, &mut dyn FnMut() -> Result<()>) -> Result<Option<Duration>>;
         B::record => unsafe fn(&B, &[RawLaunch<'_, B>]) -> Result<Option<B::Recording>>;
         B::replay => unsafe fn(&B, &B::Recording, u64) -> Result<()>;

@@ -8,9 +8,10 @@ use std::time::Duration;
 
 use crosskern::backend::{Backend, NativeFn, Signature};
 use crosskern::{
-    Clock, DType, Device, DeviceInfo, DeviceKind, Discovery, Element, Error, Grid, Kernel,
-    KernelArg, KernelInfo, KernelTime, Language, Limits, MemoryUsage, Precision, Recording,
-    ReplayMethod, Result, Source, Tensor, Timing, Trace, TraceSummary, Workgroup,
+    Capabilities, Clock, DType, Device, DeviceInfo, DeviceKind, Discovery, Element, Error, Grid,
+    Kernel, KernelArg, KernelInfo, KernelTime, Language, Limits, MatrixInstruction, MatrixUnit,
+    MemoryUsage, Precision, Recording, ReplayMethod, Result, Source, Tensor, Timing, Trace,
+    TraceSummary, Workgroup,
 };
 
 type Work = Box<dyn FnOnce() -> Result<()>>;
@@ -18,7 +19,7 @@ type Work = Box<dyn FnOnce() -> Result<()>>;
 fn device<B: Backend>() {
     implements!([Clone + Eq + Debug + Display + Send + Sync + 'static] Device, DeviceInfo);
     implements!([Clone + Debug + Send + Sync] Discovery);
-    implements!([Clone + Default + Eq + Debug + Send + Sync] Limits);
+    implements!([Clone + Default + Eq + Debug + Send + Sync] Limits, Capabilities);
     implements!([Copy + Eq + Debug + Send + Sync] MemoryUsage, Timing);
     implements!([Copy + Eq + Hash + Debug + Display + Send + Sync] Clock, DeviceKind, Language);
     signatures! {
@@ -42,6 +43,10 @@ fn device<B: Backend>() {
         DeviceInfo::id => fn(&DeviceInfo) -> String;
         DeviceInfo::supports => fn(&DeviceInfo, DType) -> bool;
         DeviceInfo::offers => fn(&DeviceInfo, Precision) -> bool;
+        Capabilities::matrix_unit
+            => fn(&Capabilities, MatrixInstruction, DType) -> Option<MatrixUnit>;
+        [MatrixInstruction::Mma, MatrixInstruction::Wgmma] => [MatrixInstruction; 2];
+        [Limits::WATCHDOG, Limits::APPLE_WATCHDOG] => [Duration; 2];
         DeviceKind::is_gpu => fn(DeviceKind) -> bool;
         [Clock::Device, Clock::Host] => [Clock; 2];
         [Language::CudaC, Language::OpenClC, Language::Wgsl, Language::Rust] => [Language; 4];
@@ -54,11 +59,22 @@ fn device<B: Backend>() {
         identity: String, pci_address: Option<String>, architecture: Option<String>,
         kind: DeviceKind, language: Language, compute_units: Option<u32>, cache_bytes: Option<u64>,
         unit_cache_bytes: Option<u64>, has_f64: bool, has_non_finite: bool, limits: Limits,
+        capabilities: Capabilities,
+    });
+    fields!(Capabilities {
+        subgroup_size: u32, registers: u32, unit_local_bytes: Option<u64>, f32_rate: u32,
+        f64_rate: u32, memory_rate: u32, megahertz: Option<u32>, matrix_units: Vec<MatrixUnit>,
+    });
+    fields!(MatrixUnit {
+        instruction: MatrixInstruction,
+        dtype: DType,
+        shape: [u32; 3],
+        rate: u32,
     });
     fields!(Limits {
         memory_bytes: u64, buffer_bytes: u64, binding_bytes: u64, binding_alignment: u64,
         local_bytes: u64, workgroup_size: u32, workgroup_axes: [u32; 3], groups: [u32; 3],
-        loop_iterations: Option<u32>,
+        loop_iterations: Option<u32>, watchdog: Option<Duration>,
     });
     fields!(MemoryUsage {
         in_use: u64,

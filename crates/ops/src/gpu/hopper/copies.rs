@@ -7,7 +7,7 @@ use super::matrices::ALIGNMENT;
 use crate::contraction::{A, Axis, C, Contraction, Group, extent};
 use crate::gpu::access::CACHE_LINE;
 use crate::gpu::elementwise;
-use crate::gpu::steps::{Builder, Excess, Piece};
+use crate::gpu::steps::{Builder, Excess, Extent, Piece};
 use crate::gpu::workspace::{WORKSPACE, first_free};
 
 /// Copies 16-bit lines. One by one, so small elements cost more in instructions than in traffic.
@@ -58,7 +58,9 @@ pub(super) fn step(builder: &mut Builder, copy: &Contraction) -> Result<Step, Ex
     };
     let pieces = (extent(&work.m) * work.dtype.size()).div_ceil(ALIGNMENT) * extent(&work.n);
     let workgroups = pieces.div_ceil(LINES.threads() as usize);
-    builder.step(LINES, &Piece::whole(&work), None, workgroups, 1)
+    let cycles = elementwise::cycles(builder.machine(), &work, [1.0; 3]);
+    let extent = Extent::unsplit(workgroups, cycles);
+    builder.step(LINES, &Piece::whole(&work), None, extent)
 }
 
 /// `copy` with one line in m and the lines in n, if [`LINES`] can make it.

@@ -14,7 +14,7 @@ pub(super) use model::{shipped_sources, tiles};
 use super::direct::split_steps;
 use super::machine::{MAX_INDEX, Machine};
 use super::mma::is_too_short_to_split;
-use super::steps::{Builder, Excess, Piece, window};
+use super::steps::{Builder, Excess, Extent, Piece, window};
 use super::workspace::first_free;
 use crate::contraction::{A, B, C, Contraction};
 use copies::pitch;
@@ -85,7 +85,8 @@ impl Choice {
                 }
             }
         }
-        best
+        // Its workgroups stay resident, so a launch cannot be cut into ranges of them.
+        best.filter(|best| !machine.is_too_long(best.cycles))
     }
 
     pub fn emit(self, builder: &mut Builder, piece: &Piece) -> Result<(), Excess> {
@@ -145,7 +146,12 @@ impl Choice {
         let workgroups = items.min(counts.places) * tile.cluster as usize;
         let schedule = Some(bytemuck::bytes_of(&schedule));
         let launch = Kernel::Hopper(kernel);
-        let mut step = builder.step(launch, piece, schedule, workgroups, self.splits)?;
+        let extent = Extent {
+            workgroups,
+            splits: self.splits,
+            cycles: self.cycles,
+        };
+        let mut step = builder.step(launch, piece, schedule, extent)?;
         step.grid = step.grid.with_local_bytes(kernel.local_bytes().into());
 
         let [a, b] = self.way.inputs;
@@ -218,5 +224,8 @@ fn splitting(product: &Step, b: Matrices, planes: Matrices) -> Step {
     let grid = Grid::linear(quads.div_ceil(SPLIT_THREADS as usize) as u32, SPLIT_THREADS);
     let buffers = [B, PLANES].map(|argument| product.args[argument].clone());
     let value = Slot::Value(bytemuck::bytes_of(&description).into());
-    Step::new(split_planes(), grid, [&buffers[..], &[value]].concat())
+    let mut step = Step::new(split_planes(), grid, [&buffers[..], &[value]].concat());
+    // That is the time of all launches of the product.
+    step.predicted = product.predicted;
+    step
 }

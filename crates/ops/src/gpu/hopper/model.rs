@@ -210,9 +210,9 @@ pub(in crate::gpu) fn shipped_sources(info: &DeviceInfo) -> Vec<Source> {
     };
     let all = TILES.into_iter().enumerate().map(sample);
     let halves = Machine::new(info, DType::BF16, &Settings::default());
-    let lines = super::copies::LINES.source(plain_variant(&halves));
-    match info.cuda_capability() {
-        Some(90) => all.chain([split_planes(), lines]).collect(),
-        _ => Vec::new(),
+    let lines = || super::copies::LINES.source(plain_variant(&halves));
+    match operands(&halves) {
+        Some(_) => all.chain([split_planes(), lines()]).collect(),
+        None => Vec::new(),
     }
 }

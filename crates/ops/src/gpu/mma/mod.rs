@@ -14,7 +14,7 @@ use super::catalog::plain_variant;
 use super::direct::split_steps;
 use super::elementwise;
 use super::machine::Machine;
-use super::steps::{Builder, Excess, Piece, RANK_STEP};
+use super::steps::{Builder, Excess, Extent, Piece, RANK_STEP};
 use super::workspace::is_temporary;
 use crate::Settings;
 use crate::contraction::{A, B, C, Contraction, extent};
@@ -177,7 +177,12 @@ impl Choice {
             ..self.kernel
         });
         let schedule = Some(bytemuck::bytes_of(&schedule));
-        let mut step = builder.step(kernel, piece, schedule, workgroups, self.splits)?;
+        let extent = Extent {
+            workgroups,
+            splits: self.splits,
+            cycles: self.cycles,
+        };
+        let mut step = builder.step(kernel, piece, schedule, extent)?;
         step.grid.local_bytes = self.kernel.local_bytes().into();
         Ok(step)
     }

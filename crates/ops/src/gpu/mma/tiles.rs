@@ -1,6 +1,6 @@
 //! The tiles of the mma.sync kernel, and their rates.
 
-use crosskern_core::{DType, Precision};
+use crosskern_core::{DType, MatrixInstruction, Precision};
 use crosskern_kernels::gpu::{Mma, MmaAccess, MmaOperands, MmaTile};
 
 use crate::TensorCores;
@@ -15,6 +15,7 @@ pub(super) struct Rated {
 }
 
 /// A workgroup's part, a warp's, the stages, the resident workgroups, and the rate on an H100.
+/// Slower tensor cores cap it.
 type Row = ([u32; 3], [u32; 2], u32, u32, u16);
 
 const F64_TILES: &[Row] = &[
@@ -49,13 +50,17 @@ const SPLIT_TILES: &[Row] = &[
     ([16, 64, 64], [16, 16], 4, 2, 50),
 ];
 
-/// The GPUs whose tensor cores multiply `f64` faster than their other units do.
-const FAST_F64: [u32; 3] = [80, 90, 100];
+/// The share of a matrix unit's rate that the best tile can reach.
+const MOST_EFFICIENT: f64 = 0.9;
 
 /// The tiles that fit the device, with fewer stages where they must. None without tensor cores.
 pub(super) fn rated(machine: &Machine) -> impl Iterator<Item = Rated> {
+    let capabilities = &machine.info.capabilities;
+    let unit = capabilities.matrix_unit(MatrixInstruction::Mma, machine.dtype);
     let (operands, rows) = match (machine.dtype, machine.precision) {
-        _ if machine.tensor_cores < TensorCores::Mma => (MmaOperands::F64, &[][..]),
+        _ if machine.tensor_cores < TensorCores::Mma || unit.is_none() => {
+            (MmaOperands::F64, &[][..])
+        }
         (DType::F64, _) => (MmaOperands::F64, F64_TILES),
         (DType::F16, _) => (MmaOperands::F16, HALF_TILES),
         (DType::BF16, _) => (MmaOperands::BF16, HALF_TILES),
@@ -63,8 +68,9 @@ pub(super) fn rated(machine: &Machine) -> impl Iterator<Item = Rated> {
         (_, Precision::F32Split) => (MmaOperands::Split, SPLIT_TILES),
         _ => (MmaOperands::F64, &[][..]),
     };
-    let capability = machine.info.cuda_capability().unwrap_or(0);
-    let is_slow = operands == MmaOperands::F64 && !FAST_F64.contains(&capability);
+    // A split product takes three of the unit's.
+    let products = if operands == MmaOperands::Split { 3 } else { 1 };
+    let most = MOST_EFFICIENT * f64::from(unit.map_or(0, |unit| unit.rate) / products);
     let limit = machine.info.limits.local_bytes;
     let fitted = move |&([m, n, k], [warp_m, warp_n], stages, resident, rate): &Row| {
         let with_stages = |stages| Mma {
@@ -88,7 +94,7 @@ pub(super) fn rated(machine: &Machine) -> impl Iterator<Item = Rated> {
         let mut kernels = (2..=stages).rev().map(with_stages);
         Some(Rated {
             kernel: kernels.find(|&kernel| most_local_bytes(kernel) <= limit)?,
-            rate: f64::from(rate) * if is_slow { 0.25 } else { 1.0 },
+            rate: f64::from(rate).min(most),
         })
     };
     rows.iter().filter_map(fitted)

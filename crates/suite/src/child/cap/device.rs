@@ -48,7 +48,8 @@ macro_rules! passed_on {
     )*};
 }
 
-impl Executor for Capped<'_> {
+// SAFETY: each call goes to the one device with its arguments unchanged, or fails.
+unsafe impl Executor for Capped<'_> {
     fn entries(&self, source: &Source) -> Result<Vec<String>> {
         self.capped(source.label(), || self.device.entries(source))
     }

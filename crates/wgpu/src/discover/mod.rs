@@ -1,29 +1,45 @@
 //! Lists the adapters, each GPU once.
 
+#[cfg(windows)]
+mod direct3d;
+mod duplicates;
+mod maker;
+#[cfg(target_vendor = "apple")]
+mod metal;
+#[cfg(any(
+    windows,
+    target_os = "linux",
+    target_os = "android",
+    target_os = "freebsd"
+))]
+mod vulkan;
+
 use std::sync::OnceLock;
 
-use crosskern_core::{Backend, DeviceInfo, DeviceKind, Error, Language, Result};
+use crosskern_core::{Backend, DeviceInfo, DeviceKind, Error, Language, Limits, Result};
 use wgpu::{Adapter, Backends, DeviceType, DownlevelFlags, Features, InstanceFlags};
 
 use crate::Wgpu;
+use duplicates::Sighting;
+pub(crate) use maker::is_apple;
 
 /// llvmpipe ends a shader's loops once they have made this many iterations.
 const LLVMPIPE_ITERATIONS: u32 = 65_535;
 
 /// Starting a driver is slow, and not every driver survives being unloaded, so it happens once.
-fn adapters() -> &'static [(Adapter, DeviceInfo)] {
-    static ADAPTERS: OnceLock<Vec<(Adapter, DeviceInfo)>> = OnceLock::new();
+fn adapters() -> &'static [Sighting<Adapter>] {
+    static ADAPTERS: OnceLock<Vec<Sighting<Adapter>>> = OnceLock::new();
     ADAPTERS.get_or_init(|| {
-        let mut found: Vec<(Adapter, DeviceInfo)> = Vec::new();
-        for backends in [Backends::VULKAN, Backends::METAL, Backends::DX12] {
-            for adapter in enumerate(backends) {
-                let info = describe(&adapter, found.len());
-                if !found.iter().any(|seen| is_same(seen, &adapter, &info)) {
-                    found.push((adapter, info));
-                }
+        let apis = [Backends::VULKAN, Backends::METAL, Backends::DX12].into_iter();
+        duplicates::distinct(apis.flat_map(enumerate).map(|adapter| {
+            let raw = adapter.get_info();
+            Sighting {
+                api: raw.backend,
+                model: (raw.vendor, raw.device),
+                info: describe(&adapter),
+                adapter,
             }
-        }
-        found
+        }))
     })
 }
 
@@ -45,16 +61,6 @@ fn enumerate(backends: Backends) -> Vec<Adapter> {
     adapters
 }
 
-/// A GPU shows twice if two APIs reach it, or if its driver is registered twice.
-fn is_same(seen: &(Adapter, DeviceInfo), adapter: &Adapter, info: &DeviceInfo) -> bool {
-    let (old, new) = (seen.0.get_info(), adapter.get_info());
-    if old.backend != new.backend {
-        return (old.vendor, old.device) == (new.vendor, new.device);
-    }
-    // Two cards of one model share a name, which is the identity of last resort.
-    info.identity != info.name && info.identity == seen.1.identity
-}
-
 pub(crate) fn devices() -> Result<Vec<DeviceInfo>> {
     if adapters().is_empty() {
         return Err(Error::Unavailable {
@@ -66,13 +72,13 @@ pub(crate) fn devices() -> Result<Vec<DeviceInfo>> {
                     .into(),
         });
     }
-    Ok(adapters().iter().map(|(_, info)| info.clone()).collect())
+    Ok(adapters().iter().map(|found| found.info.clone()).collect())
 }
 
 /// The adapter that `info` describes.
 pub(crate) fn find(info: &DeviceInfo) -> Result<&'static Adapter> {
     match adapters().get(info.index) {
-        Some((adapter, found)) if found.identity == info.identity => Ok(adapter),
+        Some(found) if found.info.identity == info.identity => Ok(&found.adapter),
         _ => Err(Error::Unavailable {
             device: info.to_string(),
             cause: "the driver does not list it".into(),
@@ -81,26 +87,16 @@ pub(crate) fn find(info: &DeviceInfo) -> Result<&'static Adapter> {
     }
 }
 
-fn describe(adapter: &Adapter, index: usize) -> DeviceInfo {
+fn describe(adapter: &Adapter) -> DeviceInfo {
     let (raw, offered) = (adapter.get_info(), adapter.limits());
-    let mut info = DeviceInfo::new(Wgpu::NAME, index, &raw.name, Language::Wgsl);
-    info.vendor = match raw.vendor {
-        0x1002 => "AMD".into(),
-        0x106b => "Apple".into(),
-        0x10de => "NVIDIA".into(),
-        0x13b5 => "Arm".into(),
-        0x1414 => "Microsoft".into(),
-        0x5143 => "Qualcomm".into(),
-        0x8086 => "Intel".into(),
-        0x1_0005 => "Mesa".into(),
-        0 => String::new(),
-        id => format!("{id:#06x}"),
-    };
+    let mut info = DeviceInfo::new(Wgpu::NAME, 0, &raw.name, Language::Wgsl);
+    info.vendor = maker::vendor(&raw);
+    info.architecture = maker::architecture(&raw).map(String::from);
     let driver = format!("{:?} {} {}", raw.backend, raw.driver, raw.driver_info);
     info.driver = driver.trim_end().into();
     if !raw.device_pci_bus_id.is_empty() {
         info.identity.clone_from(&raw.device_pci_bus_id);
-        info.pci_address = Some(raw.device_pci_bus_id);
+        info.pci_address = Some(raw.device_pci_bus_id.clone());
     }
     info.kind = match raw.device_type {
         DeviceType::DiscreteGpu => DeviceKind::DiscreteGpu,
@@ -113,18 +109,23 @@ fn describe(adapter: &Adapter, index: usize) -> DeviceInfo {
         info.compute_units = threads.and_then(|threads| threads.get().try_into().ok());
     }
     info.has_f64 = adapter.features().contains(Features::SHADER_F64);
-    // wgpu does not tell the size of memory, and the largest buffer is the nearest figure.
+    // wgpu does not tell the size of memory. The largest buffer stands in until the API below does.
     info.limits.memory_bytes = offered.max_buffer_size;
+    info.limits.buffer_bytes = offered.max_buffer_size;
+    #[cfg(windows)]
+    direct3d::refine(adapter, &mut info);
+    #[cfg(target_vendor = "apple")]
+    metal::refine(adapter, &mut info);
     #[cfg(any(
         windows,
         target_os = "linux",
         target_os = "android",
         target_os = "freebsd"
     ))]
-    crate::vulkan::refine(adapter, &mut info);
+    vulkan::refine(adapter, &mut info);
 
     let limits = &mut info.limits;
-    limits.buffer_bytes = offered.max_buffer_size.min(limits.memory_bytes) / 16 * 16;
+    limits.buffer_bytes = limits.buffer_bytes.min(limits.memory_bytes) / 16 * 16;
     let binding = offered.max_storage_buffer_binding_size / 16 * 16;
     limits.binding_bytes = binding.min(limits.buffer_bytes);
     limits.binding_alignment = offered.min_storage_buffer_offset_alignment.into();
@@ -138,5 +139,11 @@ fn describe(adapter: &Adapter, index: usize) -> DeviceInfo {
     limits.groups = [offered.max_compute_workgroups_per_dimension; 3];
     let is_llvmpipe = raw.driver.contains("llvmpipe") || raw.name.contains("llvmpipe");
     limits.loop_iterations = is_llvmpipe.then_some(LLVMPIPE_ITERATIONS);
-    info
+    // None of the APIs tells whether the system watches a GPU, so each is taken to be watched.
+    limits.watchdog = match info.kind {
+        DeviceKind::Software => None,
+        _ if is_apple(&raw) => Some(Limits::APPLE_WATCHDOG),
+        _ => Some(Limits::WATCHDOG),
+    };
+    info.with_profile()
 }

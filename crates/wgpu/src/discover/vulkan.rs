@@ -1,10 +1,10 @@
 //! What Vulkan tells about a device and wgpu does not.
 
 use ash::vk;
-use crosskern_core::DeviceInfo;
+use crosskern_core::{DeviceInfo, DeviceKind};
 
 /// Adds the memory size, the UUID and the number of multiprocessors, if `adapter` is Vulkan's.
-pub(crate) fn refine(adapter: &wgpu::Adapter, info: &mut DeviceInfo) {
+pub(super) fn refine(adapter: &wgpu::Adapter, info: &mut DeviceInfo) {
     // SAFETY: the handles are only queried, and not kept.
     let Some(hal) = (unsafe { adapter.as_hal::<wgpu::hal::api::Vulkan>() }) else {
         return;
@@ -14,10 +14,10 @@ pub(crate) fn refine(adapter: &wgpu::Adapter, info: &mut DeviceInfo) {
 
     // SAFETY: the device belongs to the instance.
     let memory = unsafe { instance.get_physical_device_memory_properties(device) };
-    let heaps = memory.memory_heaps_as_slice().iter();
-    let local = heaps.filter(|heap| heap.flags.contains(vk::MemoryHeapFlags::DEVICE_LOCAL));
-    if let Some(bytes) = local.map(|heap| heap.size).max() {
-        info.limits.memory_bytes = bytes;
+    let heaps = usable_heaps(&memory, info.kind);
+    if let Some(&largest) = heaps.iter().max() {
+        info.limits.memory_bytes = heaps.iter().sum();
+        info.limits.buffer_bytes = info.limits.buffer_bytes.min(largest);
     }
 
     let version = shared.instance_api_version();
@@ -46,4 +46,24 @@ pub(crate) fn refine(adapter: &wgpu::Adapter, info: &mut DeviceInfo) {
     if units > 0 {
         info.compute_units = Some(units);
     }
+}
+
+/// The sizes of the heaps that buffers go to. wgpu's allocator takes the first type of memory that
+/// suits. Any but a discrete GPU goes on in the host's heap: under Windows, AMD's integrated GPUs have
+/// only 256 to 512 MiB of their own.
+fn usable_heaps(memory: &vk::PhysicalDeviceMemoryProperties, kind: DeviceKind) -> Vec<u64> {
+    use vk::MemoryPropertyFlags as Flags;
+    let first = |flags| {
+        let mut types = memory.memory_types_as_slice().iter();
+        Some(
+            types
+                .find(|it| it.property_flags.contains(flags))?
+                .heap_index,
+        )
+    };
+    let own = first(Flags::DEVICE_LOCAL);
+    let host = first(Flags::HOST_VISIBLE | Flags::HOST_COHERENT);
+    let host = host.filter(|_| kind != DeviceKind::DiscreteGpu && host != own);
+    let size = |heap: u32| memory.memory_heaps[heap as usize].size;
+    own.into_iter().chain(host).map(size).collect()
 }
