@@ -1,6 +1,7 @@
 //! The project's tasks, run as `cargo xtask`.
 
 mod bench;
+mod cross;
 mod package;
 mod revision;
 mod setup;
@@ -11,8 +12,9 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::Parser;
+use clap::{Parser, ValueEnum};
 
+use cross::System;
 use workspace::Workspace;
 
 /// The tasks of crosskern.
@@ -26,6 +28,11 @@ enum Task {
         /// Arguments of `crosskern bench`
         #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
         args: Vec<OsString>,
+    },
+    /// Build for other systems, and run what an emulator can
+    Cross {
+        /// [default: all]
+        systems: Vec<System>,
     },
     /// Build one stripped binary, and print its path
     Dist {
@@ -47,7 +54,8 @@ enum Task {
         /// Fail, rather than skip, the tests that lack anything that --setup installs
         #[arg(long)]
         strict: bool,
-        /// Add the slow checks: older CUDA targets, all of valgrind and Oclgrind, and `package`
+        /// Add the slow checks: the vendors' compilers, all of valgrind and Oclgrind, `cross` and
+        /// `package`
         #[arg(long)]
         full: bool,
     },
@@ -70,6 +78,10 @@ fn run(task: Task) -> Result<ExitCode> {
     let workspace = Workspace::find()?;
     match task {
         Task::Bench { args } => bench::run(&workspace, &args),
+        Task::Cross { systems } => {
+            let all = systems.is_empty().then(System::value_variants);
+            cross::run(&workspace, all.unwrap_or(&systems), true).map(|()| ExitCode::SUCCESS)
+        }
         Task::Dist { peers } => dist(&workspace, peers),
         Task::Package { strict } => package::run(&workspace, strict).map(|()| ExitCode::SUCCESS),
         Task::Test {
@@ -79,6 +91,7 @@ fn run(task: Task) -> Result<ExitCode> {
         } => {
             testing::run(&workspace, setup, strict, full)?;
             if full {
+                cross::run(&workspace, System::value_variants(), strict)?;
                 package::run(&workspace, strict)?;
             }
             Ok(ExitCode::SUCCESS)

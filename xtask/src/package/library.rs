@@ -24,7 +24,7 @@ const SETS: [(&str, &[&str]); 9] = [
 ];
 
 /// No crate of the default build has one of these words in its name.
-const HEAVY: [&str; 19] = [
+const HEAVY: [&str; 18] = [
     "ash",
     "askama",
     "check",
@@ -34,7 +34,6 @@ const HEAVY: [&str; 19] = [
     "console",
     "csv",
     "cuda",
-    "cudarc",
     "harness",
     "indicatif",
     "libloading",

@@ -1,8 +1,10 @@
 //! Installs the drivers and libraries that let a machine without a GPU test every backend.
 
+mod conda;
 mod debian;
 mod wheel;
 
+pub use conda::standard_library;
 pub use wheel::library_variables;
 
 use crate::workspace::Workspace;
@@ -14,11 +16,16 @@ struct Requirement {
     name: &'static str,
     debian: &'static [&'static str],
     wheels: &'static [&'static str],
+    /// Whether it builds for another system, and so needs the standard library's source.
+    is_cross: bool,
 }
 
 const POCL: &str = "pocl-opencl-icd";
 const OPENCL_LOADER: &str = "ocl-icd-libopencl1";
 const NVRTC: &str = "nvidia-cuda-nvrtc";
+
+const WINE: &str = "wine";
+const MINGW: &str = "gcc-mingw-w64-x86-64-win32";
 
 const REQUIREMENTS: [Requirement; 11] = [
     Requirement::new("opencl", &[POCL, OPENCL_LOADER], &[]),
@@ -35,6 +42,30 @@ const REQUIREMENTS: [Requirement; 11] = [
     Requirement::new("valgrind", &["valgrind"], &[]),
 ];
 
+/// What only `--full` needs.
+const FULL_REQUIREMENTS: [Requirement; 8] = [
+    Requirement::new("amdgpu", &["clang-19", "rocm-device-libs"], &[]),
+    Requirement::new("radv", &["mesa-vulkan-drivers", "libvulkan1"], &[]),
+    Requirement::new("ocloc", &["intel-opencl-icd"], &[]),
+    // Neither Debian nor conda-forge has Microsoft's compilers, and these wheels carry its own builds.
+    Requirement::new("dxc", &[WINE, "wine64", MINGW], &["slangpy"]),
+    Requirement::new("fxc", &[WINE, "wine64", MINGW], &["kivy-deps.angle"]),
+    Requirement::cross("rust-src", &[]),
+    Requirement::cross("wine", &[WINE, "wine64", MINGW, "lld-19", "xvfb"]),
+    Requirement::cross(
+        "qemu",
+        &[
+            "qemu-user",
+            "gcc-aarch64-linux-gnu",
+            "libc6-dev-arm64-cross",
+        ],
+    ),
+];
+
+fn requirements(full: bool) -> impl Iterator<Item = &'static Requirement> {
+    (REQUIREMENTS.iter()).chain(FULL_REQUIREMENTS.iter().filter(move |_| full))
+}
+
 impl Requirement {
     const fn new(
         name: &'static str,
@@ -45,6 +76,14 @@ impl Requirement {
             name,
             debian,
             wheels,
+            is_cross: false,
+        }
+    }
+
+    const fn cross(name: &'static str, debian: &'static [&'static str]) -> Self {
+        Self {
+            is_cross: true,
+            ..Self::new(name, debian, &[])
         }
     }
 
@@ -52,12 +91,17 @@ impl Requirement {
         let mut wheels = WHEELS.iter().filter(|it| self.wheels.contains(&it.package));
         wheels.all(|wheel| wheel.installed(workspace).is_some())
             && (self.debian.iter()).all(|it| debian::is_installed(&workspace.shell, it))
+            && (!self.is_cross || standard_library(workspace).is_some())
     }
 }
 
 /// The names of all that [`install`] tries to provide.
-pub fn names() -> Vec<&'static str> {
-    REQUIREMENTS.iter().map(|it| it.name).collect()
+pub fn names(full: bool) -> Vec<&'static str> {
+    requirements(full).map(|it| it.name).collect()
+}
+
+pub fn is_installed(workspace: &Workspace, name: &str) -> bool {
+    requirements(true).any(|it| it.name == name && it.is_installed(workspace))
 }
 
 /// How far [`install`] came.
@@ -81,12 +125,13 @@ impl Outcome {
 }
 
 /// Installs what is missing, and nothing else. A failure costs only what depends on it.
-pub fn install(workspace: &Workspace) -> Outcome {
+pub fn install(workspace: &Workspace, full: bool) -> Outcome {
     let (shell, mut outcome) = (&workspace.shell, Outcome::default());
     let wheels = WHEELS.iter().filter(|it| it.installed(workspace).is_none());
-    let wheels: Vec<_> = wheels.collect();
+    let is_wanted = |package| requirements(full).any(|it| it.wheels.contains(&package));
+    let wheels: Vec<_> = wheels.filter(|it| is_wanted(it.package)).collect();
 
-    let packages = REQUIREMENTS.iter().flat_map(|it| it.debian);
+    let packages = requirements(full).flat_map(|it| it.debian);
     let mut packages: Vec<_> = packages.copied().collect();
     packages.sort_unstable();
     packages.dedup();
@@ -113,7 +158,14 @@ pub fn install(workspace: &Workspace) -> Outcome {
         outcome.causes.push(cause);
     }
 
-    for requirement in &REQUIREMENTS {
+    if full
+        && standard_library(workspace).is_none()
+        && let Err(error) = conda::install(workspace)
+    {
+        outcome.causes.push(error.to_string());
+    }
+
+    for requirement in requirements(full) {
         match requirement.is_installed(workspace) {
             true => outcome.provided.push(requirement.name),
             false => outcome.lacking.push(requirement.name),

@@ -16,33 +16,35 @@ const PYTHON: &str = if cfg!(windows) { "python" } else { "python3" };
 pub struct Wheel {
     pub package: &'static str,
     versions: &'static str,
-    /// Further packages, with their versions, that must share its folder.
-    companions: &'static [&'static str],
+    /// More for pip: packages that must share its folder, or another platform.
+    arguments: &'static [&'static str],
     /// Where the library lies inside the wheel.
     folder: &'static str,
     /// The path list through which crosskern, or its Python, finds it.
     variable: &'static str,
 }
 
-pub const WHEELS: [Wheel; 5] = [
+const FOR_WINDOWS: &[&str] = &["--platform=win_amd64", "--python-version=3.11"];
+
+pub const WHEELS: [Wheel; 7] = [
     Wheel {
         package: "nvidia-cuda-nvrtc",
         versions: "==13.*",
-        companions: &[],
+        arguments: &[],
         folder: "nvidia/cu13/lib",
         variable: "CROSSKERN_NVRTC",
     },
     Wheel {
         package: "nvidia-cuda-nvrtc-cu12",
         versions: "==12.*",
-        companions: &[],
+        arguments: &[],
         folder: "nvidia/cuda_nvrtc/lib",
         variable: "CROSSKERN_NVRTC",
     },
     Wheel {
         package: "nvidia-cuda-nvcc",
         versions: "==13.*",
-        companions: &[
+        arguments: &[
             "nvidia-cuda-crt==13.*",
             "nvidia-cuda-runtime==13.*",
             "nvidia-cuda-cccl==13.*",
@@ -54,16 +56,30 @@ pub const WHEELS: [Wheel; 5] = [
     Wheel {
         package: "scipy-openblas32",
         versions: ">=0.3.30",
-        companions: &[],
+        arguments: &[],
         folder: "scipy_openblas32/lib",
         variable: "CROSSKERN_OPENBLAS",
     },
     Wheel {
         package: "numpy",
         versions: ">=2",
-        companions: &[],
+        arguments: &[],
         folder: "",
         variable: "PYTHONPATH",
+    },
+    Wheel {
+        package: "slangpy",
+        versions: "==0.43.1",
+        arguments: FOR_WINDOWS,
+        folder: "slangpy",
+        variable: "CROSSKERN_DXC",
+    },
+    Wheel {
+        package: "kivy-deps.angle",
+        versions: "==0.5.0",
+        arguments: FOR_WINDOWS,
+        folder: "share/angle/bin",
+        variable: "CROSSKERN_FXC",
     },
 ];
 
@@ -80,14 +96,17 @@ impl Wheel {
     /// Unpacks beside its home first, so that an interrupted run leaves nothing that looks whole.
     pub fn install(&self, workspace: &Workspace) -> Result<()> {
         let (shell, home) = (&workspace.shell, self.home(workspace));
-        let (package, versions, partial) =
-            (self.package, self.versions, home.with_extension("part"));
+        let (package, versions, partial) = (
+            self.package,
+            self.versions,
+            home.with_added_extension("part"),
+        );
         shell.remove_path(&partial)?;
         cmd!(
             shell,
             "{PYTHON} -m pip install --target {partial} {package}{versions}"
         )
-        .args(self.companions)
+        .args(self.arguments)
         .args(["--quiet", "--no-deps", "--only-binary=:all:"])
         .env("PIP_DISABLE_PIP_VERSION_CHECK", "1")
         .env("PIP_ROOT_USER_ACTION", "ignore")

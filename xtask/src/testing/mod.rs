@@ -19,14 +19,14 @@ const LONGEST: [&str; 4] = ["per_device", "cli", "serial", "faults"];
 pub fn run(workspace: &Workspace, install: bool, strict: bool, full: bool) -> Result<()> {
     let (shell, cargo) = (&workspace.shell, &workspace.cargo);
     let outcome = match install {
-        true => setup::install(workspace),
+        true => setup::install(workspace, full),
         false => setup::Outcome::default(),
     };
     outcome.warn();
     if install || strict {
         // What was installed has to work, so only what was not may be skipped.
         let required = match strict {
-            true => setup::names(),
+            true => setup::names(full),
             false => outcome.provided.clone(),
         };
         let own = shell.var("CROSSKERN_REQUIRE").unwrap_or_default();
@@ -63,8 +63,9 @@ pub fn run(workspace: &Workspace, install: bool, strict: bool, full: bool) -> Re
     if !summary.skipped.is_empty() {
         eprintln!("Skipped, not passed:\n  {}", summary.skipped.join("\n  "));
         if !install {
-            let names = setup::names().join(", ");
-            eprintln!("`cargo xtask test --setup` installs what needs no GPU: {names}.");
+            let names = setup::names(full).join(", ");
+            let flag = if full { " --full" } else { "" };
+            eprintln!("`cargo xtask test{flag} --setup` installs what needs no GPU: {names}.");
         }
     }
     let failed = summary.failed.join(", ");
