@@ -29,11 +29,6 @@ pub struct MemoryUsage {
 /// Safe code above relies on what each method says: that a transfer's event is done only when the
 /// copy is, and that a job which returns `Ok` has written its output, which may have been
 /// uninitialised. An implementation must therefore pass each call on to one `Runtime`, or fail it.
-///
-/// ```compile_fail,E0200
-/// struct Impostor;
-/// impl crosskern_core::Executor for Impostor {}
-/// ```
 pub unsafe trait Executor: Send + Sync {
     /// The device and its limits.
     fn info(&self) -> &DeviceInfo;

@@ -26,8 +26,9 @@ impl Device {
     /// [`upload`](Self::upload) or from another device is copied at once and never again, whereas
     /// [`zeros`](Self::zeros) and [`full`](Self::full) fill theirs in every replay.
     ///
-    /// A rayon job may record. Its worker then runs no other job until `work` returns, even while
-    /// `work` waits inside rayon. What `work` hands to other threads is not recorded.
+    /// A rayon job may record. Its worker then takes no other job until `work` returns, even while
+    /// `work` waits inside rayon; only a `rayon::broadcast` still reaches the thread, and is
+    /// recorded. What `work` hands to other threads is not.
     ///
     /// ```
     /// # let dev = crosskern::Device::best()?;

@@ -10,6 +10,7 @@ mod pool;
 mod replay;
 mod staging;
 mod stealing;
+mod trials;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -21,10 +22,10 @@ use parking_lot::{Mutex, ReentrantMutex};
 pub(crate) use capture::Captured;
 use observe::Observer;
 use order::Order;
-pub(crate) use pace::Trials;
 pub(crate) use pool::Allocation;
 use pool::Pool;
 use staging::{Slice, Staging};
+pub(crate) use trials::Trials;
 
 use crate::handle::{Compiled, Raw};
 use crate::launch::List;

@@ -7,83 +7,10 @@
 
 use std::time::{Duration, Instant};
 
-use smallvec::SmallVec;
-
 use super::Runtime;
 use super::order::Order;
-use crate::{Arg, Backend, Launch, RawLaunch, Result};
-
-/// A size may grow by this factor before its kernel is timed again.
-const GROWTH: u64 = 2;
-
-/// All numbers of a launch that its time may grow with.
-type Sizes = SmallVec<[u64; 16]>;
-
-/// The work items, the bytes of each window, and each word of the values, since any of them can be
-/// the length of a loop.
-fn sizes(launch: &Launch<'_>) -> Sizes {
-    let grid = launch.grid();
-    let extents = grid.groups.into_iter().chain(grid.workgroup);
-    let mut sizes = Sizes::from_slice(&[extents.map(u64::from).fold(1, u64::saturating_mul)]);
-    for arg in launch.args() {
-        match *arg {
-            Arg::Buffer(_, window) => sizes.push(window.bytes),
-            Arg::Local(bytes) => sizes.push(bytes),
-            Arg::Null => sizes.push(0),
-            Arg::Value(bytes) => sizes.extend(bytes.chunks(4).map(|chunk| {
-                let mut word = [0; 4];
-                word[..chunk.len()].copy_from_slice(chunk);
-                u64::from(u32::from_ne_bytes(word))
-            })),
-        }
-    }
-    sizes
-}
-
-fn outgrows(sizes: &[u64], known: &[u64]) -> bool {
-    let mut pairs = sizes.iter().zip(known);
-    sizes.len() != known.len() || pairs.any(|(size, known)| *size > known.saturating_mul(GROWTH))
-}
-
-/// What the timed launches of one user's kernel have taken.
-#[derive(Default)]
-pub(crate) struct Trials {
-    /// The largest of each size so far; empty before the first trial.
-    largest: Sizes,
-    /// The longest time of the trials before `latest`.
-    longest: Duration,
-    /// A first run pays for loading code and for mapping memory, so a second one may shorten it.
-    latest: Option<(Sizes, Duration)>,
-}
-
-impl Trials {
-    /// The time of a launch of `sizes`, or `None` if it should be timed. With `may_refine`, so
-    /// should one that is like the latest trial.
-    fn predict(&self, sizes: &Sizes, may_refine: bool) -> Option<Duration> {
-        let latest = self.latest.as_ref().map_or(Duration::ZERO, |it| it.1);
-        let is_wanted = outgrows(sizes, &self.largest) || may_refine && self.repeats(sizes);
-        (!is_wanted).then_some(self.longest.max(latest))
-    }
-
-    fn repeats(&self, sizes: &Sizes) -> bool {
-        let latest = self.latest.as_ref();
-        latest.is_some_and(|(known, _)| !outgrows(sizes, known) && !outgrows(known, sizes))
-    }
-
-    fn note(&mut self, sizes: Sizes, time: Duration) {
-        let is_repeat = self.repeats(&sizes);
-        let earlier = self.latest.take().map_or(Duration::ZERO, |it| it.1);
-        self.largest.resize(sizes.len(), 0);
-        for (largest, size) in self.largest.iter_mut().zip(&sizes) {
-            *largest = (*largest).max(*size);
-        }
-        if is_repeat {
-            self.longest = self.longest.max(earlier.min(time));
-        } else {
-            (self.longest, self.latest) = (self.longest.max(earlier), Some((sizes, time)));
-        }
-    }
-}
+use super::trials::sizes;
+use crate::{Backend, Launch, RawLaunch, Result};
 
 impl<B: Backend> Runtime<B> {
     /// The time of all `launches`, or `None` if one of them should be timed.
@@ -148,39 +75,5 @@ impl<B: Backend> Runtime<B> {
             trials.note(sizes(&launch[0]), start.elapsed());
         }
         Ok(())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    const MS: Duration = Duration::from_millis(1);
-
-    #[test]
-    fn a_second_trial_corrects_the_first_only_at_the_same_sizes() {
-        let [large, small] = [[1000, 8], [10, 8]].map(|it| Sizes::from_slice(&it));
-        let mut trials = Trials::default();
-        assert_eq!(trials.predict(&large, false), None);
-        trials.note(large.clone(), 50 * MS);
-        assert_eq!(trials.predict(&small, true), Some(50 * MS));
-        assert_eq!(trials.predict(&large, false), Some(50 * MS));
-        assert_eq!(trials.predict(&large, true), None);
-        trials.note(large.clone(), 3 * MS);
-        assert_eq!(trials.predict(&large, true), Some(3 * MS));
-    }
-
-    #[test]
-    fn sizes_that_take_turns_are_timed_only_a_few_times() {
-        let turns = [[1000, 1], [1, 1000]].map(|it| Sizes::from_slice(&it));
-        let (mut trials, mut count) = (Trials::default(), 0);
-        for sizes in turns.iter().cycle().take(100) {
-            if trials.predict(sizes, true).is_none() {
-                trials.note(sizes.clone(), MS);
-                count += 1;
-            }
-        }
-        assert_eq!(count, 3);
-        assert_eq!(trials.predict(&Sizes::from_slice(&[2001, 1]), true), None);
     }
 }

@@ -5,6 +5,7 @@
 //! but a worker looks in its own queue first, then in its queue of broadcasts, and only then steals.
 //! So each of the two gets a decoy job, which queues itself again when this thread runs it. Other
 //! workers take jobs oldest first: if they take the first decoy, no older job is left behind it.
+//! Broadcasts run oldest first too, so nothing holds back another thread's.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};

@@ -9,8 +9,10 @@ mod require;
 mod shared;
 
 use std::env;
+use std::ffi::OsString;
 use std::path::Path;
 use std::process::{Command, ExitCode};
+use std::sync::LazyLock;
 
 use crosskern_core::{
     Arg, Backend, Buffer, DeviceInfo, Error, Executor, Grid, Kernel, Launch, Result, Runtime,
@@ -111,8 +113,13 @@ pub fn assert_refused<T: std::fmt::Debug>(result: Result<T>, part: &str) {
     assert!(message.contains(part), "no `{part}` in: {message}");
 }
 
+/// The variables as they were at the start. Khronos's OpenCL loader cuts its list of drivers in place.
+pub static ENVIRONMENT: LazyLock<Vec<(OsString, OsString)>> =
+    LazyLock::new(|| env::vars_os().collect());
+
 /// Runs the shared cases and the backend's own on each of its devices.
 pub fn main<B: Backend>(subject: Subject) -> ExitCode {
+    LazyLock::force(&ENVIRONMENT);
     if env::var_os(WITHOUT_DRIVER).is_some() {
         let found = B::discover();
         let Err(Error::Unavailable { cause, cure, .. }) = found else {

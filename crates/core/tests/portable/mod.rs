@@ -100,6 +100,7 @@ pub fn a_long_replay_keeps_memory_bounded(f: &Fixture) {
         let mut child = Command::new(env::current_exe().unwrap());
         let output = child
             .args(["--exact", &name])
+            .envs(crate::contract::ENVIRONMENT.iter().cloned())
             .env(ALONE, "1")
             .output()
             .unwrap();

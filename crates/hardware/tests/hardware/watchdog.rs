@@ -76,6 +76,7 @@ fn a_sum_too_long_for_one_workgroup_is_cut() -> Result<()> {
         Vec::from_iter(job.plan().steps.iter().map(|step| step.predicted.unwrap()))
     };
     assert!(matches!(planned(None)[..], [whole] if whole > 200 * MS));
-    assert!(planned(Some(200 * MS)).iter().all(|&time| time < 200 * MS));
+    let cut = planned(Some(200 * MS));
+    assert!(cut.iter().all(|&time| time <= 25 * MS), "{cut:?}");
     Ok(())
 }
