@@ -91,8 +91,8 @@ impl Device {
         backends.map(registry::discover).collect()
     }
 
-    /// Opens a listed device. Lowering its limits first makes it behave like a smaller one; limits
-    /// that were raised, and other changes, have no effect.
+    /// Opens a listed device. Lowering its limits, registers or matrix units first makes it behave like
+    /// a smaller one; whatever was raised, and other changes, have no effect.
     ///
     /// ```
     /// # use crosskern::Device;

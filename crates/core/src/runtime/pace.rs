@@ -57,6 +57,11 @@ impl<B: Backend> Runtime<B> {
             // SAFETY: the caller answers for these launches.
             return unsafe { self.enqueue_whole(launches, lowered) };
         }
+        if lowered.len() > 1 && launches.iter().any(|launch| launch.predicted.is_none()) {
+            // A backend refuses a list whole, also to record it, and no part must have run by then.
+            // SAFETY: the caller answers for these launches, and the recording is never replayed.
+            drop(unsafe { self.backend.record(lowered) }?);
+        }
         let launches = launches.chunks(1).filter(|it| !it[0].grid().is_empty());
         for (launch, lowered) in launches.zip(lowered.chunks(1)) {
             // SAFETY: this is one of the launches that the caller answers for, with its translation.

@@ -15,8 +15,8 @@ use std::process::{Command, ExitCode};
 use std::sync::LazyLock;
 
 use crosskern_core::{
-    Arg, Backend, Buffer, DeviceInfo, Error, Executor, Grid, Kernel, Launch, Result, Runtime,
-    Source, Window,
+    Arg, Backend, Buffer, DeviceInfo, Error, Executor, Grid, Kernel, Launch, Limits, Result,
+    Runtime, Source, Window,
 };
 use libtest_mimic::{Arguments, Trial};
 
@@ -142,6 +142,14 @@ pub fn main<B: Backend>(subject: Subject) -> ExitCode {
         Vec::new()
     });
     for info in devices {
+        // A watchdog makes the runtime take lists apart.
+        let (mut watched, kernels) = (info.clone(), subject.kernels);
+        watched.limits.watchdog = Some(Limits::WATCHDOG);
+        let name = format!("{}::lists_stay_whole_under_a_watchdog", info.id());
+        trials.push(Trial::test(name, move || {
+            shared::wrong_arguments_are_refused(&Fixture::open::<B>(watched, kernels));
+            Ok(())
+        }));
         for &(name, case) in shared::ALL.iter().chain(subject.cases) {
             let (info, kernels) = (info.clone(), subject.kernels);
             trials.push(Trial::test(format!("{}::{name}", info.id()), move || {

@@ -111,7 +111,7 @@ fn launches_and_uploads_keep_their_order(f: &Fixture) {
     assert_eq!(f.download(&y), [5000.0 * 5001.0 / 2.0 + 3.0]);
 }
 
-fn wrong_arguments_are_refused(f: &Fixture) {
+pub fn wrong_arguments_are_refused(f: &Fixture) {
     let (buffer, kernel) = (f.upload(&[1.0; 64]), f.kernel("axpy"));
     let (y, grid, count) = (whole(&buffer), Grid::linear(1, 64), 64_u32.to_ne_bytes());
     let (one, wide) = (1_f32.to_ne_bytes(), Arg::Value(&[0; 8]));

@@ -132,6 +132,28 @@ pub(super) fn watchdog_cuts_sums(s: &Session<'_>) -> Check {
     })
 }
 
+/// A 16-bit sum is rounded once, whichever limit cuts it, and in a small workspace too.
+pub(super) fn cut_sums(s: &Session<'_>) -> Check {
+    if s.is_native() {
+        return Err(Stop::Skipped("no limit cuts a Rust kernel's sum".into()));
+    }
+    let limits: [fn(&mut DeviceInfo); 2] = [impatient, |info| info.limits.binding_bytes = 64 << 10];
+    each(limits, |lower| {
+        s.reopened(lower, |s| {
+            let problems = [
+                s.matmul([35, 37, 9001]).scaled(2.0, -1.0),
+                // With the small bindings, these outputs pass through the totals in several parts.
+                s.matmul([131, 133, 1100])
+                    .viewed([Offset(1), Offset(1), Transposed]),
+                s.problem("a,a->", &[100_003]),
+            ];
+            s.verify_all(problems.clone(), CONTRACT)?;
+            let s = s.with(|settings| settings.workspace_bytes = 32 << 10)?;
+            s.verify_all(problems, CONTRACT)
+        })
+    })
+}
+
 /// A product of 2^31 + 2^16 elements is written, updated and read. The host sees only some rows,
 /// and the sums of the columns, which any unwritten element would spoil.
 pub(super) fn over_2_31_elements(s: &Session<'_>) -> Check {

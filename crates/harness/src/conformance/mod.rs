@@ -186,6 +186,7 @@ const TENSOR: &[(&str, Scope, Body)] = &[
     ("older_generations", Scope::All, tensor::older_generations),
     ("repeats", Scope::All, tensor::repeats),
     ("watchdog", Scope::All, tensor::watchdog),
+    ("cut_sums", Scope::Halves, limits::cut_sums),
     ("plain_candidates", Scope::Halves, tensor::plain_candidates),
     ("other_operations", Scope::Halves, tensor::other_operations),
     ("extremes", Scope::Split, values::extremes_when_split),

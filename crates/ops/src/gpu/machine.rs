@@ -31,6 +31,8 @@ const SLOWEST: Speed = Speed {
 };
 /// The most local memory that a CUDA kernel can declare statically.
 const STATIC_LOCAL_BYTES: u64 = 48 << 10;
+/// Totals of this size are enough outputs to fill any GPU.
+const TOTALS_BYTES: u64 = 4 << 20;
 
 /// Indices and offsets within one launch are signed 32-bit numbers.
 pub(super) const MAX_INDEX: usize = i32::MAX as usize;
@@ -45,7 +47,10 @@ pub(super) struct Machine<'a> {
     pub tensor_cores: TensorCores,
     /// The splits of k that the settings ask for.
     pub splits: Option<usize>,
-    workspace_bytes: u64,
+    /// The most that the first temporary takes.
+    pub workspace_bytes: u64,
+    /// The most that the second takes, for the totals of a 16-bit sum that is cut.
+    pub totals_bytes: u64,
 }
 
 impl<'a> Machine<'a> {
@@ -69,6 +74,7 @@ impl<'a> Machine<'a> {
             tensor_cores: present.min(settings.tensor_cores),
             splits: settings.splits,
             workspace_bytes: settings.workspace_bytes,
+            totals_bytes: TOTALS_BYTES.min(settings.workspace_bytes / 2),
         }
     }
 

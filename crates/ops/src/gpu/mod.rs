@@ -43,16 +43,25 @@ use steps::{Builder, Excess, Piece};
 const SMALL_PRODUCT: usize = 1 << 18;
 
 pub(crate) fn plan(info: &DeviceInfo, settings: &Settings, work: &Contraction) -> Result<Plan> {
-    let machine = Machine::new(info, work.dtype, settings);
+    let mut machine = Machine::new(info, work.dtype, settings);
     let forced = settings.candidate.as_ref().and_then(|name| {
         let mut all = catalog::candidates(&machine).into_iter();
         all.find(|candidate| candidate.to_string() == *name)
     });
-    let mut builder = Builder::new(&machine);
-    pieces::cover(&machine, Piece::whole(work), &mut |piece| {
-        choose(&mut builder, piece, forced)
-    })?;
-    Ok(builder.finish())
+    let plan_on = |machine: &Machine| {
+        let mut builder = Builder::new(machine);
+        pieces::cover(machine, Piece::whole(work), &mut |piece| {
+            choose(&mut builder, piece, forced)
+        })?;
+        Ok(builder.finish())
+    };
+    let plan = plan_on(&machine)?;
+    if plan.workspace_bytes() <= settings.workspace_bytes {
+        return Ok(plan);
+    }
+    // Few plans have totals, so only those make room for them.
+    machine.workspace_bytes -= machine.totals_bytes;
+    plan_on(&machine)
 }
 
 pub(crate) fn candidates(info: &DeviceInfo, settings: &Settings, dtype: DType) -> Vec<String> {

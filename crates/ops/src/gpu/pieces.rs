@@ -1,13 +1,17 @@
 //! Cuts a contraction into pieces that each fit one launch.
 
 use crosskern_core::{Error, Result};
+use crosskern_kernels::Formula;
 
 use super::machine::{MAX_INDEX, Machine};
 use super::steps::{Excess, Piece, window};
+use super::workspace::{through_totals, type_of};
 use crate::contraction::{A, Axis, B, C, Contraction, extent};
 
 /// Far more than any real device needs. It bounds the planning under absurd limits.
 const MAX_PIECES: usize = 1 << 16;
+/// Totals for fewer outputs than this at a time would take too many pieces.
+const FEWEST_TOTALS: usize = 1024;
 
 /// Calls `emit` on pieces that together make `whole`, and cuts again each one that it refuses.
 pub(super) fn cover(
@@ -28,19 +32,36 @@ pub(super) fn cover(
             continue;
         };
         pieces += 1;
-        match axis_to_cut(&piece.work, excess) {
-            Some(axis) if pieces <= MAX_PIECES => pending.extend(halves(&piece, axis)),
+        match cut(machine, &piece, excess) {
+            Some([first, second]) if pieces <= MAX_PIECES => pending.extend([second, first]),
             _ => return Err(refusal()),
         }
     }
     Ok(())
 }
 
+/// Two pieces that come closer to the limits. A sum that is cut into a 16-bit output is rounded after
+/// each piece, so that happens only where the workspace has no room for totals.
+fn cut(machine: &Machine, piece: &Piece, excess: Excess) -> Option<[Piece; 2]> {
+    let work = &piece.work;
+    let (group, position) = axis_to_cut(work, excess)?;
+    let wide = work.dtype.accumulator();
+    let would_round = work.groups()[group][position].strides[C] == 0
+        && work.formula == Formula::SumOfProducts
+        && type_of(work, C) != wide;
+    let room = machine.totals_bytes.min(machine.binding_bytes()) as usize / wide.size();
+    Some(match would_round {
+        true if work.outputs() <= room => through_totals(piece),
+        true if room >= FEWEST_TOTALS => halves(piece, axis_to_cut(work, Excess::Outputs)?),
+        _ => halves(piece, (group, position)),
+    })
+}
+
 fn check(machine: &Machine, work: &Contraction) -> Result<(), Excess> {
     for operand in [A, B].into_iter().take(work.inputs).chain([C]) {
         let span = work.span(operand);
         if span.len() > MAX_INDEX
-            || window(machine, work.dtype, span).bytes > machine.binding_bytes()
+            || window(machine, type_of(work, operand), span).bytes > machine.binding_bytes()
         {
             return Err(Excess::Span(operand));
         }
@@ -57,6 +78,8 @@ fn axis_to_cut(work: &Contraction, excess: Excess) -> Option<(usize, usize)> {
         Excess::Span(operand) => (axis.size - 1) * axis.strides[operand].unsigned_abs(),
         Excess::Rows(input) if axis.strides[input] != 0 && axis.strides[C] != 0 => axis.size,
         Excess::Rows(_) => 0,
+        Excess::Outputs if axis.strides[C] != 0 => axis.size,
+        Excess::Outputs => 0,
         Excess::Workgroups => (axis.size - 1) * axis.strides[C].unsigned_abs(),
         Excess::Terms if axis.strides[C] == 0 => axis.size,
         Excess::Terms => 0,
@@ -71,7 +94,6 @@ fn axis_to_cut(work: &Contraction, excess: Excess) -> Option<(usize, usize)> {
     (benefit > 0).then_some(place)
 }
 
-/// The upper half, then the lower, which a stack gives back first.
 fn halves(piece: &Piece, (group, position): (usize, usize)) -> [Piece; 2] {
     let axis = piece.work.groups()[group][position];
     // A round cut keeps vectors aligned and tiles whole.
@@ -86,7 +108,7 @@ fn halves(piece: &Piece, (group, position): (usize, usize)) -> [Piece; 2] {
         part.accumulates |= first > 0 && axis.strides[C] == 0;
         part
     };
-    [part(cut, axis.size - cut), part(0, cut)]
+    [part(0, cut), part(cut, axis.size - cut)]
 }
 
 #[cfg(test)]

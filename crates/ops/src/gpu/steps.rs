@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::access::in_items;
 use super::machine::{MAX_INDEX, Machine};
 use super::watchdog;
-use super::workspace::{is_temporary, type_of};
+use super::workspace::{TOTALS, temporary, type_of};
 use crate::contraction::{A, ALPHA, Axis, B, BETA, C, Contraction, Group};
 
 /// Groups of up to this many axes share one compiled kernel, and so do each further as many.
@@ -26,6 +26,7 @@ pub(super) enum Excess {
     Span(usize),
     /// The copies of this input do not fit the workspace.
     Rows(usize),
+    Outputs,
     Workgroups,
     Terms,
     Axes,
@@ -92,7 +93,8 @@ pub(super) fn window(machine: &Machine, dtype: DType, span: Range<usize>) -> Win
 pub(super) struct Builder<'a> {
     machine: &'a Machine<'a>,
     steps: Vec<Step>,
-    workspace_bytes: u64,
+    /// The bytes of each.
+    temporaries: Vec<u64>,
     configurations: Vec<String>,
 }
 
@@ -101,7 +103,7 @@ impl<'a> Builder<'a> {
         Self {
             machine,
             steps: Vec::new(),
-            workspace_bytes: 0,
+            temporaries: Vec::new(),
             configurations: Vec::new(),
         }
     }
@@ -115,8 +117,10 @@ impl<'a> Builder<'a> {
         self.configurations.push(configuration);
         for step in steps {
             for slot in &step.args {
-                if let Slot::Temporary(_, window) = slot {
-                    self.workspace_bytes = self.workspace_bytes.max(window.offset + window.bytes);
+                if let &Slot::Temporary(nth, window) = slot {
+                    let all = &mut self.temporaries;
+                    all.resize(all.len().max(nth + 1), 0);
+                    all[nth] = all[nth].max(window.offset + window.bytes);
                 }
             }
             self.steps.extend(watchdog::in_ranges(self.machine, step));
@@ -127,7 +131,7 @@ impl<'a> Builder<'a> {
         let first = self.configurations.first().cloned().unwrap_or_default();
         Plan {
             steps: self.steps,
-            temporaries: Vec::from_iter((self.workspace_bytes > 0).then_some(self.workspace_bytes)),
+            temporaries: self.temporaries,
             configuration: match self.configurations.len() {
                 1 => first,
                 pieces => format!("{first}, in {pieces} pieces"),
@@ -178,15 +182,16 @@ impl<'a> Builder<'a> {
         };
 
         let buffers = bound.into_iter().zip(windows);
-        let buffers = buffers.map(|(operand, window)| match is_temporary(work, operand) {
-            true => Slot::Temporary(0, window),
-            false => Slot::Operand(work.slots[operand], window),
+        let buffers = buffers.map(|(operand, window)| match temporary(work, operand) {
+            Some(nth) => Slot::Temporary(nth, window),
+            None => Slot::Operand(work.slots[operand], window),
         });
         let constant = |value| Slot::Value(work.dtype.scalar(value).as_bytes().to_vec());
-        let scalars = match is_temporary(work, C) {
-            true => [constant(1.0), constant(0.0)],
-            false if piece.accumulates => [Slot::Scalar(ALPHA), constant(1.0)],
-            false => [Slot::Scalar(ALPHA), Slot::Scalar(BETA)],
+        let adds = piece.accumulates && (work.slots[C] == TOTALS || temporary(work, C).is_none());
+        let scalars = match temporary(work, C) {
+            Some(_) => [constant(1.0), constant(adds.into())],
+            None if adds => [Slot::Scalar(ALPHA), constant(1.0)],
+            None => [Slot::Scalar(ALPHA), Slot::Scalar(BETA)],
         };
         let takes_scalars = !matches!(kernel, Kernel::Map { .. });
         let args = buffers
@@ -220,9 +225,9 @@ fn source(kernel: Kernel, variant: Variant) -> Arc<Source> {
 
 /// Whether `operand` lies in the output's buffer.
 fn shares_buffer(work: &Contraction, operand: usize) -> bool {
-    match [operand, C].map(|operand| is_temporary(work, operand)) {
-        [false, false] => operand == C || work.shares_buffer,
-        [input, output] => input && output,
+    match [operand, C].map(|operand| temporary(work, operand)) {
+        [None, None] => operand == C || work.shares_buffer,
+        [input, output] => input == output,
     }
 }
 

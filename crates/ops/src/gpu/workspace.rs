@@ -1,26 +1,32 @@
-//! Rewrites work so that part of it passes through the plan's one temporary.
+//! Rewrites work so that part of it passes through the plan's temporaries.
 
 use crosskern_core::DType;
 
 use super::steps::Piece;
 use crate::contraction::{A, Axis, B, C, Contraction, Group, extent};
 
-/// Stands for the temporary among a contraction's slots.
+/// Stands for the first temporary among a contraction's slots.
 pub(super) const WORKSPACE: usize = usize::MAX;
 /// The same, for partial sums, which it holds in the accumulator's type.
 pub(super) const PARTIALS: usize = usize::MAX - 1;
+/// The second temporary, in which the pieces of a 16-bit sum add up in the accumulator's type.
+pub(super) const TOTALS: usize = usize::MAX - 2;
 /// Regions of the temporary start at multiples of this many elements, which aligns them to lines.
 const ALIGNMENT: usize = 64;
 
-/// Whether `operand` lies in the temporary.
-pub(super) fn is_temporary(work: &Contraction, operand: usize) -> bool {
-    matches!(work.slots[operand], WORKSPACE | PARTIALS)
+/// The temporary in which `operand` lies, if any.
+pub(super) fn temporary(work: &Contraction, operand: usize) -> Option<usize> {
+    match work.slots[operand] {
+        WORKSPACE | PARTIALS => Some(0),
+        TOTALS => Some(1),
+        _ => None,
+    }
 }
 
 /// The type in which `operand` is stored, and whose elements its offset and strides count.
 pub(super) fn type_of(work: &Contraction, operand: usize) -> DType {
     match work.slots[operand] {
-        PARTIALS => work.dtype.accumulator(),
+        PARTIALS | TOTALS => work.dtype.accumulator(),
         _ => work.dtype,
     }
 }
@@ -78,4 +84,13 @@ pub(super) fn split(piece: &Piece, splits: usize, along_m: bool) -> [Piece; 2] {
     let places = [partial.place(C), piece.work.place(C)];
     let total = partial.unary(outputs, across, places);
     [piece.with(partial), piece.with(total)]
+}
+
+/// Two pieces that do the work of `piece`: one sums into [`TOTALS`], and one rounds those into the output.
+pub(super) fn through_totals(piece: &Piece) -> [Piece; 2] {
+    let mut wide = piece.work.clone();
+    let outputs = relocate(&mut wide, C, [2, 1, 0]);
+    (wide.offsets[C], wide.slots[C]) = (0, TOTALS);
+    let rounding = wide.unary(outputs, Group::new(), [wide.place(C), piece.work.place(C)]);
+    [Piece::whole(&wide), piece.with(rounding)]
 }

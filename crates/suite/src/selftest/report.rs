@@ -4,6 +4,7 @@
 //! were running. It holds neither the host's name nor a device's serial number.
 
 use std::collections::BTreeMap;
+use std::env;
 
 use serde::Serialize;
 use serde_json::{Map, Value};
@@ -11,6 +12,18 @@ use serde_json::{Map, Value};
 use super::Tally;
 use crate::bench::{environment, machine};
 use crate::{Destination, Event, Failure, Found, Listed, Verdict};
+
+/// Variables that choose drivers or limit them, beside those that a run file records.
+const DRIVER_VARIABLES: [&str; 8] = [
+    "CROSSKERN_DEVICE_MEMORY",
+    "CROSSKERN_NVRTC",
+    "OCL_ICD_FILENAMES",
+    "OCL_ICD_VENDORS",
+    "OPENCL_DYLIB_PATH",
+    "VK_DRIVER_FILES",
+    "VK_ICD_FILENAMES",
+    "VK_INSTANCE_LAYERS",
+];
 
 /// A self-test so far, with all that is needed to understand its failures.
 #[derive(Debug, Serialize)]
@@ -55,13 +68,15 @@ impl SelftestReport {
         };
         let present = backends.iter().flat_map(|it| it.devices.iter().flatten());
         let absent = |it: &Found| Some((it.backend.into(), it.devices.clone().err()?));
+        let set = |name: &str| Some((name.into(), env::var(name).ok()?));
+        let also = DRIVER_VARIABLES.into_iter().filter_map(set);
         Self {
             format: "crosskern-selftest-1",
             version: env!("CARGO_PKG_VERSION"),
             revision: revision.map(String::from),
             outcome: "unfinished".into(),
             machine,
-            environment: environment(),
+            environment: environment().into_iter().chain(also).collect(),
             devices: present.map(described).collect(),
             not_tested: backends.iter().filter_map(absent).collect(),
             running: Vec::new(),

@@ -15,7 +15,7 @@ use super::direct::split_steps;
 use super::elementwise;
 use super::machine::Machine;
 use super::steps::{Builder, Excess, Extent, Piece, RANK_STEP};
-use super::workspace::is_temporary;
+use super::workspace::temporary;
 use crate::Settings;
 use crate::contraction::{A, B, C, Contraction, extent};
 use model::Model;
@@ -173,7 +173,7 @@ impl Choice {
         let kernel = Kernel::Mma(Mma {
             // Partial results have a layout of their own.
             pairs: aligned_run(work, &work.n, C) >= 2,
-            narrow: self.kernel.narrow && !is_temporary(work, C),
+            narrow: self.kernel.narrow && temporary(work, C).is_none(),
             ..self.kernel
         });
         let schedule = Some(bytemuck::bytes_of(&schedule));
