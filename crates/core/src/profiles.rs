@@ -76,8 +76,8 @@ const PROFILES: [Profile; 15] = [
     other(&["gfx90a", "gfx94*"], [64, 192], [64, 64, 8], 1500),
     other(&["gcn", "gfx8*", "gfx9*"], [64, 192], [64, 4, 3], 1100),
     other(&["rdna", "gfx1*"], [32, 192], [64, 2, 3], 1600),
-    // 128 registers of 32 bytes serve 8 work items.
-    other(&["intel"], [16, 128], [128, 2, 6], 1000),
+    // 128 registers of 32 bytes serve 8 work items. Intel's compiler spills tiles that need over 104.
+    other(&["intel"], [16, 104], [128, 2, 6], 1000),
     other(&["apple"], [32, 128], [128, 2, 6], 1200),
 ];
 

@@ -53,6 +53,26 @@ pub(super) fn older_device(s: &Session<'_>) -> Check {
     )
 }
 
+/// The tiles that only a device with few registers is offered.
+pub(super) fn few_registers(s: &Session<'_>) -> Check {
+    if s.is_native() {
+        return Err(Stop::Skipped("a Rust kernel has no tiles of a GPU".into()));
+    }
+    let usual = s.planner.candidates(s.dtype);
+    s.reopened(
+        |info| info.capabilities.registers = 104,
+        |s| {
+            let mut lean = s.planner.candidates(s.dtype);
+            lean.retain(|name| !usual.contains(name));
+            each(lean, |name| {
+                let s = s.with(|settings| settings.candidate = Some(name))?;
+                let ragged = s.matmul([131, 133, 67]).viewed([Transposed, Offset(1)]);
+                s.verify_all([s.matmul([132, 136, 68]), ragged], CONTRACT)
+            })
+        },
+    )
+}
+
 pub(super) fn small_bindings(s: &Session<'_>) -> Check {
     if s.is_native() {
         return Err(Stop::Skipped(

@@ -154,6 +154,7 @@ const TYPED: &[(&str, Body)] = &[
 
 /// Cases about something other than the element type, which run on `f32`.
 const UNTYPED: &[(&str, Body)] = &[
+    ("limits::few_registers", limits::few_registers),
     ("limits::small_bindings", limits::small_bindings),
     ("limits::small_grids", limits::small_grids),
     ("limits::watchdog", limits::watchdog),

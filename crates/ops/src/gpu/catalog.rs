@@ -36,6 +36,13 @@ const F32_TILES: &[Row] = &[
     ([16, 128, 16], [4, 4], 5, [0, 0, 45]),
 ];
 
+/// Offered as well where registers are too few for most of those. Their efficiencies are estimates.
+const LEAN_TILES: &[Row] = &[
+    ([64, 64, 8], [8, 4], 4, [60, 60, 60]),
+    ([16, 128, 16], [4, 4], 5, [45, 45, 0]),
+];
+const FEW_REGISTERS: u32 = 112;
+
 const F64_TILES: &[Row] = &[
     ([128, 128, 8], [8, 8], 1, [72, 72, 72]),
     ([64, 64, 8], [4, 8], 3, [57, 57, 57]),
@@ -45,9 +52,10 @@ const F64_TILES: &[Row] = &[
 
 /// The tiles that fit the device.
 pub(super) fn tiles(machine: &Machine) -> impl Iterator<Item = Rated> {
-    let tiles = match machine.dtype {
-        DType::F64 => F64_TILES,
-        _ => F32_TILES,
+    let tiles = match (machine.dtype, machine.info.capabilities.registers) {
+        (DType::F64, _) => [F64_TILES, &[]],
+        (_, ..=FEW_REGISTERS) => [F32_TILES, LEAN_TILES],
+        _ => [F32_TILES, &[]],
     };
     let column = match machine.info.language {
         Language::CudaC => 0,
@@ -65,8 +73,7 @@ pub(super) fn tiles(machine: &Machine) -> impl Iterator<Item = Rated> {
         },
         efficiency: f64::from(percent[column]) / 100.0,
     };
-    tiles
-        .iter()
+    (tiles.into_iter().flatten())
         .map(rated)
         .filter(|Rated { tile, efficiency }| {
             *efficiency > 0.0
