@@ -162,7 +162,7 @@ pub(crate) fn drivers(backends: &[Found]) -> Vec<Driver> {
 /// What another build says of itself and of its devices.
 pub(crate) struct Foreign {
     pub found: Vec<Found>,
-    pub program: Option<Program>,
+    pub program: Program,
 }
 
 /// Asks another build for the devices of the backends that `devices` belong to.
@@ -239,20 +239,22 @@ fn discover(
         };
         let child = launcher.start();
         let reply = child.and_then(|mut child| child.ask(&request, PATIENCE, &mut |_| {}));
-        let Discovered {
-            devices, matches, ..
-        } = reply.unwrap_or_else(|death| {
-            let reason = format!(
-                "{backend} is unavailable: while its driver listed devices, {death}; \
-                 update or remove that driver"
-            );
-            let failure = Failure::Unavailable(reason.clone());
-            Discovered {
-                devices: Err(reason),
-                matches: own.map(|s| (s, Err(failure.clone()))).collect(),
-                program: None,
+        let (devices, matches) = match reply {
+            Ok(Discovered {
+                devices, matches, ..
+            }) => (devices, matches),
+            Err(death) => {
+                let reason = format!(
+                    "{backend} is unavailable: while its driver listed devices, {death}; \
+                     update or remove that driver"
+                );
+                let failure = Failure::Unavailable(reason.clone());
+                (
+                    Err(reason),
+                    own.map(|s| (s, Err(failure.clone()))).collect(),
+                )
             }
-        });
+        };
         (Found { backend, devices }, matches)
     };
     thread::scope(|scope| {

@@ -12,11 +12,11 @@ use crate::sandbox::{MATMUL, SAXPY, Sandbox, list, mentions, row};
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_crosskern");
 
-/// What the earliest builds send and expect. These lines never change.
+/// What the first release sends and expects. These lines never change.
 const REQUESTS: [&str; 3] = [
     r#"{"Discover":{"backend":"cpu","selectors":[]}}"#,
     r#"{"Open":{"device":"cpu:0"}}"#,
-    r#"{"Measure":{"workload":"saxpy/f32/1000","variants":["tuned"],"cache":"hot","time_cap":{"secs":9,"nanos":0},"round":2,"ceilings":{"bytes_per_s":null,"flops_per_s":{}}}}"#,
+    r#"{"Measure":{"workload":"saxpy/f32/1000","variants":["tuned"],"cache":"hot","time_cap":{"secs":9,"nanos":0},"round":2,"ceilings":{"bytes_per_s":null,"flops_per_s":{}},"brief":false}}"#,
 ];
 
 /// A script for sed that makes every time in a reply tiny, so that no verdict depends on the machine.
@@ -61,8 +61,8 @@ pub fn rounds(run: &Value, workload: &str) -> Vec<u64> {
 
 fn two_programs_take_turns_and_leave_a_pair() {
     let sandbox = (Sandbox::new().with_ceilings()).set("CROSSKERN_REPORTS", "reports");
-    // It does not tell its build, as the earliest do not, and has a field of a later one.
-    let body = r#"tee -a asked | "$ck" "$@" | sed -u 's/"program":/"later":/'"#;
+    // It has a field of a later build.
+    let body = r#"tee -a asked | "$ck" "$@" | sed -u 's/"program":/"later":0,"program":/'"#;
     script(&sandbox, body);
     let flags = "--against old.sh --against-revision v0 --rounds 2 --fail-on missing";
     let (printed, new) = sandbox.bench(&format!("{SAXPY} {MATMUL} -d cpu --hot {flags}"), 0);
@@ -88,9 +88,9 @@ fn two_programs_take_turns_and_leave_a_pair() {
         7,
         "a greeting, and twice a device and two workloads"
     );
-    for (request, earliest) in asked.iter().zip(REQUESTS) {
-        let earliest: Value = earliest.parse().unwrap();
-        let (name, fields) = earliest.as_object().unwrap().iter().next().unwrap();
+    for (request, released) in asked.iter().zip(REQUESTS) {
+        let released: Value = released.parse().unwrap();
+        let (name, fields) = released.as_object().unwrap().iter().next().unwrap();
         for field in fields.as_object().unwrap().keys() {
             assert!(request[name].get(field).is_some(), "{field} in {request}");
         }

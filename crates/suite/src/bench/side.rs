@@ -48,7 +48,6 @@ impl Side {
                 ids.join(", ")
             )));
         }
-        let program = program.unwrap_or_default();
         let run = Run {
             id: format!("{}-old", new.id),
             started: new.started.clone(),
@@ -59,9 +58,8 @@ impl Side {
             method: Method {
                 peers: false,
                 traced: false,
-                debug_build: program.debug_build.unwrap_or(new.method.debug_build),
-                environment: (program.environment)
-                    .unwrap_or_else(|| new.method.environment.clone()),
+                debug_build: program.debug_build,
+                environment: program.environment,
                 ..new.method.clone()
             },
             devices: devices.iter().flatten().map(|d| d.record.clone()).collect(),

@@ -18,12 +18,12 @@ pub fn discover(backend: &str, selectors: &[String], revision: Option<&str>) -> 
     Discovered {
         devices: devices(backend).map(listed).map_err(|e| e.to_string()),
         matches: selectors.iter().map(|s| (s.clone(), ids(s))).collect(),
-        program: Some(Program {
+        program: Program {
             version: env!("CARGO_PKG_VERSION").into(),
             revision: revision.map(String::from),
-            debug_build: Some(cfg!(debug_assertions)),
-            environment: Some(crate::bench::environment()),
-        }),
+            debug_build: cfg!(debug_assertions),
+            environment: crate::bench::environment(),
+        },
     }
 }
 

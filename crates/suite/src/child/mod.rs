@@ -5,7 +5,7 @@
 //! there too, so the child's own lines carry a marker. Between requests the child is idle, and during
 //! one the parent is, so neither disturbs a measurement.
 //!
-//! `bench --against` holds this conversation with other builds, older and newer. So no name in it
+//! `bench --against` holds this conversation with any build since the first release. So no name in it
 //! changes, a new field has a default, unknown fields and messages are passed over, and another build
 //! is sent no new request that it must understand. `tests/cli/against.rs` of the command line pins it.
 //!
@@ -88,7 +88,6 @@ pub(crate) struct Task {
     pub round: u32,
     pub ceilings: Ceilings,
     /// Whether to sample only briefly.
-    #[serde(default)]
     pub brief: bool,
 }
 
@@ -121,20 +120,17 @@ pub(crate) struct Doing {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Discovered {
     pub devices: Result<Vec<Listed>, String>,
-    #[serde(default)]
     pub matches: Matches,
-    /// The earliest builds do not tell.
-    pub program: Option<Program>,
+    pub program: Program,
 }
 
 /// What a child says of its own build and settings.
-#[derive(Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Program {
     pub version: String,
     pub revision: Option<String>,
-    pub debug_build: Option<bool>,
-    pub environment: Option<BTreeMap<String, String>>,
+    pub debug_build: bool,
+    pub environment: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -142,10 +138,8 @@ pub(crate) struct Measured {
     /// At least one row. A variant that has none was harmed by another's fault.
     pub rows: Vec<Row>,
     /// The forced kernels among them that cannot compute this workload.
-    #[serde(default)]
     pub inapplicable: Vec<String>,
     /// Whether the driver failed, so that this process cannot be trusted with more.
-    #[serde(default)]
     pub poisoned: bool,
 }
 
