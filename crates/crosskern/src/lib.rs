@@ -82,6 +82,7 @@ mod launch;
 #[cfg(feature = "ndarray")]
 mod ndarray;
 mod options;
+mod print;
 mod recording;
 mod registry;
 mod select;

@@ -5,6 +5,7 @@ mod fixtures;
 mod halves;
 #[cfg(feature = "ndarray")]
 mod ndarray;
+mod printing;
 mod surface;
 mod tensors;
 #[cfg(feature = "harness")]

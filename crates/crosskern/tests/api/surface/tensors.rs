@@ -29,7 +29,7 @@ fn elements<T: Element>() {
 
 /// `S` stands for any way to write a shape.
 fn tensors<T: Element, S: AsRef<[usize]>, Factor: Into<f64>>() {
-    implements!([Clone + Debug + Send + Sync + 'static] Tensor<T>);
+    implements!([Clone + Debug + Display + Send + Sync + 'static] Tensor<T>);
     signatures! {
         Device::upload::<T> => fn(&Device, &[T], S) -> Result<Tensor<T>>;
         Device::zeros::<T> => fn(&Device, S) -> Result<Tensor<T>>;
