@@ -6,7 +6,7 @@
 // B_ALONG_K (that input is contiguous along k, as b must be in 32 bits); and those of hopper_store.cuh.
 //
 // Workgroups stay resident and take tiles in turn. One thread of the first warpgroup feeds a ring of
-// stages through the copy engine, each with a slice of 128 bytes of terms, and runs ahead into the
+// stages through TMA, each with a slice of 128 bytes of terms, and runs ahead into the
 // next tile while the consumers store the last. A `full` barrier counts a stage's bytes, and an
 // `empty` one the warps of the whole cluster that have finished with it.
 //

@@ -1,4 +1,4 @@
-// Hopper's instructions: barriers in shared memory, the copy engine, and wgmma.
+// Hopper's instructions: barriers in shared memory, TMA, and wgmma.
 //
 // Parameters: TILE_N (the columns of a wgmma); OPERANDS (0 for f16, 1 for bf16, else TF32); CLUSTER;
 // A_ALONG_K and B_ALONG_K. Addresses in shared memory are 32-bit numbers.
@@ -12,7 +12,7 @@ INLINE void barrier_init(const uint barrier, const uint arrivals) {
     asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");
 }
 
-// Arrives, and has the barrier wait for `bytes` from the copy engine as well.
+// Arrives, and has the barrier wait for `bytes` from TMA as well.
 INLINE void barrier_expect(const uint barrier, const uint bytes) {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes)
                  : "memory");
@@ -47,7 +47,7 @@ INLINE void sync_cluster() {
 #endif
 }
 
-// Orders this thread's writes to shared memory before what the copy engine does next.
+// Orders this thread's writes to shared memory before what TMA does next.
 INLINE void fence_for_engine() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 INLINE void prefetch_map(const Map &map) {

@@ -1,10 +1,10 @@
 // Takes one warp's sums, 16 rows of a tile, through shared memory to c.
 //
-// Parameters: C_MAPPED (c is a stack of aligned matrices, whose rows the copy engine can store);
+// Parameters: C_MAPPED (c is a stack of aligned matrices, whose rows TMA can store);
 // C_ALONG_M (otherwise, neighbouring threads store neighbouring rows rather than columns); C_PAIRS
 // (otherwise, c has 16 bits, and two of its columns are contiguous and aligned).
 //
-// The sums pass in chunks of 16 lines of 128 bytes. The copy engine stores one chunk while the warp
+// The sums pass in chunks of 16 lines of 128 bytes. TMA stores one chunk while the warp
 // writes the next.
 
 #define TILE_M (64 * CONSUMERS)

@@ -1,8 +1,8 @@
-//! What the copy engine of an NVIDIA Hopper GPU is told about an array.
+//! What Hopper's tensor memory accelerator (TMA) is told about an array.
 
 use bytemuck::{Pod, Zeroable};
 
-/// A stack of matrices that the copy engine moves in tiles, whose rows are swizzled in 128 bytes.
+/// A stack of matrices that TMA moves in tiles, whose rows are swizzled in 128 bytes.
 ///
 /// Its bytes are the value of a CUDA kernel's parameter of the type `crosskern_tensor_map`. The
 /// driver's form holds an address, so the backend makes it at each launch.

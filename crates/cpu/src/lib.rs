@@ -7,14 +7,14 @@
 //! A kernel is already one of many running side by side, and should not use rayon itself: on the
 //! caller's thread, that could start one of the caller's other jobs while the device is held.
 
-mod crew;
+mod affinity;
 mod discover;
 mod memory;
 mod quota;
-mod seats;
 mod solo;
 mod step;
 mod task;
+mod workers;
 
 use std::ops::Range;
 use std::ptr;
@@ -27,15 +27,15 @@ use crosskern_core::{
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use crew::{Caller, Crew};
 pub use memory::Memory;
 use step::Step;
 use task::{Failure, Task};
+use workers::{Caller, Workers};
 
 /// The host's processor, opened as a device.
 pub struct Cpu {
     info: DeviceInfo,
-    crew: Crew,
+    workers: Workers,
     caller: Mutex<Caller>,
 }
 
@@ -92,8 +92,8 @@ impl Cpu {
             list.push(arg);
         }
         // SAFETY: the caller answers for the kernel and its arguments.
-        let mut task = unsafe { Task::new(&kernel.function, grid, &list, self.crew.threads()) };
-        self.crew.run(&task, kernel.is_brief, caller);
+        let mut task = unsafe { Task::new(&kernel.function, grid, &list, self.workers.threads()) };
+        self.workers.run(&task, kernel.is_brief, caller);
         task.finish()
             .map_err(|failure| self.failed(kernel, grid, failure))
     }
@@ -139,14 +139,14 @@ unsafe impl Backend for Cpu {
 
     fn open(info: &DeviceInfo) -> Result<Self> {
         let threads = info.compute_units.unwrap_or(1) as usize;
-        let crew = Crew::new(threads).map_err(|error| Error::Unavailable {
+        let workers = Workers::new(threads).map_err(|error| Error::Unavailable {
             device: info.to_string(),
             cause: format!("{threads} threads cannot be started: {error}"),
             cure: "set RAYON_NUM_THREADS to a smaller number".into(),
         })?;
         Ok(Self {
             info: info.clone(),
-            crew,
+            workers,
             caller: Mutex::default(),
         })
     }

@@ -5,9 +5,9 @@
 
 use std::time::{Duration, Instant};
 
-use crate::crew::PATIENCE;
-use crate::seats::CALLER;
+use crate::affinity::CALLER;
 use crate::task::{Scratch, Task};
+use crate::workers::PATIENCE;
 
 /// The work that repays waking the helpers. Two cores of a virtual machine break even near 170 µs,
 /// and the first workgroups, which find the caches cold, overstate what is left.

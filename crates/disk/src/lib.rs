@@ -41,13 +41,13 @@ pub fn root() -> Option<PathBuf> {
 
 /// One folder of entries, from which the least recently used go once it is over its size.
 #[derive(Clone, Debug)]
-pub struct Shelf {
+pub struct DiskCache {
     folder: PathBuf,
     most_bytes: u64,
 }
 
-impl Shelf {
-    /// A shelf in `folder`, which the first write creates.
+impl DiskCache {
+    /// A cache in `folder`, which the first write creates.
     pub fn new(folder: PathBuf, most_bytes: u64) -> Self {
         Self { folder, most_bytes }
     }
@@ -73,7 +73,7 @@ impl Shelf {
     }
 
     /// The fields stored under `key`, if they are intact and there are `N`. A file that is larger
-    /// than the whole shelf is not read.
+    /// than the whole cache is not read.
     pub fn read<const N: usize>(&self, key: &str) -> Option<[Vec<u8>; N]> {
         let path = self.path(key);
         // Opening a pipe would block.

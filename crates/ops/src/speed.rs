@@ -6,7 +6,7 @@
 use std::time::{Duration, Instant};
 
 use crosskern_core::{DType, DeviceInfo, Error, Executor, Job, Language, Result, Speed};
-use crosskern_disk::Shelf;
+use crosskern_disk::DiskCache;
 use parking_lot::Mutex;
 
 use crate::{Array, Planner, Settings};
@@ -37,22 +37,22 @@ pub fn with_speed(
         info.measured = Some(*speed);
         return info;
     }
-    let shelf = crosskern_disk::root().map(|root| Shelf::speeds(&root));
-    let stored = shelf.as_ref().and_then(|shelf| read(shelf, &key));
+    let cache = crosskern_disk::root().map(|root| DiskCache::speeds(&root));
+    let stored = cache.as_ref().and_then(|cache| read(cache, &key));
     info.measured = stored.or_else(|| {
         let speed = open(info.clone()).and_then(|it| measure(&*it)).ok()?;
         let [flops, bytes] = [speed.flops_per_s, speed.bytes_per_s].map(u64::to_le_bytes);
         // A cache that cannot be written costs only another measurement.
-        let _ = shelf.map(|shelf| shelf.write(&key, &[&flops, &bytes]));
+        let _ = cache.map(|cache| cache.write(&key, &[&flops, &bytes]));
         Some(speed)
     });
     known.extend(info.measured.map(|speed| (key, speed)));
     info
 }
 
-fn read(shelf: &Shelf, key: &str) -> Option<Speed> {
+fn read(cache: &DiskCache, key: &str) -> Option<Speed> {
     let number = |bytes: Vec<u8>| Some(u64::from_le_bytes(bytes.try_into().ok()?));
-    let [flops_per_s, bytes_per_s] = shelf.read(key)?.map(number);
+    let [flops_per_s, bytes_per_s] = cache.read(key)?.map(number);
     Some(Speed {
         flops_per_s: flops_per_s?,
         bytes_per_s: bytes_per_s?,

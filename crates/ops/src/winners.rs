@@ -10,7 +10,7 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use crosskern_core::{DeviceInfo, Plan, Precision, Result};
-use crosskern_disk::Shelf;
+use crosskern_disk::DiskCache;
 use parking_lot::Mutex;
 
 use crate::Settings;
@@ -85,10 +85,10 @@ pub struct Winners(Arc<Table>);
 
 #[derive(Debug, Default)]
 struct Table {
-    shelf: Option<Shelf>,
+    disk: Option<DiskCache>,
     /// Asked once, so that a user who never tunes pays for no class and no file.
     is_stocked: OnceLock<bool>,
-    /// What this process has set, which comes before the shelf.
+    /// What this process has set, which comes before the disk.
     own: Mutex<HashMap<Class, Choice>>,
     /// In a trial, each class that was planned, with its multiply-adds.
     asked: Option<Mutex<Vec<(Class, usize)>>>,
@@ -112,7 +112,7 @@ impl Winners {
     /// The winners of the cache at `root`.
     pub fn in_cache(root: &Path) -> Self {
         Self(Arc::new(Table {
-            shelf: Some(Shelf::winners(root)),
+            disk: Some(DiskCache::winners(root)),
             ..Table::default()
         }))
     }
@@ -139,7 +139,7 @@ impl Winners {
     pub fn get(&self, class: &Class) -> Choice {
         let own = self.0.own.lock().get(class).cloned();
         let stored = || {
-            let [candidate, splits] = self.0.shelf.as_ref()?.read(&class.0)?;
+            let [candidate, splits] = self.0.disk.as_ref()?.read(&class.0)?;
             let text = |bytes| String::from_utf8(bytes).ok().filter(|it| !it.is_empty());
             Some(Choice {
                 candidate: text(candidate),
@@ -152,20 +152,20 @@ impl Winners {
     /// Sets the winner of `class` for plans made from now on, even if writing it to disk fails.
     pub fn set(&self, class: &Class, choice: &Choice) -> io::Result<()> {
         self.0.own.lock().insert(class.clone(), choice.clone());
-        let Some(shelf) = &self.0.shelf else {
+        let Some(disk) = &self.0.disk else {
             return Ok(());
         };
         if *choice == Choice::default() {
-            return shelf.remove(&class.0);
+            return disk.remove(&class.0);
         }
         let candidate = choice.candidate.as_deref().unwrap_or_default();
         let splits = choice.splits.map(|it| it.to_string()).unwrap_or_default();
-        shelf.write(&class.0, &[candidate.as_bytes(), splits.as_bytes()])
+        disk.write(&class.0, &[candidate.as_bytes(), splits.as_bytes()])
     }
 
     fn choice_for(&self, info: &DeviceInfo, settings: &Settings, work: &Contraction) -> Choice {
         let table = &*self.0;
-        let exists = || table.shelf.as_ref().is_some_and(Shelf::exists);
+        let exists = || table.disk.as_ref().is_some_and(DiskCache::exists);
         let is_bare = !*table.is_stocked.get_or_init(exists) && table.own.lock().is_empty();
         if is_bare && table.asked.is_none() {
             return Choice::default();

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::slice;
 use std::time::Duration;
 
-use crosskern_disk::{Shelf, VARIABLE};
+use crosskern_disk::{DiskCache, VARIABLE};
 use crosskern_harness::tune::DEFAULT;
 use serde::{Deserialize, Serialize};
 
@@ -64,8 +64,8 @@ impl Tuner {
     /// Refuses a cache that takes no winner, before any time goes into a search.
     pub fn check(&self) -> Result<(), Failure> {
         const KEY: &str = "a trial of the folder";
-        let (shelf, _hold) = (Shelf::winners(&self.root), Hold::new());
-        let tried = shelf.write(KEY, &[]).and_then(|()| shelf.remove(KEY));
+        let (cache, _hold) = (DiskCache::winners(&self.root), Hold::new());
+        let tried = cache.write(KEY, &[]).and_then(|()| cache.remove(KEY));
         tried.map_err(|error| self.unwritable(&error.to_string()))
     }
 
@@ -82,10 +82,13 @@ impl Tuner {
     pub fn clear(&self) -> Result<[usize; 2], Failure> {
         let name = self.root.display();
         let failed = |error| Failure::Usage(format!("cannot clear {name}: {error}"));
-        let clear = |shelf: Shelf| shelf.clear().map_err(failed);
+        let clear = |cache: DiskCache| cache.clear().map_err(failed);
         let root = &self.root;
-        clear(Shelf::speeds(root))?;
-        Ok([clear(Shelf::winners(root))?, clear(Shelf::kernels(root))?])
+        clear(DiskCache::speeds(root))?;
+        Ok([
+            clear(DiskCache::winners(root))?,
+            clear(DiskCache::kernels(root))?,
+        ])
     }
 
     /// Searches for `budget` on each workload of `work` and each selected device.

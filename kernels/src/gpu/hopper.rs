@@ -60,7 +60,7 @@ pub struct Hopper {
     pub tile: HopperTile,
     /// Whether `a` and `b` are contiguous along k. A 32-bit `b` must be.
     pub along_k: [bool; 2],
-    /// Whether the copy engine can store `c`. The tile's `n` is then a multiple of 64.
+    /// Whether TMA can store `c`. The tile's `n` is then a multiple of 64.
     pub c_mapped: bool,
     /// Whether `c` is otherwise stored along m.
     pub c_along_m: bool,
@@ -70,9 +70,9 @@ pub struct Hopper {
 }
 
 impl Hopper {
-    /// The bytes of terms in a slice, and of a line in any tile of the copy engine.
+    /// The bytes of terms in a slice, and of a line in any tile of TMA.
     pub const LINE_BYTES: u32 = 128;
-    /// The rows of a tile that the copy engine stores.
+    /// The rows of a tile that TMA stores.
     pub const STORED_ROWS: u32 = 16;
     /// The shared memory that a workgroup can have.
     const MOST_BYTES: u32 = 227 << 10;

@@ -2,13 +2,13 @@
 
 use std::ffi::CString;
 
-use crosskern_disk::Shelf;
+use crosskern_disk::DiskCache;
 
 use super::{Translation, Unit, signature};
 
 /// The place of one translation.
 pub(super) struct Entry<'s> {
-    shelf: &'s Shelf,
+    cache: &'s DiskCache,
     /// All that NVRTC is given. The options hold the target, and the text holds the defines.
     key: String,
 }
@@ -16,7 +16,7 @@ pub(super) struct Entry<'s> {
 impl<'s> Entry<'s> {
     /// `None` if the text may name a file, which can change while the key stays the same.
     pub fn new(
-        shelf: &'s Shelf,
+        cache: &'s DiskCache,
         version: (u32, u32),
         options: &[String],
         unit: &Unit,
@@ -24,13 +24,13 @@ impl<'s> Entry<'s> {
         let includes = |line: &str| line.trim_start().starts_with('#') && line.contains("include");
         let (names, text) = (signature::expressions(&unit.entry), &unit.text);
         (!text.lines().any(includes)).then(|| Self {
-            shelf,
+            cache,
             key: format!("NVRTC {version:?} {options:?} {names:?}\n{text}"),
         })
     }
 
     pub fn read(&self) -> Option<Translation> {
-        let [kernel, spelling, code, log] = self.shelf.read(&self.key)?;
+        let [kernel, spelling, code, log] = self.cache.read(&self.key)?;
         Some(Translation {
             symbols: [CString::new(kernel).ok()?, CString::new(spelling).ok()?],
             code,
@@ -42,6 +42,6 @@ impl<'s> Entry<'s> {
     pub fn write(&self, Translation { symbols, code, log }: &Translation) {
         let [kernel, spelling] = symbols.each_ref().map(|symbol| symbol.as_bytes());
         let fields = [kernel, spelling, code, log.as_bytes()];
-        let _ = self.shelf.write(&self.key, &fields);
+        let _ = self.cache.write(&self.key, &fields);
     }
 }

@@ -15,7 +15,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use crosskern_core::{Backend, Error, Parameter, Result, Source};
-use crosskern_disk::Shelf;
+use crosskern_disk::DiskCache;
 
 use crate::Cuda;
 use nvcc::Nvcc;
@@ -74,7 +74,7 @@ pub struct Compiler {
     newest: u32,
     capability: u32,
     is_ptx: bool,
-    cache: Option<Shelf>,
+    cache: Option<DiskCache>,
 }
 
 /// What either compiler makes of a unit.
@@ -147,7 +147,7 @@ impl Compiler {
                         newest,
                         capability: nearest,
                         is_ptx: nearest < capability,
-                        cache: crosskern_disk::root().map(|root| Shelf::kernels(&root)),
+                        cache: crosskern_disk::root().map(|root| DiskCache::kernels(&root)),
                     };
                     if !compiler.is_ptx {
                         return Ok(compiler);
@@ -165,7 +165,7 @@ impl Compiler {
     /// gives. A source that can include files is never cached.
     #[must_use]
     pub fn with_cache(mut self, root: &Path) -> Self {
-        self.cache = Some(Shelf::kernels(root));
+        self.cache = Some(DiskCache::kernels(root));
         self
     }
 
@@ -256,8 +256,8 @@ impl Compiler {
                 headers.extend(BUILT_IN_HEADERS.map(|name| (name, &*standard)));
             }
         }
-        let shelf = self.cache.as_ref().filter(|_| folders.is_empty());
-        let entry = shelf.and_then(|it| cached::Entry::new(it, self.version(), &options, unit));
+        let cache = self.cache.as_ref().filter(|_| folders.is_empty());
+        let entry = cache.and_then(|it| cached::Entry::new(it, self.version(), &options, unit));
         if let Some(translation) = entry.as_ref().and_then(cached::Entry::read) {
             return Ok(translation);
         }

@@ -79,7 +79,7 @@ fn ensure_used(s: &Session<'_>, problems: &[Problem]) -> Check {
 
 /// The least that turns each pipeline over, for runs under a race checker.
 pub(super) fn smallest(s: &Session<'_>) -> Check {
-    // The rows of the second start between the copy engine's units.
+    // The rows of the second start between TMA's units.
     let problems = [72, 138].map(|n| s.matmul([72, n, RAGGED[2]]));
     verify_on_each(&split_contenders(s, [1, 2])?, &problems)
 }

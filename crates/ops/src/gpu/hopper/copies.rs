@@ -1,4 +1,4 @@
-//! Copies an input to the workspace in a form that the copy engine can read.
+//! Copies an input to the workspace in a form that TMA can read.
 
 use crosskern_core::Step;
 use crosskern_kernels::gpu::Kernel;

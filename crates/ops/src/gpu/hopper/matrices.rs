@@ -1,4 +1,4 @@
-//! Presents a product's operands to the copy engine as stacks of matrices, by copies if need be.
+//! Presents a product's operands to TMA as stacks of matrices, by copies if need be.
 
 use crosskern_core::{Slot, Step, TensorMap};
 use crosskern_kernels::gpu::Hopper;
@@ -8,7 +8,7 @@ use crate::contraction::{A, Axis, B, C, Contraction, extent, merge};
 use crate::gpu::access::{CACHE_LINE, spacing};
 use crate::gpu::arrange::orders;
 
-/// The copy engine's addresses and strides are multiples of this many bytes.
+/// TMA's addresses and strides are multiples of this many bytes.
 pub(super) const ALIGNMENT: usize = 16;
 
 /// An operand as a stack of matrices whose lines are contiguous.
@@ -54,7 +54,7 @@ impl Matrices {
         by_terms.or_else(|| by_rows().filter(|_| !needs_terms(work, input)))
     }
 
-    /// The output, if its rows are whole multiples of the engine's unit. With several `splits`, it is
+    /// The output, if its rows are whole multiples of TMA's unit. With several `splits`, it is
     /// their partial results, taken to be dense along n.
     pub fn of_output(work: &Contraction, splits: usize) -> Option<Self> {
         let is_whole = |it: &Self| (it.sizes[0] * it.element_bytes).is_multiple_of(ALIGNMENT);
@@ -118,7 +118,7 @@ fn even_stride(group: &[Axis], operand: usize) -> Option<usize> {
     (stride > 0 && group.windows(2).all(continues)).then_some(stride)
 }
 
-/// A product whose inputs the copy engine can read.
+/// A product whose inputs TMA can read.
 #[derive(Clone)]
 pub(super) struct Way {
     pub work: Contraction,

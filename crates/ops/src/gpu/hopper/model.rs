@@ -43,7 +43,7 @@ const MEMORY_SHARE: f64 = 0.77;
 const START: f64 = 3000.0;
 /// Cycles in each slice for which a warpgroup with `a` in registers leaves its tensor cores idle.
 const TURNAROUND: f64 = 75.0;
-/// Cycles for a warp to store 32 columns: through the copy engine, in pairs, along n, and along m.
+/// Cycles for a warp to store 32 columns: through TMA, in pairs, along n, and along m.
 const CHUNK_CYCLES: [f64; 4] = [150.0, 330.0, 670.0, 950.0];
 /// The factor on a warp's own stores where they start inside sectors.
 const RAGGED_STORES: f64 = 1.5;

@@ -7,28 +7,28 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
 
-/// The seat of the thread that launches, which is never moved.
+/// The number of the thread that launches, which is never moved.
 pub(crate) const CALLER: usize = 0;
 const VACANT: usize = usize::MAX;
 
 /// The core that each thread was last seen on. Empty if there are too few cores to go round.
 #[derive(Default)]
-pub(crate) struct Seats(Vec<AtomicUsize>);
+pub(crate) struct Affinity(Vec<AtomicUsize>);
 
-impl Seats {
+impl Affinity {
     pub fn new(threads: usize) -> Self {
         let enough = thread::available_parallelism().is_ok_and(|cores| cores.get() >= threads);
-        let seats = if enough { threads } else { 0 };
-        Self((0..seats).map(|_| AtomicUsize::new(VACANT)).collect())
+        let count = if enough { threads } else { 0 };
+        Self((0..count).map(|_| AtomicUsize::new(VACANT)).collect())
     }
 
-    /// Notes where the thread of `seat` runs, after moving it if it shares a core.
-    pub fn take(&self, seat: usize) {
-        let (Some(own), Some(mut core)) = (self.0.get(seat), system::core()) else {
+    /// Notes where `worker` runs, after moving it if it shares a core.
+    pub fn take(&self, worker: usize) {
+        let (Some(own), Some(mut core)) = (self.0.get(worker), system::core()) else {
             return;
         };
         let cores = || self.0.iter().map(|other| other.load(Relaxed));
-        if cores().take(seat).any(|other| other == core) {
+        if cores().take(worker).any(|other| other == core) {
             system::move_off(cores());
             core = system::core().unwrap_or(VACANT);
         }
@@ -38,8 +38,8 @@ impl Seats {
         }
     }
 
-    pub fn leave(&self, seat: usize) {
-        if let Some(own) = self.0.get(seat) {
+    pub fn leave(&self, worker: usize) {
+        if let Some(own) = self.0.get(worker) {
             own.store(VACANT, Relaxed);
         }
     }

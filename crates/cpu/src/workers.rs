@@ -13,7 +13,7 @@ use std::{hint, ptr, thread};
 use parking_lot::{Mutex, RwLock};
 use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 
-use crate::seats::{CALLER, Seats};
+use crate::affinity::{Affinity, CALLER};
 use crate::solo::Solo;
 use crate::task::{Scratch, Task};
 
@@ -24,7 +24,7 @@ const SPINS: u32 = 128;
 /// The helpers that one thread wakes. Waking takes far longer than asking for it, so the tree is flat.
 const FAN_OUT: usize = 4;
 
-pub(crate) struct Crew {
+pub(crate) struct Workers {
     /// One thread fewer than the device has, for the caller is one of them.
     pool: Option<ThreadPool>,
     /// The pool's and the caller, kept here so that a launch on one thread does not touch the pool.
@@ -49,7 +49,7 @@ struct Board {
     awake: AtomicUsize,
     /// The scratch memory of helpers that have left.
     spare: Mutex<Vec<Scratch>>,
-    seats: Seats,
+    affinity: Affinity,
 }
 
 /// Counts the tasks posted, on a cache line that idle helpers can poll without slowing the caller.
@@ -76,7 +76,7 @@ impl Drop for Posting<'_> {
     }
 }
 
-impl Crew {
+impl Workers {
     pub fn new(threads: usize) -> Result<Self, ThreadPoolBuildError> {
         let build = || {
             ThreadPoolBuilder::new()
@@ -89,7 +89,7 @@ impl Crew {
             threads: 1 + pool.as_ref().map_or(0, ThreadPool::current_num_threads),
             pool,
             board: Arc::new(Board {
-                seats: Seats::new(threads),
+                affinity: Affinity::new(threads),
                 ..Board::default()
             }),
         })
@@ -118,7 +118,7 @@ impl Crew {
         let board = &self.board;
         let posting = Posting(board);
         *board.task.write() = Some(Posted(ptr::from_ref(task).cast()));
-        board.seats.take(CALLER);
+        board.affinity.take(CALLER);
         board.wanted.store(wanted, SeqCst);
         board.posts.0.fetch_add(1, SeqCst);
         board.wake(|helper| pool.spawn(move || helper.help()));
@@ -151,15 +151,15 @@ impl Board {
     /// The life of an enlisted helper, on a thread of the pool.
     fn help(self: Arc<Self>) {
         let mut scratch = self.spare.lock().pop().unwrap_or_default();
-        let seat = CALLER + 1 + rayon::current_thread_index().unwrap_or(0);
+        let worker = CALLER + 1 + rayon::current_thread_index().unwrap_or(0);
         let posts = || self.posts.0.load(SeqCst);
         loop {
             let seen = posts();
-            self.seats.take(seat);
+            self.affinity.take(worker);
             self.wake(|helper| rayon::spawn(move || helper.help()));
             if let Some(Some(Posted(task))) = self.task.try_read().as_deref() {
                 // SAFETY: the caller keeps the task alive until it gets the write lock.
-                unsafe { &**task }.work(seat, &mut scratch);
+                unsafe { &**task }.work(worker, &mut scratch);
             }
             if spin(|| (posts() != seen).then_some(())).is_none() {
                 self.awake.fetch_sub(1, SeqCst);
@@ -169,7 +169,7 @@ impl Board {
                 }
             }
         }
-        self.seats.leave(seat);
+        self.affinity.leave(worker);
         self.spare.lock().push(scratch);
     }
 }
