@@ -3,19 +3,18 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser};
 use clap_complete::Shell;
 use crosskern_suite::Mode;
 
 use crate::examples;
+use crate::flags::{COMPARING, Devices, modes, time};
 use crate::workloads::Workloads;
 
 /// The hidden command that a child process is started with.
 pub const CHILD: &str = "child";
 
 const MEASURING: &str = "Measuring";
-pub const COMPARING: &str = "Comparing";
 const EXPLAINING: &str = "Explaining";
 /// The flags of an einsum that computes nothing.
 const EXPLAINERS: [&str; 4] = ["explain", "sizes", "json", "source"];
@@ -71,14 +70,6 @@ impl Command {
             Self::Bench(_) | Self::Check(_) | Self::Tune(_) | Self::Einsum(_) | Self::Selftest(_)
         )
     }
-}
-
-#[derive(Args)]
-pub struct Devices {
-    /// cpu, cuda, opencl, wgpu, cuda:1, opencl:nvidia, gpu or all; repeatable
-    /// [default: $CROSSKERN_DEVICE, or all]
-    #[arg(long = "device", short = 'd', value_name = "SEL")]
-    pub selectors: Vec<String>,
 }
 
 #[derive(Args)]
@@ -224,45 +215,13 @@ pub struct Selftest {
     pub timeout: Option<Duration>,
 }
 
-/// The values of `--type`, which may also be spelt as in NumPy.
-pub fn modes() -> impl TypedValueParser<Value = Mode> {
-    let value = |mode: Mode| PossibleValue::new(mode.name()).aliases(mode.aliases());
-    PossibleValuesParser::new(Mode::ALL.map(value)).try_map(|name| name.parse::<Mode>())
-}
-
 fn bytes(text: &str) -> Result<u64, &'static str> {
     parse_size::parse_size(text).or(Err("give a size such as 4096, 500MB or 2GiB"))
-}
-
-/// Seconds, or a time with its unit, as in a suite file.
-pub fn time(text: &str) -> Result<Duration, String> {
-    const MOST: f64 = 1e6;
-    let spelt = || humantime::parse_duration(&text.to_lowercase()).ok();
-    let seconds = (text.parse().ok()).or_else(|| spelt().map(|time| time.as_secs_f64()));
-    let seconds = seconds.filter(|seconds| (1e-6..=MOST).contains(seconds));
-    let refusal =
-        || format!("give seconds above 0 and up to {MOST}, or a time such as 30s or 2min");
-    seconds.map(Duration::from_secs_f64).ok_or_else(refusal)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_time_is_seconds_or_has_a_unit() {
-        for (text, millis) in [
-            ("2", 2000),
-            ("0.5", 500),
-            ("30s", 30_000),
-            ("2MIN", 120_000),
-        ] {
-            assert_eq!(time(text), Ok(Duration::from_millis(millis)), "{text}");
-        }
-        for text in ["", "0", "0s", "-1", "inf", "1y", "soon"] {
-            assert!(time(text).is_err(), "{text}");
-        }
-    }
 
     #[test]
     fn a_type_is_spelt_alike_in_each_command() {

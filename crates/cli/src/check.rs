@@ -9,7 +9,7 @@ use crosskern_suite::{
 };
 
 use crate::output::{self, Progress};
-use crate::{REVISION, arguments};
+use crate::{REVISION, flags};
 
 const KERNEL: &str = "The kernel";
 const LAUNCH: &str = "Its launch";
@@ -34,7 +34,7 @@ pub struct Check {
     #[arg(long, overrides_with = "sanitize")]
     no_sanitize: bool,
     /// Stop a kernel when one step, such as a size or the timing, takes longer [default: 60s]
-    #[arg(long, value_name = "TIME", value_parser = arguments::time)]
+    #[arg(long, value_name = "TIME", value_parser = flags::time)]
     timeout: Option<Duration>,
     /// Write a run file, which compare and report read
     #[arg(long, short, value_name = "RUN.json")]
@@ -114,7 +114,7 @@ struct Flags {
     #[arg(long = "constraint", value_name = "CONDITION", help_heading = TUNING)]
     constraints: Vec<String>,
     /// Start no more candidates after this time [default: 30s]
-    #[arg(long, value_name = "TIME", value_parser = arguments::time, help_heading = TUNING)]
+    #[arg(long, value_name = "TIME", value_parser = flags::time, help_heading = TUNING)]
     budget: Option<Duration>,
 }
 

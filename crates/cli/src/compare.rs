@@ -7,7 +7,7 @@ use crosskern_report::{CompareOptions, Comparison, Run, Verdict};
 use crosskern_suite::Failure;
 use serde_json::json;
 
-use crate::arguments::COMPARING;
+use crate::flags::COMPARING;
 use crate::output;
 
 #[derive(Args)]

@@ -8,6 +8,7 @@ mod completions;
 mod devices;
 mod einsum;
 mod examples;
+mod flags;
 mod output;
 mod report;
 mod selftest;

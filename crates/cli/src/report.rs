@@ -8,8 +8,8 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use crosskern_report::{Format, Run};
 use crosskern_suite::{Baseline, Destination, Failure};
 
-use crate::arguments::COMPARING;
 use crate::compare::Gate;
+use crate::flags::COMPARING;
 use crate::output;
 
 #[derive(Args)]

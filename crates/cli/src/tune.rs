@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::Args;
 use crosskern_suite::{Event, Failure, Launcher, TuneRow, Tuner};
 
-use crate::arguments::time;
+use crate::flags::time;
 use crate::output::{self, Progress};
 use crate::workloads::Workloads;
 

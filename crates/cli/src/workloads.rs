@@ -3,7 +3,7 @@
 use clap::Args;
 use crosskern_suite::{Failure, Launcher, Mode, Survey, Work};
 
-use crate::arguments::{Devices, modes};
+use crate::flags::{Devices, modes};
 use crate::output;
 
 #[derive(Args)]

@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 
 use crate::affinity::CALLER;
 use crate::task::{Scratch, Task};
-use crate::workers::PATIENCE;
 
+/// How long a thread spins before it parks: some ten times what waking it would cost.
+pub(crate) const PATIENCE: Duration = Duration::from_micros(500);
 /// The work that repays waking the helpers. Two cores of a virtual machine break even near 170 µs,
 /// and the first workgroups, which find the caches cold, overstate what is left.
 const REPAYING: Duration = Duration::from_micros(200);

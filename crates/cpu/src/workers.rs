@@ -7,18 +7,16 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 use std::{hint, ptr, thread};
 
 use parking_lot::{Mutex, RwLock};
 use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 
 use crate::affinity::{Affinity, CALLER};
-use crate::solo::Solo;
+use crate::solo::{PATIENCE, Solo};
 use crate::task::{Scratch, Task};
 
-/// How long a thread spins before it parks: some ten times what waking it would cost.
-pub(crate) const PATIENCE: Duration = Duration::from_micros(500);
 /// Looks between two offers of the core to another thread.
 const SPINS: u32 = 128;
 /// The helpers that one thread wakes. Waking takes far longer than asking for it, so the tree is flat.

@@ -10,7 +10,7 @@ use crosskern_core::{ClockRate, Result};
 use parking_lot::Mutex;
 
 use crate::driver::Status;
-use crate::event::Marker;
+use crate::marker::Marker;
 use crate::stream::Stream;
 
 /// Work that is enqueued later than this after an anchor gets a new one.

@@ -14,6 +14,7 @@ mod driver;
 mod event;
 mod graph;
 mod kernel;
+mod marker;
 mod nvtx;
 mod stream;
 mod tensor_map;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use crosskern_core::{Arg, Grid, Language, Launch, Result, Source};
 
 use crate::driver::{self, Address, Status, flag, output};
-use crate::event::Marker;
+use crate::marker::Marker;
 use crate::stream::Stream;
 use crate::{Compiler, Kernel, kernel};
 

@@ -15,8 +15,10 @@
 //! # Ok::<(), crosskern_einsum::Error>(())
 //! ```
 
+mod admit;
 mod error;
 mod limits;
+mod name;
 mod network;
 mod order;
 mod parse;
@@ -26,7 +28,7 @@ mod spec;
 
 pub use error::{Error, Marked, Result};
 pub use limits::{MAX_LABELS, MAX_OPERANDS, MAX_TEXT_BYTES};
+pub use name::{Name, is_label};
 pub use network::{Label, Network};
 pub use order::{Order, Source, Step};
-pub use parse::is_label;
-pub use spec::{Name, Spec};
+pub use spec::Spec;

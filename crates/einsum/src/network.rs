@@ -1,7 +1,8 @@
 //! A spec bound to shapes.
 
-use crate::spec::{Term, join_names};
-use crate::{Error, Name, Result, Spec, limits};
+use crate::name::join_names;
+use crate::spec::Term;
+use crate::{Error, Name, Result, Spec, admit};
 
 /// A label of a [`Network`]. Labels are dense, `0..label_count()`; [`Network::name`] gives what the user wrote.
 pub type Label = u32;
@@ -34,7 +35,7 @@ impl Spec {
                 given: shapes.len(),
             });
         }
-        limits::operands(shapes.iter().map(|shape| shape.as_ref().len()))?;
+        admit::operands(shapes.iter().map(|shape| shape.as_ref().len()))?;
         let mut width = 0;
         for (operand, shape) in shapes.iter().enumerate() {
             width = width.max(self.ellipsis_width(operand, shape.as_ref())?);
@@ -45,7 +46,7 @@ impl Spec {
                 at: self.mark(&self.output),
             });
         }
-        limits::output(self.output.names.len() + width)?;
+        admit::output(self.output.names.len() + width)?;
         let operands = self.inputs.iter().zip(shapes).map(|(term, shape)| {
             let shape = shape.as_ref().to_vec();
             Operand {

@@ -1,7 +1,6 @@
 //! The steps that compute a network, with their exact costs.
 
-use crate::search;
-use crate::{Error, Label, Network, Result};
+use crate::{Label, Network};
 
 /// An input of a step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -40,23 +39,6 @@ pub struct Order {
 }
 
 impl Network {
-    /// The cheapest order found, and among equal costs the one that writes the fewest elements.
-    ///
-    /// Up to 14 operands the search is exact, outer products included. Beyond, it is a heuristic whose work grows
-    /// with the number of operands. The same network always gives the same order.
-    pub fn order(&self) -> Order {
-        search::cheapest(self)
-    }
-
-    /// The cheapest order found whose [`Order::peak_elements`] is at most `cap`, or else [`Error::MemoryCap`]
-    /// with the least peak found, which as a cap succeeds.
-    ///
-    /// Only orders that finish one input of a step before they start on the other are tried, and no label is sliced.
-    /// Among those the search is exact up to 12 operands, unless they offer too many trades of cost against memory.
-    pub fn order_within(&self, cap: u128) -> Result<Order> {
-        search::within(self, cap).map_err(|least| Error::MemoryCap { cap, least })
-    }
-
     /// The label of each axis of a step's input. `order` must be an order of this network.
     pub fn source_labels<'a>(&'a self, order: &'a Order, source: Source) -> &'a [Label] {
         match source {

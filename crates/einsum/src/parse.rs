@@ -4,14 +4,7 @@ use std::str::FromStr;
 
 use crate::error::escaped;
 use crate::spec::Term;
-use crate::{Error, Marked, Name, Result, Spec, limits};
-
-/// Whether `symbol` is a label of the string form: an ASCII letter, or any character from `À` (U+00C0) on.
-///
-/// opt_einsum's `get_symbol` counts through all of those characters, whether or not they are letters.
-pub fn is_label(symbol: char) -> bool {
-    symbol.is_ascii_alphabetic() || symbol >= 'À'
-}
+use crate::{Error, Marked, Name, Result, Spec, admit, is_label};
 
 impl Spec {
     /// Parses NumPy's string form, such as `ik,kj->ij` or `...ii`.
@@ -19,7 +12,7 @@ impl Spec {
     /// [`is_label`] tells the labels. Spaces are ignored except inside `->` and `...`, and an empty term is a scalar.
     /// Without `->`, the output is the ellipsis axes, then the labels that occur exactly once, by code point.
     pub fn parse(text: &str) -> Result<Self> {
-        limits::text("einsum spec", text)?;
+        admit::text("einsum spec", text)?;
         let mut inputs = Vec::new();
         let mut term = Term::default();
         let mut in_output = false;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::num::IntErrorKind;
 
 use crate::error::escaped;
-use crate::{Error, Marked, Name, Network, Result, Spec, is_label, limits};
+use crate::{Error, Marked, Name, Network, Result, Spec, admit, is_label};
 
 impl Spec {
     /// Binds the spec to a list such as `i=2,j=3`, which gives each label exactly once.
@@ -39,7 +39,7 @@ impl Spec {
     }
 
     fn parse_sizes(&self, list: &str) -> Result<BTreeMap<Name, usize>> {
-        limits::text("list of sizes", list)?;
+        admit::text("list of sizes", list)?;
         let mut sizes = BTreeMap::new();
         if list.trim().is_empty() {
             return Ok(sizes);

@@ -4,35 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::ops::Range;
 
-use crate::{Error, Marked, Result, is_label, limits};
-
-/// A label as the user knows it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Name {
-    /// An axis of the broadcast ellipsis, counted from the left. It prints as `...0`, `...1` and so on.
-    Ellipsis(u32),
-    /// A letter of the string form.
-    Letter(char),
-    /// An integer label.
-    Number(u32),
-}
-
-impl fmt::Display for Name {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Ellipsis(axis) => write!(f, "...{axis}"),
-            Self::Letter(letter) => write!(f, "{letter}"),
-            Self::Number(number) => write!(f, "{number}"),
-        }
-    }
-}
-
-/// Letters run together; anything else needs spaces to stay readable.
-pub(crate) fn join_names(names: &[Name]) -> String {
-    let letters = names.iter().all(|name| matches!(name, Name::Letter(_)));
-    let names: Vec<_> = names.iter().map(Name::to_string).collect();
-    names.join(if letters { "" } else { " " })
-}
+use crate::name::join_names;
+use crate::{Error, Marked, Name, Result, admit, is_label};
 
 /// The subscripts of one operand, or of the output.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -66,8 +39,8 @@ impl Spec {
     /// A spec of integer labels, one list for each operand. Without `output`, the result has the labels that occur
     /// exactly once, in ascending order.
     pub fn from_labels(inputs: &[impl AsRef<[u32]>], output: Option<&[u32]>) -> Result<Self> {
-        limits::operands(inputs.iter().map(|labels| labels.as_ref().len()))?;
-        limits::output(output.map_or(0, <[u32]>::len))?;
+        admit::operands(inputs.iter().map(|labels| labels.as_ref().len()))?;
+        admit::output(output.map_or(0, <[u32]>::len))?;
         let term = |labels: &[u32]| Term {
             names: labels.iter().copied().map(Name::Number).collect(),
             ..Term::default()
@@ -82,7 +55,7 @@ impl Spec {
     }
 
     pub(crate) fn new(text: Option<&str>, inputs: Vec<Term>, output: Option<Term>) -> Result<Self> {
-        limits::operands(inputs.iter().map(|term| term.names.len()))?;
+        admit::operands(inputs.iter().map(|term| term.names.len()))?;
         let mut uses = BTreeMap::<Name, usize>::new();
         for &name in inputs.iter().flat_map(|term| &term.names) {
             *uses.entry(name).or_default() += 1;
@@ -96,7 +69,7 @@ impl Spec {
             ellipsis: inputs.iter().find_map(|term| term.ellipsis.and(Some(0))),
             span: 0..0,
         });
-        limits::output(output.names.len())?;
+        admit::output(output.names.len())?;
         let spec = Self {
             text: text.map(str::to_owned),
             inputs,

@@ -6,7 +6,6 @@ use crosskern_core::{DType, Error, Precision, Result};
 use crosskern_ops::{Label, Layout};
 
 use crate::Mode;
-use crate::rig::Place;
 
 /// Where the elements of one operand lie, counted from the end of the leading guard zone.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -306,4 +305,17 @@ impl fmt::Display for Problem {
             None => Ok(()),
         }
     }
+}
+
+/// An operand that a rig is to hold.
+#[derive(Clone, Debug)]
+pub struct Place {
+    /// What messages call it.
+    pub name: String,
+    /// Bytes per element.
+    pub size: usize,
+    /// Where its elements lie, counted from the end of the leading guard zone.
+    pub layout: Layout,
+    /// An earlier operand in whose buffer it lies. The two share no element.
+    pub host: Option<usize>,
 }

@@ -4,12 +4,10 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use cl3::event::CL_PROFILING_COMMAND_END;
-use crosskern_core::{ClockRate, Result};
+use crosskern_core::{ClockRate, DeviceInfo, Result};
 use parking_lot::Mutex;
 
-use crate::Buffer;
-use crate::handle::{self, Handle};
-use crate::queue::Queue;
+use crate::handle::Handle;
 
 /// The nanoseconds in a tick: as the standard has it, and as Apple's driver has it on Apple silicon.
 const TICKS: [[u64; 2]; 2] = [[1, 1], [125, 3]];
@@ -33,18 +31,11 @@ pub(crate) struct Clock {
 
 impl Clock {
     /// `None` if the device's clock keeps pace with the host's in no known unit.
-    pub fn of(queue: &Queue) -> Result<Option<Self>> {
-        let (failure, mut buffer) = (queue.failure("timing"), None);
-        // Not every driver stamps a marker, so the command does some work.
-        let rate = ClockRate::of(&queue.info, || {
-            let buffer = match &mut buffer {
-                Some(buffer) => buffer,
-                none => none.insert(Buffer::new(queue, 16).map_err(&failure)?),
-            };
-            let filled = buffer.touch(queue.raw()).map_err(&failure)?;
-            handle::wait(&filled).map_err(&failure)?;
-            Ok(ticks(&filled, CL_PROFILING_COMMAND_END).map(Duration::from_nanos))
-        })?;
+    ///
+    /// `run` gives the event of a command that has ended.
+    pub fn of(info: &DeviceInfo, mut run: impl FnMut() -> Result<Handle>) -> Result<Option<Self>> {
+        let read = || Ok(ticks(&run()?, CL_PROFILING_COMMAND_END).map(Duration::from_nanos));
+        let rate = ClockRate::of(info, read)?;
         let fits = |[x, y]: &[u64; 2]| {
             rate.as_ref()
                 .is_some_and(|it| it.allows(*x as f64 / *y as f64))

@@ -62,11 +62,29 @@ pub struct OpenCl {
 /// Launches whose arguments are set once and for all.
 pub struct Recording(Vec<Arc<Bound>>);
 
+/// The device's clock, if its rate is right. Not every driver stamps a marker, so each reading does some work.
+fn sound_clock(queue: &Queue) -> Result<Option<clock::Clock>> {
+    let (failure, mut buffer) = (queue.failure("timing"), None);
+    clock::Clock::of(&queue.info, || {
+        let buffer = match &mut buffer {
+            Some(buffer) => buffer,
+            none => none.insert(Buffer::new(queue, 16).map_err(&failure)?),
+        };
+        let filled = buffer.touch(queue.raw()).map_err(&failure)?;
+        handle::wait(&filled).map_err(&failure)?;
+        Ok(filled)
+    })
+}
+
 impl OpenCl {
     /// Opens a discovered device with a given way of timing, whatever the environment says.
     pub fn open_with(info: &DeviceInfo, options: TimerOptions) -> Result<Self> {
+        let queue = Queue::open(discover::find(info)?, info)?;
+        if let Some(clock) = sound_clock(&queue)? {
+            queue.shared.clock.get_or_init(|| clock);
+        }
         Ok(Self {
-            queue: Queue::open(discover::find(info)?, info)?,
+            queue,
             timer: Mutex::new(Timer::new(options, info)),
             lanes: OnceLock::new(),
         })

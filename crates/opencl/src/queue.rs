@@ -84,17 +84,13 @@ fn create_queue(context: &Handle, device: Device, properties: u64) -> Status<Han
 
 impl Queue {
     pub fn open(device: Device, info: &DeviceInfo) -> Result<Self> {
-        let queue = Self::create(device, info).map_err(|code| Error::Unavailable {
+        Self::create(device, info).map_err(|code| Error::Unavailable {
             device: info.to_string(),
             cause: format!("opening it gave {} ({code})", error_text(code)),
             cure: "check that no other process holds the device or its memory, and that the \
                    OpenCL driver matches the kernel's"
                 .into(),
-        })?;
-        if let Some(clock) = Clock::of(&queue)? {
-            queue.shared.clock.get_or_init(|| clock);
-        }
-        Ok(queue)
+        })
     }
 
     fn create(device: Device, info: &DeviceInfo) -> Status<Self> {

@@ -6,11 +6,13 @@
 //! carry their unit, which is always an unscaled one: seconds, bytes, operations per second.
 
 mod compare;
+mod conclusions;
 mod device;
 mod export;
 mod file;
 mod html;
 mod limits;
+mod number;
 mod replace;
 mod report;
 mod row;

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use wgpu::{BindGroup, BindGroupLayout, Buffer, BufferBindingType, BufferSize, BufferUsages};
 
 use crate::Wgpu;
-use crate::bindings::Storage;
+use crate::bindings::{Storage, alignment};
 use crate::gpu::Gpu;
 use crate::queue::{Commands, Queue, Write};
 use crate::staging::PIECE;
@@ -264,12 +264,6 @@ fn value_buffer(gpu: &Gpu, bytes: u64) -> Result<Buffer> {
         bytes,
         BufferUsages::UNIFORM | BufferUsages::STORAGE | BufferUsages::COPY_DST,
     )
-}
-
-/// What the offset of any block is a multiple of.
-pub(crate) fn alignment(limits: &wgpu::Limits) -> usize {
-    let uniform = limits.min_uniform_buffer_offset_alignment;
-    uniform.max(limits.min_storage_buffer_offset_alignment) as usize
 }
 
 fn slot(launch: &Launch<'_>) -> usize {

@@ -9,8 +9,7 @@ use crate::Wgpu;
 use crate::arguments::{Arena, Offsets};
 use crate::gpu::Gpu;
 use crate::queue::Queue;
-use crate::timer::Stamps;
-use crate::trace::Stamp;
+use crate::stamps::{Stamp, Stamps};
 
 /// The most dispatches in a batch. With more, the device waits for the host to encode them.
 const DISPATCHES: usize = 64;

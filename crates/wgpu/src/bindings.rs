@@ -9,7 +9,6 @@ use wgpu::naga::valid::{GlobalUse, ModuleInfo};
 use wgpu::naga::{AddressSpace, GlobalVariable, Handle, Module, ResourceBinding, StorageAccess};
 use wgpu::{BufferBindingType, Limits};
 
-use crate::arguments::alignment;
 use crate::{header, shape};
 
 /// The largest storage variable that is taken for sizes, in bytes.
@@ -213,4 +212,10 @@ fn select(
         }),
     }
     Ok(declared)
+}
+
+/// What the offset of any block is a multiple of.
+pub(crate) fn alignment(limits: &wgpu::Limits) -> usize {
+    let uniform = limits.min_uniform_buffer_offset_alignment;
+    uniform.max(limits.min_storage_buffer_offset_alignment) as usize
 }

@@ -27,6 +27,7 @@ mod receipt;
 mod reflect;
 mod shape;
 mod staging;
+mod stamps;
 mod timer;
 mod trace;
 

@@ -5,51 +5,18 @@ use std::time::Duration;
 
 use crosskern_core::{ClockRate, Result};
 use parking_lot::Mutex;
-use wgpu::{BufferUsages, ComputePass, Features, QuerySet};
+use wgpu::{BufferUsages, Features, QuerySet};
 
 use crate::batch::Batch;
 use crate::copy::Copier;
 use crate::queue::{Commands, Queue, Write};
-
-const START: u32 = 0;
-const END: u32 = 1;
+use crate::stamps::{END, START, Stamps};
 
 pub(crate) struct Timer {
     queries: QuerySet,
     resolved: wgpu::Buffer,
     copier: Arc<Copier>,
     queue: Arc<Queue>,
-}
-
-/// The state of one timed launch.
-pub(crate) struct Stamps {
-    queries: QuerySet,
-    can_stamp_inside: bool,
-    has_started: bool,
-}
-
-impl Stamps {
-    /// The first pass writes the start, and every pass overwrites the end.
-    pub fn pass(&mut self, commands: &mut Commands<'_>, encode: impl FnOnce(&mut ComputePass<'_>)) {
-        let is_first = !std::mem::replace(&mut self.has_started, true);
-        // A pass's own first stamp does not wait for the copies and clears ahead of it, and would
-        // count them. One inside the pass does wait.
-        let inside = is_first && self.can_stamp_inside;
-        let descriptor = wgpu::ComputePassDescriptor {
-            label: None,
-            timestamp_writes: Some(wgpu::ComputePassTimestampWrites {
-                query_set: &self.queries,
-                beginning_of_pass_write_index: (is_first && !inside).then_some(START),
-                end_of_pass_write_index: Some(END),
-            }),
-        };
-        commands.pass(&descriptor, |pass| {
-            if inside {
-                pass.write_timestamp(&self.queries, START);
-            }
-            encode(pass);
-        });
-    }
 }
 
 impl Timer {
@@ -75,12 +42,7 @@ impl Timer {
     }
 
     fn stamps(&self) -> Stamps {
-        let features = self.queue.gpu.device.features();
-        Stamps {
-            queries: self.queries.clone(),
-            can_stamp_inside: features.contains(Features::TIMESTAMP_QUERY_INSIDE_PASSES),
-            has_started: false,
-        }
+        Stamps::new(&self.queries, self.queue.gpu.device.features())
     }
 
     /// The device's time at the end of a pass that does nothing.

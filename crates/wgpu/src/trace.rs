@@ -10,12 +10,13 @@ use std::time::{Duration, Instant};
 
 use crosskern_core::{Event, Result};
 use parking_lot::Mutex;
-use wgpu::{BufferUsages, ComputePass, Features};
+use wgpu::{BufferUsages, Features};
 
 use crate::batch::{Batch, Dispatch};
 use crate::copy::Copier;
 use crate::gpu::Gpu;
 use crate::queue::{Queue, Write};
+use crate::stamps::{Page, Stamp};
 
 /// The timestamps in a page.
 const PAGE: u32 = 1024;
@@ -23,31 +24,6 @@ const PAGE: u32 = 1024;
 const PROBES: usize = 8;
 /// How long the clocks are trusted not to drift apart.
 const ANCHOR_LIFE: Duration = Duration::from_secs(1);
-
-/// Timestamps that are each written once, and read together. A page lasts as long as its events.
-struct Page {
-    queries: wgpu::QuerySet,
-    used: AtomicU32,
-    /// Those read so far.
-    ticks: Mutex<Vec<u64>>,
-}
-
-/// One timestamp.
-#[derive(Clone)]
-pub(crate) struct Stamp {
-    page: Arc<Page>,
-    index: u32,
-}
-
-impl Stamp {
-    pub fn write(&self, pass: &mut ComputePass<'_>) {
-        pass.write_timestamp(&self.page.queries, self.index);
-    }
-
-    fn known(&self) -> Option<u64> {
-        self.page.ticks.lock().get(self.index as usize).copied()
-    }
-}
 
 /// One moment on both clocks.
 #[derive(Clone, Copy)]

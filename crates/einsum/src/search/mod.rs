@@ -14,7 +14,7 @@ mod random;
 mod subsets;
 mod tree;
 
-use crate::{Network, Order};
+use crate::{Error, Network, Order, Result};
 use graph::Graph;
 use price::Price;
 use random::Random;
@@ -31,13 +31,28 @@ const WORK_PER_OPERAND: u64 = 2_000_000;
 /// Each annealing gets this fraction of the search's work.
 const ANNEALINGS: u64 = 12;
 
-pub(crate) fn cheapest(network: &Network) -> Order {
-    cheapest_tree(&Graph::new(network)).order(network)
+impl Network {
+    /// The cheapest order found, and among equal costs the one that writes the fewest elements.
+    ///
+    /// Up to 14 operands the search is exact, outer products included. Beyond, it is a heuristic whose work grows
+    /// with the number of operands. The same network always gives the same order.
+    pub fn order(&self) -> Order {
+        cheapest_tree(&Graph::new(self)).order(self)
+    }
+
+    /// The cheapest order found whose [`Order::peak_elements`] is at most `cap`, or else [`Error::MemoryCap`]
+    /// with the least peak found, which as a cap succeeds.
+    ///
+    /// Only orders that finish one input of a step before they start on the other are tried, and no label is sliced.
+    /// Among those the search is exact up to 12 operands, unless they offer too many trades of cost against memory.
+    pub fn order_within(&self, cap: u128) -> Result<Order> {
+        within(self, cap).map_err(|least| Error::MemoryCap { cap, least })
+    }
 }
 
 /// The cheapest order found within `cap`, or else the least peak found. A cap of that peak succeeds, because the
 /// search for it does not depend on the cap.
-pub(crate) fn within(network: &Network, cap: u128) -> Result<Order, u128> {
+fn within(network: &Network, cap: u128) -> std::result::Result<Order, u128> {
     let graph = Graph::new(network);
     let cheapest = cheapest_tree(&graph);
     let order = cheapest.order(network);

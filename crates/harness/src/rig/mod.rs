@@ -25,6 +25,7 @@ pub use pattern::random;
 pub(crate) use scale::{Along, Exponents, Scale};
 pub use trespass::Trespass;
 
+pub use crate::problem::Place;
 use crate::{Operands, Problem};
 use buffer::{Guarded, Member};
 
@@ -32,19 +33,6 @@ use buffer::{Guarded, Member};
 const GUARD_BYTES: usize = 4096;
 /// Inputs pass through host memory in pieces of this size.
 const PIECE_BYTES: usize = 32 << 20;
-
-/// An operand that a rig is to hold.
-#[derive(Clone, Debug)]
-pub struct Place {
-    /// What messages call it.
-    pub name: String,
-    /// Bytes per element.
-    pub size: usize,
-    /// Where its elements lie, counted from the end of the leading guard zone.
-    pub layout: Layout,
-    /// An earlier operand in whose buffer it lies. The two share no element.
-    pub host: Option<usize>,
-}
 
 /// Guarded buffers for some operands, which are known by their indices.
 pub struct Rig<'d> {

@@ -3,7 +3,7 @@
 use super::notes::rows;
 use super::{Change, Comparison, Verdict};
 use crate::TUNED;
-use crate::table::number::seconds;
+use crate::number::seconds;
 
 /// More rows than this of one harmless verdict are folded.
 const LONGEST_LIST: usize = 12;

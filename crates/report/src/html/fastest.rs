@@ -2,8 +2,8 @@
 
 use super::page::{Cell, Panel, Section};
 use super::results::{Workload, device_name, grouped, kind, rate};
+use crate::number;
 use crate::table::geometric_mean;
-use crate::table::number;
 use crate::{Device, Row, Run};
 
 const MOST_NAMED: usize = 2;

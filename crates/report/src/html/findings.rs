@@ -2,8 +2,8 @@
 
 use super::page::{Cell, Panel, Section, Tile, counted};
 use super::results::{grouped, name, status};
+use crate::number;
 use crate::table::cell::variant_name;
-use crate::table::number;
 use crate::{Change, Report, Run, Verdict};
 
 pub fn wrong(run: &Run) -> (Tile, Section) {

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::hash::Hash;
 
 use super::page::{Cell, Panel, Section};
+use crate::number;
 use crate::table::cell::{CARD_PEERS, card_peer_device, variant_name};
-use crate::table::number;
 use crate::{Clock, Device, Measurement, Report, Row, Run, TUNED};
 
 /// Tables with more lines than this start folded.

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::axis::range;
 use super::page::{Cell, Panel, Section, Sketch, counted};
 use super::results::{name, plain};
+use crate::number;
 use crate::table::cell::variant_name;
-use crate::table::number;
 use crate::{Measurement, Run};
 
 /// Drawings are the bulk of the file, so a large report has those of the noisiest rows.

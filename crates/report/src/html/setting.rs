@@ -2,8 +2,8 @@
 
 use super::page::{Cell, Panel, Section};
 use super::results::{MOST_UNFOLDED, device_name, name};
+use crate::number;
 use crate::table::cell::{clocks, variant_name};
-use crate::table::number;
 use crate::{Cache, Device, Outcome, Report, Run};
 
 pub fn section(report: &Report) -> Section {

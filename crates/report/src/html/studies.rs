@@ -4,8 +4,8 @@ use super::axis::is_drawable;
 use super::page::{Bar, Cell, Panel, Section};
 use super::results::{error, grouped, rate, status};
 use super::samples::by_round;
+use crate::number;
 use crate::table::cell::variant_name;
-use crate::table::number;
 use crate::table::studies::question;
 use crate::{Measurement, Phases, Row, Run, Study, Topic};
 

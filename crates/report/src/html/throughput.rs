@@ -6,8 +6,8 @@ use super::axis::{Axis, is_drawable};
 use super::page::{Panel, Section};
 use super::plot::{Plot, Point};
 use super::results::{grouped, kind, plain};
+use crate::number;
 use crate::table::cell::variant_name;
-use crate::table::number;
 use crate::{Bound, Device, Row, Run, TUNED, speed};
 
 const OPERATIONS: &str = "Throughput (FLOP/s)";

@@ -5,8 +5,8 @@ use super::page::{Cell, Panel, Section, Sketch, counted};
 use super::plot::{Plot, Point, path};
 use super::results::{MOST_UNFOLDED, name, plain, status};
 use super::setting::started;
+use crate::number;
 use crate::table::cell::variant_name;
-use crate::table::number;
 use crate::{Device, Report, Row, Run};
 
 const MOST_PLOTTED: usize = 6;

@@ -1,6 +1,6 @@
 //! The figures of one workload on one device.
 
-use super::number;
+use crate::number;
 use crate::{Clock, Device, Outcome, Row, Run, TUNED};
 
 /// The peers that every backend on an NVIDIA card is held against, with their names, and the backend

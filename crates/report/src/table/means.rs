@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 
+use super::Block;
 use super::cell::{CARD_PEERS, Cell, Subject};
 use super::grid::Grid;
-use super::{Block, number};
 use crate::Run;
+use crate::number;
 
 /// Some workloads under a name.
 type Group<'b, 'a> = (String, Vec<&'b Block<'a>>);

@@ -7,7 +7,6 @@ pub(crate) mod cell;
 mod grid;
 mod means;
 mod notes;
-pub(crate) mod number;
 pub(crate) mod studies;
 
 use std::collections::HashSet;
@@ -17,7 +16,7 @@ use grid::Grid;
 pub(crate) use means::geometric_mean;
 pub(crate) use notes::caveats;
 
-use crate::{Bound, Row, Run, TUNED, Tags};
+use crate::{Bound, Row, Run, TUNED, Tags, number};
 
 /// One workload on every device.
 struct Block<'a> {

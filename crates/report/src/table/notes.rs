@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::{cell, number};
+use super::cell;
+use crate::number;
 use crate::{Cache, Device, Row, Run, TUNED};
 
 /// Each device with its ceilings and peers.

@@ -2,7 +2,7 @@
 
 use super::grid::Grid;
 use super::notes::wrap;
-use super::number::{self, seconds};
+use crate::number::{self, seconds};
 use crate::study::steps;
 use crate::{Measurement, Row, Run, Study, Topic};
 

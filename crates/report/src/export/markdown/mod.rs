@@ -6,7 +6,7 @@ mod text;
 use comment::Section;
 use text::code;
 
-use crate::table::number;
+use crate::number;
 use crate::{Change, Device, Outcome, Report, Row, Run, TUNED, Verdict};
 
 const NOT_OK: &[&str] = &["Status", "Workload", "Device", "Variant", "Reason"];

@@ -1,11 +1,30 @@
 //! What a study's verified rows say, in a sentence or two. One that lacks its rows is left out.
 
-use super::{Study, Topic, steps};
-use crate::table::number::{giga, percent, seconds, significant};
-use crate::{Measurement, Row, Run, TUNED};
+use crate::number::{giga, percent, seconds, significant};
+use crate::study::steps;
+use crate::{Measurement, Row, Run, Study, TUNED, Topic};
 
 /// Times that differ by less than this factor are called about the same.
 const ALIKE: f64 = 1.05;
+
+impl Run {
+    /// The rows of `study`, in the order measured.
+    pub fn rows_of(&self, study: &Study) -> Vec<&Row> {
+        let belongs =
+            |row: &&Row| row.device == study.device && row.tags.study.as_ref() == Some(&study.name);
+        self.results.iter().filter(belongs).collect()
+    }
+
+    /// Draws each known study's conclusions from the rows as they now are.
+    pub fn conclude(&mut self) {
+        for at in 0..self.studies.len() {
+            let study = &self.studies[at];
+            if let Some(topic) = study.topic() {
+                self.studies[at].conclusions = draw(self, study, topic);
+            }
+        }
+    }
+}
 
 /// A verified row.
 #[derive(Clone, Copy)]
@@ -45,7 +64,7 @@ fn fastest<'a>(rows: impl IntoIterator<Item = Timed<'a>>) -> Option<Timed<'a>> {
         .min_by(|a, b| a.time().total_cmp(&b.time()))
 }
 
-pub fn draw(run: &Run, study: &Study, topic: Topic) -> Vec<String> {
+fn draw(run: &Run, study: &Study, topic: Topic) -> Vec<String> {
     let rows = verified(run, study);
     let cases = || rows.chunk_by(|a, b| a.0.workload == b.0.workload);
     let sentences = match topic {

@@ -1,10 +1,8 @@
 //! Studies: one question each, put to a device as a few variants of the same work.
 
-mod conclusions;
-
 use serde::{Deserialize, Serialize};
 
-use crate::{Row, Run};
+use crate::Row;
 
 /// The studies that this version knows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -86,23 +84,4 @@ impl Study {
 /// The steps of a row of `launch-loop`, whose workload ends in `steps=N`.
 pub(crate) fn steps(row: &Row) -> Option<f64> {
     row.workload.rsplit_once("steps=")?.1.parse().ok()
-}
-
-impl Run {
-    /// The rows of `study`, in the order measured.
-    pub fn rows_of(&self, study: &Study) -> Vec<&Row> {
-        let belongs =
-            |row: &&Row| row.device == study.device && row.tags.study.as_ref() == Some(&study.name);
-        self.results.iter().filter(belongs).collect()
-    }
-
-    /// Draws each known study's conclusions from the rows as they now are.
-    pub fn conclude(&mut self) {
-        for at in 0..self.studies.len() {
-            let study = &self.studies[at];
-            if let Some(topic) = study.topic() {
-                self.studies[at].conclusions = conclusions::draw(self, study, topic);
-            }
-        }
-    }
 }

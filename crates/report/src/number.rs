@@ -1,4 +1,4 @@
-//! Numbers as the table prints them.
+//! Numbers as tables and reports print them.
 
 use crate::Bound;
 
