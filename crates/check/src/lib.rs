@@ -4,6 +4,8 @@
 //! kernel compiled for one device, with its parameters matched to operands and sizes.
 
 mod argument;
+mod bare;
+mod check;
 mod constants;
 mod description;
 pub mod document;
@@ -13,6 +15,7 @@ mod files;
 mod findings;
 mod geometry;
 mod judge;
+mod meaning;
 pub mod npy;
 mod operation;
 mod program;

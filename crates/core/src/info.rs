@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use crate::{Capabilities, DType, Precision, Speed, profiles};
+use crate::{Capabilities, DType, Precision, Speed};
 
 /// A prediction can be wrong by this factor before a watchdog ends the work.
 const WATCHDOG_MARGIN: u32 = 8;
@@ -235,16 +235,6 @@ impl DeviceInfo {
             is_second_choice: false,
             measured: None,
         }
-    }
-
-    /// This device with the capabilities of its architecture, unless it has been given others.
-    #[doc(hidden)]
-    #[must_use]
-    pub fn with_profile(mut self) -> Self {
-        if self.capabilities == Capabilities::default() {
-            self.capabilities = profiles::capabilities(&self);
-        }
-        self
     }
 
     /// The selector that names exactly this device, such as `cuda:0`.

@@ -89,8 +89,20 @@ fn find(architecture: &str) -> Option<&'static Profile> {
     PROFILES.iter().find(|it| it.names.iter().any(matches))
 }
 
+impl DeviceInfo {
+    /// This device with the capabilities of its architecture, unless it has been given others.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_profile(mut self) -> Self {
+        if self.capabilities == Capabilities::default() {
+            self.capabilities = capabilities(&self);
+        }
+        self
+    }
+}
+
 /// The capabilities that follow from the architecture, kind and language of `info`.
-pub(crate) fn capabilities(info: &DeviceInfo) -> Capabilities {
+fn capabilities(info: &DeviceInfo) -> Capabilities {
     let architecture = info.architecture.as_deref().unwrap_or_default();
     let generation = architecture.strip_prefix("sm_");
     let generation: Option<u32> = generation.and_then(|digits| digits.parse().ok());

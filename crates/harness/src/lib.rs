@@ -13,6 +13,7 @@ macro_rules! vectorised {
     };
 }
 
+mod cache;
 mod ceilings;
 pub mod conformance;
 mod measure;
@@ -26,14 +27,18 @@ mod verify;
 mod wide;
 mod workload;
 
+pub use cache::Cache;
 pub use ceilings::Ceilings;
 pub use measure::{
-    Bench, Cache, Measured, Measurement, Method, Outcome, Phases, Progress, Roofline, Series,
-    Stage, Stretch, Watched, Witness, clocks_agree,
+    Bench, Measured, Measurement, Method, Outcome, Phases, Progress, Roofline, Series, Stage,
+    clocks_agree,
 };
 pub use mode::Mode;
 pub use problem::{Leeway, Operand, Problem};
 pub use rig::random;
 pub use variant::{Call, Operands, Tuned, Variant};
-pub use verify::{Factors, Failure, Mismatch, Objection, Pass, Rigor, Special, Start, Verifier};
+pub use verify::{
+    Factors, Failure, Mismatch, Objection, Pass, Rigor, Special, Start, Stretch, Verifier, Watched,
+    Witness,
+};
 pub use workload::{Einsum, Operation, Workload};

@@ -85,7 +85,7 @@ impl Description {
 }
 
 /// Checks a tuning space whose parameters have `lens` values.
-pub(super) fn check_space(lens: impl Iterator<Item = usize>) -> Result<(), CheckError> {
+pub(crate) fn check_space(lens: impl Iterator<Item = usize>) -> Result<(), CheckError> {
     if lens.fold(1, usize::saturating_mul) <= MOST_COMBINATIONS {
         return Ok(());
     }

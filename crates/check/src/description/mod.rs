@@ -1,8 +1,7 @@
 //! All that the flags of `crosskern check`, or a TOML file beside the kernel, say.
 
 mod file;
-mod limits;
-mod meaning;
+pub(crate) mod limits;
 
 use std::path::PathBuf;
 

@@ -22,7 +22,7 @@ pub(super) enum Passed {
     Null,
 }
 
-pub(super) type View = (Buffer, Window);
+pub(crate) type View = (Buffer, Window);
 
 impl Subject {
     /// The grid and the arguments in `scope`, with these `alpha` and `beta`.
@@ -143,7 +143,7 @@ impl Subject {
         self.clearing(device, call, outputs.map(|it| it.1.clone()).collect())
     }
 
-    pub(super) fn call<'a>(
+    pub(crate) fn call<'a>(
         &self,
         device: &'a dyn Executor,
         sizes: &Sizes,
@@ -197,7 +197,7 @@ fn local_arguments(passed: &[Passed]) -> Option<u64> {
     sizes.reduce(u64::saturating_add)
 }
 
-pub(super) fn filled(device: &dyn Executor, bytes: &[u8]) -> Result<View> {
+pub(crate) fn filled(device: &dyn Executor, bytes: &[u8]) -> Result<View> {
     // SAFETY: all of it is written before anything reads it.
     let buffer = unsafe { device.alloc(bytes.len() as u64)? };
     device.upload(&buffer, 0, bytes)?;

@@ -61,7 +61,7 @@ impl Subject {
 
     /// `wanted` as far as the kernel can be given that: a factor that it does not take has the value
     /// that its operation implies.
-    pub(super) fn given(&self, wanted: [f64; 2]) -> (f64, f64) {
+    pub(crate) fn given(&self, wanted: [f64; 2]) -> (f64, f64) {
         let implied = [1.0, f64::from(self.kind() == Kind::Saxpy)];
         let given = |factor: usize| {
             let mut receivers = self.receivers(factor).peekable();

@@ -1,8 +1,7 @@
 //! A user's kernel, compiled for one device and matched with its description.
 
 mod aliases;
-mod bare;
-mod bind;
+pub(crate) mod bind;
 mod clear;
 mod factors;
 mod matching;
@@ -24,7 +23,7 @@ use crate::{CheckError, Description, Kind, Refusal, Sizes, Tuning};
 #[derive(Clone, Debug)]
 pub struct Subject {
     description: Description,
-    recipe: Recipe,
+    pub(crate) recipe: Recipe,
     device: DeviceInfo,
     entry: String,
     /// Compiled with `defines`, which are those of the sizes asked for.

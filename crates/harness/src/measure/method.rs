@@ -1,26 +1,8 @@
 //! The choices that all variants of a measurement share.
 
-use std::fmt;
 use std::time::Duration;
 
-/// The state of the device's caches when a sample starts.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Cache {
-    /// They hold none of the operands.
-    #[default]
-    Cold,
-    /// They hold what the run before left there.
-    Hot,
-}
-
-impl fmt::Display for Cache {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Cold => "cold",
-            Self::Hot => "hot",
-        })
-    }
-}
+use crate::Cache;
 
 /// A device's measured ceilings for one element type.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -8,7 +8,6 @@ mod predict;
 mod sampling;
 mod statistics;
 mod threads;
-mod witness;
 
 use std::cell::{Cell, RefCell};
 use std::time::{Duration, Instant};
@@ -17,13 +16,12 @@ use crosskern_core::{DeviceKind, Error, Executor, Job, Result};
 use crosskern_ops::Planner;
 
 pub(crate) use flush::beyond_cache;
-pub use method::{Cache, Method, Roofline};
+pub use method::{Method, Roofline};
 pub use outcome::{Measured, Measurement, Outcome, Phases, Progress, Stage};
 pub(crate) use sampling::Sampler;
 pub use sampling::{Series, clocks_agree};
-pub use witness::{Stretch, Watched, Witness};
 
-use crate::{Call, Failure, Pass, Rigor, Variant, Verifier, Workload};
+use crate::{Cache, Call, Failure, Pass, Rigor, Variant, Verifier, Watched, Witness, Workload};
 use predict::Trial;
 use sampling::Runner;
 

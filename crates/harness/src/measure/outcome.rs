@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crosskern_core::{Clock, Error};
 
-use super::Cache;
+use crate::Cache;
 use crate::Failure;
 
 /// One variant's result on one workload.

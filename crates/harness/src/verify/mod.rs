@@ -15,6 +15,7 @@ mod rounded;
 mod terms;
 mod timed;
 mod tolerance;
+mod witness;
 
 use std::fmt;
 use std::sync::Arc;
@@ -26,6 +27,7 @@ pub use factors::Factors;
 pub use non_finite::Special;
 pub use pass::{Pass, Rigor, Start};
 pub use reference::Mismatch;
+pub use witness::{Stretch, Watched, Witness};
 
 use crate::rig::{Contents, Elements, Pattern, Rig, Scale, Trespass, encode, encoded, random};
 use crate::{Operands, Problem};

@@ -3,9 +3,9 @@
 use crosskern_core::{DType, Executor, bf16, f16};
 use crosskern_ops::host_buffer;
 
-use super::Subject;
-use super::bind::filled;
 use crate::judge::buffers_of;
+use crate::subject::Subject;
+use crate::subject::bind::filled;
 use crate::{CheckError, Sizes};
 
 impl Subject {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use crosskern_core::{DType, Language, Source};
 use crosskern_harness::Workload;
 
-use super::{Description, limits};
+use crate::description::{Description, limits};
 use crate::expression::{Expression, Scope, items};
 use crate::program::{Program, is_word_part};
 use crate::recipe::Recipe;
