@@ -5,7 +5,7 @@
 // 16); THREADS; RESIDENT (workgroups that should fit one multiprocessor); STAGES (slices in shared
 // memory); for X = A and B, X_ALONG_K (neighbouring threads copy neighbouring terms, rather than
 // rows) and X_VECTOR (that many of them are contiguous and aligned); C_PAIRS (so are two columns of
-// c); C_NARROW (c has the inputs' 16 bits, rather than the type of the sums).
+// c); C_FORMAT (0 if c has the type of the sums, 1 for f16, 2 for bf16).
 //
 // The workgroup first tabulates the offsets of its rows and columns. Rows past the edge repeat the
 // last ones and are never stored; terms past the end are zeros.
@@ -41,12 +41,12 @@ typedef struct {
     int a_terms[K_RING], b_terms[K_RING];
 } Shared;
 
-#if C_NARROW
-typedef term output;
+#if C_FORMAT
+typedef unsigned short output;
 
 INLINE output to_output(const float x) {
     output rounded;
-#if OPERANDS == 0
+#if C_FORMAT == 1
     asm("cvt.rn.f16.f32 %0, %1;" : "=h"(rounded) : "f"(x));
 #else
     asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(rounded) : "f"(x));
@@ -56,7 +56,7 @@ INLINE output to_output(const float x) {
 
 INLINE float from_output(const output x) {
     float wide = __uint_as_float((uint)x << 16);
-    if (OPERANDS == 0) asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(x));
+    if (C_FORMAT == 1) asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(x));
     return wide;
 }
 #else

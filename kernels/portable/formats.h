@@ -9,7 +9,7 @@ typedef real4 stored4_0;
 #define narrow_0(x) (x)
 #define narrow4_0(x) (x)
 
-#if A_FORMAT || C_FORMAT
+#if A_FORMAT || B_FORMAT || C_FORMAT
 INLINE float widen_2(const unsigned short x) { return AS_FLOAT((uint)x << 16); }
 
 INLINE unsigned short narrow_2(const float x) {

@@ -8,9 +8,6 @@
 //
 // One load brings four elements: four terms of a row with X_VECTOR_K, else one term of four rows.
 
-// Both inputs have one format.
-typedef OF_A(stored) input;
-
 typedef struct {
     // Constants: the slice's rows, the parameters, and the rows and terms of one load.
     int rows, row_lanes, k_lanes, row_passes, k_passes, load_rows, load_terms;
@@ -47,40 +44,48 @@ INLINE bool takes_part(const Loader loader, const int pass) {
             loader.row + pass * row_step(loader) < loader.rows);
 }
 
+// Each input has a format of its own, and so its own copy of the next two functions.
+
 // Points a cursor at each of the thread's rows, in the slice that starts at the term `first`.
-INLINE void aim(const Loader loader, GLOBAL const input *operand, LOCAL const int *offsets,
-                const int stride, const uint first, GLOBAL const input **cursors) {
-    if (K_RANK == 1) operand += (int64)(first + loader.k) * stride;
-    UNROLL for (int pass = 0; pass < loader.row_passes; pass++) {
-        const uint row = takes_part(loader, pass) ? loader.row + pass * row_step(loader) : 0;
-        UNROLL for (int i = 0; i < 4; i++) {
-            cursors[4 * pass + i] = operand + offsets[row + (loader.vector ? 0 : i)];
-        }
+#define DEFINE_AIM(X) \
+    INLINE void aim_##X(const Loader loader, GLOBAL const OF_##X(stored) *operand, LOCAL const int *offsets, \
+                    const int stride, const uint first, GLOBAL const OF_##X(stored) **cursors) { \
+        if (K_RANK == 1) operand += (int64)(first + loader.k) * stride; \
+        UNROLL for (int pass = 0; pass < loader.row_passes; pass++) { \
+            const uint row = takes_part(loader, pass) ? loader.row + pass * row_step(loader) : 0; \
+            UNROLL for (int i = 0; i < 4; i++) { \
+                cursors[4 * pass + i] = operand + offsets[row + (loader.vector ? 0 : i)]; \
+            } \
+        } \
     }
-}
+DEFINE_AIM(A)
+DEFINE_AIM(B)
 
 // Loads the thread's part of a slice of which `terms` terms exist, then moves the cursors `onward`
 // terms. Where k has several axes the cursors stand still, and its offsets are `gathered`.
-INLINE void fetch(const Loader loader, GLOBAL const input **cursors, LOCAL const int *gathered,
-                  int stride, const uint terms, const int onward, real4 *staged) {
-    if (loader.load_terms == 4) stride = 1;
-    UNROLL for (int step = 0; step < loader.k_passes; step++) {
-        const uint k = loader.k + step * k_step(loader);
-        UNROLL for (int pass = 0; pass < loader.row_passes; pass++) {
-            real4 four = make4(0, 0, 0, 0);
-            if (takes_part(loader, pass) && (terms == TILE_K || k < terms)) {
-                const int at = K_RANK > 1 ? gathered[k] : step * k_step(loader) * stride;
-                GLOBAL const input **row = cursors + 4 * pass;
-                four = loader.vector ? OF_A(widen4)(*(GLOBAL const OF_A(stored4) *)(row[0] + at))
-                                     : make4(OF_A(widen)(row[0][at]), OF_A(widen)(row[1][at]),
-                                             OF_A(widen)(row[2][at]), OF_A(widen)(row[3][at]));
-            }
-            staged[step * loader.row_passes + pass] = four;
-        }
+#define DEFINE_FETCH(X) \
+    INLINE void fetch_##X(const Loader loader, GLOBAL const OF_##X(stored) **cursors, LOCAL const int *gathered, \
+                      int stride, const uint terms, const int onward, real4 *staged) { \
+        if (loader.load_terms == 4) stride = 1; \
+        UNROLL for (int step = 0; step < loader.k_passes; step++) { \
+            const uint k = loader.k + step * k_step(loader); \
+            UNROLL for (int pass = 0; pass < loader.row_passes; pass++) { \
+                real4 four = make4(0, 0, 0, 0); \
+                if (takes_part(loader, pass) && (terms == TILE_K || k < terms)) { \
+                    const int at = K_RANK > 1 ? gathered[k] : step * k_step(loader) * stride; \
+                    GLOBAL const OF_##X(stored) **row = cursors + 4 * pass; \
+                    four = loader.vector ? OF_##X(widen4)(*(GLOBAL const OF_##X(stored4) *)(row[0] + at)) \
+                                         : make4(OF_##X(widen)(row[0][at]), OF_##X(widen)(row[1][at]), \
+                                                 OF_##X(widen)(row[2][at]), OF_##X(widen)(row[3][at])); \
+                } \
+                staged[step * loader.row_passes + pass] = four; \
+            } \
+        } \
+        if (K_RANK > 1) return; \
+        UNROLL for (int i = 0; i < 4 * loader.row_passes; i++) cursors[i] += (int64)onward * stride; \
     }
-    if (K_RANK > 1) return;
-    UNROLL for (int i = 0; i < 4 * loader.row_passes; i++) cursors[i] += (int64)onward * stride;
-}
+DEFINE_FETCH(A)
+DEFINE_FETCH(B)
 
 // Where the thread's first element belongs in `slice`.
 INLINE LOCAL real *place(const Loader loader, LOCAL real4 *slice) {

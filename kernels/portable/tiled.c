@@ -55,9 +55,9 @@ INLINE uint clamped(const uint index, const uint count, const bool vector) {
         b_terms[nth % K_RING] = at.b;                                                     \
     }
 
-#define FETCH(turn, terms, onward)                                                              \
-    fetch(a_loader, a_cursors, a_terms + (turn) % K_RING, k_stride.a, terms, onward, a_staged); \
-    fetch(b_loader, b_cursors, b_terms + (turn) % K_RING, k_stride.b, terms, onward, b_staged)
+#define FETCH(turn, terms, onward)                                                                \
+    fetch_A(a_loader, a_cursors, a_terms + (turn) % K_RING, k_stride.a, terms, onward, a_staged); \
+    fetch_B(b_loader, b_cursors, b_terms + (turn) % K_RING, k_stride.b, terms, onward, b_staged)
 
 // A place in the stages is a pointer, except that Intel's compiler can recurse without end on a local
 // pointer that changes in a loop. There it is an index, which costs NVIDIA's up to a seventh.
@@ -96,7 +96,8 @@ INLINE void put_quad(GLOBAL OF_C(stored) *row, const int *cols, real4 value, con
     }
 }
 
-KERNEL(THREADS, RESIDENT) tiled(GLOBAL const input *RESTRICT a, GLOBAL const input *RESTRICT b,
+KERNEL(THREADS, RESIDENT) tiled(GLOBAL const OF_A(stored) *RESTRICT a,
+                                GLOBAL const OF_B(stored) *RESTRICT b,
                                 GLOBAL OF_C(stored) *RESTRICT c, const Problem problem,
                                 const Schedule schedule, const real alpha, const real beta) {
     SHARED real4 stages[2 * STAGE];
@@ -138,9 +139,10 @@ KERNEL(THREADS, RESIDENT) tiled(GLOBAL const input *RESTRICT a, GLOBAL const inp
 
     const Loader a_loader = LOADER(A, TILE_M, schedule.a_along_k);
     const Loader b_loader = LOADER(B, TILE_N, schedule.b_along_k);
-    GLOBAL const input *a_cursors[4 * A_ROW_PASSES], *b_cursors[4 * B_ROW_PASSES];
-    aim(a_loader, a, a_rows, k_stride.a, last_slice, a_cursors);
-    aim(b_loader, b, b_cols, k_stride.b, last_slice, b_cursors);
+    GLOBAL const OF_A(stored) *a_cursors[4 * A_ROW_PASSES];
+    GLOBAL const OF_B(stored) *b_cursors[4 * B_ROW_PASSES];
+    aim_A(a_loader, a, a_rows, k_stride.a, last_slice, a_cursors);
+    aim_B(b_loader, b, b_cols, k_stride.b, last_slice, b_cursors);
     PLACE(real, a_target, place(a_loader, stages));
     PLACE(real, b_target, place(b_loader, stages + TILE_K * PITCH_A));
     real4 a_staged[A_ROW_PASSES * A_K_PASSES], b_staged[B_ROW_PASSES * B_K_PASSES];

@@ -59,7 +59,10 @@ pub(crate) fn sorted_for(mut group: Group, operand: usize) -> Group {
 pub(crate) struct Contraction {
     /// The sum of products above, or what is computed over the same axes in its place.
     pub formula: Formula,
+    /// The type in which the inputs are multiplied: theirs, or `f32` if they differ.
     pub dtype: DType,
+    /// The type of each operand of the job, by its slot. All have the same accumulator.
+    pub operand_types: [DType; 3],
     /// How many of `a` and `b` exist. With fewer than two, `batch` and `n` are empty.
     pub inputs: usize,
     /// Axes along which both inputs and the output move.
@@ -113,6 +116,7 @@ impl Contraction {
         let mut contraction = Self {
             formula: Formula::SumOfProducts,
             dtype,
+            operand_types: [dtype; 3],
             inputs: inputs.len(),
             batch: Group::new(),
             m: Group::new(),
@@ -127,6 +131,20 @@ impl Contraction {
         }
         contraction.tidy();
         Ok(Analysis::Work(Box::new(contraction)))
+    }
+
+    /// Gives `a`, `b` and `c` types of their own. A missing input has the other's.
+    pub fn set_types(&mut self, types: [DType; 3]) {
+        self.operand_types = types;
+        self.dtype = match types[A] == types[B] {
+            true => types[A],
+            false => types[A].accumulator(),
+        };
+    }
+
+    /// Whether the job's operands all have the type `dtype`.
+    pub fn is_all_in(&self, dtype: DType) -> bool {
+        self.operand_types == [dtype; 3]
     }
 
     /// Puts `axis` into its group, reversed if that makes its leading stride positive.

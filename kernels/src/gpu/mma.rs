@@ -76,8 +76,6 @@ pub struct Mma {
     pub access: [MmaAccess; 2],
     /// Whether `c` is written in aligned pairs along n.
     pub pairs: bool,
-    /// Whether `c` has the 16 bits of the inputs, rather than the type of the sums.
-    pub narrow: bool,
 }
 
 impl Mma {
@@ -123,7 +121,6 @@ impl Mma {
             ("B_ALONG_K", b.along_k.into()),
             ("B_VECTOR", b.vector),
             ("C_PAIRS", self.pairs.into()),
-            ("C_NARROW", self.narrow.into()),
         ]
     }
 }

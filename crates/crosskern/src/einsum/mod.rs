@@ -20,8 +20,8 @@ pub use subscripts::Subscripts;
 ///
 /// `subscripts` is a string such as `"ik,kj->ij"`, or [integer labels](Subscripts::labels). The
 /// operands, 1 to 64 of them, are on one device and may be any views. The result is a new contiguous
-/// tensor, also where NumPy returns a view. Results between steps are stored in the operands' type, so
-/// for `f16` and `bf16` each step rounds once.
+/// tensor, also where NumPy returns a view. Results between steps are stored in the operands' type,
+/// except that those of `f16` are in `f32`, which keeps them from overflowing.
 ///
 /// The order of the steps and their kernels are chosen at the first call with these subscripts and
 /// layouts, and remembered. An [`EinsumPlan`] shows them, and can cap the memory between steps.

@@ -159,3 +159,14 @@ fn precisions_are_refused_by_name() -> Result<()> {
     );
     dev.set_tensor_cores("off")
 }
+
+#[test]
+fn a_result_between_steps_may_pass_the_range_of_f16() -> Result<()> {
+    let dev = Device::open("cpu")?;
+    let x = dev.full(f16::from_f32(300.0), [2])?;
+    let y = dev.full(f16::from_f32(0.001), [5])?;
+    let right = f16::from_f64(180_000.0 * f16::from_f32(0.001).to_f64());
+    assert_eq!(einsum("i,i,j->j", &[&x, &x, &y])?.to_vec()?, [right; 5]);
+    assert!((right.to_f64() - 180.0).abs() < 0.2);
+    Ok(())
+}

@@ -1,10 +1,11 @@
 //! Networks of any number of operands, and the single steps that einsum leans on.
 
+use crosskern_core::DType;
 use crosskern_ops::{Label, Notation, TensorCores};
 
 use super::problems::View::{self, Offset, Padded, Repeated, Reversed, Stepped, Transposed};
 use super::property::{Dice, verify_random};
-use super::session::{Check, EINSUM, Entry, Session, ensure};
+use super::session::{Check, EINSUM, Entry, Session, each, ensure};
 use crate::Problem;
 
 /// A network over `sizes.len()` labels, with hyperedges, diagonals and axes that broadcast.
@@ -184,6 +185,52 @@ pub(super) fn edges(s: &Session<'_>) -> Check {
         s.planner.einsum(1.0, &inputs, 0.0, (&ones, &[0, 3])),
         &["overlaps"],
     )
+}
+
+/// Results between steps may be larger or smaller than any number of a 16-bit type.
+pub(super) fn wide_steps(s: &Session<'_>) -> Check {
+    let power = |exponent| move |_| 2_f64.powi(exponent);
+    // With these sizes the first two are multiplied first, on a GPU by tensor cores.
+    let [m, k, n, last] = s.afford([
+        [32, 512, 64, 512],
+        [256, 4096, 512, 4096],
+        [8, 128, 16, 128],
+    ]);
+    for (first, second) in [(8, -14), (-14, 15)] {
+        let (x, y) = (s.array(&[2], power(first))?, s.array(&[5], power(second))?);
+        let output = s.array(&[5], |_| f64::NAN)?;
+        let inputs: [(_, &[Label]); 3] = [(&x, &[0]), (&x, &[0]), (&y, &[1])];
+        let job = s.planner.einsum(1.0, &inputs, 0.0, (&output, &[1]))?;
+        s.expect_run(&job, &output, power(2 * first + second + 1))?;
+
+        let a = s.array(&[m, k], power(first))?;
+        let b = s.array(&[k, n], power(first))?;
+        let c = s.array(&[n, last], power(second))?;
+        let output = s.array(&[m, last], |_| f64::NAN)?;
+        let inputs: [(_, &[Label]); 3] = [(&a, &[0, 1]), (&b, &[1, 2]), (&c, &[2, 3])];
+        let alpha = 1.0 / (k * n) as f64;
+        let job = s.planner.einsum(alpha, &inputs, 0.0, (&output, &[0, 3]))?;
+        s.expect_run(&job, &output, power(2 * first + second))?;
+    }
+    // A step's operands can differ in type in each place, and in each kernel.
+    let chain = |sizes: [usize; 4]| s.problem("ab,bc,cd->ad", &sizes);
+    let [long, short] = s.afford([[259, 131], [1028, 516], [131, 67]]);
+    let views = [Transposed, Offset(1), Reversed, Transposed];
+    let problems = [
+        chain([short, long, short + 1, long]).scaled(2.0, -3.0),
+        chain([long, short, long, short]).viewed(views),
+        s.problem("ab,bc,cd,de->ae", &[short, long, short, long, short]),
+        s.problem("ab,bc,ac->ca", &[short, long, 35]),
+        s.problem("ab,b,ac->c", &[long, short, long]),
+    ];
+    s.verify_all(problems, EINSUM)?;
+    // Tiles differ only in their sizes, and a software device compiles slowly.
+    let mut names = s.planner.candidates(s.dtype);
+    names.retain(|name| !name.contains('x') && s.dtype == DType::F16);
+    each(names, |name| {
+        let s = s.with(|settings| settings.candidate = Some(name))?;
+        s.verify_all([chain([8, 68, 12, 68]), chain([68, 12, 68, 8])], EINSUM)
+    })
 }
 
 /// 64 permutation matrices with 65 labels: each shifts by one place, and some also reverse.

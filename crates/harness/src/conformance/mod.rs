@@ -187,6 +187,7 @@ const TENSOR: &[(&str, Scope, Body)] = &[
     ("older_generations", Scope::All, tensor::older_generations),
     ("repeats", Scope::All, tensor::repeats),
     ("watchdog", Scope::All, tensor::watchdog),
+    ("wide_steps", Scope::Halves, einsum::wide_steps),
     ("cut_sums", Scope::Halves, limits::cut_sums),
     ("plain_candidates", Scope::Halves, tensor::plain_candidates),
     ("other_operations", Scope::Halves, tensor::other_operations),

@@ -104,17 +104,14 @@ fn grain(work: &Contraction) -> usize {
 
 /// One launch, with `part_len` terms in each part of the sum.
 ///
-/// The job's operands hold the work's type and temporaries its accumulator. Alpha and beta belong to
+/// The job's operands have their own types, and temporaries the accumulator's. Alpha and beta belong to
 /// the step that writes the job's output.
 pub(super) fn step(machine: &Machine, work: &Contraction, part_len: usize) -> Step {
     let (input, line) = (larger_input(work), 2 * machine.line());
     let (outputs, depth) = (work.outputs(), extent(&work.k));
     let parts = depth.div_ceil(part_len);
     let tasks = machine.tasks(outputs * depth, TASKS_PER_THREAD);
-    let dtypes = work.slots.map(|slot| match slot < FIRST_TEMPORARY {
-        true => work.dtype,
-        false => machine.dtype,
-    });
+    let dtypes = (work.slots).map(|slot| *work.operand_types.get(slot).unwrap_or(&machine.dtype));
     let ordered = interleaved(work.output_axes(), input, line);
     let kernel = Mixed {
         formula: work.formula,

@@ -33,7 +33,7 @@ pub(crate) fn plan(info: &DeviceInfo, settings: &Settings, work: &Contraction) -
     if work.formula != Formula::SumOfProducts {
         return Ok(mixed::plan(&machine, settings.workspace_bytes, work));
     }
-    if work.dtype != machine.dtype {
+    if !work.is_all_in(machine.dtype) {
         let widens = match settings.candidate.as_deref() {
             Some(widened::NAME) => true,
             Some(mixed::NAME) => false,

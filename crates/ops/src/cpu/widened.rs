@@ -107,6 +107,7 @@ fn add_pieces(
         let piece = piece(work, largest, number);
         let mut wide = Contraction {
             dtype: DType::F32,
+            operand_types: [DType::F32; 3],
             offsets: [0; 3],
             slots: [A, B, C],
             shares_buffer: false,
@@ -158,7 +159,7 @@ fn stage(piece: &Contraction, wide: &mut Contraction, operand: usize) -> Contrac
     piece.unary(m, Group::new(), places)
 }
 
-/// Something of a copy's input and output. It goes from `narrow` to `wide` unless it is the output's.
+/// The source and the target of a stage's copy: an input goes from `narrow` to `wide`, the output back.
 fn ends<T>(operand: usize, narrow: T, wide: T) -> [T; 2] {
     match operand {
         C => [wide, narrow],

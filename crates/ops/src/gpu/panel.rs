@@ -48,7 +48,7 @@ pub(super) struct Choice {
 impl Choice {
     /// The way for `work`, if the kernel can compute it.
     pub fn new(machine: &Machine, work: &Contraction) -> Option<Self> {
-        let kernel = kernel(machine).filter(|_| work.inputs == 2)?;
+        let kernel = kernel(machine).filter(|_| work.inputs == 2 && work.is_all_in(work.dtype))?;
         let [rows, columns] = block(machine).map(|side| side as usize);
         // Fewer padded columns come first, then whole vectors in `c`.
         let cost = |work: &Contraction| {

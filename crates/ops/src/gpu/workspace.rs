@@ -27,8 +27,14 @@ pub(super) fn temporary(work: &Contraction, operand: usize) -> Option<usize> {
 pub(super) fn type_of(work: &Contraction, operand: usize) -> DType {
     match work.slots[operand] {
         PARTIALS | TOTALS => work.dtype.accumulator(),
-        _ => work.dtype,
+        WORKSPACE => work.dtype,
+        slot => work.operand_types[slot],
     }
+}
+
+/// Whether both inputs are stored in the type in which they are multiplied, as tensor cores need.
+pub(super) fn has_plain_inputs(work: &Contraction) -> bool {
+    [A, B].map(|input| type_of(work, input)) == [work.dtype; 2]
 }
 
 /// The first element of the temporary that the inputs of `work` leave free.

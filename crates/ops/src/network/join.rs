@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crosskern_core::{DeviceInfo, Plan, Result, Slot};
+use crosskern_core::{DeviceInfo, Plan, Precision, Result, Slot};
 
 use super::arrange::{Placed, analyse, arrange};
 use super::buffers::{Buffers, Need};
@@ -79,10 +79,17 @@ impl NetworkPlan {
                 let Analysis::Work(mut work) = analyse(schedule, &placed, result)? else {
                     return Ok(Plan::default());
                 };
-                let reads_operand =
-                    (schedule.values[result].inputs.iter()).any(|&it| it < operands.len());
+                let inputs = &schedule.values[result].inputs;
+                let values = [inputs[0], inputs[inputs.len() - 1], result];
+                work.set_types(values.map(|value| schedule.type_of(value)));
+                let reads_operand = inputs.iter().any(|&it| it < operands.len());
                 work.shares_buffer = shares_buffer && reads_operand && result + 1 == placed.len();
-                plan_kernels(info, &reduced, &work)
+                let mut settings = reduced.clone();
+                // TF32 has the digits of `f16`, so steps that read a widened result keep the tensor cores.
+                if work.dtype != schedule.dtype && info.offers(Precision::Tf32) {
+                    settings.precision = Precision::Tf32;
+                }
+                plan_kernels(info, &settings, &work)
             };
             let plans: Vec<_> = schedule.results().map(plan_step).collect::<Result<_>>()?;
             let workspaces = share_workspaces(&plans);

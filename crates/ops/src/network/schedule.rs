@@ -133,6 +133,14 @@ impl Schedule {
         self.network.has_empty_label()
     }
 
+    /// The type in which `value` is stored.
+    pub(super) fn type_of(&self, value: usize) -> DType {
+        match (self.operands..self.values.len() - 1).contains(&value) {
+            true => intermediate_type(self.dtype),
+            false => self.dtype,
+        }
+    }
+
     /// The values that steps make.
     pub(super) fn results(&self) -> Range<usize> {
         self.operands..self.values.len()
@@ -201,6 +209,14 @@ impl fmt::Display for Schedule {
     }
 }
 
+/// The range of `f16` is so narrow that a step's result can leave it although the last one does not.
+fn intermediate_type(dtype: DType) -> DType {
+    match dtype {
+        DType::F16 => DType::F32,
+        other => other,
+    }
+}
+
 fn refusal(error: einsum::Error) -> Error {
     use einsum::Error::{EllipsisDropped, Mismatch, Rank};
     let (operation, problem) = (OPERATION, error.to_string());
@@ -222,7 +238,7 @@ fn fitting_order(
     dtype: DType,
     limit: Option<u64>,
 ) -> Result<(Order, Buffers)> {
-    let size = dtype.size() as u64;
+    let size = intermediate_type(dtype).size() as u64;
     let limit = limit.unwrap_or(u64::MAX);
     let room = limit.min(info.limits.memory_bytes);
     let (mut order, mut least, mut beyond_device) = (network.order(), u64::MAX, None);

@@ -15,7 +15,7 @@ use super::direct::split_steps;
 use super::elementwise;
 use super::machine::Machine;
 use super::steps::{Builder, Excess, Extent, Piece, RANK_STEP};
-use super::workspace::temporary;
+use super::workspace::has_plain_inputs;
 use crate::Settings;
 use crate::contraction::{A, B, C, Contraction, extent};
 use model::Model;
@@ -110,7 +110,9 @@ impl Choice {
         if tiles.is_empty() || work.inputs != 2 || is_short && demand.is_none() {
             return None;
         }
-        let ways = arrangements(machine, work, false);
+        // An input of another type is converted by copying it.
+        let mut ways = arrangements(machine, work, !has_plain_inputs(work));
+        ways.retain(|way| has_plain_inputs(&way.work));
         let mut best: Option<((bool, f64), _, _, _)> = None;
         for way in &ways {
             let access = [A, B].map(|input| access(way, input));
@@ -173,7 +175,6 @@ impl Choice {
         let kernel = Kernel::Mma(Mma {
             // Partial results have a layout of their own.
             pairs: aligned_run(work, &work.n, C) >= 2,
-            narrow: self.kernel.narrow && temporary(work, C).is_none(),
             ..self.kernel
         });
         let schedule = Some(bytemuck::bytes_of(&schedule));

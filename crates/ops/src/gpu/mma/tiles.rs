@@ -89,7 +89,6 @@ pub(super) fn rated(machine: &Machine) -> impl Iterator<Item = Rated> {
                 vector: 1,
             }; 2],
             pairs: false,
-            narrow: machine.dtype.size() == 2,
         };
         let mut kernels = (2..=stages).rev().map(with_stages);
         Some(Rated {
