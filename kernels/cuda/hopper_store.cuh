@@ -29,10 +29,10 @@ INLINE uint row_of(const int nth) {
     return A_IN_REGISTERS && !A_ALONG_K ? 2 * group + nth : group + 8 * nth;
 }
 
-// Two numbers in the 16-bit type of the inputs.
+// Two numbers in the 16-bit type of c.
 INLINE uint rounded_pair(const float x, const float y) {
     uint pair;
-    if (OPERANDS == 0) asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(y), "f"(x));
+    if (C_FORMAT == 1) asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(y), "f"(x));
     else asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(y), "f"(x));
     return pair;
 }
@@ -49,7 +49,7 @@ INLINE float2 read_pair(const uint address) {
     return pair;
 }
 
-// Writes two neighbours in `BYTES` bytes each: as they are, or rounded to the inputs' type.
+// Writes two neighbours in `BYTES` bytes each: as they are, or rounded to the type of c.
 template <int BYTES> INLINE void write_pair(const uint address, const float x, const float y) {
     if (BYTES == 4) {
         asm volatile("st.shared.v2.f32 [%0], {%1, %2};" ::"r"(address), "f"(x), "f"(y) : "memory");

@@ -35,7 +35,7 @@ pub use crosskern_kernels::Function;
 pub use gpu::shipped_sources;
 pub use layout::Layout;
 pub use matmul::matmul_shape;
-pub use network::{NetworkPlan, Notation, Schedule, Stage};
+pub use network::{NetworkPlan, Notation, Schedule, Stage, intermediate_type};
 pub use planner::{Labelled, Planner, check_dtype};
 pub use probe::PeakProbe;
 pub use settings::{Settings, TensorCores};

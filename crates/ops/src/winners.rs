@@ -59,7 +59,7 @@ impl Class {
         let device = (info.backend, &info.name, &info.driver, info.compute_units);
         let modes = (settings.precision, settings.tensor_cores, &settings.simd);
         let (kernels, workspace) = (crosskern_kernels::SOURCE_HASH, settings.workspace_bytes);
-        let kind = (work.dtype, work.inputs, work.shares_buffer);
+        let kind = (work.operand_types, work.inputs, work.shares_buffer);
         // Sizes go in steps of half an octave, with the powers of two in the middle of theirs.
         let step = |size: usize| (2.0 * (size as f64).log2()).round() as u32;
         let shape = work.groups().map(|it| (it.len(), step(extent(it))));
@@ -71,7 +71,7 @@ impl Class {
                 true => axis.size,
                 false => axis.strides[operand].unsigned_abs(),
             });
-            let widest = WIDEST_ACCESS / work.dtype.size();
+            let widest = WIDEST_ACCESS / work.operand_types[operand].size();
             let bits = distances.fold(work.offsets[operand] | widest, |all, it| all | it);
             let _ = write!(text, " {dense_group:?}/{}", bits.trailing_zeros());
         }

@@ -61,8 +61,8 @@ pub fn rounds(run: &Value, workload: &str) -> Vec<u64> {
 
 fn two_programs_take_turns_and_leave_a_pair() {
     let sandbox = (Sandbox::new().with_ceilings()).set("CROSSKERN_REPORTS", "reports");
-    // It has a field of a later build.
-    let body = r#"tee -a asked | "$ck" "$@" | sed -u 's/"program":/"later":0,"program":/'"#;
+    // It was built outside git, and has a field of a later build.
+    let body = r#"tee -a asked | "$ck" "$@" | sed -u 's/"program":/"later":0,"program":/; s/"revision":"[^"]*"/"revision":null/'"#;
     script(&sandbox, body);
     let flags = "--against old.sh --against-revision v0 --rounds 2 --fail-on missing";
     let (printed, new) = sandbox.bench(&format!("{SAXPY} {MATMUL} -d cpu --hot {flags}"), 0);

@@ -219,17 +219,22 @@ pub(super) fn wide_steps(s: &Session<'_>) -> Check {
     let problems = [
         chain([short, long, short + 1, long]).scaled(2.0, -3.0),
         chain([long, short, long, short]).viewed(views),
+        chain([short + 4, 2 * long, short + 4, 2 * long]),
+        chain([2 * long, short + 4, 2 * long, short + 2]),
         s.problem("ab,bc,cd,de->ae", &[short, long, short, long, short]),
         s.problem("ab,bc,ac->ca", &[short, long, 35]),
         s.problem("ab,b,ac->c", &[long, short, long]),
     ];
     s.verify_all(problems, EINSUM)?;
-    // Tiles differ only in their sizes, and a software device compiles slowly.
     let mut names = s.planner.candidates(s.dtype);
-    names.retain(|name| !name.contains('x') && s.dtype == DType::F16);
+    // Of the tiles, Hopper's store in several ways. The others differ only in their sizes.
+    let is_distinct = |name: &str| !name.contains('x') || name.starts_with("hopper-128x128");
+    names.retain(|name| is_distinct(name) && s.dtype == DType::F16);
     each(names, |name| {
         let s = s.with(|settings| settings.candidate = Some(name))?;
-        s.verify_all([chain([8, 68, 12, 68]), chain([68, 12, 68, 8])], EINSUM)
+        // The output's rows are whole vectors, whole pairs, and neither.
+        let sizes = [[8, 68, 12, 72], [68, 12, 68, 10], [8, 68, 12, 67]];
+        s.verify_all(sizes.map(chain), EINSUM)
     })
 }
 

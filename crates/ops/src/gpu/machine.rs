@@ -189,7 +189,7 @@ impl<'a> Machine<'a> {
     /// The elements that the plan's temporary can have.
     pub fn workspace_elements(&self) -> usize {
         let bytes = self.workspace_bytes.min(self.info.limits.buffer_bytes);
-        let elements = bytes.min(self.binding_bytes()) / self.dtype.size() as u64;
+        let elements = bytes.min(self.binding_bytes(self.dtype)) / self.dtype.size() as u64;
         elements.min(MAX_INDEX as u64) as usize
     }
 
@@ -213,11 +213,11 @@ impl<'a> Machine<'a> {
         fitting.clamp(1, tile.resident.into()) as usize
     }
 
-    /// The largest window. WGSL's indices count from its start.
-    pub fn binding_bytes(&self) -> u64 {
+    /// The largest window on elements of `dtype`. WGSL's indices count from its start.
+    pub fn binding_bytes(&self, dtype: DType) -> u64 {
         let bytes = self.info.limits.binding_bytes;
         match self.info.language {
-            Language::Wgsl => bytes.min(MAX_INDEX as u64 * self.dtype.size() as u64),
+            Language::Wgsl => bytes.min(MAX_INDEX as u64 * dtype.size() as u64),
             _ => bytes,
         }
     }

@@ -19,7 +19,7 @@ pub(crate) fn peak(info: &DeviceInfo, dtype: DType, iterations: u32) -> Result<P
     let iterations = (iterations as usize).min(machine.max_iterations());
     let iterations = iterations.clamp(1, MAX_ITERATIONS) as u32;
     let threads = machine.threads(THREADS);
-    let fitting = machine.binding_bytes() as usize / (threads as usize * dtype.size());
+    let fitting = machine.binding_bytes(dtype) as usize / (threads as usize * dtype.size());
     let workgroups = (machine.units() * WORKGROUPS).min(fitting.max(1)) as u32;
     let workgroups = workgroups.min(info.limits.groups[0]);
     let outputs = (workgroups * threads) as usize;

@@ -49,7 +49,7 @@ fn cut(machine: &Machine, piece: &Piece, excess: Excess) -> Option<[Piece; 2]> {
     let would_round = work.groups()[group][position].strides[C] == 0
         && work.formula == Formula::SumOfProducts
         && type_of(work, C) != wide;
-    let room = machine.totals_bytes.min(machine.binding_bytes()) as usize / wide.size();
+    let room = machine.totals_bytes.min(machine.binding_bytes(wide)) as usize / wide.size();
     Some(match would_round {
         true if work.outputs() <= room => through_totals(piece),
         true if room >= FEWEST_TOTALS => halves(piece, axis_to_cut(work, Excess::Outputs)?),
@@ -59,9 +59,9 @@ fn cut(machine: &Machine, piece: &Piece, excess: Excess) -> Option<[Piece; 2]> {
 
 fn check(machine: &Machine, work: &Contraction) -> Result<(), Excess> {
     for operand in [A, B].into_iter().take(work.inputs).chain([C]) {
-        let span = work.span(operand);
+        let (span, dtype) = (work.span(operand), type_of(work, operand));
         if span.len() > MAX_INDEX
-            || window(machine, type_of(work, operand), span).bytes > machine.binding_bytes()
+            || window(machine, dtype, span).bytes > machine.binding_bytes(dtype)
         {
             return Err(Excess::Span(operand));
         }

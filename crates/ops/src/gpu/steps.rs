@@ -78,7 +78,7 @@ impl Piece {
 pub(super) fn window(machine: &Machine, dtype: DType, span: Range<usize>) -> Window {
     let size = dtype.size() as u64;
     let (start, end) = (span.start as u64 * size, span.end as u64 * size);
-    if end <= machine.binding_bytes() {
+    if end <= machine.binding_bytes(dtype) {
         return Window::first(end);
     }
     let alignment = machine.info.limits.binding_alignment.max(4 * size);

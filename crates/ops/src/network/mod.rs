@@ -15,7 +15,7 @@ use crosskern_core::{DType, Job, Result};
 use smallvec::SmallVec;
 
 pub use join::{NetworkPlan, Stage};
-pub use schedule::{Notation, Schedule};
+pub use schedule::{Notation, Schedule, intermediate_type};
 
 use crate::cache::Key;
 use crate::planner::{check_dtype, own_labels};

@@ -209,8 +209,9 @@ impl fmt::Display for Schedule {
     }
 }
 
-/// The range of `f16` is so narrow that a step's result can leave it although the last one does not.
-fn intermediate_type(dtype: DType) -> DType {
+/// The type of the results between the steps of an einsum in `dtype`. The range of `f16` is so narrow
+/// that they can leave it although the last result does not.
+pub fn intermediate_type(dtype: DType) -> DType {
     match dtype {
         DType::F16 => DType::F32,
         other => other,

@@ -164,7 +164,8 @@ impl Einsum {
 
     /// The cheapest order whose results between steps keep to the memory limit.
     fn order<T: Element>(&self, network: &Network) -> Result<Order, Failure> {
-        let cap = |bytes| u128::from(bytes) / size_of::<T>() as u128;
+        let cap =
+            |bytes| u128::from(bytes) / crosskern_ops::intermediate_type(T::DTYPE).size() as u128;
         let order = network.order_within(self.memory_limit.map_or(u128::MAX, cap));
         order.map_err(|error| Failure::Usage(error.to_string()))
     }

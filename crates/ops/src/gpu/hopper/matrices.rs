@@ -7,6 +7,7 @@ use super::copies::pack_in_lines;
 use crate::contraction::{A, Axis, B, C, Contraction, extent, merge};
 use crate::gpu::access::{CACHE_LINE, spacing};
 use crate::gpu::arrange::orders;
+use crate::gpu::workspace::type_of;
 
 /// TMA's addresses and strides are multiples of this many bytes.
 pub(super) const ALIGNMENT: usize = 16;
@@ -27,7 +28,7 @@ pub(super) struct Matrices {
 impl Matrices {
     /// `operand` with its lines along the first of these groups, if it lies that way.
     fn along(work: &Contraction, operand: usize, groups: [&[Axis]; 2]) -> Option<Self> {
-        let element_bytes = work.dtype.size();
+        let element_bytes = type_of(work, operand).size();
         let unit = ALIGNMENT / element_bytes;
         let aligned = |group: &[Axis]| match group {
             [] => Some(unit),
@@ -43,8 +44,11 @@ impl Matrices {
         })
     }
 
-    /// `input` as the kernel can read it. In 32 bits, it takes `b` only along k.
+    /// `input` as the kernel can read it. In 32 bits, it takes `b` only along k, and TMA converts no type.
     fn of_input(work: &Contraction, input: usize) -> Option<Self> {
+        if type_of(work, input) != work.dtype {
+            return None;
+        }
         let rows = [&work.m, &work.n][input];
         let by_terms = Self::along(work, input, [&work.k, rows]).map(|it| Self {
             along_k: true,

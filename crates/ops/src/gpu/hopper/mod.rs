@@ -15,7 +15,7 @@ use super::direct::split_steps;
 use super::machine::{MAX_INDEX, Machine};
 use super::mma::is_too_short_to_split;
 use super::steps::{Builder, Excess, Extent, Piece, window};
-use super::workspace::{first_free, has_plain_inputs, type_of};
+use super::workspace::first_free;
 use crate::contraction::{A, B, C, Contraction};
 use copies::pitch;
 use matrices::{Matrices, Way};
@@ -43,10 +43,7 @@ impl Choice {
     pub fn best(machine: &Machine, work: &Contraction, forced: Option<HopperTile>) -> Option<Self> {
         let operands = model::operands(machine)?;
         let is_short = is_too_short_to_split(machine.precision, work);
-        // It converts neither what it loads nor what it stores.
-        let is_plain = has_plain_inputs(work) && type_of(work, C) == work.dtype;
-        let is_product = work.inputs == 2 && !work.k.is_empty() && is_plain;
-        if !is_product || (is_short && forced.is_none()) {
+        if work.inputs != 2 || work.k.is_empty() || (is_short && forced.is_none()) {
             return None;
         }
         let mut best: Option<Self> = None;

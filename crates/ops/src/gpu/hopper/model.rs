@@ -9,6 +9,7 @@ use crate::gpu::access::{SECTOR, SECTOR_BYTES, aligned_run, run, straddles, wast
 use crate::gpu::catalog::plain_variant;
 use crate::gpu::machine::{LAUNCH, Machine};
 use crate::gpu::model::{contending, packing_cycles};
+use crate::gpu::workspace::type_of;
 use crate::{Settings, TensorCores};
 
 /// Rows, columns and cluster. Every fourth is compiled as a sample with split operands, and so is
@@ -82,7 +83,7 @@ pub(super) fn kernel(
     // Split sums are looked at before they are stored.
     let has_rows = is_wide && !c_along_m && operands != HopperOperands::Split;
     let c_mapped = has_rows && Matrices::of_output(work, splits).is_some();
-    let has_halves = work.dtype.size() == 2 && splits == 1;
+    let has_halves = type_of(work, C).size() == 2 && splits == 1;
     let kernel = Hopper {
         operands,
         tile,
