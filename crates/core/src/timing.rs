@@ -4,12 +4,15 @@ use std::fmt;
 use std::time::Duration;
 
 /// The clock that a time was read from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "kebab-case"))]
 #[non_exhaustive]
 pub enum Clock {
     /// The device's own: CUDA events, OpenCL profiling or wgpu timestamps.
     Device,
     /// The host's, stopped after the device finished.
+    #[default]
     Host,
 }
 

@@ -1,9 +1,10 @@
-//! The most that a device can move and compute.
+//! Measures the most that a device can move and compute.
 
 use std::time::Duration;
 
 use crosskern_core::{DType, Element, Error, Result};
 use crosskern_ops::{Label, PeakProbe};
+use crosskern_records::Ceilings;
 
 use crate::measure::beyond_cache;
 use crate::{Bench, Cache, Call, Failure, Method, Pass, Problem, Verifier};
@@ -15,18 +16,11 @@ const PEAK_RUN: Duration = Duration::from_millis(4);
 const FIRST_ITERATIONS: u32 = 16;
 const SAMPLING_TIME: Duration = Duration::from_millis(120);
 
-/// A device's measured limits. A probe that failed, or gave a wrong result, has its error.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Ceilings {
-    /// Bytes per second to and from memory: the best of a copy, a sum and an update in place.
-    pub bandwidth: Result<f64>,
-    /// Floating-point operations per second, for each type that the device has.
-    pub peaks: Vec<(DType, Result<f64>)>,
-}
-
 impl Bench<'_> {
     /// Measures the device's memory bandwidth and peak rates, each from its fastest sample.
+    ///
+    /// The bandwidth is the best of a copy, a sum and an update in place. A probe that fails, or gives
+    /// a wrong result, leaves a reason in place of its rate.
     pub fn ceilings(&mut self) -> Ceilings {
         let mut streams = [(&[0][..], 0.0), (&[], 0.0), (&[0], 1.0)].into_iter();
         let bandwidth = streams.try_fold(0.0, |best, (output, beta)| {
@@ -36,20 +30,27 @@ impl Bench<'_> {
         if self.device.info().supports(DType::F64) {
             peaks.push((DType::F64, self.peak::<f64>()));
         }
-        let explain = |operation, rate: Result<f64, Failure>| {
-            rate.map_err(|failure| match failure {
-                Failure::Error(error) => error,
-                Failure::Wrong(what) => Error::Invalid {
+        let mut reasons = Vec::new();
+        let mut keep = |name: &str, operation, rate: Result<f64, Failure>| {
+            let error = match rate {
+                Ok(rate) => return rate.is_finite().then_some(rate),
+                Err(Failure::Error(error)) => error,
+                Err(Failure::Wrong(what)) => Error::Invalid {
                     operation,
                     problem: format!("wrong result on {}: {what}", self.device.info()),
                 },
-            })
+            };
+            reasons.push(format!("{name} ({error})"));
+            None
+        };
+        let bytes_per_s = keep("bandwidth", "bandwidth probe", bandwidth);
+        let peak = |(dtype, rate): (DType, _)| {
+            Some((dtype.to_string(), keep(dtype.name(), "peak probe", rate)?))
         };
         Ceilings {
-            bandwidth: explain("bandwidth probe", bandwidth),
-            peaks: (peaks.into_iter())
-                .map(|(dtype, rate)| (dtype, explain("peak probe", rate)))
-                .collect(),
+            bytes_per_s,
+            flops_per_s: peaks.into_iter().filter_map(peak).collect(),
+            reason: (!reasons.is_empty()).then(|| reasons.join(", ")),
         }
     }
 

@@ -13,7 +13,6 @@ macro_rules! vectorised {
     };
 }
 
-mod cache;
 mod ceilings;
 pub mod conformance;
 mod measure;
@@ -27,12 +26,8 @@ mod verify;
 mod wide;
 mod workload;
 
-pub use cache::Cache;
-pub use ceilings::Ceilings;
-pub use measure::{
-    Bench, Measured, Measurement, Method, Outcome, Phases, Progress, Roofline, Series, Stage,
-    clocks_agree,
-};
+pub use crosskern_records::{Cache, Outcome};
+pub use measure::{Bench, Method, Progress, Roofline, Series, Stage, VariantResult, clocks_agree};
 pub use mode::Mode;
 pub use problem::{Leeway, Operand, Problem};
 pub use rig::random;

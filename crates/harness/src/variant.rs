@@ -135,7 +135,7 @@ pub struct Tuned<'p>(pub &'p Planner);
 
 impl Variant for Tuned<'_> {
     fn name(&self) -> String {
-        "tuned".into()
+        crosskern_records::TUNED.into()
     }
 
     fn bind<'a>(

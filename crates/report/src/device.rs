@@ -1,7 +1,6 @@
 //! A measured device.
 
-use std::collections::BTreeMap;
-
+use crosskern_records::Ceilings;
 use serde::{Deserialize, Serialize};
 
 /// One device as one backend reaches it.
@@ -39,17 +38,11 @@ pub struct Device {
     pub peers: Vec<Peer>,
 }
 
-/// The highest rates that a device reached on kernels made for nothing else.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Ceilings {
-    /// Bytes read plus bytes written by a large copy.
-    pub bytes_per_s: Option<f64>,
-    /// Floating-point operations, by the second field of a workload's name: `f32`, `f64`.
-    pub flops_per_s: BTreeMap<String, f64>,
-    /// Why ceilings are missing.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub reason: Option<String>,
+impl Device {
+    /// Whether it is a real GPU.
+    pub fn is_gpu(&self) -> bool {
+        self.kind.ends_with("gpu")
+    }
 }
 
 /// Another library that runs the same workloads on a device.

@@ -24,12 +24,15 @@ mod table;
 mod validity;
 
 pub use compare::{Change, CompareError, CompareOptions, Comparison, Verdict, counterparts};
-pub use device::{Ceilings, Device, Peer};
+pub use crosskern_records::{
+    Cache, Ceilings, Clock, Measurement, Origin, Outcome, Phases, Skip, SkipCause, TUNED,
+};
+pub use device::{Device, Peer};
 pub use export::Format;
 pub use file::FileError;
 pub use replace::Replacement;
 pub use report::Report;
-pub use row::{Bound, Cache, Clock, Measurement, Outcome, Phases, Row, TUNED, Tags, Work};
+pub use row::{Bound, Row, Tags, Work};
 pub use rows::Rows;
 pub use run::{Driver, FORMAT, Machine, Method, Run};
 pub use study::{Study, Topic};

@@ -3,7 +3,15 @@
 use serde_json::{Map, Value};
 
 /// The keys whose values come from a fixed set of lower-case words.
-const ENUMERATED: [&str; 6] = ["status", "bound", "clock", "cache", "kind", "backend"];
+const ENUMERATED: [&str; 7] = [
+    "status",
+    "skipped_for",
+    "bound",
+    "clock",
+    "cache",
+    "kind",
+    "backend",
+];
 /// The key of the one object whose own keys are the user's, and usually in capitals.
 const VERBATIM: &str = "environment";
 

@@ -35,7 +35,7 @@ impl Listed {
     }
 
     pub(crate) fn is_gpu(&self) -> bool {
-        self.record.kind.ends_with("-gpu")
+        self.record.is_gpu()
     }
 }
 

@@ -8,7 +8,7 @@ use crosskern_disk::{DiskCache, VARIABLE};
 use crosskern_harness::tune::DEFAULT;
 use serde::{Deserialize, Serialize};
 
-use crate::child::tune::{FASTER, Halt, SLOWER, TRYING, TuneTask};
+use crate::child::tune::{Halt, Standing, TuneTask};
 use crate::child::{Heard, Request};
 use crate::event::Observer;
 use crate::interrupt::Hold;
@@ -147,12 +147,15 @@ fn search(
                 return Heard::relay(device, observer)(heard);
             };
             let name = doing.variants.concat();
-            running = (doing.stage == TRYING && name != DEFAULT).then(|| name.clone());
-            match doing.stage.as_str() {
-                TRYING => observer(Event::Activity(&format!("{device} {workload} {name}"))),
-                FASTER => {}
-                SLOWER => skip.push(name),
-                why => {
+            let is_running = doing.standing == Some(Standing::Running);
+            running = (is_running && name != DEFAULT).then(|| name.clone());
+            match &doing.standing {
+                Some(Standing::Running) => {
+                    observer(Event::Activity(&format!("{device} {workload} {name}")))
+                }
+                Some(Standing::Faster) | None => {}
+                Some(Standing::Slower) => skip.push(name),
+                Some(Standing::Rejected(why)) => {
                     observer(Event::Notice(&rejection(&name, why)));
                     skip.push(name);
                 }
@@ -180,12 +183,12 @@ mod tests {
     /// A child in which `a` loses and `b` is fatal, and which ends its search once both are skipped.
     const CHILD: &str = r#"
         say() { echo "@crosskern $1"; }
-        at() { say '{"Progress":{"stage":"'$1'","variants":["'$2'"]}}'; }
+        at() { say '{"Progress":{"stage":"tuning","standing":"'$1'","variants":["'$2'"]}}'; }
         read -r open; say '{"Reply":{"Ok":null}}'; read -r task
         case "$task" in
         *'["a","b"]'*)
             say '{"Reply":{"Ok":{"default":["d",{"secs":1,"nanos":0}],"tried":2,"is_complete":true}}}';;
-        *) at trying a; at slower a; at trying b; exit 9;;
+        *) at Running a; at Slower a; at Running b; exit 9;;
         esac
     "#;
 

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use crosskern_core::{Error, Executor};
 use crosskern_harness::{Call, Failure, Method, Pass, Problem, Rigor, Series, Verifier, Watched};
+use crosskern_records::{Cache, Clock, Measurement, Phases};
 use serde::{Deserialize, Serialize};
 
 use crate::judge::{Data, guard_of};
@@ -16,6 +17,8 @@ use crate::{CheckError, Stage, Subject, Verdict};
 const PATIENCE: u32 = 4;
 
 /// The samples and phases of a verified kernel, in seconds.
+///
+/// Other builds read and write these fields under `bench --against`, so their names stay.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Timed {
@@ -29,10 +32,10 @@ pub struct Timed {
     pub noise: f64,
     /// The norm of the error over the norm of the right values.
     pub rel_error: f64,
-    /// `device` or `host`.
-    pub clock: String,
-    /// `cold` or `hot`.
-    pub cache: String,
+    /// The clock of all samples.
+    pub clock: Clock,
+    /// The state of the caches before a sample.
+    pub cache: Cache,
     /// Whether runs were queued behind a gate.
     pub gated: bool,
     /// Compiling.
@@ -43,6 +46,28 @@ pub struct Timed {
     pub enqueue_s: f64,
     /// Copying the output to the host.
     pub download_s: f64,
+}
+
+impl Timed {
+    /// Its samples as those of one round of a row.
+    pub fn measurement(&self, round: u32) -> Measurement {
+        Measurement {
+            rel_error: self.rel_error,
+            clock: self.clock,
+            cache: self.cache,
+            configuration: self.configuration.clone(),
+            gated: self.gated,
+            phases: Phases {
+                compile_s: Some(self.compile_s),
+                allocation_s: None,
+                upload_s: Some(self.upload_s),
+                enqueue_s: Some(self.enqueue_s),
+                kernel_s: Some(self.median_s),
+                download_s: Some(self.download_s),
+            },
+            ..Measurement::from_samples(self.samples_s.clone(), round)
+        }
+    }
 }
 
 /// A call that has been verified.
@@ -60,8 +85,8 @@ impl Entrant<'_> {
             median_s: series.median().as_secs_f64(),
             noise: series.noise(),
             rel_error: self.rel_error,
-            clock: series.clock.to_string(),
-            cache: method.cache.to_string(),
+            clock: series.clock,
+            cache: method.cache,
             gated: series.gated,
             compile_s: self.compile.as_secs_f64(),
             upload_s: copies.0.as_secs_f64(),

@@ -264,7 +264,7 @@ fn cold_and_hot(s: &Session<'_>) -> Check {
         let rows = bench.measure(&workload, &[&Tuned(&s.planner)], &method, &mut |_| ());
         let outcome = &rows[0].outcome;
         ensure!(
-            matches!(outcome, Outcome::Ok(it) if it.cache == cache && !it.median.is_zero()),
+            matches!(outcome, Outcome::Ok(it) if it.cache == cache && it.median_s > 0.0),
             "{workload}, {cache}: {outcome:?}"
         );
         Ok(())

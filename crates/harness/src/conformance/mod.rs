@@ -31,7 +31,7 @@ use tensor::Scope;
 pub type Opener = dyn Fn(DeviceInfo) -> Result<Box<dyn Executor>> + Send + Sync;
 
 /// How a case ended.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Verdict {
     /// The device did all that was asked.
     Passed,

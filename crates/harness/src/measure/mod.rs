@@ -5,6 +5,7 @@ mod flush;
 mod method;
 mod outcome;
 mod predict;
+mod progress;
 mod sampling;
 mod statistics;
 mod threads;
@@ -14,14 +15,17 @@ use std::time::{Duration, Instant};
 
 use crosskern_core::{DeviceKind, Error, Executor, Job, Result};
 use crosskern_ops::Planner;
+use crosskern_records::{Measurement, Phases};
 
 pub(crate) use flush::beyond_cache;
 pub use method::{Method, Roofline};
-pub use outcome::{Measured, Measurement, Outcome, Phases, Progress, Stage};
+pub use outcome::VariantResult;
+pub use progress::{Progress, Stage};
 pub(crate) use sampling::Sampler;
 pub use sampling::{Series, clocks_agree};
 
 use crate::{Cache, Call, Failure, Pass, Rigor, Variant, Verifier, Watched, Witness, Workload};
+use outcome::Dropout;
 use predict::Trial;
 use sampling::Runner;
 
@@ -48,13 +52,13 @@ struct Contender<'a> {
 struct Field<'p> {
     names: Vec<String>,
     configurations: Vec<Option<String>>,
-    outcomes: Vec<Option<Outcome>>,
+    endings: Vec<Option<Result<Measurement, Dropout>>>,
     progress: &'p mut dyn FnMut(Progress<'_>),
 }
 
 impl Field<'_> {
-    /// Takes a variant through one stage. If it drops out there, its outcome is kept.
-    fn stage<T, E: Into<Outcome>>(
+    /// Takes a variant through one stage. If it drops out there, the reason is kept.
+    fn stage<T, E: Into<Dropout>>(
         &mut self,
         stage: Stage,
         index: usize,
@@ -62,7 +66,7 @@ impl Field<'_> {
     ) -> Option<T> {
         let variant = &self.names[index];
         (self.progress)(Progress { stage, variant });
-        let out = |outcome: E| self.outcomes[index] = Some(outcome.into());
+        let out = |why: E| self.endings[index] = Some(Err(why.into()));
         step().map_err(out).ok()
     }
 }
@@ -86,25 +90,24 @@ impl<'d> Bench<'d> {
         variants: &[&dyn Variant],
         method: &Method,
         progress: &mut dyn FnMut(Progress<'_>),
-    ) -> Vec<Measurement> {
+    ) -> Vec<VariantResult> {
         let mut field = Field {
             names: variants.iter().map(|variant| variant.name()).collect(),
             configurations: vec![None; variants.len()],
-            outcomes: vec![None; variants.len()],
+            endings: variants.iter().map(|_| None).collect(),
             progress,
         };
         if let Err(error) = self.compete(workload, variants, method, &mut field) {
-            for outcome in &mut field.outcomes {
-                outcome.get_or_insert_with(|| error.clone().into());
+            for ending in &mut field.endings {
+                ending.get_or_insert_with(|| Err(error.clone().into()));
             }
         }
         let rows = field.names.into_iter().zip(field.configurations);
-        let measurement = |((variant, configuration), outcome): (_, Option<_>)| Measurement {
-            variant,
-            configuration,
-            outcome: outcome.expect("every variant drops out or is sampled"),
+        let result = |((variant, configuration), ending): (_, Option<_>)| {
+            let ending = ending.expect("every variant drops out or is sampled");
+            VariantResult::new(variant, configuration, ending)
         };
-        rows.zip(field.outcomes).map(measurement).collect()
+        rows.zip(field.endings).map(result).collect()
     }
 
     /// Warms `call` up and samples it. Nothing is verified.
@@ -221,8 +224,8 @@ impl<'d> Bench<'d> {
                 checked.map(|()| series)
             };
             if let Some(series) = field.stage(Stage::Verifying, index, recheck) {
-                let measured = contender.measured(series, method, transfers);
-                field.outcomes[index] = Some(Outcome::Ok(measured.into()));
+                let measurement = contender.measurement(&series, method, transfers);
+                field.endings[index] = Some(Ok(measurement));
             }
         }
         Ok(())
@@ -288,25 +291,33 @@ impl<'a> Contender<'a> {
         Ok(())
     }
 
-    fn measured(&self, series: Series, method: &Method, copies: (Duration, Duration)) -> Measured {
-        let median = series.median();
+    fn measurement(
+        &self,
+        series: &Series,
+        method: &Method,
+        (upload, download): (Duration, Duration),
+    ) -> Measurement {
         let first_enqueue = self.first_enqueue.unwrap_or_default();
-        Measured {
-            median,
-            noise: series.noise(),
-            samples: series.samples,
+        // Kernels that the device already has cost nothing. Some drivers compile at the first launch.
+        let compile = self.setup + first_enqueue.saturating_sub(series.enqueue);
+        let seconds = |time: Duration| Some(time.as_secs_f64());
+        let samples = series.samples.iter().map(Duration::as_secs_f64);
+        Measurement {
             rel_error: self.rel_error,
             clock: series.clock,
             cache: method.cache,
+            configuration: self.call.configuration.clone(),
             gated: series.gated,
             workspace_bytes: self.call.workspace_bytes,
             phases: Phases {
-                compile: self.setup + first_enqueue.saturating_sub(series.enqueue),
-                upload: copies.0,
-                enqueue: series.enqueue,
-                kernel: median,
-                download: copies.1,
+                compile_s: seconds(compile),
+                allocation_s: None,
+                upload_s: seconds(upload),
+                enqueue_s: seconds(series.enqueue),
+                kernel_s: seconds(series.median()),
+                download_s: seconds(download),
             },
+            ..Measurement::from_samples(samples.collect(), 0)
         }
     }
 }

@@ -3,8 +3,10 @@
 use std::time::{Duration, Instant};
 
 use crosskern_core::Executor;
+use crosskern_records::SkipCause;
 
-use super::{Method, Outcome};
+use super::Method;
+use super::outcome::Dropout;
 use crate::{Failure, Pass, Rigor, Variant, Verifier, Workload};
 
 /// A workload of this much work is brief on any device.
@@ -93,7 +95,7 @@ pub(super) fn admit(
     variant: &dyn Variant,
     workload: &Workload,
     method: &Method,
-) -> Result<Option<Trial>, Outcome> {
+) -> Result<Option<Trial>, Dropout> {
     let passes = Pass::list(&workload.problem()?, device.info(), Rigor::Standard).len();
     let runs = passes + 1 + method.min_samples.max(1);
     let cap = method.time_cap.as_secs_f64();
@@ -111,8 +113,8 @@ pub(super) fn admit(
     let mut ladder = ladder(workload);
     while let Some(small) = ladder.pop() {
         let trial = Trial::take(device, variant, &small, method.seed).map_err(|it| match it {
-            Failure::Wrong(what) => Outcome::Wrong(format!("already as {small}, {what}")),
-            Failure::Error(error) => error.into(),
+            Failure::Wrong(what) => Failure::Wrong(format!("already as {small}, {what}")),
+            error => error,
         })?;
         let predicted = trial.scaled_to(workload, runs, passes);
         let affordable = |next: &Workload| {
@@ -125,20 +127,26 @@ pub(super) fn admit(
             continue;
         }
         if let Some(run) = over_watchdog(&trial, workload, watchdog).filter(|_| predicted <= cap) {
-            return Err(Outcome::Skipped(format!(
-                "one run is predicted to take {run:.2} s, and the system may end a launch after \
+            return Err(Dropout::Skipped(
+                SkipCause::Watchdog,
+                format!(
+                    "one run is predicted to take {run:.2} s, and the system may end a launch after \
                  {watchdog} s ({small} ran in {:.1?})",
-                trial.run
-            )));
+                    trial.run
+                ),
+            ));
         }
         if predicted <= cap {
             return Ok(Some(trial));
         }
-        return Err(Outcome::Skipped(format!(
-            "predicted to take {predicted:.1} s, over the time cap of {cap} s ({small} ran in \
+        return Err(Dropout::Skipped(
+            SkipCause::TimeCap,
+            format!(
+                "predicted to take {predicted:.1} s, over the time cap of {cap} s ({small} ran in \
              {:.1?})",
-            trial.run
-        )));
+                trial.run
+            ),
+        ));
     }
     Ok(None)
 }

@@ -46,7 +46,8 @@ impl Series {
         statistics::median(self.samples.iter().copied())
     }
 
-    /// The spread relative to the median, as in [`Measured::noise`](super::Measured::noise).
+    /// The spread relative to the median: the median absolute deviation, scaled to estimate a
+    /// standard deviation.
     pub fn noise(&self) -> f64 {
         statistics::noise(&self.samples)
     }

@@ -10,9 +10,10 @@ use crosskern_core::{
 };
 use crosskern_cpu::Cpu;
 use crosskern_harness::{
-    Bench, Cache, Call, Measured, Method, Operands, Outcome, Stage, Tuned, Variant, Workload,
+    Bench, Cache, Call, Method, Operands, Outcome, Stage, Tuned, Variant, VariantResult, Workload,
 };
 use crosskern_ops::{Planner, Settings};
+use crosskern_records::Measurement;
 
 thread_local! {
     /// The bytes of the largest argument of the latest launch on a `Clocked` device.
@@ -131,17 +132,25 @@ fn method(samples: usize) -> Method {
     method
 }
 
-fn outcomes<B: Backend>(workload: &str, method: &Method, scripts: &[&Script<'_>]) -> Vec<Outcome> {
+fn results<B: Backend>(
+    workload: &str,
+    method: &Method,
+    scripts: &[&Script<'_>],
+) -> Vec<VariantResult> {
     let (device, planner) = open::<B>();
     let scripted: Vec<_> = scripts.iter().map(|it| Scripted(&planner, it)).collect();
     let variants: Vec<_> = scripted.iter().map(|it| it as &dyn Variant).collect();
     let mut bench = Bench::new(&device, &planner);
-    let rows = bench.measure(&workload.parse().unwrap(), &variants, method, &mut |_| ());
+    bench.measure(&workload.parse().unwrap(), &variants, method, &mut |_| ())
+}
+
+fn outcomes<B: Backend>(workload: &str, method: &Method, scripts: &[&Script<'_>]) -> Vec<Outcome> {
+    let rows = results::<B>(workload, method, scripts);
     rows.into_iter().map(|row| row.outcome).collect()
 }
 
 #[track_caller]
-fn measured(outcome: &Outcome) -> &Measured {
+fn measured(outcome: &Outcome) -> &Measurement {
     match outcome {
         Outcome::Ok(measured) => measured,
         other => panic!("{other:?}"),
@@ -158,7 +167,7 @@ fn a_clock_that_stands_still_lags_or_races_gives_way_to_the_hosts() {
         };
         let outcomes = outcomes::<Clocked<PERCENT>>("saxpy/f32/100", &method(3), &[slow]);
         let measured = measured(&outcomes[0]);
-        assert!(measured.median >= PAUSE, "{measured:?}");
+        assert!(measured.median_s >= PAUSE.as_secs_f64(), "{measured:?}");
         measured.clock
     }
     assert_eq!(clock::<100>(), Clock::Device);
@@ -185,10 +194,10 @@ fn wrong_variants_get_no_time_and_leave_no_trace() {
     let scripts: [&Script<'_>; 5] = [&right, &half(0), &half(4), spoils_input, &right];
     let outcomes = outcomes::<Cpu>("matmul/f32/8x8x8", &method(4), &scripts);
     for outcome in &outcomes[1..4] {
-        assert!(matches!(outcome, Outcome::Wrong(_)), "{outcome:?}");
+        assert!(matches!(outcome, Outcome::Wrong { .. }), "{outcome:?}");
     }
     for outcome in [&outcomes[0], &outcomes[4]] {
-        assert_eq!(measured(outcome).samples.len(), 4);
+        assert_eq!(measured(outcome).samples_s.len(), 4);
     }
 }
 
@@ -208,7 +217,7 @@ fn samples_alternate_and_an_in_place_output_stays_finite() {
         }
     };
     let outcomes = outcomes::<Cpu>("saxpy/f32/50", &method(200), &[&logged(0), &logged(1)]);
-    assert_eq!(measured(&outcomes[1]).samples.len(), 200);
+    assert_eq!(measured(&outcomes[1]).samples_s.len(), 200);
     // Each hot sample follows a run that warms the caches, and one more pass follows them all.
     let samples = [0, 0, 1, 1].repeat(199);
     assert!(order.borrow().ends_with(&[&samples[..], &[0, 1]].concat()));
@@ -219,7 +228,7 @@ fn an_in_place_workload_is_reset_after_the_runs_that_predict_it() {
     let mut method = method(2);
     method.time_cap = Duration::MAX;
     let outcomes = outcomes::<Cpu>("saxpy/f32/2000000", &method, &[&right]);
-    assert_eq!(measured(&outcomes[0]).samples.len(), 2);
+    assert_eq!(measured(&outcomes[0]).samples_s.len(), 2);
 }
 
 #[test]
@@ -238,7 +247,7 @@ fn a_gpu_is_kept_busy_before_its_first_sample() {
             sampling = sampling.or((progress.stage == Stage::Sampling).then(Instant::now));
         },
     );
-    assert_eq!(measured(&rows[0].outcome).samples.len(), 2);
+    assert_eq!(measured(&rows[0].outcome).samples_s.len(), 2);
     assert!(sampling.unwrap().elapsed() >= Duration::from_millis(400));
 }
 
@@ -251,20 +260,21 @@ fn a_row_over_its_cap_is_skipped_before_it_runs() {
         right(device, planner, workload, operands)
     };
     let outcomes = outcomes::<Cpu>(asked, &Method::default(), &[slow]);
-    let skipped = matches!(&outcomes[0], Outcome::Skipped(why) if why.contains("time cap of 6 s"));
-    assert!(skipped, "{outcomes:?}");
+    assert!(outcomes[0].is_over_cap(), "{outcomes:?}");
+    assert!(outcomes[0].reason().unwrap().contains("time cap of 6 s"));
 }
 
 #[test]
 fn a_workload_that_does_not_fit_is_an_error_with_both_sizes() {
-    let outcomes = outcomes::<Cpu>("saxpy/f32/100000000", &method(1), &[&right]);
-    let Outcome::Error(Error::OutOfMemory {
+    let results = results::<Cpu>("saxpy/f32/100000000", &method(1), &[&right]);
+    assert!(matches!(results[0].outcome, Outcome::Error { .. }));
+    let Some(Error::OutOfMemory {
         requested,
         available,
         ..
-    }) = outcomes[0]
+    }) = results[0].error
     else {
-        panic!("{outcomes:?}");
+        panic!("{results:?}");
     };
     assert_eq!((requested, available), (800_000_000, 256 << 20));
 }
@@ -293,7 +303,7 @@ fn each_cold_sample_and_no_hot_one_follows_a_flush() {
             right(device, planner, workload, operands)
         };
         let outcomes = outcomes::<Clocked<100>>("saxpy/f32/262144", &method, &[script]);
-        assert_eq!(measured(&outcomes[0]).samples.len(), 7);
+        assert_eq!(measured(&outcomes[0]).samples_s.len(), 7);
         assert_eq!(flushed.get(), expected);
     }
 }
@@ -306,10 +316,10 @@ fn beside_a_lapse(workload: &str, end: u32, instead: &Script<'_>) -> (String, us
         (if is_lapse { instead } else { &right })(device, planner, workload, operands)
     };
     let outcomes = outcomes::<Cpu>(workload, &method(9), &[tiring, &right]);
-    let Outcome::Wrong(what) = &outcomes[0] else {
+    let Outcome::Wrong { reason: what } = &outcomes[0] else {
         panic!("{outcomes:?}");
     };
-    (what.clone(), measured(&outcomes[1]).samples.len())
+    (what.clone(), measured(&outcomes[1]).samples_s.len())
 }
 
 #[test]
@@ -369,9 +379,9 @@ fn a_variant_that_spoils_shared_inputs_while_it_is_timed_costs_the_others_nothin
 fn ceilings_are_verified_finite_rates() {
     let (device, planner) = open::<Cpu>();
     let ceilings = Bench::new(&device, &planner).ceilings();
-    assert_eq!(ceilings.peaks.len(), 2);
-    let peaks = ceilings.peaks.into_iter().map(|(_, rate)| rate);
-    for rate in peaks.chain([ceilings.bandwidth]) {
+    assert_eq!((ceilings.flops_per_s.len(), ceilings.reason), (2, None));
+    let peaks = ceilings.flops_per_s.into_values().map(Some);
+    for rate in peaks.chain([ceilings.bytes_per_s]) {
         assert!(rate.unwrap().is_normal());
     }
 }
@@ -398,6 +408,6 @@ fn a_stall_does_not_vouch_for_a_clock_that_misses_most_of_the_work() {
     let outcomes = outcomes::<Clocked<100>>("saxpy/f32/1000", &method(9), &[waits]);
     let measured = measured(&outcomes[0]);
     assert_eq!(measured.clock, Clock::Host);
-    let stalls = measured.samples.iter().filter(|it| it.as_millis() >= 200);
-    assert!(stalls.count() >= 1, "{:?}", measured.samples);
+    let stalls = measured.samples_s.iter().filter(|&&it| it >= 0.2);
+    assert!(stalls.count() >= 1, "{:?}", measured.samples_s);
 }

@@ -104,7 +104,7 @@ pub fn select(run: &Run, selector: &str, side: &'static str) -> Result<Device, C
     let wanted = selector.trim().to_lowercase();
     let has_id = |device: &&Device| device.id.to_lowercase() == wanted;
     let fits = |device: &&Device| match wanted.split_once(':') {
-        None if wanted == "gpu" => device.kind.ends_with("gpu"),
+        None if wanted == "gpu" => device.is_gpu(),
         None => device.backend == wanted,
         // As for live devices, a short number is an index and never part of a name.
         Some((_, part)) if part.len() <= 2 && part.parse::<u8>().is_ok() => false,

@@ -101,7 +101,7 @@ impl Judge<'_> {
         let design = match pair.devices.basis {
             _ if self.alternated() => Design::Alternated,
             Basis::Model => Design::Elsewhere,
-            Basis::Identity if other_host && !new_device.kind.ends_with("gpu") => Design::Elsewhere,
+            Basis::Identity if other_host && !new_device.is_gpu() => Design::Elsewhere,
             _ => Design::Apart,
         };
         let estimate = |figure| statistics::estimate(&old, &new, figure, design, self.timed);
@@ -138,9 +138,10 @@ impl Judge<'_> {
             None => "not in the old run".into(),
         };
         let (verdict, now) = match (old, new) {
-            (None | Some(Skipped { .. }), None | Some(Skipped { .. })) => return None,
+            (None | Some(Skipped(_)), None | Some(Skipped(_))) => return None,
             (_, Some(Wrong { reason })) => (Verdict::NowWrong, reason.clone()),
-            (_, Some(it @ (Skipped { reason } | Error { reason } | Timeout { reason }))) => {
+            (_, Some(it @ (Skipped(_) | Error { .. } | Timeout { .. }))) => {
+                let reason = it.reason().unwrap_or_default();
                 (Verdict::Missing, format!("{}: {reason}", it.status()))
             }
             (_, None) => (Verdict::Missing, self.absence(pair).into()),

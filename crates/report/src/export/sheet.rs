@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::one_line;
-use crate::{Cache, Change, Clock, Measurement, Report, Row};
+use crate::{Change, Measurement, Report, Row};
 
 /// A cell, which is empty where there is no value.
 fn number(value: Option<impl ToString>) -> String {
@@ -37,14 +37,8 @@ fn cells(report: &Report, row: &Row, change: Option<&Change>) -> Vec<(&'static s
             .map(|it| amount / it.median_s)
     };
     let maybe = |value: Option<&str>| text(value.unwrap_or_default());
-    let clock = times.map(|it| match it.clock {
-        Clock::Device => "device",
-        Clock::Host => "host",
-    });
-    let cache = times.map(|it| match it.cache {
-        Cache::Cold => "cold",
-        Cache::Hot => "hot",
-    });
+    let clock = times.map(|it| it.clock.to_string());
+    let cache = times.map(|it| it.cache.to_string());
     let share = device.and_then(|device| row.share_of(&device.ceilings));
     let interval = change.and_then(|it| it.interval);
     let verdict = change.map(|it| it.verdict.name().replace(' ', "-"));
@@ -64,8 +58,8 @@ fn cells(report: &Report, row: &Row, change: Option<&Change>) -> Vec<(&'static s
         ("time_ratio", number(change.and_then(|it| it.ratio))),
         ("time_ratio_low", number(interval.map(|it| it.0))),
         ("time_ratio_high", number(interval.map(|it| it.1))),
-        ("clock", maybe(clock)),
-        ("cache", maybe(cache)),
+        ("clock", maybe(clock.as_deref())),
+        ("cache", maybe(cache.as_deref())),
         ("configuration", maybe(times.map(|it| &*it.configuration))),
         ("reason", maybe(row.outcome.reason())),
         ("name", maybe(row.tags.id.as_deref())),

@@ -4,11 +4,11 @@ use super::page::{Cell, Panel, Section, Tile, counted};
 use super::results::{grouped, name, status};
 use crate::number;
 use crate::table::cell::variant_name;
-use crate::{Change, Report, Run, Verdict};
+use crate::{Change, Outcome, Report, Run, Verdict};
 
 pub fn wrong(run: &Run) -> (Tile, Section) {
     let mut rows: Vec<_> = run.results.iter().filter(|it| it.has_failed()).collect();
-    rows.sort_by_key(|row| row.outcome.status() != "wrong");
+    rows.sort_by_key(|row| !matches!(row.outcome, Outcome::Wrong { .. }));
     let lines = rows.iter().map(|row| {
         vec![
             name(row),

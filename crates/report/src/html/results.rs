@@ -182,11 +182,7 @@ fn lead(row: &Row, device: &Device, is_best: bool) -> Cell {
         let flag = if share > 1.0 { " (!)" } else { "" };
         format!(" · {} of ceiling{flag}", number::percent(share))
     });
-    let clock = match times.clock {
-        Clock::Device => "device",
-        Clock::Host => "host",
-    };
-    let (error, configuration) = (error(times), &times.configuration);
+    let (clock, error, configuration) = (times.clock, error(times), &times.configuration);
     let cell = Cell {
         tip: format!("{clock} clock, relative error {error}\n{configuration}"),
         ..Cell::styled(if is_best { "best" } else { "n" }, text)

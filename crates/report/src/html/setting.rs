@@ -4,7 +4,7 @@ use super::page::{Cell, Panel, Section};
 use super::results::{MOST_UNFOLDED, device_name, name};
 use crate::number;
 use crate::table::cell::{clocks, variant_name};
-use crate::{Cache, Device, Outcome, Report, Run};
+use crate::{Device, Outcome, Report, Run};
 
 pub fn section(report: &Report) -> Section {
     let run = report.latest();
@@ -15,10 +15,10 @@ pub fn section(report: &Report) -> Section {
     let runs = Panel::table(&["Run", "Machine", "Drivers", "Method"], runs.collect());
 
     let skipped = run.results.iter().filter_map(|row| match &row.outcome {
-        Outcome::Skipped { reason } => Some(vec![
+        Outcome::Skipped(skip) => Some(vec![
             name(row),
             Cell::figure(row.device.clone()).note("", variant_name(run, row)),
-            Cell::styled("prose", reason),
+            Cell::styled("prose", &skip.reason),
         ]),
         _ => None,
     });
@@ -106,11 +106,7 @@ fn describe(run: &Run, role: &str) -> Vec<Cell> {
         let state = state.unwrap_or_else(|| driver.versions.join("; "));
         format!("{}: {state}", driver.backend)
     });
-    let cache = match method.cache {
-        Cache::Cold => "cold",
-        Cache::Hot => "hot",
-    };
-    let cap = method.time_cap_s;
+    let (cache, cap) = (method.cache, method.time_cap_s);
     let choices = [
         format!("{cache} caches"),
         known(method.rounds > 0, format!("rounds: {}", method.rounds)),

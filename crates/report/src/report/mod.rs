@@ -177,7 +177,7 @@ fn supersedes((run, row): (&Run, &Row), (earlier_run, earlier): (&Run, &Row)) ->
     };
     match row.outcome {
         _ if !earlier.has_failed() => true,
-        Outcome::Skipped { .. } => false,
+        Outcome::Skipped(_) => false,
         Outcome::Wrong { .. } => true,
         _ => is_later(),
     }

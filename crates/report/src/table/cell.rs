@@ -67,7 +67,7 @@ impl<'a> Cell<'a> {
         let ours = run.row(workload, &device.id, TUNED);
         let here = |row: &&Row| row.device == device.id;
         // A workload that was skipped altogether says so once.
-        let skipped = |row: &Row| matches!(row.outcome, Outcome::Skipped { .. });
+        let skipped = |row: &Row| matches!(row.outcome, Outcome::Skipped(_));
         let shown = |row: &&Row| row.is_peer() && !(skipped(row) && ours.is_some_and(skipped));
         let mut peers: Vec<_> = run
             .results
@@ -142,7 +142,7 @@ impl<'a> Cell<'a> {
                     let mark = if odd { "*" } else { "" };
                     format!("{mark}{}", number::seconds(times.median_s))
                 }
-                Outcome::Skipped { .. } => row.outcome.status().to_owned(),
+                Outcome::Skipped(_) => row.outcome.status().to_owned(),
                 failed => failed.status().to_uppercase(),
             },
             Figure::Noise => format!("±{}", number::percent(row.measurement()?.noise()?)),

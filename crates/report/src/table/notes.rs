@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::cell;
 use crate::number;
-use crate::{Cache, Device, Row, Run, TUNED};
+use crate::{Device, Row, Run, TUNED};
 
 /// Each device with its ceilings and peers.
 pub fn devices(run: &Run, width: usize) -> String {
@@ -48,10 +48,7 @@ fn ceilings(device: &Device) -> Option<String> {
 
 /// What the figures mean, and each mark that the table uses.
 pub fn key(run: &Run, width: usize) -> String {
-    let cache = match run.method.cache {
-        Cache::Cold => "cold",
-        Cache::Hot => "hot",
-    };
+    let cache = run.method.cache;
     let rounds = match run.method.rounds {
         0 | 1 => String::new(),
         rounds => format!(" over {rounds} rounds"),

@@ -19,7 +19,7 @@ fn with_status(status: &str) -> Option<Outcome> {
         "wrong" => Some(Outcome::Wrong { reason }),
         "error" => Some(Outcome::Error { reason }),
         "timeout" => Some(Outcome::Timeout { reason }),
-        "skipped" => Some(Outcome::Skipped { reason }),
+        "skipped" => Some(Outcome::skipped(crosskern_report::SkipCause::Other, reason)),
         _ => None,
     }
 }

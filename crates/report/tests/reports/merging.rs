@@ -60,8 +60,10 @@ fn only_rows_that_the_latest_run_asked_for_can_be_missing() {
 
 #[test]
 fn a_wrong_row_gives_way_only_to_one_that_was_run_later() {
-    let reason = "too slow".into();
-    let skipped = row("a", Outcome::Skipped { reason });
+    let skipped = row(
+        "a",
+        Outcome::skipped(crosskern_report::SkipCause::TimeCap, "too slow"),
+    );
     for (day, other, status) in [
         (1, ok("a", 1.0), "wrong"),
         (2, ok("a", 1.0), "wrong"),

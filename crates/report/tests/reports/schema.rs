@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crosskern_report::{Format, Outcome, Run, Study};
+use crosskern_report::{Format, Outcome, Run, SkipCause, Study};
 use serde_json::{Value, json};
 
 use crate::conformance::faults;
@@ -87,13 +87,39 @@ fn fields_that_are_written_only_at_times_are_in_the_schema() {
     }
     let reason = String::new;
     let others = [
-        Outcome::Skipped { reason: reason() },
+        Outcome::skipped(SkipCause::TimeCap, reason()),
         Outcome::Error { reason: reason() },
         Outcome::Timeout { reason: reason() },
     ];
     rare.results.extend([tagged, wrong("b")]);
     rare.results.extend(others.map(|it| row(it.status(), it)));
     assert_eq!(faults(&json!(rare)), NONE);
+}
+
+#[test]
+fn the_words_of_a_skipped_row_count_only_where_it_states_no_cause() {
+    for (cause, reason, expected) in [
+        (json!(null), "over the time cap of 6 s", SkipCause::TimeCap),
+        (json!(null), "f64 is unsupported", SkipCause::Other),
+        (json!("time-cap"), "too slow", SkipCause::TimeCap),
+        (
+            json!("watchdog"),
+            "within the time cap",
+            SkipCause::Watchdog,
+        ),
+        (json!("a later one"), "time cap", SkipCause::Other),
+    ] {
+        let mut stored = json!({"status": "skipped", "reason": reason});
+        if !cause.is_null() {
+            stored["skipped_for"] = cause;
+        }
+        let read: Outcome = serde_json::from_value(stored).unwrap();
+        assert_eq!(read, Outcome::skipped(expected, reason));
+        assert_eq!(
+            serde_json::from_value::<Outcome>(json!(read)).unwrap(),
+            read
+        );
+    }
 }
 
 #[test]

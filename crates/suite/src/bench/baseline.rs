@@ -5,13 +5,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, fs};
 
-use crosskern_report::{Device, Row, Run, Topic, counterparts};
+use crosskern_report::{Device, Origin, Row, Run, Topic, counterparts};
 use serde::{Deserialize, Serialize};
 
 use super::host;
 use super::plan::{Agenda, Entry, KernelEntry, Plan, Step};
-use crate::check::{USER_PREFIX, step_name};
-use crate::child::KERNEL_PREFIX;
+use crate::check::step_name;
 use crate::{Destination, Failure, Listed, Survey, UserKernel};
 
 /// Names the folder of baselines.
@@ -125,7 +124,7 @@ impl Baseline {
             asked.extend(steps.map(|step| (device.id.clone(), Step::name(step))));
         }
         let is_asked = |row: &&Row| {
-            let is_wanted = match row.variant.strip_prefix(KERNEL_PREFIX) {
+            let is_wanted = match row.origin().kernel() {
                 Some(kernel) => plan.wants_kernel(kernel),
                 None => plan.peers || !row.is_peer() || row.tags.study.is_some(),
             };
@@ -156,7 +155,7 @@ impl Baseline {
             let (mut agenda, mut seen) = (Agenda::default(), HashSet::new());
             for row in rows {
                 plan.peers |= row.is_peer() && row.tags.study.is_none();
-                let kernel = row.variant.strip_prefix(KERNEL_PREFIX);
+                let kernel = row.origin().kernel();
                 let exists = |name: &&str| listed.kernels.values().flatten().any(|it| it == name);
                 if let Some(kernel) = kernel.filter(|it| exists(it) && !plan.wants_kernel(it)) {
                     plan.kernels.push(kernel.into());
@@ -220,9 +219,9 @@ pub(super) fn destination(path: &Path) -> Destination<'_> {
 
 /// The [`Step::name`] of the step that measures `row`.
 pub(super) fn step_of(row: &Row) -> String {
-    match row.variant.starts_with(USER_PREFIX) {
-        true => step_name(&row.workload, &row.variant),
-        false => row.tags.study.as_ref().unwrap_or(&row.workload).clone(),
+    match row.origin() {
+        Origin::User(_) => step_name(&row.workload, &row.variant),
+        _ => row.tags.study.as_ref().unwrap_or(&row.workload).clone(),
     }
 }
 

@@ -48,21 +48,17 @@ pub fn duty(own: Option<&Row>, other: Option<&Row>, binds: bool, round: u32) -> 
         Some(own) if is_behind(own, round) => Duty::Uncapped,
         // Later rounds add samples, so they leave out the rows that have none.
         _ if round > 0 => Duty::None,
-        Some(own) if !is_over_cap(own) => Duty::None,
+        Some(own) if !own.outcome.is_over_cap() => Duty::None,
         _ if other.is_some_and(ran) => Duty::Uncapped,
         Some(_) => Duty::None,
-        None if binds && other.is_some_and(is_over_cap) => Duty::Skip,
+        None if binds && other.is_some_and(|it| it.outcome.is_over_cap()) => Duty::Skip,
         None => Duty::Capped,
     }
 }
 
-fn is_over_cap(row: &Row) -> bool {
-    matches!(&row.outcome, Outcome::Skipped { reason } if reason.contains("time cap"))
-}
-
 #[cfg(test)]
 mod tests {
-    use crosskern_report::Measurement;
+    use crosskern_report::{Measurement, SkipCause};
 
     use super::*;
 
@@ -77,8 +73,7 @@ mod tests {
             work: Default::default(),
         };
         let ok = &row(Outcome::Ok(Measurement::from_samples(vec![1.0], 0)));
-        let reason = "over the time cap".into();
-        let capped = &row(Outcome::Skipped { reason });
+        let capped = &row(Outcome::skipped(SkipCause::TimeCap, "too slow"));
         for (own, other, binds, round, expected) in [
             (None, None, true, 0, Duty::Capped),
             (None, Some(ok), true, 0, Duty::Uncapped),

@@ -75,7 +75,7 @@ impl Baseline {
     /// Whether `run` has a row that takes the place of a saved one. A skip replaces no time.
     fn is_replaced(&self, row: &Row, saved: &Run, run: &Run) -> bool {
         if let Some(now) = self.row_now(run, row) {
-            return row.measurement().is_none() || !matches!(now.outcome, Outcome::Skipped { .. });
+            return row.measurement().is_none() || !matches!(now.outcome, Outcome::Skipped(_));
         }
         // A study that ran at other sizes names its rows differently.
         let is_resized = || {

@@ -4,11 +4,11 @@
 use std::time::Duration;
 
 use crosskern_harness::Workload;
-use crosskern_report::{Ceilings, Outcome, Peer, Row, Run, TUNED, Tags};
+use crosskern_report::{Ceilings, Origin, Outcome, Peer, Row, Run, SkipCause, TUNED, Tags};
 
 use super::plan::{Agenda, Entry, Plan, Step};
 use super::row_set::{self, Counterpart, Duty};
-use crate::child::{Child, Death, Doing, Heard, KERNEL_PREFIX, Measured, Request, Task, work_of};
+use crate::child::{Child, Death, Doing, Heard, Measured, Request, Task, work_of};
 use crate::event::Observer;
 use crate::peers::Python;
 use crate::{Event, Failure, Launcher, Listed};
@@ -132,7 +132,7 @@ impl<'a> Visit<'a> {
             let kernels = kernels.into_iter().flatten();
             let kernels = kernels.filter(|name| self.plan.wants_kernel(name));
             variants.push(TUNED.to_owned());
-            variants.extend(kernels.map(|name| format!("{KERNEL_PREFIX}{name}")));
+            variants.extend(kernels.map(|name| Origin::Kernel(name).to_string()));
             if company == Company::All && self.with_peers && !entry.is_einsum() {
                 variants.extend(self.peers().map(|peer| peer.variant));
             }
@@ -155,8 +155,8 @@ impl<'a> Visit<'a> {
         let row = |variant: &str| run.row(&contest.name, &self.device.record.id, variant);
         let duty = |variant: &String| {
             // A kernel that cannot compute the workload has left no row.
-            if variant.starts_with(KERNEL_PREFIX) && row(variant).is_none() && row(TUNED).is_some()
-            {
+            let is_forced = Origin::of(variant).kernel().is_some();
+            if is_forced && row(variant).is_none() && row(TUNED).is_some() {
                 return None;
             }
             let theirs = other.and_then(|other| other.row(&contest.name, variant));
@@ -182,11 +182,11 @@ impl<'a> Visit<'a> {
         };
         self.measure(contest, with(Duty::Uncapped), NO_CAP, run, observer);
         self.measure(contest, with(Duty::Capped), contest.time_cap, run, observer);
-        let reason = "the baseline skipped it for its time cap; --time-cap allows more".into();
+        let reason = "the baseline skipped it for its time cap; --time-cap allows more";
         let skipped = self.failed(
             contest.workload,
             &with(Duty::Skip),
-            &Outcome::Skipped { reason },
+            &Outcome::skipped(SkipCause::TimeCap, reason),
         );
         for row in skipped.rows {
             self.record(row, &contest.name, &contest.tags, run, observer);
@@ -230,7 +230,8 @@ impl<'a> Visit<'a> {
             let loaded =
                 |peer: &Peer, name: &str| peer.variant == name && peer.unavailable.is_none();
             pending.retain(|variant| {
-                !variant.starts_with("peer:") || record.peers.iter().any(|p| loaded(p, variant))
+                let is_peer = matches!(Origin::of(variant), Origin::Peer(_));
+                !is_peer || record.peers.iter().any(|p| loaded(p, variant))
             });
             let rows = match child {
                 _ if pending.is_empty() => {
@@ -255,7 +256,7 @@ impl<'a> Visit<'a> {
                 row.work = work_of(workload);
                 pending.retain(|variant| *variant != row.variant);
                 // Of `all`, only the kernels that can compute the workload were asked for.
-                let kernel = row.variant.strip_prefix(KERNEL_PREFIX);
+                let kernel = row.origin().kernel();
                 let named = self.plan.kernels.iter().any(|k| Some(&**k) == kernel);
                 if named || !rows.inapplicable.contains(&row.variant) {
                     self.record(row, &contest.name, &contest.tags, run, observer);
@@ -284,11 +285,7 @@ impl<'a> Visit<'a> {
             ceilings: ceilings.clone(),
             brief: self.plan.rounds.is_brief(self.round),
         });
-        let mut last = Doing {
-            stage: "preparing".into(),
-            variants: variants.to_vec(),
-            check: None,
-        };
+        let mut last = Doing::new("preparing", variants.to_vec());
         let mut listener = |heard: Heard<'_>| match heard {
             Heard::Progress(doing) => {
                 let what = format!(

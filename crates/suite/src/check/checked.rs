@@ -7,7 +7,7 @@ use crosskern_check::{Findings, printable};
 use crosskern_report::{Outcome, Row};
 
 use super::sanitize::{self, Sanitize, Sanitized};
-use super::{Ending, Trial, USER_PREFIX, UserKernel};
+use super::{Ending, Trial, UserKernel};
 use crate::Failure;
 use crate::event::Observer;
 
@@ -62,7 +62,7 @@ impl Checked {
     pub fn failure(&self) -> Option<Failure> {
         let what = match (&self.ending, &self.row.outcome) {
             (Ending::Refused(failure), _) => return Some(failure.clone()),
-            (_, Outcome::Ok(_) | Outcome::Skipped { .. }) => return None,
+            (_, Outcome::Ok(_) | Outcome::Skipped(_)) => return None,
             (_, Outcome::Wrong { .. }) => "is wrong",
             (_, Outcome::Error { .. }) => "crashed",
             (_, Outcome::Timeout { .. }) => "did not end",
@@ -101,10 +101,7 @@ impl Checked {
 
 impl fmt::Display for Checked {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Row {
-            device, variant, ..
-        } = &self.row;
-        let name = variant.trim_start_matches(USER_PREFIX);
+        let (device, name) = (&self.row.device, self.row.origin().name());
         let text = match &self.ending {
             Ending::Judged(findings) if findings.is_right() && self.row.has_failed() => {
                 lucky(findings)

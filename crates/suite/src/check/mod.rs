@@ -17,7 +17,7 @@ use crate::child::CheckTask;
 use crate::event::Observer;
 use crate::{Destination, Event, Failure, Launcher, Listed, Survey, bench};
 pub use checked::Checked;
-pub(crate) use row::{USER_PREFIX, step_name};
+pub(crate) use row::step_name;
 pub use sanitize::Sanitize;
 pub(crate) use trial::{Ending, Trial};
 

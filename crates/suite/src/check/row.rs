@@ -3,17 +3,14 @@
 use crosskern_check::{Findings, Speed, Verdict};
 use crosskern_core::DType;
 use crosskern_harness::Workload;
-use crosskern_report::{Bound, Cache, Ceilings, Clock, Measurement, Outcome, Phases, Row, Work};
+use crosskern_report::{Bound, Ceilings, Origin, Outcome, Row, SkipCause, Work};
 
 use super::{Ending, UserKernel};
 use crate::child::work_of;
 
-/// What the variants of users' kernels start with.
-pub const USER_PREFIX: &str = "user:";
-
 impl UserKernel {
     pub(crate) fn variant(&self) -> String {
-        format!("{USER_PREFIX}{}", self.name)
+        Origin::User(&self.name).to_string()
     }
 
     /// The workload's name as far as it is known without a device: only the signature may tell
@@ -99,34 +96,14 @@ fn outcome(findings: &Findings, round: u32) -> Outcome {
         (_, Some(speed)) => &speed.timed,
         (_, None) => {
             let reason = format!("right, but not timed: {}", findings.warnings.join("; "));
-            return Outcome::Skipped { reason };
+            return Outcome::skipped(SkipCause::Other, reason);
         }
     };
-    Outcome::Ok(Measurement {
-        rel_error: timed.rel_error,
-        clock: match timed.clock.as_str() {
-            "device" => Clock::Device,
-            _ => Clock::Host,
-        },
-        cache: match timed.cache.as_str() {
-            "hot" => Cache::Hot,
-            _ => Cache::Cold,
-        },
+    let mut measurement = timed.measurement(round);
+    measurement.races_not_checked = findings.races_not_checked.clone();
+    if !findings.tuning.is_empty() {
         // Later rounds read the winner of a search from here.
-        configuration: match findings.tuning.is_empty() {
-            true => timed.configuration.clone(),
-            false => findings.tuning.to_string(),
-        },
-        gated: timed.gated,
-        races_not_checked: findings.races_not_checked.clone(),
-        phases: Phases {
-            compile_s: Some(timed.compile_s),
-            allocation_s: None,
-            upload_s: Some(timed.upload_s),
-            enqueue_s: Some(timed.enqueue_s),
-            kernel_s: Some(timed.median_s),
-            download_s: Some(timed.download_s),
-        },
-        ..Measurement::from_samples(timed.samples_s.clone(), round)
-    })
+        measurement.configuration = findings.tuning.to_string();
+    }
+    Outcome::Ok(measurement)
 }

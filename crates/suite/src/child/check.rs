@@ -4,7 +4,6 @@ use crosskern_check::{Check, CheckError, Description, Findings, Progress, Tuning
 use crosskern_core::{Error, Executor};
 use crosskern_harness::Cache;
 use crosskern_ops::Planner;
-use crosskern_report as report;
 use serde::{Deserialize, Serialize};
 
 use super::Doing;
@@ -16,7 +15,7 @@ pub(crate) struct CheckTask {
     pub description: Description,
     /// The tuning candidates that killed an earlier child, and how.
     pub left_out: Vec<(Tuning, String)>,
-    pub cache: report::Cache,
+    pub cache: Cache,
     pub round: u32,
     /// Whether only the row is wanted, and not the reasons for its speed.
     pub for_suite: bool,
@@ -71,15 +70,11 @@ pub fn check(
         ..Check::default()
     };
     check.method.seed += u64::from(task.round);
-    check.method.cache = match task.cache {
-        report::Cache::Cold => Cache::Cold,
-        report::Cache::Hot => Cache::Hot,
-    };
+    check.method.cache = task.cache;
     let mut progress = |progress: &Progress| {
         report(Doing {
-            stage: progress.to_string(),
-            variants: Vec::new(),
             check: Some(progress.clone()),
+            ..Doing::new(progress, Vec::new())
         });
     };
     // SAFETY: none can be given for a user's kernel. This process exists to take the damage, and

@@ -5,9 +5,7 @@ use std::cell::Cell;
 use crosskern_core::{Error, Executor, Result};
 use crosskern_harness::{Call, Operands, Variant, Workload};
 use crosskern_ops::{Planner, Settings};
-
-/// A forced kernel's variant is this and the kernel's name.
-pub const KERNEL_PREFIX: &str = "kernel:";
+use crosskern_report::Origin;
 
 pub struct Forced<'a> {
     kernel: &'a str,
@@ -30,7 +28,7 @@ impl<'a> Forced<'a> {
 
 impl Variant for Forced<'_> {
     fn name(&self) -> String {
-        format!("{KERNEL_PREFIX}{}", self.kernel)
+        Origin::Kernel(self.kernel).to_string()
     }
 
     fn bind<'a>(

@@ -2,14 +2,14 @@
 
 use std::io;
 
-use crosskern_core::{Clock, Error, Executor};
+use crosskern_core::{Error, Executor};
 use crosskern_harness::{
-    Bench, Cache, Measurement, Method, Outcome, Progress, Roofline, Stage, Tuned, Variant, Workload,
+    Bench, Method, Progress, Roofline, Stage, Tuned, Variant, VariantResult, Workload,
 };
 use crosskern_ops::Planner;
-use crosskern_report as report;
+use crosskern_report::{self as report, Origin, Outcome, SkipCause};
 
-use super::forced::{Forced, KERNEL_PREFIX};
+use super::forced::Forced;
 use super::handicap::Handicapped;
 use super::{Doing, Measured, Task};
 use crate::peers;
@@ -36,22 +36,7 @@ impl<'d> Measurer<'d> {
     }
 
     pub fn ceilings(&mut self) -> report::Ceilings {
-        let measured = self.bench.ceilings();
-        let mut reasons = Vec::new();
-        let mut keep = |name: &str, rate: Result<f64, Error>| {
-            let failed = |error: &Error| reasons.push(format!("{name} ({error})"));
-            rate.inspect_err(failed).ok().filter(|r| r.is_finite())
-        };
-        let bytes_per_s = keep("bandwidth", measured.bandwidth);
-        let peaks = measured.peaks.into_iter();
-        let flops_per_s = peaks
-            .filter_map(|(dtype, rate)| Some((dtype.to_string(), keep(dtype.name(), rate)?)))
-            .collect();
-        report::Ceilings {
-            bytes_per_s,
-            flops_per_s,
-            reason: (!reasons.is_empty()).then(|| reasons.join(", ")),
-        }
+        self.bench.ceilings()
     }
 
     pub fn load_peer(&mut self, variant: &str) -> report::Peer {
@@ -65,7 +50,7 @@ impl<'d> Measurer<'d> {
         let tuned = Handicapped(Tuned(self.planner));
         let kernels = task.variants.iter();
         let forced: Vec<_> = kernels
-            .filter_map(|variant| variant.strip_prefix(KERNEL_PREFIX))
+            .filter_map(|variant| Origin::of(variant).kernel())
             .map(|kernel| Forced::new(kernel, &workload, self.planner.settings()))
             .collect();
         let plain: Vec<_> = Plain::all().collect();
@@ -84,16 +69,16 @@ impl<'d> Measurer<'d> {
         let mut results = (self.bench).measure(&workload, &variants, &method, &mut progress);
 
         // After one variant has poisoned the context, every other call fails as well.
-        let fault = |m: &Measurement| {
-            let faulted = matches!(m.outcome, Outcome::Error(Error::Driver { .. }));
+        let fault = |m: &VariantResult| {
+            let faulted = matches!(m.error, Some(Error::Driver { .. }));
             faulted.then(|| history.last_step_of(&m.variant))
         };
         let first_fault = results.iter().filter_map(fault).min();
         results.retain(|m| fault(m).is_none() || fault(m) == first_fault);
-        let row = |result: Measurement| report::Row {
+        let row = |result: VariantResult| report::Row {
             workload: task.workload.clone(),
             device: self.device.info().id(),
-            outcome: outcome(result.outcome, result.configuration, task),
+            outcome: in_round(result.outcome, task.round),
             variant: result.variant,
             tags: report::Tags::default(),
             work: work_of(&workload),
@@ -107,7 +92,7 @@ impl<'d> Measurer<'d> {
     }
 }
 
-/// The steps of one measurement, from which a fault is laid at a variant's door.
+/// The steps of one measurement, which tell the variant that caused a fault.
 #[derive(Default)]
 struct History(Vec<(Stage, Vec<String>)>);
 
@@ -126,12 +111,7 @@ impl History {
             }
         }
         self.0.push((stage, variants.clone()));
-        let stage = stage.to_string();
-        Doing {
-            stage,
-            variants,
-            check: None,
-        }
+        Doing::new(stage, variants)
     }
 
     fn last_step_of(&self, variant: &str) -> Option<usize> {
@@ -160,10 +140,7 @@ fn method(task: &Task, workload: &Workload) -> Method {
     };
     method.roofline = task.ceilings.bytes_per_s.zip(peak).map(roofline);
     method.seed += u64::from(task.round);
-    method.cache = match task.cache {
-        report::Cache::Cold => Cache::Cold,
-        report::Cache::Hot => Cache::Hot,
-    };
+    method.cache = task.cache;
     method
 }
 
@@ -179,51 +156,14 @@ pub fn work_of(workload: &Workload) -> report::Work {
     }
 }
 
-fn outcome(outcome: Outcome, configuration: Option<String>, task: &Task) -> report::Outcome {
-    let with_configuration = |reason: String| match &configuration {
-        Some(configuration) => format!("{reason} [{configuration}]"),
-        None => reason,
-    };
-    let measured = match outcome {
-        Outcome::Ok(measured) => measured,
-        Outcome::Skipped(mut reason) => {
-            if reason.contains("time cap") {
-                reason += "; --time-cap allows more";
-            }
-            return report::Outcome::Skipped { reason };
+/// `outcome` as the row of `round` has it.
+fn in_round(mut outcome: Outcome, round: u32) -> Outcome {
+    match &mut outcome {
+        Outcome::Ok(measurement) => measurement.sample_rounds.fill(round),
+        Outcome::Skipped(skip) if skip.cause == SkipCause::TimeCap => {
+            skip.reason += "; --time-cap allows more";
         }
-        Outcome::Wrong(reason) => {
-            let reason = with_configuration(reason);
-            return report::Outcome::Wrong { reason };
-        }
-        Outcome::Error(error) => {
-            let reason = with_configuration(error.to_string());
-            return report::Outcome::Error { reason };
-        }
-    };
-    let samples = measured.samples.iter().map(|sample| sample.as_secs_f64());
-    let phases = measured.phases;
-    report::Outcome::Ok(report::Measurement {
-        rel_error: measured.rel_error,
-        clock: match measured.clock {
-            Clock::Device => report::Clock::Device,
-            _ => report::Clock::Host,
-        },
-        cache: match measured.cache {
-            Cache::Cold => report::Cache::Cold,
-            Cache::Hot => report::Cache::Hot,
-        },
-        configuration: configuration.unwrap_or_default(),
-        gated: measured.gated,
-        workspace_bytes: measured.workspace_bytes,
-        phases: report::Phases {
-            compile_s: Some(phases.compile.as_secs_f64()),
-            allocation_s: None,
-            upload_s: Some(phases.upload.as_secs_f64()),
-            enqueue_s: Some(phases.enqueue.as_secs_f64()),
-            kernel_s: Some(phases.kernel.as_secs_f64()),
-            download_s: Some(phases.download.as_secs_f64()),
-        },
-        ..report::Measurement::from_samples(samples.collect(), task.round)
-    })
+        _ => {}
+    }
+    outcome
 }

@@ -30,7 +30,6 @@ use crosskern_report::{Cache, Ceilings, Row, Topic};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use check::{CheckTask, Setback};
-pub(crate) use forced::KERNEL_PREFIX;
 pub(crate) use measure::work_of;
 pub use process::Launcher;
 #[cfg(unix)]
@@ -39,8 +38,8 @@ pub(crate) use process::{Child, Death, Heard};
 pub use serve::{check_variables, serve};
 pub(crate) use watch::{Reach, WatchTask, Watched};
 
+use crate::Listed;
 use crate::survey::Matches;
-use crate::{Listed, Verdict};
 
 const MARKER: &str = "@crosskern ";
 
@@ -68,7 +67,7 @@ pub(crate) enum Request {
     StartTrace,
     /// The reply is `Result<Vec<Traced>, String>`.
     FinishTrace,
-    /// The reply is [`CaseReply`].
+    /// The reply is [`Verdict`](crate::Verdict).
     Case { name: String },
     /// The reply is `Result<Findings, Setback>`.
     Check(Box<CheckTask>),
@@ -109,12 +108,27 @@ enum Message {
 /// What a measurement is about to do.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Doing {
+    /// The step, in words for the user.
     pub stage: String,
     /// The variants that are to blame if the process dies now.
     pub variants: Vec<String>,
     /// The step of a user's kernel.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub check: Option<crosskern_check::Progress>,
+    /// In tuning, how the candidate in `variants` stands.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub standing: Option<tune::Standing>,
+}
+
+impl Doing {
+    pub fn new(stage: impl ToString, variants: Vec<String>) -> Self {
+        Self {
+            stage: stage.to_string(),
+            variants,
+            check: None,
+            standing: None,
+        }
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -141,15 +155,4 @@ pub(crate) struct Measured {
     pub inapplicable: Vec<String>,
     /// Whether the driver failed, so that this process cannot be trusted with more.
     pub poisoned: bool,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct CaseReply(#[serde(with = "VerdictFields")] pub Verdict);
-
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "Verdict")]
-enum VerdictFields {
-    Passed,
-    Failed(String),
-    Skipped(String),
 }

@@ -15,8 +15,7 @@ use serde::Serialize;
 use super::cap::{self, Cap, Capped};
 use super::measure::Measurer;
 use super::{
-    CaseReply, Doing, MARKER, Message, Request, Setback, check, describe, group, handicap, tune,
-    watch,
+    Doing, MARKER, Message, Request, Setback, check, describe, group, handicap, tune, watch,
 };
 use crate::studies::Lab;
 use crate::{Failure, Verdict};
@@ -125,20 +124,16 @@ fn serve_device(
             Request::FinishTrace => reply(lab.finish_trace().map_err(|error| error.to_string())),
             Request::Case { name } if name == soak::NAME => {
                 let outcome = soak::run(device, planner, &mut |stretch| {
-                    report(Doing {
-                        stage: stretch.to_string(),
-                        variants: Vec::new(),
-                        check: None,
-                    });
+                    report(Doing::new(stretch, Vec::new()));
                 });
                 let failed =
                     |failure: crosskern_harness::Failure| Verdict::Failed(failure.to_string());
-                reply(CaseReply(outcome.map_or_else(failed, |()| Verdict::Passed)))
+                reply(outcome.map_or_else(failed, |()| Verdict::Passed))
             }
             Request::Case { name } => {
                 let case = cases().into_iter().find(|case| case.name() == name);
                 let missing = || Verdict::Failed("there is no such case".into());
-                reply(CaseReply(case.map_or_else(missing, |c| c.run(&subject))))
+                reply(case.map_or_else(missing, |c| c.run(&subject)))
             }
             Request::Check(task) => reply(check::check(&capped, planner, *task, &mut report)),
             Request::Tune(task) => reply(tune::tune(device, planner, &task, &mut report)),

@@ -10,10 +10,15 @@ use serde::{Deserialize, Serialize};
 use super::Doing;
 use crate::Tuned;
 
-/// The stages of a candidate. Any other stage is the reason why it is rejected.
-pub const TRYING: &str = "trying";
-pub const FASTER: &str = "faster";
-pub const SLOWER: &str = "slower";
+/// How a candidate stands.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Standing {
+    Running,
+    Faster,
+    Slower,
+    /// It is wrong or did not run, for this reason.
+    Rejected(String),
+}
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct TuneTask {
@@ -37,16 +42,16 @@ pub fn tune(
     report: &mut dyn FnMut(Doing),
 ) -> Result<Tuned, Halt> {
     let mut progress = |attempt: Attempt<'_>| {
+        let standing = match attempt.verdict {
+            None => Standing::Running,
+            Some(Verdict::Faster { .. }) => Standing::Faster,
+            Some(Verdict::Slower) => Standing::Slower,
+            Some(Verdict::Wrong(what)) => Standing::Rejected(format!("it is wrong {what}")),
+            Some(Verdict::Failed(why)) => Standing::Rejected(why.clone()),
+        };
         report(Doing {
-            stage: match attempt.verdict {
-                None => TRYING.into(),
-                Some(Verdict::Faster { .. }) => FASTER.into(),
-                Some(Verdict::Slower) => SLOWER.into(),
-                Some(Verdict::Wrong(what)) => format!("it is wrong {what}"),
-                Some(Verdict::Failed(why)) => why.clone(),
-            },
-            variants: vec![attempt.candidate.into()],
-            check: None,
+            standing: Some(standing),
+            ..Doing::new("tuning", vec![attempt.candidate.into()])
         });
     };
     let (budget, skip) = (task.budget, &task.skip[..]);

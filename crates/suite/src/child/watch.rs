@@ -60,11 +60,7 @@ pub fn watch(
         }
     }
     for sizes in all {
-        report(Doing {
-            stage: sizes.to_string(),
-            variants: Vec::new(),
-            check: None,
-        });
+        report(Doing::new(sizes, Vec::new()));
         subject.launch_bare(device, sizes, *sizes == round)?;
     }
     // The odd size may be a single tile, where a missing barrier need not show.

@@ -2,7 +2,7 @@
 
 use std::{env, fs, io};
 
-use crosskern_report::{Device, Peer};
+use crosskern_report::{Device, Origin, Peer};
 use tempfile::TempDir;
 
 use crate::Launcher;
@@ -41,7 +41,7 @@ impl Python {
     /// The peer by name only.
     pub fn record(self) -> Peer {
         Peer {
-            variant: format!("peer:{}", self.module),
+            variant: Origin::Peer(self.module).to_string(),
             name: self.name.into(),
             ..Peer::default()
         }

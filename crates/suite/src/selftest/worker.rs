@@ -5,7 +5,7 @@ use std::sync::mpsc::Sender;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use crate::child::{CaseReply, Child, Heard, Request};
+use crate::child::{Child, Heard, Request};
 use crate::{Event, Failure, Launcher, Listed, Verdict};
 
 /// For each device, the names of the cases that nobody has taken yet.
@@ -78,10 +78,7 @@ impl<'a> Worker<'_, 'a> {
                 }
                 chatter => Heard::relay(id, &mut notices)(chatter),
             });
-            let verdict = reply.map_or_else(
-                |death| Verdict::Failed(death.to_string()),
-                |CaseReply(it)| it,
-            );
+            let verdict = reply.unwrap_or_else(|death| Verdict::Failed(death.to_string()));
             // A failure may have poisoned the context, which must not fail the next case too.
             healthy = (!matches!(verdict, Verdict::Failed(_))).then_some(child);
             tell(News::Ended(name, verdict, start.elapsed()));

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
 use crosskern_core::{Error, Result};
-use crosskern_report::{Cache, Measurement, Outcome, Row, Tags, Work};
+use crosskern_report::{Cache, Measurement, Outcome, Row, SkipCause, Tags, Work};
 
 use crate::child::{Doing, Measured, StudyTask};
 
@@ -62,12 +62,7 @@ impl<'a> Sheet<'a> {
 
     /// Tells the parent which variant is to blame if the process dies now.
     pub fn announce(&mut self, variant: &str) {
-        let (stage, variants) = ("running".into(), vec![variant.into()]);
-        (self.report)(Doing {
-            stage,
-            variants,
-            check: None,
-        });
+        (self.report)(Doing::new("running", vec![variant.into()]));
     }
 
     /// Calls `turn` a number of times in `counts`: as often as fits one part in `share` of the time.
@@ -105,16 +100,10 @@ impl<'a> Sheet<'a> {
         let outcome = match result {
             Ok(measurement) => Outcome::Ok(measurement),
             Err(Stop::Wrong(reason)) => Outcome::Wrong { reason },
-            Err(Stop::Skipped(reason)) => Outcome::Skipped {
-                reason: reason.into(),
-            },
+            Err(Stop::Skipped(reason)) => Outcome::skipped(SkipCause::Unsupported, reason),
             Err(Stop::Error(error)) => {
-                let reason = error.to_string();
                 self.measured.poisoned |= matches!(error, Error::Driver { .. });
-                match error {
-                    Error::Unsupported { .. } => Outcome::Skipped { reason },
-                    _ => Outcome::Error { reason },
-                }
+                Outcome::from(&error)
             }
         };
         self.measured.rows.push(Row {

@@ -45,7 +45,7 @@ pub fn render(report: &Report) -> String {
     let is_regression = |change: &&Change| change.fails || change.verdict < Verdict::Inconclusive;
     let (regressions, mut others): (Vec<_>, Vec<_>) = changes.into_iter().partition(is_regression);
     others.retain(|change| change.verdict != Verdict::Same);
-    let is_skipped = |row: &&Row| matches!(row.outcome, Outcome::Skipped { .. });
+    let is_skipped = |row: &&Row| matches!(row.outcome, Outcome::Skipped(_));
     let skipped = run.results.iter().filter(is_skipped).map(not_ok).collect();
     let timed = run
         .results

@@ -21,10 +21,14 @@ def is_stable(samples: list[float]) -> bool:
     return len(samples) >= FEWEST_STABLE and error < STABILITY * median
 
 
+def skipped(cause: str, reason: str) -> Record:
+    return {"status": "skipped", "skipped_for": cause, "reason": reason}
+
+
 def verify_and_time(peer: Peer, workload: Workload, cache: str, cap_s: float) -> Record:
     configuration = peer.enter(workload.mode)
     if configuration is None:
-        return {"status": "skipped", "reason": f"{peer.name} has no {workload.mode}"}
+        return skipped("unsupported", f"{peer.name} has no {workload.mode}")
     check_integers(peer, workload)
     # Long sums of f16 must stay finite.
     spread = math.sqrt(workload.summed) / 1024 if workload.mode == "f16" else 1
@@ -42,7 +46,7 @@ def verify_and_time(peer: Peer, workload: Workload, cache: str, cap_s: float) ->
     predicted = peer.time(call, False)[0] * (FEWEST_SAMPLES + 3)
     if predicted > cap_s:
         reason = f"predicted to take {predicted:.1f} s, over the time cap of {cap_s} s"
-        return {"status": "skipped", "reason": f"{reason}; --time-cap allows more"}
+        return skipped("time-cap", f"{reason}; --time-cap allows more")
     while time.perf_counter() - began < SAMPLING_S / 16:
         peer.time(call, False)
     samples: list[float] = []
@@ -78,7 +82,7 @@ def measure(peer: Peer, name: str, cache: str, cap_s: float, number: int = 0) ->
     except Wrong as wrong:
         row |= {"status": "wrong", "reason": str(wrong)}
     except TooManyLabels as reason:
-        row |= {"status": "skipped", "reason": str(reason)}
+        row |= skipped("unsupported", str(reason))
     except (RuntimeError, MemoryError, ValueError) as error:
         row |= {"status": "error", "reason": f"{type(error).__name__}: {error}"}
     if "samples_s" in row:
