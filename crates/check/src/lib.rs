@@ -7,6 +7,7 @@ mod argument;
 mod bare;
 mod check;
 mod constants;
+pub mod cuda;
 mod description;
 pub mod document;
 mod error;

@@ -64,8 +64,8 @@ impl Description {
         recipe.program.audit(self, &recipe.operation.sizes)
     }
 
-    /// What a compiler is given for the function `entry`: at the sizes asked for, and with the first
-    /// value of each tuning parameter.
+    /// The source of the function `entry`: at the sizes asked for, and with the first value of each
+    /// tuning parameter. A compiler takes that of a .cu file as an [`Instance`](crate::cuda::Instance).
     pub fn source(&self, entry: &str) -> Result<Source, CheckError> {
         Recipe::new(self, &Tuning::default())?.source(entry)
     }

@@ -238,7 +238,7 @@ pub unsafe trait Backend: Sized + Send + Sync + 'static {
     }
 
     /// The names of the kernels in `source`, whose own entry is ignored. Only checks of a user's
-    /// kernel ask for it.
+    /// kernel ask for it, and not for CUDA C, whose kernels they find in the text.
     fn entries(&self, source: &Source) -> Result<Vec<String>> {
         let _ = source;
         Err(unsupported::<Self>("a list of a source's kernels"))

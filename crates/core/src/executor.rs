@@ -64,8 +64,7 @@ pub unsafe trait Executor: Send + Sync {
         host: &PinnedMemory,
     ) -> Result<Arc<dyn Event>>;
 
-    /// The names of the kernels in `source`, whose own entry is ignored. A C++ template is listed
-    /// without arguments.
+    /// The names of the kernels in `source`, whose own entry is ignored.
     fn entries(&self, source: &Source) -> Result<Vec<String>>;
 
     /// How much of a compute unit `kernel` keeps busy with the workgroups of `grid`, where the

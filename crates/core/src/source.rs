@@ -12,6 +12,7 @@ pub struct Source {
     text: Text,
     function: Option<NativeFn>,
     brief: bool,
+    known_entries: Vec<String>,
 }
 
 /// The part of a source that decides what a compiler makes of it.
@@ -44,6 +45,7 @@ impl Source {
             },
             function: None,
             brief: false,
+            known_entries: Vec::new(),
         }
     }
 
@@ -87,8 +89,7 @@ impl Source {
     /// Marks a file as its author has it, which was not written for [`Language`]'s conventions. This
     /// is for the kernel checker, and no part of the stable interface.
     ///
-    /// - CUDA: a define also fills a template parameter of its name, and what NVRTC refuses
-    ///   goes to nvcc.
+    /// - CUDA: what NVRTC refuses goes to nvcc, and a define that a header replaces is an error.
     /// - OpenCL: the signature sees through type aliases.
     /// - WGSL: values also fill a small storage variable that is only read, and the fields before a
     ///   struct's array without a length, whose window is then just that array.
@@ -96,6 +97,15 @@ impl Source {
     #[must_use]
     pub fn authored(mut self) -> Self {
         self.text.authored = true;
+        self
+    }
+
+    /// Names the kernels in the text, which a message lists if the entry is not found. This is for the
+    /// kernel checker, and no part of the stable interface.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_known_entries(mut self, names: Vec<String>) -> Self {
+        self.known_entries = names;
         self
     }
 
@@ -150,6 +160,12 @@ impl Source {
     #[doc(hidden)]
     pub fn is_authored(&self) -> bool {
         self.text.authored
+    }
+
+    /// The kernels in the text, as far as they were given.
+    #[doc(hidden)]
+    pub fn known_entries(&self) -> &[String] {
+        &self.known_entries
     }
 
     /// Whether its launch may end sooner than a sleeping thread wakes.

@@ -209,10 +209,6 @@ unsafe impl Backend for Cuda {
         kernel.info
     }
 
-    fn entries(&self, source: &Source) -> Result<Vec<String>> {
-        Ok(Compiler::entries(source))
-    }
-
     fn signature(&self, kernel: &Kernel) -> Option<Signature> {
         Some(kernel.signature())
     }

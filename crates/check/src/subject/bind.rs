@@ -7,6 +7,7 @@ use crosskern_harness::{Call, Operands};
 use crosskern_ops::Array;
 
 use super::Subject;
+use super::compile::Compiled;
 use super::matching::Amount;
 use crate::argument::{Argument, Number};
 use crate::expression::{Expression, Scope};
@@ -153,7 +154,10 @@ impl Subject {
         let scope = self.scope(sizes)?;
         let kernel = match self.recipe.defines(&scope) {
             defines if defines == self.defines => self.kernel.clone(),
-            defines => device.compile(&self.recipe.program.source(&self.entry, &defines))?,
+            defines => {
+                let source = self.recipe.program.source(&self.entry, &defines);
+                Compiled::new(device, &source)?.kernel
+            }
         };
         let prepared = self.prepare(&kernel, &scope, factors);
         let (grid, mut passed) = prepared.map_err(|it| self.at(sizes, it))?;

@@ -3,6 +3,7 @@
 mod aliases;
 pub(crate) mod bind;
 mod clear;
+mod compile;
 mod factors;
 mod matching;
 mod spelling;
@@ -61,12 +62,12 @@ impl Subject {
         }
         let defines = recipe.defines(&recipe.scope(&recipe.operation.sizes)?);
         let start = Instant::now();
-        let (entry, kernel) = compile(device, description, &recipe, &defines)?;
+        let (entry, compiled) = compile::chosen(device, description, &recipe, &defines)?;
         let compile_time = start.elapsed();
 
         let mut description = description.clone();
         let unknown = vec![Parameter::new(ParameterKind::Unknown); recipe.arguments.items.len()];
-        let parameters = kernel.signature().map_or(&unknown, |it| &it.parameters);
+        let parameters = compiled.parameters.as_ref().unwrap_or(&unknown);
         let Some(items) = spelling::spell(&description, &recipe, parameters) else {
             let problem = match recipe.arguments.items.len() {
                 0 => format!(
@@ -104,7 +105,7 @@ impl Subject {
             recipe,
             device: info.clone(),
             entry,
-            kernel,
+            kernel: compiled.kernel,
             defines,
             kinds,
             dtype,
@@ -276,35 +277,4 @@ impl Subject {
         let values = [sizes.to_string(), self.tuning().to_string()].join(",");
         Refusal(format!("at {}: {refusal}", values.trim_matches(',')))
     }
-}
-
-/// Compiles the kernel that the description names, or the file's only one.
-fn compile(
-    device: &dyn Executor,
-    description: &Description,
-    recipe: &Recipe,
-    defines: &[(String, String)],
-) -> Result<(String, Kernel), CheckError> {
-    let source = |entry: &str| recipe.program.source(entry, defines);
-    let wanted = description.kernel.as_deref().map(str::trim);
-    let failure = match wanted.map(|name| (name, device.compile(&source(name)))) {
-        Some((name, Ok(kernel))) => return Ok((name.into(), kernel)),
-        other => other.and_then(|it| it.1.err()),
-    };
-    // CUDA's own error lists the kernels, and its list misses those that macros make.
-    if let (Some(error), Language::CudaC) = (&failure, recipe.program.language) {
-        return Err(error.clone().into());
-    }
-    let (entries, file) = (device.entries(&source(""))?, description.file.display());
-    let listed = entries.join(", ");
-    let problem = match (wanted.zip(failure), &entries[..]) {
-        (Some((name, error)), _) if entries.iter().any(|it| name.split('<').next() == Some(it)) => {
-            return Err(error.into());
-        }
-        (_, []) => format!("{file} has no kernel: no function is __kernel, __global__ or @compute"),
-        (Some((name, _)), _) => format!("{file} has no kernel `{name}`; --kernel takes {listed}"),
-        (None, [only]) => return Ok((only.clone(), device.compile(&source(only))?)),
-        (None, _) => format!("{file} has the kernels {listed}; choose one with --kernel"),
-    };
-    Err(CheckError::Input(problem))
 }

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use crosskern_check::cuda::Instance;
 use crosskern_check::{Check, CheckError, Description};
 use crosskern_core::{Backend, Executor, Runtime};
 use crosskern_cuda::Compiler;
@@ -139,7 +140,8 @@ fn in_cuda(ending: &str) {
     );
     let defines = [&DEFINES[..], &["WIDTH=5", "INSIDE=6"]].concat();
     let (_folder, it) = saxpy("k.cu", &code, &defines);
-    let compiled = Compiler::new(90).unwrap().compile(&it.source("k").unwrap());
+    let instance = Instance::of(&it.source("k").unwrap()).unwrap();
+    let compiled = Compiler::new(90).unwrap().compile(&instance.source);
     assert_eq!(compiled.unwrap().parameters().len(), 2);
 }
 

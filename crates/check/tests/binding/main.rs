@@ -3,6 +3,7 @@
 #[path = "../../../core/tests/contract/require.rs"]
 mod require;
 
+mod cuda_files;
 mod defines;
 
 use std::path::Path;
@@ -72,6 +73,7 @@ fn main() -> ExitCode {
     }
     trials.extend(trials_of::<crosskern_wgpu::Wgpu>(WGSL));
     trials.extend(defines::trials());
+    trials.extend(cuda_files::trials());
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }
 

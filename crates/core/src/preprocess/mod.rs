@@ -1,5 +1,5 @@
 //! The parts of C's preprocessor that are done before a compiler sees a kernel. This is for the
-//! OpenCL backend and the kernel checker, and no part of the stable interface.
+//! backends and the kernel checker, and no part of the stable interface.
 
 mod inline;
 
@@ -8,6 +8,11 @@ use std::ops::Range;
 pub use inline::{Included, MOST_DEPTH, inline};
 
 use crate::Language;
+
+/// `code` without a byte-order mark, and with plain line ends.
+pub fn plain(code: &str) -> String {
+    code.trim_start_matches('\u{feff}').replace("\r\n", "\n")
+}
 
 /// Whether `letter` can be part of a name.
 pub fn is_word_part(letter: char) -> bool {

@@ -19,10 +19,10 @@ impl<'s> Entry<'s> {
         cache: &'s DiskCache,
         version: (u32, u32),
         options: &[String],
-        unit: &Unit,
+        unit: &Unit<'_>,
     ) -> Option<Self> {
         let includes = |line: &str| line.trim_start().starts_with('#') && line.contains("include");
-        let (names, text) = (signature::expressions(&unit.entry), &unit.text);
+        let (names, text) = (signature::expressions(unit.entry), &unit.text);
         (!text.lines().any(includes)).then(|| Self {
             cache,
             key: format!("NVRTC {version:?} {options:?} {names:?}\n{text}"),

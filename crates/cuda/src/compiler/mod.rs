@@ -3,11 +3,9 @@
 mod cached;
 mod nvcc;
 mod nvrtc;
-mod outline;
 mod refusal;
 pub(crate) mod search;
 mod signature;
-mod tokens;
 mod unit;
 
 use std::ffi::{CStr, CString};
@@ -20,7 +18,6 @@ use crosskern_disk::DiskCache;
 use crate::Cuda;
 use nvcc::Nvcc;
 use nvrtc::Nvrtc;
-use outline::Outline;
 use unit::Unit;
 
 /// NVRTC 13 dropped the architectures before this one.
@@ -100,7 +97,7 @@ impl Image {
         &self.code
     }
 
-    /// The kernel's parameters, in order.
+    /// The kernel's parameters, in order. The compiler tells their types, but not their names.
     pub fn parameters(&self) -> &[Parameter] {
         &self.parameters
     }
@@ -198,21 +195,12 @@ impl Compiler {
         })
     }
 
-    /// The names of the kernels in a source and in the files beside it that it includes, with their
-    /// namespaces. A template is listed without arguments, and a kernel that a macro makes is not.
-    pub fn entries(source: &Source) -> Vec<String> {
-        Outline::of(&outline::plain(source.code()), source.include_dirs()).names()
-    }
-
     fn translate(&self, source: &Source) -> Result<Image, String> {
         if source.code().contains('\0') {
             return Err(NUL.into());
         }
         let folders = source.include_dirs();
-        let unit = match source.is_authored() {
-            false => Unit::verbatim(source),
-            true => Unit::adapted(source)?,
-        };
+        let unit = Unit::new(source);
         let translation = match self.through_nvrtc(&unit, folders) {
             Ok(translation) => translation,
             Err(log) if !source.is_authored() || !refusal::is_worth_nvcc(&log) => {
@@ -230,12 +218,12 @@ impl Compiler {
         Ok(Image {
             symbol,
             code: translation.code,
-            parameters: signature::parameters(&spelling.to_string_lossy(), &unit.parameter_names),
+            parameters: signature::parameters(&spelling.to_string_lossy()),
             log: translation.log,
         })
     }
 
-    fn through_nvrtc(&self, unit: &Unit, folders: &[PathBuf]) -> Result<Translation, String> {
+    fn through_nvrtc(&self, unit: &Unit<'_>, folders: &[PathBuf]) -> Result<Translation, String> {
         let string = |text: &str| CString::new(text).map_err(|_| NUL.to_owned());
         let mut options = vec![
             format!("--gpu-architecture={}", self.target()),
@@ -263,7 +251,7 @@ impl Compiler {
         }
         let options = options.iter().map(|option| string(option));
         let options = options.collect::<Result<Vec<_>, _>>()?;
-        let [address, spelling] = signature::expressions(&unit.entry);
+        let [address, spelling] = signature::expressions(unit.entry);
 
         let (text, file) = (string(&unit.text)?, string(&unit.file)?);
         let mut program = self.nvrtc.program(&text, &file, &headers)?;

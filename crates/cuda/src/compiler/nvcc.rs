@@ -72,7 +72,7 @@ impl Nvcc {
     pub fn translate(
         &self,
         compiler: &Compiler,
-        unit: &Unit,
+        unit: &Unit<'_>,
         folders: &[PathBuf],
     ) -> Result<Translation, String> {
         let file_error = |why| format!("nvcc's temporary files cannot be used ({why})");
@@ -103,7 +103,7 @@ impl Nvcc {
             self.run(command.args(["-Xptxas=-v", "-o"]).arg(output).arg(input))
         };
 
-        let [entry, spelling] = signature::expressions(&unit.entry);
+        let [entry, spelling] = signature::expressions(unit.entry);
         let text = format!(
             "{}\n#line 1 \"{NAME_MAP}\"\n\
              __device__ void *{SYMBOLS}[] = {{(void *){entry}, (void *){spelling}}};\n",

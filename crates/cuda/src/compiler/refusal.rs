@@ -37,7 +37,7 @@ fn own_messages(log: &str) -> String {
 }
 
 /// Whether nothing is wrong but the name of the entry.
-pub(super) fn is_about_entry(log: &str) -> bool {
+fn is_about_entry(log: &str) -> bool {
     log.contains(NAME_MAP) && !own_messages(log).contains("error")
 }
 
@@ -50,7 +50,7 @@ pub(super) fn is_worth_nvcc(log: &str) -> bool {
     !is_about_entry(log) && !log.contains("ptxas")
 }
 
-pub(super) fn explain(log: &str, unit: &Unit) -> String {
+pub(super) fn explain(log: &str, unit: &Unit<'_>) -> String {
     if !is_about_entry(log) {
         return own_messages(log);
     }
@@ -86,7 +86,7 @@ pub(super) fn check_defines(log: &str, defines: &[(String, String)]) -> Result<(
 }
 
 /// The message when NVRTC has refused, and nvcc is missing for the reason `absence`.
-pub(super) fn without_nvcc(nvrtc: &str, absence: &str, unit: &Unit) -> String {
+pub(super) fn without_nvcc(nvrtc: &str, absence: &str, unit: &Unit<'_>) -> String {
     let message = explain(nvrtc, unit);
     match is_about_host(nvrtc) {
         true => format!("{message}\n\nHost code and most headers need nvcc, but {absence}"),
@@ -96,7 +96,7 @@ pub(super) fn without_nvcc(nvrtc: &str, absence: &str, unit: &Unit) -> String {
 
 /// The message when both have refused. nvcc takes all that is valid, so its complaint is the true
 /// one, unless it is about its own installation.
-pub(super) fn of_both(nvrtc: &str, nvcc: &str, unit: &Unit) -> String {
+pub(super) fn of_both(nvrtc: &str, nvcc: &str, unit: &Unit<'_>) -> String {
     let first_error = |log: &str| {
         log.lines()
             .find(|line| line.contains("error"))

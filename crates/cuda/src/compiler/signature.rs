@@ -20,17 +20,11 @@ pub(super) fn expressions(entry: &str) -> [String; 2] {
     ]
 }
 
-/// In `symbol`, the integer n is `Li<n>E`. `names` are dropped unless there is one for each.
-pub(super) fn parameters(symbol: &str, names: &[Option<String>]) -> Vec<Parameter> {
+/// In `symbol`, the integer n is `Li<n>E`.
+pub(super) fn parameters(symbol: &str) -> Vec<Parameter> {
     let code = |part: &str| part.split_once('E')?.0.parse().ok();
     let kinds = symbol.split("Li").filter_map(code).map(kind);
-    let mut parameters: Vec<_> = kinds.map(Parameter::new).collect();
-    if names.len() == parameters.len() {
-        for (parameter, name) in parameters.iter_mut().zip(names) {
-            parameter.name.clone_from(name);
-        }
-    }
-    parameters
+    kinds.map(Parameter::new).collect()
 }
 
 fn kind(code: usize) -> ParameterKind {

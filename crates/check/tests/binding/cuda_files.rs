@@ -1,16 +1,15 @@
 //! .cu files as their authors have them, compiled without a device.
 
-#[path = "../../core/tests/contract/require.rs"]
-mod require;
-
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
+use crosskern_check::cuda::{self, Instance};
 use crosskern_core::{Language, ParameterKind, Source};
-use crosskern_cuda::{Compiler, Image};
-use libtest_mimic::{Arguments, Trial};
+use crosskern_cuda::Compiler;
+use libtest_mimic::Trial;
 use toml::de::DeTable;
+
+use crate::require;
 
 type Case = (&'static str, fn(&Compiler));
 
@@ -29,7 +28,7 @@ const WITH_NVCC: [Case; 5] = [
     ("the_gallery_compiles", the_gallery_compiles),
 ];
 
-fn main() -> ExitCode {
+pub fn trials() -> Vec<Trial> {
     let mut trials = Vec::new();
     let mut add = |what, capability, cases: &[Case], probe| {
         let compiler = Compiler::new(capability);
@@ -50,7 +49,7 @@ fn main() -> ExitCode {
     add("nvrtc12", 61, &WITH_NVRTC[..1], kernel);
     add("nvrtc", 90, &WITH_NVRTC, kernel);
     add("nvcc", 90, &WITH_NVCC, program);
-    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+    trials
 }
 
 fn file(code: &str, entry: &str) -> Source {
@@ -63,14 +62,19 @@ fn file(code: &str, entry: &str) -> Source {
 /// Compiles `source`, and writes its parameters as `name: type`.
 #[track_caller]
 fn signature(compiler: &Compiler, source: &Source) -> String {
-    let image = compiler.compile(source);
-    spell(&image.unwrap_or_else(|error| panic!("{error}")))
+    try_signature(compiler, source).unwrap_or_else(|error| panic!("{error}"))
 }
 
-fn spell(image: &Image) -> String {
+fn try_signature(compiler: &Compiler, source: &Source) -> Result<String, String> {
+    let instance = Instance::of(source)?;
+    let image = compiler
+        .compile(&instance.source)
+        .map_err(|it| it.to_string())?;
     let has = |part: &[u8]| image.code().windows(part.len()).any(|own| own == part);
     assert!(image.code().starts_with(b"\x7fELF") && has(b".debug_line"));
-    let parameters = image.parameters().iter().map(|parameter| {
+    let mut parameters = image.parameters().to_vec();
+    instance.name_parameters(&mut parameters);
+    let parameters = parameters.iter().map(|parameter| {
         let kind = match parameter.kind {
             ParameterKind::Buffer { element, read_only } => {
                 let element = element.map_or("?".into(), |element| element.to_string());
@@ -83,12 +87,12 @@ fn spell(image: &Image) -> String {
         };
         format!("{}: {kind}", parameter.name.as_deref().unwrap_or("_"))
     });
-    parameters.collect::<Vec<_>>().join(", ")
+    Ok(parameters.collect::<Vec<_>>().join(", "))
 }
 
 #[track_caller]
 fn assert_refused(compiler: &Compiler, source: &Source, part: &str) {
-    let error = compiler.compile(source).unwrap_err().to_string();
+    let error = try_signature(compiler, source).unwrap_err();
     assert!(error.contains(part), "{error}");
     assert!(
         !error.contains("crosskern_") && !error.contains("JIT"),
@@ -132,7 +136,7 @@ fn kernels_are_listed_and_found(compiler: &Compiler) {
         namespace { static __global__ __launch_bounds__(32) void fourth(short s) {} }
         __global__ void first(int n) {}
     "#;
-    let entries = Compiler::entries(&file(code, ""));
+    let entries = cuda::entries(&file(code, ""));
     assert_eq!(entries, ["first", "second", "a::b::third", "fourth"]);
     for (entry, parameters) in [
         ("first", "n: i32"),
@@ -177,11 +181,11 @@ fn files_beside_are_included(compiler: &Compiler) {
     let code = "\u{feff}#define real \\\r\n double\r\n#include \"k.cuh\"\r\n";
     for ending in ["", "int main() {}"] {
         let source = file(&format!("{code}{ending}"), "k").with_include_dir(folder.path());
-        assert_eq!(Compiler::entries(&source), ["k"]);
-        match compiler.compile(&source) {
-            Ok(image) => assert_eq!(spell(&image), "x: *f64"),
+        assert_eq!(cuda::entries(&source), ["k"]);
+        match try_signature(compiler, &source) {
+            Ok(parameters) => assert_eq!(parameters, "x: *f64"),
             Err(error) => assert!(
-                !ending.is_empty() && error.to_string().contains("CROSSKERN_NVCC"),
+                !ending.is_empty() && error.contains("CROSSKERN_NVCC"),
                 "{error}"
             ),
         }
@@ -297,7 +301,7 @@ fn the_gallery_compiles(compiler: &Compiler) {
             }
             source.with_include_dir(path.parent().unwrap()).authored()
         };
-        let entries = Compiler::entries(&source(""));
+        let entries = cuda::entries(&source(""));
         let entry = get("kernel").and_then(|name| name.as_str());
         let parameters = signature(compiler, &source(entry.unwrap_or(&entries[0])));
         assert!(!parameters.contains("_: "), "{path:?} takes {parameters}");

@@ -1,8 +1,8 @@
 //! Splits C++ into words and signs, well enough to find declarations without a compiler.
 
-use crosskern_core::preprocess::disabled_depth;
-
 use std::ops::Range;
+
+use crosskern_core::preprocess::{disabled_depth, is_word_part};
 
 /// A word, a number, a literal, one sign, or a whole directive from its `#`.
 #[derive(Clone, Copy)]
@@ -17,7 +17,8 @@ impl<'a> Token<'a> {
     }
 
     pub fn is_name(self) -> bool {
-        self.text.starts_with(|c| is_word(c) && !c.is_ascii_digit())
+        self.text
+            .starts_with(|c| is_word_part(c) && !c.is_ascii_digit())
     }
 
     /// A directive's keyword and the word or literal after it, such as `define` and `TILE`.
@@ -27,22 +28,19 @@ impl<'a> Token<'a> {
     }
 }
 
-fn is_word(c: char) -> bool {
-    c.is_alphanumeric() || c == '_'
-}
-
 /// The tokens of `code`, without comments and what `#if 0` leaves out.
-pub(super) fn of(code: &str) -> Vec<Token<'_>> {
+pub(super) fn of(code: &str) -> impl Iterator<Item = Token<'_>> + Clone {
     let mut dead = 0;
-    let is_live = |token: &Token<'_>| {
+    let is_live = move |token: &Token<'_>| {
         if let Some((keyword, operand)) = token.directive() {
             dead = disabled_depth(dead, keyword, operand);
         }
         dead == 0
     };
-    Scanner::new(code).filter(is_live).collect()
+    Scanner::new(code).filter(is_live)
 }
 
+#[derive(Clone)]
 struct Scanner<'a> {
     code: &'a str,
     next: usize,
@@ -65,7 +63,7 @@ impl<'a> Iterator for Scanner<'a> {
             self.next += comment.unwrap_or_else(|| match first {
                 '#' => directive_length(rest),
                 '"' | '\'' => literal_length(rest, first),
-                _ if is_word(first) => rest.find(|c| !is_word(c)).unwrap_or(rest.len()),
+                _ if is_word_part(first) => rest.find(|c| !is_word_part(c)).unwrap_or(rest.len()),
                 _ => first.len_utf8(),
             });
             if comment.is_none() && !first.is_whitespace() && first != '\\' {

@@ -5,10 +5,13 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crosskern_core::preprocess;
+use crosskern_core::Source;
+use crosskern_core::preprocess::{self, plain};
 
 use super::tokens::{self, Token};
 
+/// The most tokens that are read of one declaration.
+const LONGEST_DECLARATION: usize = 1 << 16;
 /// Words that qualify a parameter's type.
 const QUALIFIERS: [&str; 6] = [
     "const",
@@ -44,16 +47,11 @@ pub(super) struct Outline {
     seen: HashSet<PathBuf>,
 }
 
-/// `code` without a byte-order mark, and with plain line ends.
-pub(super) fn plain(code: &str) -> String {
-    code.trim_start_matches('\u{feff}').replace("\r\n", "\n")
-}
-
 impl Outline {
-    /// Reads [`plain`] code, and the files that it includes from `folders`.
-    pub fn of(code: &str, folders: &[PathBuf]) -> Self {
+    /// Reads the text of `source`, and the files that it includes from its folders.
+    pub fn of(source: &Source) -> Self {
         let mut outline = Self::default();
-        outline.read(code, None, folders);
+        outline.read(&plain(source.code()), None, source.include_dirs());
         outline
     }
 
@@ -70,34 +68,38 @@ impl Outline {
     }
 
     fn read(&mut self, code: &str, own_folder: Option<&Path>, folders: &[PathBuf]) {
-        let mut tokens = tokens::of(code);
-        tokens.retain(|token| {
+        for token in tokens::of(code) {
             if let Some(("include", operand)) = preprocess::directive(token.text)
                 && let Some(file) = preprocess::included_name(operand)
             {
                 self.include(file, own_folder, folders);
             }
-            !token.text.starts_with('#')
-        });
+        }
+        // Tokens take far more memory than their text, so only those of one declaration are kept.
+        let mut tokens = tokens::of(code).filter(|token| !token.text.starts_with('#'));
         // One entry for each open brace: the namespace's name with `::`, or nothing.
         let mut scopes = Vec::new();
         let (mut namespace, mut template) = (String::new(), Vec::new());
-        for (at, token) in tokens.iter().enumerate() {
-            let rest = &tokens[at + 1..];
+        while let Some(token) = tokens.next() {
+            let rest = || {
+                let statement = tokens.clone().take_while(|token| token.text != ";");
+                Vec::from_iter(statement.take(LONGEST_DECLARATION))
+            };
             match token.text {
                 "namespace" => {
-                    let path = rest.iter().take_while(|t| t.is_name() || t.text == ":");
+                    let path = tokens.clone().take_while(|t| t.is_name() || t.text == ":");
                     let names = path.filter(|part| part.is_name());
                     namespace = names.map(|part| format!("{}::", part.text)).collect();
                 }
-                "template" if rest.first().is_some_and(|next| next.text == "<") => {
-                    let items = tokens::list(rest).0;
+                "template" if tokens.clone().next().is_some_and(|next| next.text == "<") => {
+                    let rest = rest();
+                    let items = tokens::list(&rest).0;
                     template = items.into_iter().map(template_parameter).collect();
                     let names = template.iter().filter_map(|own| own.name.clone());
                     self.template_parameters.extend(names);
                 }
                 "__global__" => {
-                    if let Some((name, parameters)) = function(rest) {
+                    if let Some((name, parameters)) = function(&rest()) {
                         self.add(Declaration {
                             name: scopes.concat() + name.as_str(),
                             template: std::mem::take(&mut template),
