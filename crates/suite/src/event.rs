@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crosskern_report::Row;
 
-use crate::{TuneRow, Verdict};
+use crate::{Failure, Tuned, Verdict};
 
 /// One piece of news from a running command.
 #[derive(Clone, Copy, Debug)]
@@ -34,6 +34,17 @@ pub enum Event<'a> {
     Tuned(&'a TuneRow),
     /// One of the planned steps is over.
     Step,
+}
+
+/// The search for one workload on one device.
+#[derive(Clone, Debug)]
+pub struct TuneRow {
+    /// The device's id.
+    pub device: String,
+    /// The workload's name.
+    pub workload: String,
+    /// `None` if the device lacks the workload's type or mode.
+    pub outcome: Result<Option<Tuned>, Failure>,
 }
 
 pub(crate) type Observer<'a> = dyn FnMut(Event<'_>) + 'a;

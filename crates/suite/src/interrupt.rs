@@ -9,7 +9,7 @@
 
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, Condvar, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, LazyLock, Mutex, MutexGuard, PoisonError, Weak};
 use std::thread;
 
 /// The number of a signal that has come, or 0. The handler itself sets it, so it is set before the
@@ -17,6 +17,8 @@ use std::thread;
 static SIGNAL: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
 static HOLDS: Mutex<usize> = Mutex::new(0);
 static RELEASED: Condvar = Condvar::new();
+/// They are weak, so a waiter's channel still closes with its pipes.
+static WAITERS: Mutex<Vec<Weak<dyn Waiter>>> = Mutex::new(Vec::new());
 
 /// What an interrupted thread unwinds with.
 struct Interrupted;
@@ -41,6 +43,24 @@ impl Drop for Hold {
 
 fn holds() -> MutexGuard<'static, usize> {
     HOLDS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The way to a thread that waits for a child.
+pub(crate) trait Waiter: Send + Sync + 'static {
+    /// Makes the thread look for a signal.
+    #[cfg_attr(not(unix), allow(dead_code, reason = "only Unix has the signals"))]
+    fn wake(&self);
+}
+
+/// Has a signal wake `waiter`, for as long as it lives.
+pub(crate) fn wake_on_signal(waiter: &Arc<impl Waiter>) {
+    let mut waiters = waiters();
+    waiters.retain(|it| it.strong_count() > 0);
+    waiters.push(Arc::downgrade(waiter) as _);
+}
+
+fn waiters() -> MutexGuard<'static, Vec<Weak<dyn Waiter>>> {
+    WAITERS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Runs a program's `command`. After a signal it does not return: once the children have ended and
@@ -84,8 +104,8 @@ mod system {
     use std::ffi::c_int;
     use std::os::unix::process::ExitStatusExt;
     use std::process::{self, ExitStatus};
-    use std::sync::PoisonError;
     use std::sync::atomic::Ordering::SeqCst;
+    use std::sync::{PoisonError, Weak};
     use std::time::Duration;
     use std::{mem, ptr, thread};
 
@@ -93,7 +113,7 @@ mod system {
     use signal_hook::iterator::Signals;
     use signal_hook::{flag, low_level};
 
-    use super::{RELEASED, SIGNAL, holds};
+    use super::{RELEASED, SIGNAL, holds, waiters};
 
     const ENDING: [c_int; 3] = [SIGINT, SIGTERM, SIGHUP];
     /// A disk or a reader of the standard error that is stuck delays the end by no more than this.
@@ -138,7 +158,9 @@ mod system {
             end_by(signal)
         });
         drop(deadline);
-        crate::child::wake_waiters();
+        for waiter in waiters().iter().filter_map(Weak::upgrade) {
+            waiter.wake();
+        }
         // The lock stays taken, so nothing new begins.
         let idle = RELEASED.wait_while(holds(), |holds| *holds > 0);
         let _idle = idle.unwrap_or_else(PoisonError::into_inner);

@@ -3,6 +3,7 @@
 mod built_in;
 mod file;
 mod kernels;
+mod list;
 mod scope;
 mod sweep;
 #[cfg(test)]
@@ -17,8 +18,8 @@ use crosskern_report::{Cache, Tags, Topic};
 
 pub use built_in::built_in_workloads;
 
-use crate::{Failure, Listed, list};
-pub(crate) use file::is_toml;
+use crate::check::is_toml;
+use crate::{Failure, Listed};
 pub(crate) use kernels::split_source;
 use scope::Scope;
 
@@ -27,9 +28,9 @@ const NAMED_TIME_CAP: Duration = Duration::from_secs(120);
 /// The time from which a study's sizes follow, unless the user gives a cap.
 const STUDY_TIME: Duration = Duration::from_secs(10);
 /// The most that a list may have, and that a suite file may expand to.
-pub(crate) const MOST_WORKLOADS: usize = 10_000;
+const MOST_WORKLOADS: usize = 10_000;
 /// The longest name, id or family, in bytes.
-pub(crate) const LONGEST_NAME: usize = 4096;
+const LONGEST_NAME: usize = 4096;
 /// The most lists that a suite file includes, since each may take as long to read as the file.
 const MOST_LISTS: usize = 100;
 
@@ -86,7 +87,7 @@ impl Work {
         };
         let everywhere = Scope::default();
         match suite {
-            Some(path) if file::is_toml(Path::new(path)) => file::read(Path::new(path), &mut work)?,
+            Some(path) if is_toml(Path::new(path)) => file::read(Path::new(path), &mut work)?,
             Some(name) => work.include(name, Path::new(""), &everywhere)?,
             None => {}
         }
@@ -316,7 +317,7 @@ fn mistaken(word: &str) -> Option<String> {
         ))
     } else if scope::selector(word).is_some() {
         Some(format!("`{word}` selects devices: write --device {word}"))
-    } else if path.is_file() || file::is_toml(path) {
+    } else if path.is_file() || is_toml(path) {
         Some(format!(
             "`{word}` is no workload; for a suite file or a list, write --suite {word}"
         ))

@@ -1,13 +1,11 @@
 //! Finds devices and resolves selectors, with each backend's driver in a process of its own.
 
-use std::collections::BTreeMap;
 use std::thread;
 use std::time::Duration;
 
 use crosskern_report::{Device, Driver};
-use serde::{Deserialize, Serialize};
 
-use crate::child::{Discovered, Program, Request};
+use crate::protocol::{Discovered, Listed, Matches, Program, Request};
 use crate::{Failure, Launcher};
 
 pub(crate) const BACKENDS: [&str; 4] = ["cpu", "cuda", "opencl", "wgpu"];
@@ -15,29 +13,6 @@ pub(crate) const BACKENDS: [&str; 4] = ["cpu", "cuda", "opencl", "wgpu"];
 const PATIENCE: Duration = Duration::from_secs(60);
 /// How long another program may take to give its first answer.
 const GREETING: Duration = Duration::from_secs(20);
-
-/// A device as a child process described it.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Listed {
-    /// What a run file says of it.
-    pub record: Device,
-    /// The kernel configurations that it can be made to use, for each element type that it has.
-    pub kernels: BTreeMap<String, Vec<String>>,
-    /// Every field of its [`DeviceInfo`](crosskern_core::DeviceInfo).
-    pub details: serde_json::Map<String, serde_json::Value>,
-}
-
-impl Listed {
-    /// Whether its work is done by the host's processor.
-    pub(crate) fn is_cpu(&self) -> bool {
-        matches!(self.record.kind.as_str(), "cpu" | "software")
-    }
-
-    pub(crate) fn is_gpu(&self) -> bool {
-        self.record.is_gpu()
-    }
-}
 
 /// What one backend has.
 #[derive(Clone, Debug)]
@@ -195,9 +170,6 @@ pub(crate) fn foreign(launcher: &Launcher, devices: &[Device]) -> Result<Foreign
         program: greeting.program,
     })
 }
-
-/// The ids of the devices that each selector names.
-pub(crate) type Matches = BTreeMap<String, Result<Vec<String>, Failure>>;
 
 /// `selectors`, or else the one in `CROSSKERN_DEVICE` or `default`, if all are well formed.
 fn plain_selectors(selectors: &[String], default: &str) -> Result<Vec<String>, Failure> {

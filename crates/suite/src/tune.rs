@@ -6,13 +6,12 @@ use std::time::Duration;
 
 use crosskern_disk::{DiskCache, VARIABLE};
 use crosskern_harness::tune::DEFAULT;
-use serde::{Deserialize, Serialize};
 
-use crate::child::tune::{Halt, Standing, TuneTask};
-use crate::child::{Heard, Request};
 use crate::event::Observer;
 use crate::interrupt::Hold;
-use crate::{Event, Failure, Launcher, Survey, Work};
+use crate::process::Heard;
+use crate::protocol::{Halt, Request, Standing, TuneTask};
+use crate::{Event, Failure, Launcher, Survey, TuneRow, Tuned, Work};
 
 /// A candidate that takes this much longer than the whole budget has hung.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -22,32 +21,6 @@ const PATIENCE: Duration = Duration::from_secs(120);
 pub struct Tuner {
     /// Its folder.
     pub root: PathBuf,
-}
-
-/// What one search found.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Tuned {
-    /// The configuration that ships, and its time.
-    pub default: (String, Duration),
-    /// The one that beat it, and its time.
-    pub winner: Option<(String, Duration)>,
-    /// How many candidates ran.
-    pub tried: usize,
-    /// Whether the budget sufficed for all.
-    pub is_complete: bool,
-    /// Why the cache could not be written, if so.
-    pub cache_error: Option<String>,
-}
-
-/// One workload on one device.
-#[derive(Clone, Debug)]
-pub struct TuneRow {
-    /// The device's id.
-    pub device: String,
-    /// The workload's name.
-    pub workload: String,
-    /// `None` if the device lacks the workload's type or mode.
-    pub outcome: Result<Option<Tuned>, Failure>,
 }
 
 impl Tuner {

@@ -1,32 +1,12 @@
-//! What a run takes from the host: its description, its settings and a place for the file.
+//! What a run takes from the host's environment: a place for its file, and whether to measure ceilings.
 
-use std::collections::BTreeMap;
+use std::env;
 use std::fs::{self, File};
-use std::hash::{BuildHasher, RandomState};
 use std::io::ErrorKind;
 use std::path::PathBuf;
-use std::time::SystemTime;
-use std::{env, thread};
-
-use crosskern_report::Machine;
-use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
 
 use crate::Failure;
 use crate::interrupt::Hold;
-
-/// Variables that change speeds or the way in which they are measured.
-const RECORDED: [&str; 10] = [
-    "CROSSKERN_HANDICAP",
-    "CROSSKERN_SIMD",
-    "CROSSKERN_TENSOR_CORES",
-    "CROSSKERN_OPENCL_GATE",
-    "CROSSKERN_OPENCL_BRACKET",
-    "CUDA_VISIBLE_DEVICES",
-    "CUDA_LAUNCH_BLOCKING",
-    "LP_NUM_THREADS",
-    "OPENBLAS_THREAD_TIMEOUT",
-    "RAYON_NUM_THREADS",
-];
 
 /// The name of a new run file, which an empty file keeps from other runs. Dropping this removes the
 /// file if it is still empty.
@@ -41,33 +21,6 @@ impl Drop for Reserved {
             fs::remove_file(&self.path).ok();
         }
     }
-}
-
-pub fn machine() -> Machine {
-    let wanted = RefreshKind::nothing()
-        .with_cpu(CpuRefreshKind::nothing())
-        .with_memory(MemoryRefreshKind::nothing().with_ram());
-    let system = System::new_with_specifics(wanted).ok();
-    let cpu = system.as_ref().and_then(|system| system.cpus().first());
-    Machine {
-        hostname: System::host_name().unwrap_or_default(),
-        os: System::long_os_version().unwrap_or_else(|_| env::consts::OS.into()),
-        kernel: System::kernel_version().unwrap_or_default(),
-        architecture: env::consts::ARCH.into(),
-        cpu: cpu.map_or("", |cpu| cpu.brand()).trim().into(),
-        threads: thread::available_parallelism().map_or(1, usize::from),
-        memory_bytes: system.as_ref().map_or(0, System::total_memory),
-    }
-}
-
-/// Whether two descriptions are of one machine. Its system may have been updated in between.
-pub fn is_same(a: &Machine, b: &Machine) -> bool {
-    (&a.hostname, &a.cpu, a.threads) == (&b.hostname, &b.cpu, b.threads)
-}
-
-/// A name for a run. The hasher's keys are random.
-pub fn fresh_id() -> String {
-    format!("{:016x}", RandomState::new().hash_one(SystemTime::now()))
 }
 
 pub fn runs_folder() -> PathBuf {
@@ -86,11 +39,6 @@ pub fn wants_ceilings() -> Result<bool, Failure> {
             value.display()
         ))),
     }
-}
-
-pub fn environment() -> BTreeMap<String, String> {
-    let set = |name: &str| Some((name.into(), env::var(name).ok()?));
-    RECORDED.into_iter().filter_map(set).collect()
 }
 
 /// Creates an empty file that is named after the start of the run and that no other run has.

@@ -22,16 +22,15 @@ mod visit;
 use std::collections::HashSet;
 use std::path::PathBuf;
 use std::slice;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use crosskern_report::{Cache, Method, Run};
 
 pub use baseline::{Baseline, Purpose};
-pub(crate) use host::{environment, machine};
 pub use old_tree::OldTree;
 pub use session::{Finished, Session};
 
-use crate::{Failure, Launcher, Listed, Survey, Work};
+use crate::{Failure, Launcher, Listed, Survey, Work, machine};
 use plan::{Agenda, Entry, KernelEntry, Plan, Rounds};
 use resume::{Binary, State};
 use side::Side;
@@ -213,7 +212,7 @@ impl Bench {
         };
         let mut seen = HashSet::new();
         workloads.retain(|name| seen.insert(name.clone()));
-        let blank = blank_run(survey, self.revision.clone());
+        let blank = machine::blank_run(survey, self.revision.clone());
         Run {
             method: Method {
                 suite: suite.clone(),
@@ -227,24 +226,5 @@ impl Bench {
             },
             ..blank
         }
-    }
-}
-
-/// A run that begins now on the selected devices.
-pub(crate) fn blank_run(survey: &Survey, revision: Option<String>) -> Run {
-    Run {
-        id: host::fresh_id(),
-        started: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
-        version: env!("CARGO_PKG_VERSION").into(),
-        revision,
-        machine: host::machine(),
-        drivers: crate::survey::drivers(&survey.backends),
-        method: Method {
-            debug_build: cfg!(debug_assertions),
-            environment: host::environment(),
-            ..Method::default()
-        },
-        devices: survey.selected.iter().map(|d| d.record.clone()).collect(),
-        ..Run::default()
     }
 }

@@ -4,9 +4,10 @@ use crosskern_report::{Ceilings, Device, Peer, Run, Topic};
 
 use super::plan::Entry;
 use super::visit::{Host, SET_UP, Visit};
-use crate::child::{Child, Heard, Request};
 use crate::event::Observer;
 use crate::peers::{self, Python};
+use crate::process::{Child, Heard};
+use crate::protocol::Request;
 use crate::trace::Traced;
 use crate::{Event, Failure};
 

@@ -11,12 +11,11 @@ use crosskern_report::{Device, Run};
 use serde::{Deserialize, Serialize};
 
 use super::baseline::Baseline;
-use super::host;
 use super::plan::Plan;
 use super::row_set::is_same;
 use super::session::Session;
 use super::side::{Side, old_path};
-use crate::{Failure, Launcher, Survey};
+use crate::{Failure, Launcher, Survey, machine};
 
 /// The contents of [`Run::resume`]. Only the binary that wrote it reads it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -86,14 +85,14 @@ impl Session {
             let build = format!("crosskern {} at {revision}", run.version);
             return Err(changed(&format!("another binary began it ({build})")));
         };
-        if !host::is_same(&run.machine, &host::machine()) {
+        if !machine::is_same(&run.machine, &machine::describe()) {
             let machine = &run.machine;
             return Err(changed(&format!(
                 "it began on another machine ({}, {} threads of {})",
                 machine.hostname, machine.threads, machine.cpu
             )));
         }
-        if run.method.environment != host::environment() {
+        if run.method.environment != machine::environment() {
             let set = &run.method.environment;
             return Err(changed(&format!("it began with other variables, {set:?}")));
         }

@@ -6,10 +6,9 @@ use std::fs::File;
 use crosskern_report::{Device, Outcome, Row, Run, Study};
 
 use super::baseline::{Baseline, Purpose, destination};
-use super::host;
 use super::plan::Plan;
 use super::row_set::is_same;
-use crate::{Failure, Survey};
+use crate::{Failure, Survey, machine};
 
 impl Baseline {
     /// Refuses, before anything is measured, a run that could not be saved even if all went well.
@@ -164,7 +163,7 @@ fn run_difference(saved: &Run, run: &Run) -> Option<&'static str> {
     let (then, now) = (&saved.method, &run.method);
     let differences = [
         (
-            !host::is_same(&saved.machine, &run.machine),
+            !machine::is_same(&saved.machine, &run.machine),
             "on another machine",
         ),
         (then.cache != now.cache, "with another cache state (--hot)"),

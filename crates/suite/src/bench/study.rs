@@ -7,8 +7,9 @@ use serde::de::DeserializeOwned;
 use super::row_set::{Counterpart, is_behind};
 use super::visit::{Contest, Visit, after};
 use crate::Event;
-use crate::child::{Heard, Measured, Request, StudyTask};
 use crate::event::Observer;
+use crate::process::Heard;
+use crate::protocol::{Measured, Request, StudyTask};
 use crate::studies::{self, Plain};
 
 /// The sizes already fit the time, so the cap on a row only guards against a wild misprediction.

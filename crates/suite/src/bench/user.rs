@@ -7,8 +7,8 @@ use super::plan::{KernelEntry, kernel_step};
 use super::row_set::is_behind;
 use super::visit::{Host, Visit};
 use crate::check::{Ending, Trial};
-use crate::child::CheckTask;
 use crate::event::Observer;
+use crate::protocol::CheckTask;
 use crate::{Event, Launcher, UserKernel};
 
 impl Visit<'_> {

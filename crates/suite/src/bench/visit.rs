@@ -8,9 +8,11 @@ use crosskern_report::{Ceilings, Origin, Outcome, Peer, Row, Run, SkipCause, TUN
 
 use super::plan::{Agenda, Entry, Plan, Step};
 use super::row_set::{self, Counterpart, Duty};
-use crate::child::{Child, Death, Doing, Heard, Measured, Request, Task, work_of};
+use crate::child::work_of;
 use crate::event::Observer;
 use crate::peers::Python;
+use crate::process::{Child, Death, Heard};
+use crate::protocol::{Doing, Measured, Request, Task};
 use crate::{Event, Failure, Launcher, Listed};
 
 /// What the time cap does not cover: loading libraries and compiling, on a busy machine.

@@ -13,9 +13,9 @@ use crosskern_core::Language;
 use crosskern_report::{Method, Run};
 use serde::{Deserialize, Serialize};
 
-use crate::child::CheckTask;
 use crate::event::Observer;
-use crate::{Destination, Event, Failure, Launcher, Listed, Survey, bench};
+use crate::protocol::CheckTask;
+use crate::{Destination, Event, Failure, Launcher, Listed, Survey, machine};
 pub use checked::Checked;
 pub(crate) use row::step_name;
 pub use sanitize::Sanitize;
@@ -73,7 +73,7 @@ impl UserKernel {
     /// The kernel of a TOML file or of a source file. With `look_beside`, a source is described by
     /// the TOML file of its stem, if there is one.
     pub fn find(path: &Path, look_beside: bool) -> Result<Self, Failure> {
-        if crate::suites::is_toml(path) {
+        if is_toml(path) {
             return Self::read(path);
         }
         let beside = path.with_extension("toml");
@@ -124,7 +124,7 @@ impl KernelCheck {
         let survey = Survey::for_kernel(launcher, &self.selectors, self.kernel.backend()?)?;
         let mut run = Run {
             complete: true,
-            ..bench::blank_run(&survey, self.revision.clone())
+            ..machine::blank_run(&survey, self.revision.clone())
         };
         observer(Event::Planned(survey.selected.len()));
         let mut all = Vec::new();
@@ -164,7 +164,7 @@ impl KernelCheck {
     fn vet(&self, out: &Path) -> Result<(), Failure> {
         let destination = Destination::new(out, "--out");
         destination.spare("the input", self.kernel.files())?;
-        if crate::suites::is_toml(out) {
+        if is_toml(out) {
             return Err(destination.refusal("such a name is for a kernel's description"));
         }
         destination.check()
@@ -199,4 +199,8 @@ impl From<CheckError> for Failure {
     fn from(error: CheckError) -> Self {
         Self::Usage(error.to_string())
     }
+}
+
+pub(crate) fn is_toml(path: &Path) -> bool {
+    (path.extension()).is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
 }

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use crosskern_check::{Findings, Progress, Stage};
 
-use crate::child::{CheckTask, Death, Heard, Request, Setback};
 use crate::event::Observer;
+use crate::process::{Death, Heard};
+use crate::protocol::{CheckTask, Request, Setback};
 use crate::{Event, Failure, Launcher, Listed};
 
 /// How many of the lines that a kernel or its driver prints are passed on.

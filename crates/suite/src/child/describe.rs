@@ -6,8 +6,7 @@ use crosskern_harness::Mode;
 use crosskern_ops::{Planner, Settings};
 use serde_json::Value;
 
-use super::{Discovered, Program};
-use crate::Listed;
+use crate::protocol::{Discovered, Listed, Program};
 
 pub fn discover(backend: &str, selectors: &[String], revision: Option<&str>) -> Discovered {
     let listed = |all: Vec<DeviceInfo>| all.iter().map(|info| describe(info, &all)).collect();
@@ -22,7 +21,7 @@ pub fn discover(backend: &str, selectors: &[String], revision: Option<&str>) -> 
             version: env!("CARGO_PKG_VERSION").into(),
             revision: revision.map(String::from),
             debug_build: cfg!(debug_assertions),
-            environment: crate::bench::environment(),
+            environment: crate::machine::environment(),
         },
     }
 }

@@ -11,8 +11,8 @@ use crosskern_report::{self as report, Origin, Outcome, SkipCause};
 
 use super::forced::Forced;
 use super::handicap::Handicapped;
-use super::{Doing, Measured, Task};
 use crate::peers;
+use crate::protocol::{Doing, Measured, Task};
 use crate::studies::Plain;
 
 /// A brief round samples for one part in this many of the usual time.

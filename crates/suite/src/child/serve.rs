@@ -14,9 +14,9 @@ use serde::Serialize;
 
 use super::cap::{self, Cap, Capped};
 use super::measure::Measurer;
-use super::{
-    Doing, MARKER, Message, Request, Setback, check, describe, group, handicap, tune, watch,
-};
+use super::{check, describe, handicap, tune, watch};
+use crate::process::group;
+use crate::protocol::{Doing, MARKER, Message, Request, Setback};
 use crate::studies::Lab;
 use crate::{Failure, Verdict};
 

@@ -1,39 +1,10 @@
 //! The child's part in tuning.
 
-use std::time::Duration;
-
 use crosskern_core::Executor;
 use crosskern_harness::tune::{Attempt, Search, Verdict};
 use crosskern_ops::Planner;
-use serde::{Deserialize, Serialize};
 
-use super::Doing;
-use crate::Tuned;
-
-/// How a candidate stands.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Standing {
-    Running,
-    Faster,
-    Slower,
-    /// It is wrong or did not run, for this reason.
-    Rejected(String),
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct TuneTask {
-    pub workload: String,
-    pub budget: Duration,
-    pub skip: Vec<String>,
-}
-
-/// Why a search did not end.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Halt {
-    pub reason: String,
-    /// Whether the device lacks the workload's type or mode.
-    pub is_unsupported: bool,
-}
+use crate::protocol::{Doing, Halt, Standing, TuneTask, Tuned};
 
 pub fn tune(
     device: &dyn Executor,

@@ -2,11 +2,10 @@
 
 use std::fs;
 
-use crosskern_check::{Description, Kind, Sizes, Subject, Tuning};
+use crosskern_check::{Kind, Sizes, Subject};
 use crosskern_core::Executor;
-use serde::{Deserialize, Serialize};
 
-use super::{Doing, Setback};
+use crate::protocol::{Doing, Reach, Setback, WatchTask, Watched};
 
 /// A tool that watches every access gets problems of about this many multiplications, and no
 /// vector longer than this.
@@ -17,33 +16,6 @@ const WATCHED_LENGTH: usize = 2048;
 const MATMULS: [[usize; 3]; 2] = [[64, 32, 128], [64, 64, 128]];
 /// A work item costs a tool about as much as this many multiplications.
 const COST_OF_WORK_ITEM: f64 = 16.0;
-
-/// Plain launches of a kernel, for a sanitizer to watch.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct WatchTask {
-    pub description: Description,
-    pub tuning: Tuning,
-    /// Sizes at which the kernel is known or likely to fail.
-    pub suspect: Option<Sizes>,
-    /// The largest sizes at which it was right, which may be beyond those asked for.
-    pub largest: Sizes,
-    pub reach: Reach,
-}
-
-/// The largest launch that is made.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(crate) struct Reach {
-    pub multiplications: f64,
-    /// Of all the arrays.
-    pub bytes: f64,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) enum Watched {
-    Done,
-    /// These sizes, the least that span several tiles, are beyond reach.
-    TooLarge(Sizes),
-}
 
 /// Launches at a few sizes, smallest first, and reports each as a stage.
 pub fn watch(

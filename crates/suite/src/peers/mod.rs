@@ -19,16 +19,6 @@ use crosskern_report::Peer;
 
 pub use python::Python;
 
-/// Variables that would make a peer use other kernels or less precision. Children do not get them.
-pub const OVERRIDES: [&str; 6] = [
-    "OPENBLAS_CORETYPE",
-    "OPENBLAS_L2_SIZE",
-    "NVIDIA_TF32_OVERRIDE",
-    "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE",
-    "CUBLAS_EMULATE_SINGLE_PRECISION",
-    "CUBLAS_EMULATE_DOUBLE_PRECISION",
-];
-
 /// A peer that is ready to run.
 struct Loaded {
     variant: Box<dyn Variant>,

@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::Tally;
-use crate::bench::{environment, machine};
+use crate::machine::{self, environment};
 use crate::{Destination, Event, Failure, Found, Listed, Verdict};
 
 /// Variables that choose drivers or limit them, beside those that a run file records.
@@ -58,7 +58,7 @@ struct Case {
 impl SelftestReport {
     /// A report of no case yet, on a machine with these `backends`.
     pub fn new(revision: Option<&str>, backends: &[Found]) -> Self {
-        let mut machine = serde_json::to_value(machine()).unwrap_or_default();
+        let mut machine = serde_json::to_value(machine::describe()).unwrap_or_default();
         machine.as_object_mut().map(|it| it.remove("hostname"));
         let described = |listed: &Listed| {
             let mut fields = listed.details.clone();

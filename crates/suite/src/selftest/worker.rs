@@ -5,7 +5,8 @@ use std::sync::mpsc::Sender;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use crate::child::{Child, Heard, Request};
+use crate::process::{Child, Heard};
+use crate::protocol::Request;
 use crate::{Event, Failure, Launcher, Listed, Verdict};
 
 /// For each device, the names of the cases that nobody has taken yet.

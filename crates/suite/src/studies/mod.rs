@@ -17,7 +17,7 @@ use crosskern_core::{Arg, Executor, Grid, Kernel, Launch, Result};
 use crosskern_ops::{Array, Planner};
 use crosskern_report::Topic;
 
-use crate::child::{Doing, Measured, StudyTask};
+use crate::protocol::{Doing, Measured, StudyTask};
 use crate::trace::Traced;
 pub use plain::{Plain, product};
 use sheet::Sheet;

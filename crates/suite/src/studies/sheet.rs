@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use crosskern_core::{Error, Result};
 use crosskern_report::{Cache, Measurement, Outcome, Row, SkipCause, Tags, Work};
 
-use crate::child::{Doing, Measured, StudyTask};
+use crate::protocol::{Doing, Measured, StudyTask};
 
 /// Why a variant has no time.
 #[derive(Debug)]

@@ -6,10 +6,12 @@ use std::time::Duration;
 use crosskern_check::document::{self, Fault, Value};
 use crosskern_report::{Cache, Tags};
 
+use super::list;
 use super::scope::{self, Scope};
 use super::sweep::{Sweep, Template, too_long, too_many};
 use super::{LONGEST_NAME, MOST_WORKLOADS, Work};
-use crate::{Failure, list};
+use crate::Failure;
+use crate::check::is_toml;
 
 /// The newest format that this version reads.
 const FORMAT: u64 = 1;
@@ -46,10 +48,6 @@ struct Entry<'a> {
     kernels: Vec<Template<'a>>,
     sweep: Sweep<'a>,
     scope: Scope,
-}
-
-pub fn is_toml(path: &Path) -> bool {
-    (path.extension()).is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
 }
 
 /// Adds the settings and workloads of the file at `path` to `work`.

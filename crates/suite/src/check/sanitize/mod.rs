@@ -15,9 +15,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{Ending, Trial};
 use crate::Event;
-use crate::child::{Death, Heard, Request, Setback, WatchTask, Watched};
 use crate::event::Observer;
 use crate::interrupt::Hold;
+use crate::process::{Death, Heard};
+use crate::protocol::{Request, Setback, WatchTask, Watched};
 use log::{Defect, Reading};
 use tool::Tool;
 

@@ -8,7 +8,7 @@ use crosskern_check::Description;
 use super::Sanitize;
 use super::log::{self, Reading};
 use crate::Launcher;
-use crate::child::Reach;
+use crate::protocol::Reach;
 
 /// Oclgrind's driver, from the folder above its program.
 const OCLGRIND_DRIVERS: [&str; 4] = [

@@ -1,23 +1,25 @@
 //! The parent's end: starts a child, asks it, and notices when it dies or hangs.
 
+pub(crate) mod group;
+
 use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::fmt;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{self, Command, ExitStatus, Stdio};
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use crosskern_check::Stage;
 use serde::de::DeserializeOwned;
 
-use super::{Doing, MARKER, Message, Request, group};
 use crate::event::Observer;
-use crate::interrupt::{self, Hold};
-use crate::{Event, Failure, peers};
+use crate::interrupt::{self, Hold, Waiter};
+use crate::protocol::{Doing, MARKER, Message, Request};
+use crate::{Event, Failure};
 
 /// How long a device may take to open, and a process to end once it should.
 const OPENING: Duration = Duration::from_secs(120);
@@ -30,8 +32,15 @@ const LONGEST_CHATTER: usize = 1000;
 const PIECE: u64 = 1 << 16;
 const BACKLOG: usize = 4096;
 
-/// The way to whoever waits for each child. It is weak, so a channel still closes with its pipes.
-static WAITERS: Mutex<Vec<Weak<SyncSender<Line>>>> = Mutex::new(Vec::new());
+/// Variables that would make a peer use other kernels or less precision. Children do not get them.
+const OVERRIDES: [&str; 6] = [
+    "OPENBLAS_CORETYPE",
+    "OPENBLAS_L2_SIZE",
+    "NVIDIA_TF32_OVERRIDE",
+    "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE",
+    "CUBLAS_EMULATE_SINGLE_PRECISION",
+    "CUBLAS_EMULATE_DOUBLE_PRECISION",
+];
 
 /// The command that makes a process call [`serve`](crate::serve).
 #[derive(Clone, Debug)]
@@ -57,7 +66,6 @@ enum Line {
     /// The standard output has ended, and with it all hope of a reply.
     Closed,
     /// This process has got a signal.
-    #[cfg(unix)]
     Interrupt,
 }
 
@@ -150,7 +158,7 @@ impl Launcher {
         command.args(&self.arguments).envs(self.variables.clone());
         command.stdin(Stdio::piped());
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
-        for variable in peers::OVERRIDES {
+        for variable in OVERRIDES {
             command.env_remove(variable);
         }
         if self.is_grouped {
@@ -162,8 +170,7 @@ impl Launcher {
         })?;
         let (sender, lines) = mpsc::sync_channel(BACKLOG);
         let sender = Arc::new(sender);
-        waiters().retain(|waiter| waiter.strong_count() > 0);
-        waiters().push(Arc::downgrade(&sender));
+        interrupt::wake_on_signal(&sender);
         if let (Some(stdout), Some(stderr)) = (process.stdout.take(), process.stderr.take()) {
             let errors = sender.clone();
             thread::spawn(move || forward(stderr, &errors));
@@ -191,15 +198,10 @@ impl Launcher {
     }
 }
 
-fn waiters() -> MutexGuard<'static, Vec<Weak<SyncSender<Line>>>> {
-    WAITERS.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Makes each [`Child::ask`] notice a signal. One whose channel is full is awake already.
-#[cfg(unix)]
-pub(crate) fn wake_waiters() {
-    for waiter in waiters().iter().filter_map(Weak::upgrade) {
-        waiter.try_send(Line::Interrupt).ok();
+impl Waiter for SyncSender<Line> {
+    /// One whose channel is full is awake already.
+    fn wake(&self) {
+        self.try_send(Line::Interrupt).ok();
     }
 }
 
@@ -275,7 +277,6 @@ impl Child {
             };
             interrupt::check();
             match line {
-                #[cfg(unix)]
                 Ok(Line::Interrupt) => {}
                 Ok(Line::Message(Message::Reply(reply))) => {
                     return serde_json::from_value(reply).map_err(garbled);

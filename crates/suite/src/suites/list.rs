@@ -11,8 +11,8 @@ use crosskern_harness::{Mode, Workload};
 use crosskern_report::Tags;
 use csv::{Position, ReaderBuilder, StringRecord};
 
+use super::{LONGEST_NAME, MOST_WORKLOADS};
 use crate::Failure;
-use crate::suites::{LONGEST_NAME, MOST_WORKLOADS};
 
 const COLUMNS: [&str; 5] = ["id", "family", "type", "spec", "sizes"];
 /// Another header for a column, and that column.
