@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet, VecDeque};
 
 use super::devices::{Basis, Counterparts};
 use super::{CompareError, CompareOptions};
-use crate::{Device, Measurement, Row, Run};
+use crate::{Device, Measurement, Origin, Row, Run};
 
 /// A row in the runs that have it.
 pub struct Pair<'a> {
@@ -124,7 +124,10 @@ pub fn pair<'a>(old: &Side<'a>, new: &Side<'a>, devices: &'a Counterparts) -> Ve
     if devices.basis == Basis::Choice {
         // Two devices have different peers and kernels, and that is no loss.
         let offered: HashSet<_> = news.iter().map(|row| &row.variant).collect();
-        let is_foreign = |row: &Row| row.variant.contains(':') && !offered.contains(&row.variant);
+        let is_foreign = |row: &Row| {
+            let is_common = matches!(row.origin(), Origin::Tuned | Origin::Other(_));
+            !is_common && !offered.contains(&row.variant)
+        };
         pairs.retain(|pair| !pair.old.is_some_and(is_foreign));
     }
     pairs
