@@ -225,7 +225,7 @@ extern "C" __global__ __launch_bounds__(128 * (CONSUMERS + 1), 1)
 __cluster_dims__(CLUSTER, 1, 1)
 #endif
 void hopper(const float *a, const float *b, OF_C(stored) *c, const __grid_constant__ Problem problem,
-            const __grid_constant__ Schedule schedule, const float alpha, const float beta,
+            const __grid_constant__ Schedule schedule, const float alpha, const float beta EPILOGUE_PARAMETERS,
             const void *planes, const __grid_constant__ Map a_map,
             const __grid_constant__ Map b_map, const __grid_constant__ Map c_map) {
     extern __shared__ char memory[];
@@ -251,7 +251,14 @@ void hopper(const float *a, const float *b, OF_C(stored) *c, const __grid_consta
         __syncwarp();
     } else {
         if (SHIFTS_REGISTERS) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
-        Outlet outlet = {a, b, c, problem, c_map, alpha, beta, ring.staging() + (warp - 4) * STAGING_BYTES};
+        const auto finished = [&](float sum, const Item &item, const uint m, const uint n) {
+#if EPILOGUE
+            sum = epilogue(sum, place_batch(item.batch, true), place_m(m, m < problem.m), place_n(n, n < problem.n));
+#endif
+            return sum;
+        };
+        const uint staging = ring.staging() + (warp - 4) * STAGING_BYTES;
+        Outlet<decltype(finished)> outlet = {a, b, c, problem, c_map, alpha, beta, finished, staging};
         FOR_EACH_ITEM(index) {
             Item item = item_at(problem, schedule, index);
             Sums sums;

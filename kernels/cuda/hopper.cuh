@@ -3,7 +3,6 @@
 // Parameters: TILE_N (the columns of a wgmma); OPERANDS (0 for f16, 1 for bf16, else TF32); CLUSTER;
 // A_ALONG_K and B_ALONG_K. Addresses in shared memory are 32-bit numbers.
 
-typedef unsigned long long uint64;
 typedef crosskern_tensor_map Map;
 
 INLINE uint shared_address(const void *pointer) { return (uint)__cvta_generic_to_shared(pointer); }

@@ -31,10 +31,7 @@ INLINE uint row_of(const int nth) {
 
 // Two numbers in the 16-bit type of c.
 INLINE uint rounded_pair(const float x, const float y) {
-    uint pair;
-    if (C_FORMAT == 1) asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(y), "f"(x));
-    else asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(y), "f"(x));
-    return pair;
+    return C_FORMAT == 1 ? pair_f16(x, y) : pair_bf16(x, y);
 }
 
 INLINE float read_shared(const uint address) {
@@ -58,12 +55,14 @@ template <int BYTES> INLINE void write_pair(const uint address, const float x, c
     asm volatile("st.shared.b32 [%0], %1;" ::"r"(address), "r"(rounded_pair(x, y)) : "memory");
 }
 
-struct Outlet {
+// `finished(sum, item, m, n)` is the epilogue of the sum at that row and column.
+template <typename Finished> struct Outlet {
     const float *a, *b;
     OF_C(stored) *c;
     const Problem &problem;
     const Map &c_map;
     float alpha, beta;
+    const Finished &finished;
     // The chunk to write next, and the way to the other one.
     uint staging;
     int flip = CHUNK_BYTES;
@@ -139,7 +138,10 @@ struct Outlet {
                 const int down = C_ALONG_M ? c_row : __shfl_sync(~0u, c_row, line);
                 const int across = C_ALONG_M ? __shfl_sync(~0u, c_column, word) : c_column;
                 places[i] = (down | across) < 0 ? OUTSIDE : down + across;
-                values[i] = alpha * read_shared(staging + swizzled(line, 4 * word));
+                values[i] = read_shared(staging + swizzled(line, 4 * word));
+                // Split sums are final only now.
+                if (IS_SPLIT) values[i] = finished(values[i], item, item.m + line, item.n + 32 * chunk + word);
+                values[i] *= alpha;
             }
             if (beta != 0) {
                 UNROLL for (int i = 0; i < 16; i++) {
@@ -193,12 +195,16 @@ struct Outlet {
     }
 #endif
 
-    INLINE void store(const Sums &sums, const Item &item) {
+    INLINE void store(Sums &sums, const Item &item) {
         if (item.m >= problem.m) return;
+        UNROLL for (int i = 0; EPILOGUE && !IS_SPLIT && i < SUMS; i++) {
+            const uint n = item.n + i / 4 * 8 + threadIdx.x % 4 * 2 + i % 2;
+            sums[i] = finished(sums[i], item, item.m + row_of(i / 2 % 2), n);
+        }
 #if C_PAIRS
         store_pairs(sums, item);
 #else
-        if (C_MAPPED && beta == 0) store_mapped(sums, item);
+        if (C_MAPPED && (EPILOGUE || beta == 0)) store_mapped(sums, item);
         else store_scattered(sums, item);
 #endif
     }

@@ -41,29 +41,10 @@ typedef struct {
     int a_terms[K_RING], b_terms[K_RING];
 } Shared;
 
-#if C_FORMAT
-typedef unsigned short output;
+typedef OF_C(stored) output;
 
-INLINE output to_output(const float x) {
-    output rounded;
-#if C_FORMAT == 1
-    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(rounded) : "f"(x));
-#else
-    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(rounded) : "f"(x));
-#endif
-    return rounded;
-}
-
-INLINE float from_output(const output x) {
-    float wide = __uint_as_float((uint)x << 16);
-    if (C_FORMAT == 1) asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(x));
-    return wide;
-}
-#else
-typedef real output;
-INLINE output to_output(const real x) { return x; }
-INLINE real from_output(const output x) { return x; }
-#endif
+INLINE output to_output(const real x) { return OF_C(narrow)(x); }
+INLINE real from_output(const output x) { return OF_C(widen)(x); }
 
 struct __align__(2 * sizeof(output)) Pair {
     output x, y;
@@ -89,7 +70,8 @@ INLINE void put_pair(output *row, const int2 cols, real x, real y, const real be
 
 KERNEL(THREADS, RESIDENT) mma_product(const term *RESTRICT a, const term *RESTRICT b,
                                       output *RESTRICT c, const Problem problem,
-                                      const Schedule schedule, const real alpha, const real beta) {
+                                      const Schedule schedule, const real alpha,
+                                      const real beta EPILOGUE_PARAMETERS) {
     extern __shared__ __align__(128) unsigned char shared_bytes[];
     Shared &shared = *(Shared *)shared_bytes;
     if (IS_SPARE) return;
@@ -210,6 +192,14 @@ KERNEL(THREADS, RESIDENT) mma_product(const term *RESTRICT a, const term *RESTRI
     const int lane_m = warp_m + lane / 4, lane_n = warp_n + lane % 4 * 2;
     int2 cols[BLOCKS_N];
     UNROLL for (int j = 0; j < BLOCKS_N; j++) cols[j] = *(const int2 *)&shared.c_cols[lane_n + 8 * j];
+    // What is stored of the sum at this row and column of the tile.
+    const auto finished = [&](real sum, const int row, const int column) {
+#if EPILOGUE
+        const uint m = first_m + row, n = first_n + column;
+        sum = epilogue(sum, place_batch(layer % problem.batch, true), place_m(m, true), place_n(n, n < problem.n));
+#endif
+        return alpha * sum;
+    };
     unsigned long long doubtful = 0;
     const auto store = [&](const real beta) {
         UNROLL for (int i = 0; i < 2 * BLOCKS_M; i++) {
@@ -220,13 +210,14 @@ KERNEL(THREADS, RESIDENT) mma_product(const term *RESTRICT a, const term *RESTRI
                 if (IS_SPLIT && (needs_plain_sum(x) || needs_plain_sum(y))) {
                     doubtful |= 1ull << (i * BLOCKS_N + j);
                 } else {
-                    put_pair(c + row, cols[j], alpha * x, alpha * y, beta);
+                    const int m = lane_m + 8 * i, n = lane_n + 8 * j;
+                    put_pair(c + row, cols[j], finished(x, m, n), finished(y, m, n + 1), beta);
                 }
             }
         }
     };
-    // The usual case gets code with no loads between its stores.
-    if (beta == 0) {
+    // The usual case gets code with no loads between its stores. An epilogue comes with no beta.
+    if (EPILOGUE || beta == 0) {
         store(0);
     } else {
         store(beta);
@@ -245,7 +236,7 @@ KERNEL(THREADS, RESIDENT) mma_product(const term *RESTRICT a, const term *RESTRI
             const Offsets at = LOCATE(K, start + k);
             x = fmaf(row[at.a], left[at.b], x), y = fmaf(row[at.a], right[at.b], y);
         }
-        put_pair(c + shared.c_rows[m], cols, alpha * x, alpha * y, beta);
+        put_pair(c + shared.c_rows[m], cols, finished(x, m, n), finished(y, m, n + 1), beta);
     }
 #endif
 }

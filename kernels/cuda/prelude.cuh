@@ -18,6 +18,8 @@
 
 typedef unsigned int uint;
 typedef long long int64;
+typedef unsigned long long uint64;
+typedef longlong2 int64x2;
 
 #if F64
 typedef double real;

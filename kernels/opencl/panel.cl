@@ -44,7 +44,7 @@ INLINE void multiply(GLOBAL const real *a, const int *a_rows, const int *a_terms
 
 KERNEL(1, 1) panel(GLOBAL const real *RESTRICT a, GLOBAL const real *RESTRICT b,
                    GLOBAL real *RESTRICT c, const Problem problem, const real alpha,
-                   const real beta) {
+                   const real beta EPILOGUE_PARAMETERS) {
     if (IS_SPARE) return;
     const uint blocks_m = (problem.m - 1) / BLOCK_M + 1, blocks_n = (problem.n - 1) / BLOCK_N + 1;
     const uint first_n = WORKGROUP % blocks_n * BLOCK_N;
@@ -96,6 +96,13 @@ KERNEL(1, 1) panel(GLOBAL const real *RESTRICT a, GLOBAL const real *RESTRICT b,
     }
 
     for (uint i = 0; i < height; i++) {
+#if EPILOGUE
+        const Place layer = place_batch(WORKGROUP / blocks_n / blocks_m, true), line = place_m(first_m + i, true);
+        for (uint j = 0; j < width; j++) {
+            real *total = (real *)(totals + i * VECTORS) + j;
+            *total = epilogue(*total, layer, line, place_n(first_n + j, true));
+        }
+#endif
         GLOBAL real *row = c + c_rows[i];
         for (uint v = 0; v < vectors; v++) {
             const wide *total = totals + i * VECTORS + v;

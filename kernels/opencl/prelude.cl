@@ -1,6 +1,6 @@
 // Makes the kernels of portable/ OpenCL C 1.2.
 //
-// Parameters: F64 (0 or 1).
+// Parameters: F64 (`real` has 64 bits) and USES_F64 (any number has).
 
 #pragma OPENCL FP_CONTRACT ON
 
@@ -29,9 +29,14 @@
 #endif
 
 typedef long int64;
+typedef ulong uint64;
+typedef long2 int64x2;
+
+#if USES_F64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#endif
 
 #if F64
-#pragma OPENCL EXTENSION cl_khr_fp64 : enable
 typedef double real;
 typedef double4 real4;
 #else

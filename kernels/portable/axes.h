@@ -20,10 +20,10 @@ typedef struct {
 } Axis;
 
 typedef struct {
-    int64 origin_a, origin_b, origin_c;
     // The range of the work's workgroups that this launch runs. A grid of several axes can hold a
     // few more.
     uint first_workgroup, end_workgroup;
+    int64 origin_a, origin_b, origin_c;
     // The number of index values in each group.
     uint batch, m, n, k;
     // Innermost first. A group's outermost axis has its last slot, and spare slots have size 1.

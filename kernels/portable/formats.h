@@ -1,6 +1,8 @@
-// How each operand is stored. Kernels compute in `real`, and round once, to nearest even.
+// How each operand of a hand-written kernel is stored. They compute in `real`, and round once, to
+// nearest even.
 //
-// Parameters: A_FORMAT, B_FORMAT and C_FORMAT (0 for `real`, 1 for f16, 2 for bf16).
+// Parameters: A_FORMAT, B_FORMAT and C_FORMAT (0 for `real`, 1 for f16, 2 for bf16); EPILOGUE (printed
+// code follows the sum); READS_OUTPUT (that code reads the output's buffer).
 
 typedef real stored_0;
 typedef real4 stored4_0;
@@ -10,15 +12,10 @@ typedef real4 stored4_0;
 #define narrow4_0(x) (x)
 
 #if A_FORMAT || B_FORMAT || C_FORMAT
-INLINE float widen_2(const unsigned short x) { return AS_FLOAT((uint)x << 16); }
-
-INLINE unsigned short narrow_2(const float x) {
-    const uint bits = AS_BITS(x);
-    return (bits & 0x7fffffff) > 0x7f800000 ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
-}
-
-#define widen_1 from_f16
-#define narrow_1 to_f16
+#define widen_1 widen_f16
+#define narrow_1 narrow_f16
+#define widen_2 widen_bf16
+#define narrow_2 narrow_bf16
 
 #define IN_FOURS(format)                                                          \
     typedef unsigned short stored_##format;                                       \
@@ -43,3 +40,12 @@ IN_FOURS(2)
 #define OF_A(name) IN_FORMAT(name, A_FORMAT)
 #define OF_B(name) IN_FORMAT(name, B_FORMAT)
 #define OF_C(name) IN_FORMAT(name, C_FORMAT)
+
+#if !EPILOGUE
+#define EPILOGUE_PARAMETERS
+#endif
+
+#if READS_OUTPUT
+#undef RESTRICT
+#define RESTRICT
+#endif

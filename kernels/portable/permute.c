@@ -11,7 +11,8 @@
 
 KERNEL(THREADS, 1) permute(GLOBAL const OF_A(stored) *RESTRICT a,
                            GLOBAL const OF_B(stored) *RESTRICT b, GLOBAL OF_C(stored) *RESTRICT c,
-                           const Problem problem, const real alpha, const real beta) {
+                           const Problem problem, const real alpha,
+                           const real beta EPILOGUE_PARAMETERS) {
     // One element of padding puts a column in as many banks as a row.
     SHARED real square[TILE][TILE + 1];
     SHARED Offsets rows[TILE], cols[TILE];
@@ -49,6 +50,10 @@ KERNEL(THREADS, 1) permute(GLOBAL const OF_A(stored) *RESTRICT a,
         if (row.c == OUTSIDE || col.c == OUTSIDE) continue;
         real value = square[lane][line + i * LINES];
         if (INPUTS > 1) value *= OF_B(widen)(b[row.b + col.b]);
+#if EPILOGUE
+        const uint m = workgroup / tiles_n * TILE + line + i * LINES, n = workgroup % tiles_n * TILE + lane;
+        value = epilogue(value, place_batch(0, true), place_m(m, true), place_n(n, true));
+#endif
         // A copy does no arithmetic, which could flush a subnormal or change a NaN.
         if (beta != 0) {
             value = alpha * value + beta * OF_C(widen)(c[row.c + col.c]);

@@ -99,7 +99,8 @@ INLINE void put_quad(GLOBAL OF_C(stored) *row, const int *cols, real4 value, con
 KERNEL(THREADS, RESIDENT) tiled(GLOBAL const OF_A(stored) *RESTRICT a,
                                 GLOBAL const OF_B(stored) *RESTRICT b,
                                 GLOBAL OF_C(stored) *RESTRICT c, const Problem problem,
-                                const Schedule schedule, const real alpha, const real beta) {
+                                const Schedule schedule, const real alpha,
+                                const real beta EPILOGUE_PARAMETERS) {
     SHARED real4 stages[2 * STAGE];
     SHARED int a_rows[TILE_M], c_rows[TILE_M], b_cols[TILE_N], c_cols[TILE_N];
     SHARED int a_terms[K_RING], b_terms[K_RING];
@@ -200,6 +201,25 @@ KERNEL(THREADS, RESIDENT) tiled(GLOBAL const OF_A(stored) *RESTRICT a,
         }
         turn += TILE_K;
     } while (turn < depth + 2 * TILE_K);
+
+#if EPILOGUE
+    // The rows take turns in the first row's registers, so that the code exists once for each column.
+    const Place layer_place = place_batch(layer % problem.batch, true);
+    _Pragma("unroll 1") for (int i = 0; i < THREAD_M; i++) {
+        const uint m = tile_index(tile_m, TILE_M, 4 * (lane_m + i / 4 * LANES_M) + i % 4, schedule.spread_m);
+        const Place row = place_m(m, m < problem.m && !IS_SPARE);
+        UNROLL for (int j = 0; j < THREAD_N / 4; j++) {
+            const real4 first = sums[0][j];
+            real four[4] = {first.x, first.y, first.z, first.w};
+            UNROLL for (int e = 0; e < 4; e++) {
+                const uint n = tile_index(tile_n, TILE_N, 4 * (lane_n + j * LANES_N) + e, schedule.spread_n);
+                four[e] = epilogue(four[e], layer_place, row, place_n(n, n < problem.n));
+            }
+            UNROLL for (int next = 1; next < THREAD_M; next++) sums[next - 1][j] = sums[next][j];
+            sums[THREAD_M - 1][j] = make4(four[0], four[1], four[2], four[3]);
+        }
+    }
+#endif
 
     c += problem.origin_c;
     int cols[THREAD_N];

@@ -11,14 +11,14 @@ const N_FIRST = M_FIRST + M_RANK;
 const K_FIRST = N_FIRST + N_RANK;
 
 struct Problem {
-    // Each is the low half of a 64-bit number.
-    @size(8) origin_a: i32,
-    @size(8) origin_b: i32,
-    @size(8) origin_c: i32,
     // The range of the work's workgroups that this launch runs. A grid of several axes can hold a
     // few more.
     first_workgroup: u32,
     end_workgroup: u32,
+    // Each is the low half of a 64-bit number.
+    @size(8) origin_a: i32,
+    @size(8) origin_b: i32,
+    @size(8) origin_c: i32,
     // The number of index values in each group.
     batch: u32,
     m: u32,

@@ -1,35 +1,12 @@
-// The operands' bindings, and how their items are read and written as `real` or `real4`.
+// The bindings of a hand-written kernel's operands, and how their items are read and written as `real` or `real4`.
 //
 // Parameters, for X = A, B and C: X_FORMAT (0 for `real`, 1 for f16, 2 for bf16) and X_VECTOR (an
-// item is four elements); SHARES_BUFFER.
-//
-// WGSL stores nothing narrower than 32 bits without a feature, and leaves the rounding of its own
-// conversions open. So 16-bit elements lie two to a word, and are converted with integers.
+// item is four elements); SHARES_BUFFER; WINDOWS (these three and those of an epilogue).
 
-fn widen_1(half: u32) -> f32 {
-    let size = half & 0x7fff;
-    let normal = (size << 13) + select(0x38000000u, 0x70000000u, size >= 0x7c00);
-    let subnormal = bitcast<u32>(f32(size) * 0x1p-24f);
-    return bitcast<f32>(select(normal, subnormal, size < 0x400) | ((half & 0x8000) << 16));
-}
-
-fn narrow_1(value: f32) -> u32 {
-    let size = bitcast<u32>(value) & 0x7fffffff;
-    var half = min((size - 0x38000000 + 0xfff + ((size >> 13) & 1)) >> 13, 0x7c00);
-    if size < 0x38800000 {
-        half = u32(round(bitcast<f32>(size) * 0x1p24f));
-    }
-    return select(half, 0x7e00u, size > 0x7f800000) | ((bitcast<u32>(value) >> 16) & 0x8000);
-}
-
-fn widen_2(half: u32) -> f32 {
-    return bitcast<f32>(half << 16);
-}
-
-fn narrow_2(value: f32) -> u32 {
-    let bits = bitcast<u32>(value);
-    return select((bits + 0x7fff + ((bits >> 16) & 1)) >> 16, 0x7fc0u, (bits & 0x7fffffff) > 0x7f800000);
-}
+fn widen_1(half: u32) -> f32 { return widen_f16(half); }
+fn widen_2(half: u32) -> f32 { return widen_bf16(half); }
+fn narrow_1(value: f32) -> u32 { return narrow_f16(value); }
+fn narrow_2(value: f32) -> u32 { return narrow_bf16(value); }
 
 #for X in A B C
 #if $X_VECTOR
@@ -114,4 +91,4 @@ fn C_store(index: i32, value: real) {
 @group(0) @binding(1) var<storage, read> B_buffer: array<B_stored>;
 #end
 @group(0) @binding(2) var<storage, read_write> C_buffer: array<C_stored>;
-@group(0) @binding(3) var<uniform> values: Values;
+@group(0) @binding(WINDOWS) var<uniform> values: Values;

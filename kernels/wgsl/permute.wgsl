@@ -9,6 +9,7 @@ struct Values {
     problem: Problem,
     alpha: real,
     beta: real,
+    $EPILOGUE_VALUES
 }
 
 var<workgroup> square: array<array<real, TILE + 1>, TILE>;
@@ -47,12 +48,13 @@ fn permute(at: Invocation) {
     workgroupBarrier();
 
     let col = cols[lane];
+    let corner = vec2(group / tiles_n, group % tiles_n) * TILE;
     #for i below PASSES
-    put(rows[line + $i * LINES], col, square[lane][line + $i * LINES]);
+    put(rows[line + $i * LINES], col, square[lane][line + $i * LINES], corner + vec2(line + $i * LINES, lane));
     #end
 }
 
-fn put(row: vec3<i32>, col: vec3<i32>, of_a: real) {
+fn put(row: vec3<i32>, col: vec3<i32>, of_a: real, index: vec2<u32>) {
     if row.z == OUTSIDE || col.z == OUTSIDE {
         return;
     }
@@ -60,6 +62,9 @@ fn put(row: vec3<i32>, col: vec3<i32>, of_a: real) {
     if INPUTS > 1 {
         value *= B_load(row.y + col.y);
     }
+    #if EPILOGUE
+    value = epilogue(value, place_batch(0u, true), place_m(index.x, true), place_n(index.y, true));
+    #end
     // A copy does no arithmetic, which could flush a subnormal or change a NaN.
     if values.beta != 0 {
         value = values.alpha * value + values.beta * C_load(row.z + col.z);

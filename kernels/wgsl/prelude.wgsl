@@ -1,10 +1,12 @@
 // What every built-in shader starts with. The lines that begin with `#` are expanded before
 // compilation, and each parameter becomes a constant.
 //
-// Parameters: F64 (0 or 1).
+// Parameters: F64 (`real` has 64 bits) and USES_F64 (any number has).
 
-#if F64
+#if USES_F64
 enable wgpu_f64;
+#end
+#if F64
 alias real = f64;
 #else
 alias real = f32;

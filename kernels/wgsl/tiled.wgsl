@@ -38,6 +38,7 @@ struct Values {
     schedule: Schedule,
     alpha: real,
     beta: real,
+    $EPILOGUE_VALUES
 }
 
 var<workgroup> stages: array<real4, 2 * STAGE>;
@@ -259,6 +260,25 @@ fn tiled(at: Invocation) {
         }
         #end
     }
+
+    #if EPILOGUE
+    // The rows take turns in the first row's registers, so that the code exists once for each column.
+    let layer_place = place_batch(layer % values.problem.batch, true);
+    for (var i = 0u; i < THREAD_M; i++) {
+        let m = tile_index(tile_m, TILE_M, 4 * (lane_m + i / 4 * LANES_M) + i % 4, schedule.spread_m);
+        let row = place_m(m, m < values.problem.m);
+        #for j below THREAD_QUADS_N
+        var four$j = sums[0][$j];
+        #for e below 4
+        let n$j_$e = tile_index(tile_n, TILE_N, 4 * (lane_n + $j * LANES_N) + $e, schedule.spread_n);
+        four$j[$e] = epilogue(four$j[$e], layer_place, row, place_n(n$j_$e, n$j_$e < values.problem.n));
+        #end
+        #for next below THREAD_M
+        sums[$next][$j] = select(sums[($next + 1) % THREAD_M][$j], four$j, $next + 1 == THREAD_M);
+        #end
+        #end
+    }
+    #end
 
     #for j below THREAD_QUADS_N
     let col$j = 4 * (lane_n + $j * LANES_N);

@@ -1,208 +1,132 @@
-//! Element types, at run time and at compile time.
+//! The Rust types of elements.
 
 use std::fmt;
 
+use bytemuck::{NoUninit, Pod, Zeroable};
 pub use half::{bf16, f16};
 
-/// The element type of an array.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum DType {
-    /// IEEE single precision.
-    F32,
-    /// IEEE double precision.
-    F64,
-    /// IEEE half precision, with sums in `f32`.
-    F16,
-    /// bfloat16, with sums in `f32`.
-    BF16,
-}
-
-/// How the products of `f32` tensors are computed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Precision {
-    /// In the tensors' own type.
-    #[default]
-    Full,
-    /// On tensor cores, from inputs rounded to 11 significant bits, with sums in `f32`.
-    Tf32,
-    /// On tensor cores, from inputs split into two TF32 parts, as accurately as in `f32`.
-    F32Split,
-}
-
-impl Precision {
-    /// Its name in messages and, but for `full`, in workload names.
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::Full => "full",
-            Self::Tf32 => "tf32",
-            Self::F32Split => "f32-split",
-        }
-    }
-}
-
-impl fmt::Display for Precision {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
-    }
-}
-
-impl DType {
-    /// Bytes per element.
-    pub const fn size(self) -> usize {
-        match self {
-            Self::F32 => 4,
-            Self::F64 => 8,
-            Self::F16 | Self::BF16 => 2,
-        }
-    }
-
-    /// The type of sums, and of the factors `alpha` and `beta`.
-    pub const fn accumulator(self) -> Self {
-        match self {
-            Self::F64 => Self::F64,
-            Self::F32 | Self::F16 | Self::BF16 => Self::F32,
-        }
-    }
-
-    /// The type's name in Rust and in workload names.
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::F32 => "f32",
-            Self::F64 => "f64",
-            Self::F16 => "f16",
-            Self::BF16 => "bf16",
-        }
-    }
-
-    /// The nearest value of this type.
-    #[doc(hidden)]
-    pub fn round(self, value: f64) -> f64 {
-        match self {
-            Self::F32 => f64::from(value as f32),
-            Self::F64 => value,
-            Self::F16 => f16::from_f64(value).to_f64(),
-            Self::BF16 => bf16::from_f64(value).to_f64(),
-        }
-    }
-
-    /// `value`, rounded to this type's [`accumulator`](Self::accumulator), as a kernel argument.
-    #[doc(hidden)]
-    pub fn scalar(self, value: f64) -> Scalar {
-        match self {
-            Self::F32 | Self::F16 | Self::BF16 => (value as f32).into(),
-            Self::F64 => value.into(),
-        }
-    }
-}
-
-impl fmt::Display for DType {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
-    }
-}
+use crate::{DType, Number, Result, host_buffer};
 
 mod sealed {
     pub trait Sealed {}
-    impl Sealed for f32 {}
-    impl Sealed for f64 {}
-    impl Sealed for super::f16 {}
-    impl Sealed for super::bf16 {}
 }
 
-/// A Rust type that tensors can hold: `f32`, `f64`, [`f16`](struct@f16) or [`bf16`].
-///
-/// The trait is sealed, and more types may come that are not floating-point numbers. An operation
-/// that has no meaning for one will be [`Error::Unsupported`](crate::Error::Unsupported), as `f64` is
-/// on a device that lacks it.
-pub trait Element:
-    sealed::Sealed + bytemuck::Pod + PartialEq + fmt::Debug + Send + Sync + 'static
+/// A Rust type that tensors can hold: any [`Element`], or `bool`. The trait is sealed.
+pub trait Storable:
+    sealed::Sealed + NoUninit + Zeroable + PartialEq + fmt::Debug + Send + Sync + 'static
 {
+    /// The same type at run time.
+    const STORED_AS: DType;
+
+    /// The type of a plain number to the left of an operator: `f32` for the 16-bit types, and
+    /// otherwise the type itself.
+    type Literal: Storable;
+
+    /// The type of an expression's sum: `i64` for `u8` and `bool`, and otherwise the type itself.
+    type Total: Storable;
+
+    #[doc(hidden)]
+    fn to_number(self) -> Number;
+
+    /// Fills `host` from the bytes that `download` writes.
+    #[doc(hidden)]
+    fn download_with(
+        host: &mut [Self],
+        download: impl FnOnce(&mut [u8]) -> Result<()>,
+    ) -> Result<()>;
+}
+
+/// A number that tensors can hold: `f32`, `f64`, [`f16`](struct@f16), [`bf16`], `i32`, `i64` or `u8`.
+///
+/// The trait is sealed, and more types may come. An operation that has no meaning for one is
+/// [`Error::Unsupported`](crate::Error::Unsupported), as `f64` is on a device that lacks it.
+pub trait Element: Storable + Pod {
     /// The same type at run time.
     const DTYPE: DType;
 
     /// The value of this type that is nearest to `value`.
     fn from_f64(value: f64) -> Self;
 
-    /// The `f64` that is nearest to this value. For the four floating-point types, it is equal.
+    /// The `f64` that is nearest to this value. For all types but `i64`, it is equal.
     fn to_f64(self) -> f64;
 }
 
-impl Element for f32 {
-    const DTYPE: DType = DType::F32;
+/// `f32`, `f64`, [`f16`](struct@f16) or [`bf16`].
+pub trait FloatElement: Element<Total = Self> {}
 
-    #[inline]
-    fn from_f64(value: f64) -> Self {
-        value as f32
-    }
+/// `i32`, `i64` or `u8`.
+pub trait IntegerElement: Element {}
 
-    #[inline]
-    fn to_f64(self) -> f64 {
-        self.into()
-    }
-}
+/// Each row has the type, its kind, its [`DType`], its literals and totals, and its conversion.
+macro_rules! elements {
+    ($($type:ident: $kind:ident $number:ident, $dtype:ident, $literal:ty, $total:ty,
+       |$value:ident| $from_f64:expr;)*) => {$(
+        impl sealed::Sealed for $type {}
+        impl $kind for $type {}
 
-impl Element for f64 {
-    const DTYPE: DType = DType::F64;
+        impl Storable for $type {
+            const STORED_AS: DType = DType::$dtype;
+            type Literal = $literal;
+            type Total = $total;
 
-    #[inline]
-    fn from_f64(value: f64) -> Self {
-        value
-    }
+            #[inline]
+            fn to_number(self) -> Number {
+                Number::$number(self.into())
+            }
 
-    #[inline]
-    fn to_f64(self) -> f64 {
-        self
-    }
-}
+            fn download_with(
+                host: &mut [Self],
+                download: impl FnOnce(&mut [u8]) -> Result<()>,
+            ) -> Result<()> {
+                download(bytemuck::cast_slice_mut(host))
+            }
+        }
 
-macro_rules! half_element {
-    ($($half:ident => $dtype:ident),*) => {$(
-        impl Element for $half {
+        impl Element for $type {
             const DTYPE: DType = DType::$dtype;
 
             #[inline]
-            fn from_f64(value: f64) -> Self {
-                $half::from_f64(value)
+            fn from_f64($value: f64) -> Self {
+                $from_f64
             }
 
             #[inline]
             fn to_f64(self) -> f64 {
-                self.into()
+                self.to_number().to_f64()
             }
         }
     )*};
 }
 
-half_element!(f16 => F16, bf16 => BF16);
-
-/// A number as the bytes that a kernel receives.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Scalar {
-    bytes: [u8; 8],
-    len: u8,
+elements! {
+    f32: FloatElement Float, F32, f32, f32, |value| value as f32;
+    f64: FloatElement Float, F64, f64, f64, |value| value;
+    f16: FloatElement Float, F16, f32, f16, |value| f16::from_f64(value);
+    bf16: FloatElement Float, BF16, f32, bf16, |value| bf16::from_f64(value);
+    i32: IntegerElement Integer, I32, i32, i32, |value| value.round_ties_even() as i32;
+    i64: IntegerElement Integer, I64, i64, i64, |value| value.round_ties_even() as i64;
+    u8: IntegerElement Integer, U8, u8, i64, |value| value.round_ties_even() as u8;
 }
 
-impl Scalar {
-    /// The value in the host's byte order.
-    #[inline]
-    pub fn as_bytes(&self) -> &[u8] {
-        &self.bytes[..usize::from(self.len)]
+impl sealed::Sealed for bool {}
+
+impl Storable for bool {
+    const STORED_AS: DType = DType::Bool;
+    type Literal = bool;
+    type Total = i64;
+
+    fn to_number(self) -> Number {
+        Number::Integer(self.into())
+    }
+
+    /// Memory that another library has written may hold other bytes than 0 and 1.
+    fn download_with(
+        host: &mut [Self],
+        download: impl FnOnce(&mut [u8]) -> Result<()>,
+    ) -> Result<()> {
+        let mut bytes = host_buffer::<u8>(host.len())?;
+        download(&mut bytes)?;
+        (host.iter_mut().zip(bytes)).for_each(|(flag, byte)| *flag = byte != 0);
+        Ok(())
     }
 }
-
-macro_rules! scalar_from {
-    ($($number:ty),*) => {$(
-        impl From<$number> for Scalar {
-            fn from(value: $number) -> Self {
-                const LEN: usize = size_of::<$number>();
-                let mut bytes = [0; 8];
-                bytes[..LEN].copy_from_slice(&value.to_ne_bytes());
-                Self { bytes, len: LEN as u8 }
-            }
-        }
-    )*};
-}
-
-scalar_from!(i32, u32, i64, u64, f32, f64);

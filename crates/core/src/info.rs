@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use crate::{Capabilities, DType, Precision, Speed};
+use crate::{Capabilities, Compute, DType, Precision, Speed};
 
 /// A prediction can be wrong by this factor before a watchdog ends the work.
 const WATCHDOG_MARGIN: u32 = 8;
@@ -101,6 +101,8 @@ pub struct Limits {
     pub binding_bytes: u64,
     /// The offset of a window is a multiple of this many bytes.
     pub binding_alignment: u64,
+    /// The windows that one WGSL kernel can take. Other languages count only their arguments' bytes.
+    pub bindings: u32,
     /// Local (shared, workgroup, scratch) memory per workgroup.
     pub local_bytes: u64,
     /// Work items per workgroup.
@@ -144,6 +146,7 @@ impl Default for Limits {
             buffer_bytes: 128 << 20,
             binding_bytes: 128 << 20,
             binding_alignment: 256,
+            bindings: 8,
             local_bytes: 16 << 10,
             workgroup_size: 256,
             workgroup_axes: [256, 256, 64],
@@ -188,6 +191,8 @@ pub struct DeviceInfo {
     pub unit_cache_bytes: Option<u64>,
     /// Whether kernels can compute in `f64`.
     pub has_f64: bool,
+    /// Whether kernels can compute in `i64`.
+    pub has_i64: bool,
     /// Whether the language promises IEEE behaviour for NaN and infinity.
     pub has_non_finite: bool,
     /// What it can hold and launch.
@@ -229,6 +234,7 @@ impl DeviceInfo {
             cache_bytes: None,
             unit_cache_bytes: None,
             has_f64: false,
+            has_i64: matches!(language, Language::Rust | Language::CudaC),
             has_non_finite: language != Language::Wgsl,
             limits: Limits::default(),
             capabilities: Capabilities::default(),
@@ -250,6 +256,7 @@ impl DeviceInfo {
         ours.memory_bytes = ours.memory_bytes.min(theirs.memory_bytes);
         ours.buffer_bytes = ours.buffer_bytes.min(theirs.buffer_bytes);
         ours.binding_bytes = ours.binding_bytes.min(theirs.binding_bytes);
+        ours.bindings = ours.bindings.min(theirs.bindings);
         ours.local_bytes = ours.local_bytes.min(theirs.local_bytes);
         ours.workgroup_size = ours.workgroup_size.min(theirs.workgroup_size);
         for axis in 0..3 {
@@ -260,15 +267,17 @@ impl DeviceInfo {
         ours.loop_iterations = loops.into_iter().flatten().min();
         ours.watchdog = [ours.watchdog, theirs.watchdog].into_iter().flatten().min();
         self.has_f64 &= other.has_f64;
+        self.has_i64 &= other.has_i64;
         (self.capabilities).lower_to(&other.clone().with_profile().capabilities);
         self
     }
 
     /// Whether kernels can compute in `dtype`.
     pub fn supports(&self, dtype: DType) -> bool {
-        match dtype {
-            DType::F32 | DType::F16 | DType::BF16 => true,
-            DType::F64 => self.has_f64,
+        match dtype.compute() {
+            Compute::F32 | Compute::I32 => true,
+            Compute::F64 => self.has_f64,
+            Compute::I64 => self.has_i64,
         }
     }
 

@@ -60,9 +60,16 @@ pub struct Plan {
     pub temporaries: Vec<u64>,
     /// The kernel configuration in a few words, for run files and messages.
     pub configuration: String,
+    /// The names under which a caller could have forced those kernels.
+    pub candidates: Vec<String>,
 }
 
 impl Plan {
+    /// Whether it runs on the kernel configuration that can be forced as `candidate`.
+    pub fn uses(&self, candidate: &str) -> bool {
+        self.candidates.iter().any(|name| name == candidate)
+    }
+
     /// The memory that a run needs beyond its operands.
     pub fn workspace_bytes(&self) -> u64 {
         self.temporaries.iter().sum()
@@ -74,7 +81,9 @@ impl Plan {
 pub struct Job {
     pub(crate) plan: Arc<Plan>,
     pub(crate) operands: SmallVec<[Buffer; 3]>,
-    pub(crate) scalars: SmallVec<[Scalar; 2]>,
+    /// The bytes by which the windows of each of the first operands are moved.
+    pub(crate) shifts: SmallVec<[u64; 3]>,
+    pub(crate) scalars: SmallVec<[Scalar; 4]>,
 }
 
 impl Job {
@@ -92,8 +101,28 @@ impl Job {
         Self {
             plan,
             operands: operands.into_iter().collect(),
+            shifts: SmallVec::new(),
             scalars: scalars.into_iter().collect(),
         }
+    }
+
+    /// The same plan on operands that lie `shifts` bytes further into their buffers. So one plan
+    /// serves all slices of an array.
+    ///
+    /// # Safety
+    ///
+    /// As for [`new`](Self::new), with the windows moved.
+    #[must_use]
+    pub unsafe fn shifted(mut self, shifts: impl IntoIterator<Item = u64>) -> Self {
+        self.shifts = shifts.into_iter().collect();
+        self
+    }
+
+    /// The buffer of operand `index`, and where the plan's `window` lies in it.
+    #[inline]
+    pub(crate) fn operand(&self, index: usize, mut window: Window) -> (&Buffer, Window) {
+        window.offset += self.shifts.get(index).copied().unwrap_or(0);
+        (&self.operands[index], window)
     }
 
     /// The plan.

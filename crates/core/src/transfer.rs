@@ -5,12 +5,10 @@ use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use bytemuck::Pod;
-
 use crate::{Buffer, DeviceInfo, Direction, Element, Error, Event, Executor, Pinned, Result};
 
 /// `len` zeros in host memory, or an error where the allocator would abort the process.
-pub fn host_buffer<T: Pod>(len: usize) -> Result<Vec<T>> {
+pub fn host_buffer<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>> {
     let requested = host_bytes::<T>(len)?;
     bytemuck::allocation::try_zeroed_vec(len).map_err(|()| Error::OutOfMemory {
         device: "the host".into(),

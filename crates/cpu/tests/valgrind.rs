@@ -133,7 +133,7 @@ fn typed(rig: &Rig, dtype: DType) {
         &Vec::from_iter(Simd::available().flat_map(forced)),
         PROBLEMS,
     );
-    rig.arithmetic(dtype, &free[0]);
+    rig.arithmetic(dtype, &free[0]).unwrap();
     if dtype == dtype.accumulator() {
         rig.contractions(dtype, &free, THREADED);
         free.iter().for_each(|planner| rig.peak(dtype, planner));

@@ -1,15 +1,16 @@
-//! Element-wise arithmetic and reductions.
+//! Single element-wise operations and reductions.
 
-use crosskern_core::{Element, Error, Job, Result};
+use crosskern_core::{Element, Error, Job, Result, Storable};
 use crosskern_ops::{Array, Function, Planner, broadcast_shape, reduced_shape};
 
-use crate::Tensor;
+use crate::{Expr, Tensor};
 
 /// # Arithmetic
 ///
-/// Each of these but [`scale`](Self::scale) and [`item`](Self::item) makes a new, contiguous tensor
-/// from any views. All but `item` stay on the device, so they can be
-/// [recorded](crate::Device::record). The 16-bit types are computed in `f32` and rounded once.
+/// Each of these is one operation, which runs at once and can be [recorded](crate::Device::record). An
+/// [`Expr`] runs many in one kernel. All but [`scale`](Self::scale) make a new, contiguous tensor from any
+/// views. The 16-bit types are computed in `f32` and rounded once. `exp`, `ln`, `sqrt` and `tanh` of
+/// integers are [`Error::Invalid`].
 ///
 /// Two operands broadcast as in NumPy: their shapes line up at the last axis, and a missing axis or
 /// one of size 1 repeats. So a tensor with no axis, such as a [`dot`](Self::dot) product, combines
@@ -75,7 +76,7 @@ impl<T: Element> Tensor<T> {
     ///
     /// [`Error::Shape`] if the shapes do not broadcast.
     pub fn mul(&self, other: &Self) -> Result<Self> {
-        let (a, b) = (&self.array, &other.array);
+        let (a, b) = (self.array(), other.array());
         let shape = broadcast_shape("mul", a.shape(), b.shape())?;
         self.result(&shape, |planner, out| planner.mul(a, b, out))
     }
@@ -210,7 +211,7 @@ impl<T: Element> Tensor<T> {
     /// [`Error::Overlap`] if the view repeats an element.
     pub fn scale(&mut self, factor: impl Into<f64>) -> Result<()> {
         let factor = factor.into();
-        (self.device()).run(|planner| planner.scale(factor, &self.array))
+        (self.device()).run(|planner| planner.scale(factor, self.array()))
     }
 
     /// The sum of the products of all elements of two tensors of one shape, as a tensor with no axis.
@@ -228,7 +229,7 @@ impl<T: Element> Tensor<T> {
     ///
     /// [`Error::Shape`] if the shapes differ.
     pub fn dot(&self, other: &Self) -> Result<Self> {
-        let (a, b) = (&self.array, &other.array);
+        let (a, b) = (self.array(), other.array());
         self.result(&[], |planner, out| planner.dot(a, b, out))
     }
 
@@ -239,8 +240,13 @@ impl<T: Element> Tensor<T> {
     /// assert_eq!(dev.full(0.5_f32, [3, 4])?.sum()?.item()?, 6.0);
     /// # Ok::<(), crosskern::Error>(())
     /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Invalid`] for `u8`, whose sum is [`Expr::sum`].
     pub fn sum(&self) -> Result<Self> {
-        self.result(&[], |planner, out| planner.sum(&self.array, out))
+        Self::check_total("sum")?;
+        self.result(&[], |planner, out| planner.sum(self.array(), out))
     }
 
     /// The sums along `axis`, which stays with size 1, so that the result broadcasts with this
@@ -255,11 +261,12 @@ impl<T: Element> Tensor<T> {
     ///
     /// # Errors
     ///
-    /// [`Error::Shape`] if there is no such axis.
+    /// [`Error::Shape`] if there is no such axis, and as for [`sum`](Self::sum).
     pub fn sum_axis(&self, axis: usize) -> Result<Self> {
+        Self::check_total("sum_axis")?;
         let shape = reduced_shape("sum_axis", self.shape(), axis)?;
         self.result(&shape, |planner, out| {
-            planner.sum_axis(&self.array, axis, out)
+            planner.sum_axis(self.array(), axis, out)
         })
     }
 
@@ -276,48 +283,33 @@ impl<T: Element> Tensor<T> {
     ///
     /// [`Error::Shape`] if there is no such axis, or it is empty.
     pub fn max_axis(&self, axis: usize) -> Result<Self> {
-        let shape = reduced_shape("max_axis", self.shape(), axis)?;
-        self.result(&shape, |planner, out| {
-            planner.max_axis(&self.array, axis, out)
-        })
-    }
-
-    /// Waits for the device and returns the only element, whatever the number of axes.
-    ///
-    /// ```
-    /// # let dev = crosskern::Device::best()?;
-    /// let x = dev.upload(&[1.0_f32, 2.0], [2])?;
-    /// assert_eq!(x.slice(0, 1..)?.item()?, 2.0);
-    /// assert!(x.item().is_err());
-    /// # Ok::<(), crosskern::Error>(())
-    /// ```
-    ///
-    /// # Errors
-    ///
-    /// [`Error::Shape`] unless there is exactly one element. [`Error::Invalid`] inside a recording.
-    pub fn item(&self) -> Result<T> {
-        let (shape, len) = (self.shape(), self.len());
-        if len != 1 {
-            return Err(Error::Shape {
-                operation: "item",
-                problem: format!("shape {shape:?} has {len} elements, not 1; use `to_vec`"),
-            });
-        }
-        let mut value = [T::from_f64(0.0)];
-        self.read(&mut value)?;
-        Ok(value[0])
+        let renamed = |error| match error {
+            Error::Shape { problem, .. } => Error::Shape {
+                operation: "max_axis",
+                problem,
+            },
+            other => other,
+        };
+        self.expr().max(axis).eval().map_err(renamed)
     }
 
     fn unary(&self, function: Function) -> Result<Self> {
-        self.result(self.shape(), |planner, out| {
-            planner.map(function, &[&self.array], out)
-        })
+        self.expr().unary(function).eval()
     }
 
     fn binary(&self, function: Function, other: &Self) -> Result<Self> {
-        let (a, b) = (&self.array, &other.array);
-        let shape = broadcast_shape(function.name(), a.shape(), b.shape())?;
-        self.result(&shape, |planner, out| planner.map(function, &[a, b], out))
+        Expr::binary(function, self.expr(), other).eval()
+    }
+
+    /// Refuses a sum in a type that is too narrow for one.
+    fn check_total(operation: &'static str) -> Result<()> {
+        let (own, total) = (T::DTYPE, T::Total::STORED_AS);
+        if own == total {
+            return Ok(());
+        }
+        let problem =
+            format!("a sum in {own} would wrap around; `expr().sum(axes)` gives it in {total}");
+        Err(Error::Invalid { operation, problem })
     }
 
     /// A new tensor, from one of the jobs of this module.

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crosskern_core::{
-    Backend, DeviceInfo, Element, Error, Executor, Job, MemoryUsage, Result, Timing, Trace,
+    Backend, DeviceInfo, Error, Executor, Job, MemoryUsage, Number, Result, Storable, Timing, Trace,
 };
 use crosskern_ops::{Array, Planner, Settings, host_buffer};
 use parking_lot::RwLock;
@@ -138,7 +138,7 @@ impl Device {
     /// # Errors
     ///
     /// [`Error::Shape`] if `shape` has another number of elements than `data`.
-    pub fn upload<T: Element>(&self, data: &[T], shape: impl AsRef<[usize]>) -> Result<Tensor<T>> {
+    pub fn upload<T: Storable>(&self, data: &[T], shape: impl AsRef<[usize]>) -> Result<Tensor<T>> {
         let array = Array::upload(self.executor(), data, shape.as_ref())?;
         Ok(Tensor::new(self, array))
     }
@@ -148,8 +148,8 @@ impl Device {
     /// # Errors
     ///
     /// [`Error::Shape`] if `shape` has too many axes, or its size overflows.
-    pub fn zeros<T: Element>(&self, shape: impl AsRef<[usize]>) -> Result<Tensor<T>> {
-        self.full(T::from_f64(0.0), shape)
+    pub fn zeros<T: Storable>(&self, shape: impl AsRef<[usize]>) -> Result<Tensor<T>> {
+        self.filled(0.into(), shape.as_ref())
     }
 
     /// A tensor with `value` everywhere.
@@ -157,13 +157,13 @@ impl Device {
     /// # Errors
     ///
     /// [`Error::Shape`] if `shape` has too many axes, or its size overflows.
-    pub fn full<T: Element>(&self, value: T, shape: impl AsRef<[usize]>) -> Result<Tensor<T>> {
+    pub fn full<T: Storable>(&self, value: T, shape: impl AsRef<[usize]>) -> Result<Tensor<T>> {
+        self.filled(value.to_number(), shape.as_ref())
+    }
+
+    fn filled<T: Storable>(&self, value: Number, shape: &[usize]) -> Result<Tensor<T>> {
         // SAFETY: a fill writes every element and reads none.
-        unsafe {
-            self.produce(shape.as_ref(), |planner, out| {
-                planner.fill(value.to_f64(), out)
-            })
-        }
+        unsafe { self.produce(shape, |planner, out| planner.fill(value, out)) }
     }
 
     /// Waits for all enqueued work, transfers included, and reports any fault in it.
@@ -323,27 +323,41 @@ impl Device {
     /// # Safety
     ///
     /// The job must write every element of the array and read none.
-    pub(crate) unsafe fn produce<T: Element>(
+    pub(crate) unsafe fn produce<T: Storable>(
         &self,
         shape: &[usize],
         plan: impl Fn(&Planner, &Array) -> Result<Job>,
     ) -> Result<Tensor<T>> {
+        // SAFETY: the one job does all that the caller promises.
+        unsafe { self.produce_with(shape, |array| self.run(|planner| plan(planner, array))) }
+    }
+
+    /// The same by any number of operations, which `write` enqueues.
+    ///
+    /// # Safety
+    ///
+    /// If it succeeds, they must write every element of the array, and read none before that.
+    pub(crate) unsafe fn produce_with<T: Storable>(
+        &self,
+        shape: &[usize],
+        write: impl FnOnce(&Array) -> Result<()>,
+    ) -> Result<Tensor<T>> {
         let executor = self.executor();
-        // SAFETY: the array escapes only after the job or the zeros below have been enqueued.
-        let array = unsafe { Array::uninit(executor, T::DTYPE, shape) }?;
+        // SAFETY: the array escapes only after the jobs or the zeros below have been enqueued.
+        let array = unsafe { Array::uninit(executor, T::STORED_AS, shape) }?;
         // A recorded job runs at replay, and the tensor can be read before that. The zeros come
         // first, so that a lack of memory leaves nothing in the recording.
         if executor.is_recording() {
             const CHUNK: u64 = 16 << 20;
             let bytes = array.buffer().bytes();
             let zeros = host_buffer::<u8>(bytes.min(CHUNK) as usize)?;
-            self.run(|planner| plan(planner, &array))?;
+            write(&array)?;
             for offset in (0..bytes).step_by(CHUNK as usize) {
                 let zeros = &zeros[..(bytes - offset).min(CHUNK) as usize];
                 executor.upload(array.buffer(), offset, zeros)?;
             }
         } else {
-            self.run(|planner| plan(planner, &array))?;
+            write(&array)?;
         }
         Ok(Tensor::new(self, array))
     }

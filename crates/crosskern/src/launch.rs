@@ -1,6 +1,6 @@
 //! Users' own kernels.
 
-use crosskern_core::{Arg, Buffer, Element, Grid, Kernel, Launch, Result, Scalar, Source, Window};
+use crosskern_core::{Arg, Buffer, Grid, Kernel, Launch, Result, Scalar, Source, Storable, Window};
 
 use crate::dispatch::{Dispatch, Vouched};
 use crate::{Device, Tensor};
@@ -27,13 +27,16 @@ impl<'a> KernelArg<'a> {
     }
 }
 
-impl<'a, T: Element> From<&'a Tensor<T>> for KernelArg<'a> {
+impl<'a, T: Storable> From<&'a Tensor<T>> for KernelArg<'a> {
     fn from(tensor: &'a Tensor<T>) -> Self {
-        Self(Kind::Tensor(tensor.array.buffer(), tensor.array.window()))
+        Self(Kind::Tensor(
+            tensor.array().buffer(),
+            tensor.array().window(),
+        ))
     }
 }
 
-impl<'a, T: Element> From<&'a mut Tensor<T>> for KernelArg<'a> {
+impl<'a, T: Storable> From<&'a mut Tensor<T>> for KernelArg<'a> {
     fn from(tensor: &'a mut Tensor<T>) -> Self {
         Self::from(&*tensor)
     }

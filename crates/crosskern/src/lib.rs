@@ -17,10 +17,11 @@
 //! | For | See |
 //! |---|---|
 //! | Products | [`Tensor::matmul`], [`einsum()`], [`EinsumPlan`], [`Options`] |
-//! | Arithmetic, with broadcasting | [`Tensor::add`], `sub`, `mul`, `div`, `maximum` and `minimum` |
-//! | Functions of each element | [`Tensor::exp`], `ln`, `sqrt`, `tanh` and `abs` |
-//! | Sums and maxima | [`Tensor::sum`], `dot`, `sum_axis` and `max_axis`, and `item` to read one number |
-//! | Updates in place | [`Tensor::saxpy`], `scale`, `fill` and `copy_from` |
+//! | Formulas that run as one kernel | [`Expr`], from operators on a `&Tensor` or from [`Tensor::expr`] |
+//! | Single operations | [`Tensor::add`], `exp`, `sum`, `max_axis` and others, and `item` to read one number |
+//! | Updates in place | [`Tensor::assign`], `saxpy`, `scale`, `fill` and `copy_from` |
+//! | Picking and joining | [`Tensor::take`], [`concat()`], [`stack`] |
+//! | Random numbers | [`Device::uniform`], [`Device::normal`] |
 //! | Loops of small steps | [`Device::record`] |
 //! | Copies that overlap with work | [`Device::pinned`], [`Tensor::write_async`] |
 //! | Where the time goes | [`Device::time`], [`Device::start_trace`] |
@@ -78,11 +79,16 @@ pub mod criterion;
 mod device;
 mod dispatch;
 mod einsum;
+mod expr;
+mod indices;
+mod join;
 mod launch;
+mod listing;
 #[cfg(feature = "ndarray")]
 mod ndarray;
 mod options;
 mod print;
+mod random;
 mod recording;
 mod registry;
 mod select;
@@ -92,16 +98,19 @@ mod timing;
 mod transfer;
 #[cfg(feature = "harness")]
 mod tune;
+mod untyped;
 mod view;
 
 pub use crosskern_core::{
-    Capabilities, Clock, DType, DeviceInfo, DeviceKind, Element, Error, Grid, HostBuffer, Kernel,
-    KernelInfo, KernelTime, Language, Limits, MatrixInstruction, MatrixUnit, MemoryUsage,
-    Precision, ReplayMethod, Result, Source, Timing, Trace, TraceSummary, Transfer, Workgroup,
-    bf16, f16,
+    Capabilities, Clock, DType, DeviceInfo, DeviceKind, Element, Error, FloatElement, Grid,
+    HostBuffer, IntegerElement, Kernel, KernelInfo, KernelTime, Language, Limits,
+    MatrixInstruction, MatrixUnit, MemoryUsage, Precision, ReplayMethod, Result, Source, Storable,
+    Timing, Trace, TraceSummary, Transfer, Workgroup, bf16, f16,
 };
 pub use device::Device;
 pub use einsum::{EinsumPlan, EinsumStep, PlanOptions, Subscripts, einsum, einsum_into};
+pub use expr::{Axes, Bits, Expr, IntoExpr};
+pub use join::{concat, stack};
 pub use launch::KernelArg;
 pub use options::Options;
 pub use recording::Recording;
@@ -111,6 +120,7 @@ pub use tensor::Tensor;
 pub use timing::{BenchOptions, Benchmark};
 #[cfg(feature = "harness")]
 pub use tune::{TuneProgress, TuneRejection, TuneWinner, Tuning};
+pub use untyped::AnyTensor;
 
 /// Opens a device for the project's own harness. This is no part of the stable interface.
 #[doc(hidden)]

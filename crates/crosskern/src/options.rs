@@ -6,7 +6,8 @@ use crosskern_ops::Planner;
 /// How a product is combined with its output: `output = alpha * product + beta * output`.
 ///
 /// As in BLAS, `alpha == 0` leaves the inputs unread and `beta == 0` leaves the output unread. Both
-/// are rounded to the type of the sums: `f64` for `f64` tensors, and `f32` for all others.
+/// are rounded to the type of the sums: `f64` for `f64` tensors, and `f32` for other floats.
+/// For integer tensors they must be whole.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Options {
     pub(crate) alpha: f64,
@@ -63,9 +64,18 @@ pub(crate) fn planner_in<'a>(
     dtype: DType,
     precision: Precision,
 ) -> Result<&'a Planner> {
-    if precision != Precision::Full && dtype != DType::F32 {
-        let problem = format!("the precision {precision} is for f32 tensors, not for {dtype}");
-        return Err(Error::Invalid { operation, problem });
-    }
+    check_precision(operation, dtype, precision)?;
     planner.with_precision(precision)
+}
+
+pub(crate) fn check_precision(
+    operation: &'static str,
+    dtype: DType,
+    precision: Precision,
+) -> Result<()> {
+    if precision == Precision::Full || dtype == DType::F32 {
+        return Ok(());
+    }
+    let problem = format!("the precision {precision} is for f32 tensors, not for {dtype}");
+    Err(Error::Invalid { operation, problem })
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crosskern_core::{Element, Result};
+use crosskern_core::{Number, Result, Storable};
 
 use crate::Tensor;
 
@@ -62,7 +62,7 @@ fn abridge(shape: &[usize]) -> Vec<Shown> {
 }
 
 /// The shown elements in row-major order, through one view. An axis with two ends is two axes there.
-fn fetch<T: Element>(tensor: &Tensor<T>, axes: &[Shown]) -> Result<Vec<T>> {
+fn fetch<T: Storable>(tensor: &Tensor<T>, axes: &[Shown]) -> Result<Vec<T>> {
     let mut view = Vec::new();
     for ((&shown, &size), &stride) in axes.iter().zip(tensor.shape()).zip(tensor.strides()) {
         match shown {
@@ -78,13 +78,14 @@ fn fetch<T: Element>(tensor: &Tensor<T>, axes: &[Shown]) -> Result<Vec<T>> {
 }
 
 /// `value` with `decimals`, or else with the fewest digits that tell it from the others of its type.
-fn spell<T: Element>(value: T, decimals: Option<usize>) -> String {
-    let exact = value.to_f64();
-    if let Some(decimals) = decimals {
-        return format!("{exact:.decimals$}");
-    }
+fn spell<T: Storable>(value: T, decimals: Option<usize>) -> String {
+    let exact = match (value.to_number(), decimals) {
+        (Number::Integer(_), _) => return format!("{value:?}"),
+        (Number::Float(exact), Some(decimals)) => return format!("{exact:.decimals$}"),
+        (Number::Float(exact), None) => exact,
+    };
     let mut rounded = (0..16).flat_map(|digits| format!("{exact:.digits$e}").parse());
-    let shortest = rounded.find(|&it| T::from_f64(it) == value);
+    let shortest = rounded.find(|&it| T::STORED_AS.round(it) == exact);
     // A large number keeps its whole digits: the `f16` 65504 is not shown as 65500.
     let is_whole = exact.fract() == 0.0 && exact.abs() < 1e16;
     format!("{:?}", shortest.filter(|_| !is_whole).unwrap_or(exact))
@@ -129,7 +130,7 @@ fn nest(f: &mut fmt::Formatter<'_>, axes: &[Shown], cells: &[String], depth: usi
 /// assert_eq!(format!("{:.2}", x.select(0, 1)?), "[30.00,  0.10]");
 /// # Ok::<(), crosskern::Error>(())
 /// ```
-impl<T: Element> fmt::Display for Tensor<T> {
+impl<T: Storable> fmt::Display for Tensor<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.is_empty() {
             return f.write_str("[]");

@@ -6,11 +6,14 @@ use crosskern_core::{ReplayMethod, Result};
 
 use crate::Device;
 use crate::device::once;
+use crate::indices::{Watch, watching};
 
 /// A sequence of launches that one call enqueues again. It keeps its tensors alive.
 #[must_use = "nothing runs until `replay`"]
 pub struct Recording {
     launches: crosskern_core::Recording,
+    /// Those of its `take`s.
+    watches: Vec<Watch>,
     device: Device,
 }
 
@@ -46,21 +49,29 @@ impl Device {
     /// for a launch after a rayon worker has waited for over 2 s in `work`, since it must by then be
     /// let run other jobs.
     pub fn record(&self, work: impl FnOnce() -> Result<()>) -> Result<Recording> {
+        let (launches, watches) = watching(self, || self.executor().record(&mut once(work)));
         Ok(Recording {
-            launches: self.executor().record(&mut once(work))?,
+            launches: launches?,
+            watches,
             device: self.clone(),
         })
     }
 }
 
 impl Recording {
-    /// Enqueues the sequence `times` times.
+    /// Enqueues the sequence `times` times. If it has a [`take`](crate::Expr::take), this then waits for
+    /// the device.
     ///
     /// # Errors
     ///
-    /// [`Error::Invalid`](crate::Error::Invalid) inside a recording.
+    /// [`Error::Invalid`](crate::Error::Invalid) inside a recording, or if an index of a `take` was out of
+    /// range in any turn. All turns have then run, with the nearest valid index in its place.
     pub fn replay(&self, times: u64) -> Result<()> {
-        self.device.executor().replay(&self.launches, times)
+        self.device.executor().replay(&self.launches, times)?;
+        self.watches
+            .iter()
+            .map(|watch| watch.judge(&self.device))
+            .fold(Ok(()), Result::and)
     }
 
     /// How the device replays it, and whether the driver does that without the host.

@@ -3,16 +3,17 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use crosskern_core::{Element, Result};
+use crosskern_core::{Element, Error, Result, Storable};
 use crosskern_ops::{Array, matmul_shape};
 
 use crate::options::planner_in;
-use crate::{Device, Options};
+use crate::{AnyTensor, Device, Options};
 
 /// Elements of `T` on a device, with a shape and strides.
 ///
-/// `T` is `f32`, `f64`, [`f16`](struct@crate::f16) or [`bf16`](crate::bf16). The 16-bit types are multiplied
-/// and summed in `f32`, and each result is rounded once.
+/// `T` is `f32`, `f64`, [`f16`](struct@crate::f16), [`bf16`](crate::bf16), `i32`, `i64`, `u8` or `bool`. The
+/// 16-bit types are multiplied and summed in `f32`, and each result is rounded once. Integers wrap around,
+/// and their factors must be whole. Operators on a `&Tensor` give an [`Expr`](crate::Expr).
 ///
 /// Clones and views share the elements; [`copy`](Self::copy) makes new ones. An operation refuses an
 /// output that shares an element with one of its inputs, or with itself. Disjoint parts of one
@@ -28,123 +29,186 @@ use crate::{Device, Options};
 /// # Ok::<(), crosskern::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Tensor<T: Element> {
-    pub(crate) array: Array,
-    device: Device,
+pub struct Tensor<T: Storable> {
+    untyped: AnyTensor,
     element: PhantomData<T>,
 }
 
-impl<T: Element> Tensor<T> {
+impl<T: Storable> From<Tensor<T>> for AnyTensor {
+    fn from(tensor: Tensor<T>) -> Self {
+        tensor.untyped
+    }
+}
+
+/// It is [`Error::Invalid`] if the tensor holds another type.
+impl<T: Storable> TryFrom<AnyTensor> for Tensor<T> {
+    type Error = Error;
+
+    fn try_from(untyped: AnyTensor) -> Result<Self> {
+        if untyped.dtype() != T::STORED_AS {
+            let problem = format!(
+                "the tensor holds {}, not {}; cast it",
+                untyped.dtype(),
+                T::STORED_AS
+            );
+            return Err(Error::Invalid {
+                operation: "try_from",
+                problem,
+            });
+        }
+        Ok(Self {
+            untyped,
+            element: PhantomData,
+        })
+    }
+}
+
+impl<T: Storable> Tensor<T> {
+    /// `array` holds elements of `T`.
     pub(crate) fn new(device: &Device, array: Array) -> Self {
         Self {
-            array,
-            device: device.clone(),
+            untyped: AnyTensor::new(device, array),
             element: PhantomData,
         }
     }
 
+    pub(crate) fn array(&self) -> &Array {
+        &self.untyped.array
+    }
+
     /// The device that holds the elements.
     pub fn device(&self) -> &Device {
-        &self.device
+        self.untyped.device()
     }
 
     /// The size of each axis.
     pub fn shape(&self) -> &[usize] {
-        self.array.shape()
+        self.array().shape()
     }
 
     /// The distance, in elements, between neighbours along each axis.
     pub fn strides(&self) -> &[isize] {
-        self.array.layout().strides()
+        self.array().layout().strides()
     }
 
     /// The number of elements.
     pub fn len(&self) -> usize {
-        self.array.layout().len()
+        self.array().layout().len()
     }
 
     /// Whether there is no element.
     pub fn is_empty(&self) -> bool {
-        self.array.layout().is_empty()
+        self.array().layout().is_empty()
     }
 
     /// Whether the elements follow each other in row-major order with no gap.
     pub fn is_contiguous(&self) -> bool {
-        self.array.layout().is_contiguous()
+        self.array().layout().is_contiguous()
     }
 
     /// Waits for the device and returns the elements in row-major order.
     ///
     /// # Errors
     ///
-    /// [`Error::Invalid`](crate::Error::Invalid) inside a recording.
-    /// [`Error::OutOfMemory`](crate::Error::OutOfMemory) if the host has no memory for the elements.
+    /// [`Error::Invalid`] inside a recording.
+    /// [`Error::OutOfMemory`] if the host has no memory for the elements.
     pub fn to_vec(&self) -> Result<Vec<T>> {
-        let device = &self.device;
-        self.array.to_vec(device.executor(), &device.planner())
+        let device = self.device();
+        self.array().to_vec(device.executor(), &device.planner())
     }
 
     /// Waits for the device and fills `host` with the elements in row-major order.
     ///
     /// # Errors
     ///
-    /// [`Error::Shape`](crate::Error::Shape) if `host` has another length.
-    /// [`Error::Invalid`](crate::Error::Invalid) inside a recording.
+    /// [`Error::Shape`] if `host` has another length.
+    /// [`Error::Invalid`] inside a recording.
     pub fn read(&self, host: &mut [T]) -> Result<()> {
-        let device = &self.device;
-        self.array.read(device.executor(), &device.planner(), host)
+        let device = self.device();
+        self.array()
+            .read(device.executor(), &device.planner(), host)
     }
 
     /// Overwrites the elements with `host`, which is in row-major order.
     ///
     /// # Errors
     ///
-    /// As for [`read`](Self::read), and [`Error::Overlap`](crate::Error::Overlap) if the view
+    /// As for [`read`](Self::read), and [`Error::Overlap`] if the view
     /// repeats an element.
     pub fn write(&mut self, host: &[T]) -> Result<()> {
-        let device = &self.device;
-        self.array.write(device.executor(), &device.planner(), host)
+        let device = self.device();
+        self.array()
+            .write(device.executor(), &device.planner(), host)
     }
 
     /// A contiguous tensor with the same values and memory of its own.
     pub fn copy(&self) -> Result<Self> {
-        let device = &self.device;
+        let device = self.device();
         // SAFETY: a copy writes every element and reads none.
-        unsafe { device.produce(self.shape(), |planner, out| planner.copy(&self.array, out)) }
+        unsafe { device.produce(self.shape(), |planner, out| planner.copy(self.array(), out)) }
     }
 
     /// Overwrites the elements with those of `source`, which has the same shape.
     ///
     /// # Errors
     ///
-    /// [`Error::Shape`](crate::Error::Shape) if the shapes differ.
-    /// [`Error::Overlap`](crate::Error::Overlap) if this tensor shares an element with `source` or
+    /// [`Error::Shape`] if the shapes differ.
+    /// [`Error::Overlap`] if this tensor shares an element with `source` or
     /// with itself.
     pub fn copy_from(&mut self, source: &Self) -> Result<()> {
-        (self.device).run(|planner| planner.copy(&source.array, &self.array))
+        self.device()
+            .run(|planner| planner.copy(source.array(), self.array()))
     }
 
     /// Sets every element to `value`.
     ///
     /// # Errors
     ///
-    /// [`Error::Overlap`](crate::Error::Overlap) if the view repeats an element.
+    /// [`Error::Overlap`] if the view repeats an element.
     pub fn fill(&mut self, value: T) -> Result<()> {
-        (self.device).run(|planner| planner.fill(value.to_f64(), &self.array))
+        self.device()
+            .run(|planner| planner.fill(value.to_number(), self.array()))
     }
 
-    /// `self += alpha * x`, where `x` has the same shape.
+    /// Waits for the device and returns the only element, whatever the number of axes.
     ///
-    /// `alpha` is rounded to the type of the sums: `f64` for `f64` tensors, and `f32` for all others.
+    /// ```
+    /// # let dev = crosskern::Device::best()?;
+    /// let x = dev.upload(&[1.0_f32, 2.0], [2])?;
+    /// assert_eq!(x.slice(0, 1..)?.item()?, 2.0);
+    /// assert!(x.item().is_err());
+    /// # Ok::<(), crosskern::Error>(())
+    /// ```
     ///
     /// # Errors
     ///
-    /// [`Error::Shape`](crate::Error::Shape) if the shapes differ.
-    /// [`Error::Overlap`](crate::Error::Overlap) if this tensor shares an element with `x` or with
+    /// [`Error::Shape`] unless there is exactly one element. [`Error::Invalid`] inside a recording.
+    pub fn item(&self) -> Result<T> {
+        let (shape, len) = (self.shape(), self.len());
+        if len != 1 {
+            return Err(Error::Shape {
+                operation: "item",
+                problem: format!("shape {shape:?} has {len} elements, not 1; use `to_vec`"),
+            });
+        }
+        Ok(self.to_vec()?[0])
+    }
+}
+
+impl<T: Element> Tensor<T> {
+    /// `self += alpha * x`, where `x` has the same shape.
+    ///
+    /// `alpha` is rounded to the type of the sums: `f64` for `f64` tensors, and `f32` for other floats.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Shape`] if the shapes differ.
+    /// [`Error::Overlap`] if this tensor shares an element with `x` or with
     /// itself.
     pub fn saxpy(&mut self, alpha: impl Into<f64>, x: &Self) -> Result<()> {
         let alpha = alpha.into();
-        (self.device).run(|planner| planner.saxpy(alpha, &x.array, &self.array))
+        self.device()
+            .run(|planner| planner.saxpy(alpha, x.array(), self.array()))
     }
 
     /// The matrix product, with NumPy's shape rules: the last two axes are the matrices, the others
@@ -163,13 +227,16 @@ impl<T: Element> Tensor<T> {
     ///
     /// # Errors
     ///
-    /// [`Error::Shape`](crate::Error::Shape) if an operand has no axis, the inner sizes differ, or
+    /// [`Error::Shape`] if an operand has no axis, the inner sizes differ, or
     /// the batches do not broadcast.
     pub fn matmul(&self, rhs: &Self) -> Result<Self> {
-        let (a, b) = (&self.array, &rhs.array);
+        let (a, b) = (self.array(), rhs.array());
         let shape = matmul_shape(a.shape(), b.shape())?;
         // SAFETY: with `beta == 0`, a matmul writes every element and reads none.
-        unsafe { (self.device).produce(&shape, |planner, c| planner.matmul(1.0, a, b, 0.0, c)) }
+        unsafe {
+            self.device()
+                .produce(&shape, |planner, c| planner.matmul(1.0, a, b, 0.0, c))
+        }
     }
 
     /// `output = alpha * self * rhs + beta * output`.
@@ -187,22 +254,21 @@ impl<T: Element> Tensor<T> {
     /// # Errors
     ///
     /// As for [`matmul`](Self::matmul) and [`Options::precision`].
-    /// [`Error::Shape`](crate::Error::Shape) if `output` has not the product's shape, and
-    /// [`Error::Overlap`](crate::Error::Overlap) if it shares an element with an input or with
+    /// [`Error::Shape`] if `output` has not the product's shape, and
+    /// [`Error::Overlap`] if it shares an element with an input or with
     /// itself.
     pub fn matmul_into(&self, rhs: &Self, output: &mut Self, options: Options) -> Result<()> {
-        let (a, b, c) = (&self.array, &rhs.array, &output.array);
+        let (a, b, c) = (self.array(), rhs.array(), output.array());
         let precision = options.precision.unwrap_or_default();
-        self.device.run(|planner| {
+        self.device().run(|planner| {
             let planner = planner_in(planner, "matmul", T::DTYPE, precision)?;
             planner.matmul(options.alpha, a, b, options.beta, c)
         })
     }
 }
 
-impl<T: Element> fmt::Debug for Tensor<T> {
+impl<T: Storable> fmt::Debug for Tensor<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (dtype, shape) = (T::DTYPE, self.shape());
-        write!(f, "Tensor<{dtype}>({shape:?} on {})", self.device)
+        self.untyped.fmt(f)
     }
 }

@@ -1,6 +1,6 @@
 //! Copies that overlap with kernels, and copies between devices.
 
-use crosskern_core::{Element, HostBuffer, Result, Transfer};
+use crosskern_core::{Element, HostBuffer, Result, Storable, Transfer};
 
 use crate::{Device, Tensor};
 
@@ -44,7 +44,8 @@ impl<T: Element> Tensor<T> {
     /// As for [`write`](Self::write). An error drops `host`.
     pub fn write_async(&mut self, host: HostBuffer<T>) -> Result<Transfer<T>> {
         let device = self.device();
-        (self.array).write_async(device.executor(), &device.planner(), host)
+        self.array()
+            .write_async(device.executor(), &device.planner(), host)
     }
 
     /// Starts to fill `host` with the elements in row-major order, as they are after the earlier
@@ -55,9 +56,12 @@ impl<T: Element> Tensor<T> {
     /// As for [`read`](Self::read). An error drops `host`.
     pub fn read_async(&self, host: HostBuffer<T>) -> Result<Transfer<T>> {
         let device = self.device();
-        (self.array).read_async(device.executor(), &device.planner(), host)
+        self.array()
+            .read_async(device.executor(), &device.planner(), host)
     }
+}
 
+impl<T: Storable> Tensor<T> {
     /// A contiguous tensor on `target` with the same values and memory of its own.
     ///
     /// Between two devices, the elements pass through the host in pieces of 32 MiB. What another
@@ -71,7 +75,9 @@ impl<T: Element> Tensor<T> {
         if device == target {
             return self.copy();
         }
-        let array = (self.array).to_device(device.executor(), &device.planner(), target.executor());
+        let array = self
+            .array()
+            .to_device(device.executor(), &device.planner(), target.executor());
         Ok(Self::new(target, array?))
     }
 }

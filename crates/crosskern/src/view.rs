@@ -2,21 +2,21 @@
 
 use std::ops::RangeBounds;
 
-use crosskern_core::{Element, Result};
+use crosskern_core::{Result, Storable};
 use crosskern_ops::Layout;
 
 use crate::Tensor;
 
-impl<T: Element> Tensor<T> {
+impl<T: Storable> Tensor<T> {
     fn view(&self, derive: impl FnOnce(&Layout) -> Result<Layout>) -> Result<Self> {
-        let array = self.array.view(derive(self.array.layout())?)?;
+        let array = self.array().view(derive(self.array().layout())?)?;
         Ok(Self::new(self.device(), array))
     }
 
     /// A view with the last two axes swapped. A vector or scalar stays as it is.
     #[must_use = "a view leaves this tensor as it is"]
     pub fn t(&self) -> Self {
-        Self::new(self.device(), self.array.transpose())
+        Self::new(self.device(), self.array().transpose())
     }
 
     /// A view whose axis `i` is this tensor's axis `order[i]`.

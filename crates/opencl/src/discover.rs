@@ -156,6 +156,7 @@ fn describe(platform: &Platform, device: Device, index: usize) -> opencl3::Resul
     let cache = device.global_mem_cache_size().ok();
     info.cache_bytes = cache.filter(|&bytes| bytes > 0 && !first_level);
     info.has_f64 = has_extension(device, "cl_khr_fp64");
+    info.has_i64 = device.profile()? == "FULL_PROFILE" || has_extension(device, "cles_khr_int64");
     // The embedded profile may do without them.
     info.has_non_finite = device.single_fp_config()? & CL_FP_INF_NAN != 0;
 

@@ -131,7 +131,7 @@ fn typed(rig: &Rig, dtype: DType) {
     };
     rig.contractions(dtype, &forced(products), shapes);
     rig.contractions(dtype, &forced(streams), STREAMS);
-    rig.arithmetic(dtype, &free);
+    rig.arithmetic(dtype, &free).unwrap();
     if dtype == dtype.accumulator() {
         rig.peak(dtype, &free);
         rig.peak(dtype, &rig.planner(Settings::default(), as_gpu));
@@ -165,7 +165,7 @@ fn single_precision() {
     for (name, problems) in spare {
         rig.contractions(DType::F32, &[narrow(name)], problems);
     }
-    rig.arithmetic(DType::F32, &narrow("direct-split"));
+    rig.arithmetic(DType::F32, &narrow("direct-split")).unwrap();
 }
 
 /// Runs `body` in `groups` workgroups of 16, with `i` as the work item's number.

@@ -1,6 +1,6 @@
 //! A typed, strided view of a buffer.
 
-use crosskern_core::{Buffer, DType, Element, Error, Executor, Result, Window, host_buffer};
+use crosskern_core::{Buffer, DType, Error, Executor, Result, Storable, Window, host_buffer};
 
 use crate::layout::shape_error;
 use crate::{Layout, Planner};
@@ -34,7 +34,7 @@ impl Array {
     }
 
     /// A contiguous array of `data`, which is in row-major order.
-    pub fn upload<T: Element>(device: &dyn Executor, data: &[T], shape: &[usize]) -> Result<Self> {
+    pub fn upload<T: Storable>(device: &dyn Executor, data: &[T], shape: &[usize]) -> Result<Self> {
         check_len(
             "upload",
             shape,
@@ -42,7 +42,7 @@ impl Array {
             data.len(),
         )?;
         // SAFETY: the array is returned only after the upload has covered it.
-        let array = unsafe { Self::uninit(device, T::DTYPE, shape) }?;
+        let array = unsafe { Self::uninit(device, T::STORED_AS, shape) }?;
         device.upload(&array.buffer, 0, bytemuck::cast_slice(data))?;
         Ok(array)
     }
@@ -81,6 +81,11 @@ impl Array {
         }
     }
 
+    /// Whether both are the same view of one buffer.
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        self.buffer.is(&other.buffer) && self.dtype == other.dtype && self.layout == other.layout
+    }
+
     /// The buffer.
     pub fn buffer(&self) -> &Buffer {
         &self.buffer
@@ -111,14 +116,14 @@ impl Array {
     }
 
     /// Waits for the device and returns the elements in row-major order.
-    pub fn to_vec<T: Element>(&self, device: &dyn Executor, planner: &Planner) -> Result<Vec<T>> {
+    pub fn to_vec<T: Storable>(&self, device: &dyn Executor, planner: &Planner) -> Result<Vec<T>> {
         let mut host = host_buffer(self.layout.len())?;
         self.read(device, planner, &mut host)?;
         Ok(host)
     }
 
     /// Waits for the device and fills `host` with the elements in row-major order.
-    pub fn read<T: Element>(
+    pub fn read<T: Storable>(
         &self,
         device: &dyn Executor,
         planner: &Planner,
@@ -126,8 +131,9 @@ impl Array {
     ) -> Result<()> {
         self.check_host::<T>("download", host.len())?;
         let dense = self.gathered(device, planner)?;
-        let bytes = bytemuck::cast_slice_mut(host);
-        device.download(&dense.buffer, dense.window().offset, bytes)
+        T::download_with(host, |bytes| {
+            device.download(&dense.buffer, dense.window().offset, bytes)
+        })
     }
 
     /// The elements in one piece for a download: this array if it is contiguous, else a copy.
@@ -143,7 +149,7 @@ impl Array {
     }
 
     /// Overwrites the elements with `host`, which is in row-major order.
-    pub fn write<T: Element>(
+    pub fn write<T: Storable>(
         &self,
         device: &dyn Executor,
         planner: &Planner,
@@ -158,9 +164,13 @@ impl Array {
         device.run(&planner.copy(&Self::upload(device, host, self.shape())?, self)?)
     }
 
-    pub(crate) fn check_host<T: Element>(&self, operation: &'static str, len: usize) -> Result<()> {
-        if T::DTYPE != self.dtype {
-            let problem = format!("the array holds {}, the slice {}", self.dtype, T::DTYPE);
+    pub(crate) fn check_host<T: Storable>(
+        &self,
+        operation: &'static str,
+        len: usize,
+    ) -> Result<()> {
+        if T::STORED_AS != self.dtype {
+            let problem = format!("the array holds {}, the slice {}", self.dtype, T::STORED_AS);
             return Err(Error::Invalid { operation, problem });
         }
         check_len(operation, self.shape(), self.layout.len(), len)

@@ -1,6 +1,7 @@
 //! Remembers recent plans under keys that are built on the stack.
 
 use std::collections::HashMap;
+use std::hash::Hasher;
 use std::sync::Arc;
 
 use crosskern_core::Result;
@@ -14,7 +15,7 @@ const MAX_ENTRIES: usize = 1024;
 
 /// All that a value depends on, as words. Lists carry their lengths, so keys cannot run together.
 #[derive(Default)]
-pub(crate) struct Key(SmallVec<[u64; 64]>);
+pub(crate) struct Key(SmallVec<[u64; 128]>);
 
 impl Key {
     pub fn word(&mut self, word: u64) {
@@ -28,8 +29,7 @@ impl Key {
 
     pub fn text(&mut self, text: &str) {
         self.word(text.len() as u64);
-        let pack = |bytes: &[u8]| (bytes.iter()).fold(0, |word, &byte| word << 8 | u64::from(byte));
-        self.0.extend(text.as_bytes().chunks(8).map(pack));
+        self.write(text.as_bytes());
     }
 
     pub fn shape(&mut self, shape: &[usize]) {
@@ -40,10 +40,30 @@ impl Key {
         self.list(labels.iter().map(|&label| label.into()));
     }
 
-    /// The strides and the offset, without the shape.
-    pub fn placement(&mut self, layout: &Layout) {
+    /// The strides, and the `offset` that a plan is made for.
+    pub fn placement(&mut self, layout: &Layout, offset: usize) {
         self.list(layout.strides().iter().map(|&stride| stride as u64));
-        self.word(layout.offset() as u64);
+        self.word(offset as u64);
+    }
+}
+
+/// Lets a key take any value that can be hashed, with nothing lost.
+impl Hasher for Key {
+    fn write(&mut self, bytes: &[u8]) {
+        let pack = |bytes: &[u8]| (bytes.iter()).fold(0, |word, &byte| word << 8 | u64::from(byte));
+        self.0.extend(bytes.chunks(8).map(pack));
+    }
+
+    fn write_u64(&mut self, word: u64) {
+        self.word(word);
+    }
+
+    fn write_usize(&mut self, word: usize) {
+        self.word(word as u64);
+    }
+
+    fn finish(&self) -> u64 {
+        unreachable!("a key is compared whole")
     }
 }
 

@@ -10,13 +10,16 @@ const MAX_RANK: usize = 64;
 /// Keeps every offset in bytes, and the sum of a few of them, inside `isize`.
 const MAX_ELEMENTS: usize = isize::MAX as usize / 64;
 
+/// The size of each axis.
+pub(crate) type Shape = SmallVec<[usize; 4]>;
+
 /// A shape with strides and an offset, all counted in elements.
 ///
 /// Every element lies at a non-negative position, and no arithmetic on positions overflows. An
 /// axis of size 1 and all axes of an empty layout may have any stride.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Layout {
-    shape: SmallVec<[usize; 4]>,
+    shape: Shape,
     strides: SmallVec<[isize; 4]>,
     offset: usize,
 }
@@ -34,7 +37,7 @@ fn check_rank(operation: &'static str, rank: usize) -> Result<()> {
     Ok(())
 }
 
-fn check_shape(operation: &'static str, shape: &[usize]) -> Result<()> {
+pub(crate) fn check_shape(operation: &'static str, shape: &[usize]) -> Result<()> {
     check_rank(operation, shape.len())?;
     let mut sizes = shape.iter().filter(|&&size| size != 0);
     match sizes.try_fold(1_usize, |count, &size| count.checked_mul(size)) {
@@ -44,6 +47,25 @@ fn check_shape(operation: &'static str, shape: &[usize]) -> Result<()> {
             format!("the size of shape {shape:?} overflows: the limit is {MAX_ELEMENTS} elements"),
         )),
     }
+}
+
+/// The shape that `a` and `b` broadcast to. They line up at their last axes, and a missing axis or
+/// one of size 1 repeats.
+pub fn broadcast_shape(operation: &'static str, a: &[usize], b: &[usize]) -> Result<Shape> {
+    let size = |from_end: usize| {
+        let of = |shape: &[usize]| shape.iter().rev().nth(from_end).copied().unwrap_or(1);
+        match (of(a), of(b)) {
+            (1, size) | (size, 1) => Ok(size),
+            (left, right) if left == right => Ok(left),
+            (left, right) => Err(shape_error(
+                operation,
+                format!(
+                    "shapes {a:?} and {b:?} do not broadcast: the sizes {left} and {right} differ"
+                ),
+            )),
+        }
+    };
+    (0..a.len().max(b.len())).rev().map(size).collect()
 }
 
 impl Layout {
@@ -94,6 +116,14 @@ impl Layout {
             strides: strides.iter().map(|s| *s.clamp(&-most, &most)).collect(),
             offset,
         })
+    }
+
+    /// The same from another `offset` on, which leaves room for its negative strides.
+    pub(crate) fn at(&self, offset: usize) -> Self {
+        Self {
+            offset,
+            ..self.clone()
+        }
     }
 
     /// The size of each axis.

@@ -1,10 +1,9 @@
 //! Planners: an operation, the layouts of its operands and a [`DeviceInfo`] in, launches out.
 //!
-//! Every operation is a case of one contraction, `c = alpha * sum(a * b) + beta * c`, over groups
-//! of strided axes. The [`Planner`] checks the operands, brings them into that form, and leaves the
-//! choice of kernels to the module for the device's language. Planning touches no device: the result
-//! is a [`Job`] for an [`Executor`] to run. An einsum is a sequence of contractions in one job.
-//! Element-wise functions and maxima run over the same axes with another formula.
+//! Every operation becomes one or more forms: programs over groups of strided axes. The [`Planner`]
+//! checks the operands, brings them into that form, and leaves the choice of kernels to the module for
+//! the device's language. Planning touches no device: the result is a [`Job`] for an [`Executor`] to
+//! run. An einsum or an [`Expression`] is a sequence of forms in one job.
 //!
 //! [`DeviceInfo`]: crosskern_core::DeviceInfo
 //! [`Executor`]: crosskern_core::Executor
@@ -12,28 +11,34 @@
 
 mod arithmetic;
 mod array;
+mod buffers;
 mod cache;
-mod contraction;
 mod cpu;
+mod expression;
+mod factors;
+mod form;
 mod gpu;
 mod layout;
 mod matmul;
 mod network;
 mod overlap;
+mod placement;
 mod planner;
 mod probe;
+mod sequence;
 mod settings;
 mod speed;
 mod transfer;
 mod winners;
 
-pub use arithmetic::{broadcast_shape, reduced_shape};
+pub use arithmetic::reduced_shape;
 pub use array::Array;
-pub use contraction::Label;
 pub use crosskern_core::host_buffer;
-pub use crosskern_kernels::Function;
+pub use crosskern_kernels::program::Function;
+pub use expression::{Distribution, Expression, IndexCheck, MAX_NODES, Reduction};
+pub use form::Label;
 pub use gpu::shipped_sources;
-pub use layout::Layout;
+pub use layout::{Layout, broadcast_shape};
 pub use matmul::matmul_shape;
 pub use network::{NetworkPlan, Notation, Schedule, Stage, intermediate_type};
 pub use planner::{Labelled, Planner, check_dtype};

@@ -3,18 +3,20 @@
 use std::sync::{Arc, OnceLock};
 
 use crosskern_core::{
-    DType, DeviceInfo, Error, Executor, Job, Language, Plan, Precision, Result, Scalar,
+    DType, DeviceInfo, Error, Executor, Job, Language, Number, Plan, Precision, Result,
 };
-use crosskern_kernels::Formula;
 use smallvec::SmallVec;
 
 use crate::cache::{Cache, Key};
-use crate::contraction::{Analysis, Contraction};
+use crate::factors::factors;
+use crate::form::{Analysis, Form, Obstacle};
 use crate::layout::shape_error;
 use crate::matmul::{self, Labels};
 use crate::network::{NetworkPlan, Schedule};
 use crate::winners::plan_with_winner;
-use crate::{Array, Label, Layout, PeakProbe, Settings, cpu, gpu, matmul_shape, overlap};
+use crate::{
+    Array, Label, Layout, PeakProbe, Settings, cpu, gpu, matmul_shape, overlap, placement,
+};
 
 /// An operand with a label for each of its axes.
 pub type Labelled<'a> = (&'a Array, &'a [Label]);
@@ -33,6 +35,7 @@ pub struct Planner {
     contractions: Cache<Option<Arc<Plan>>>,
     pub(crate) schedules: Cache<Schedule>,
     pub(crate) networks: Cache<NetworkPlan>,
+    pub(crate) expressions: Cache<Plan>,
     /// The planners for other precisions, by [`Precision`]'s number.
     siblings: [OnceLock<Box<Planner>>; 3],
 }
@@ -48,21 +51,50 @@ pub fn check_dtype(info: &DeviceInfo, dtype: DType) -> Result<()> {
     })
 }
 
+/// Refuses an output that the device cannot fill with elements of `dtype`.
+pub(crate) fn check_output(
+    info: &DeviceInfo,
+    operation: &'static str,
+    dtype: DType,
+    output: &Array,
+) -> Result<()> {
+    check_dtype(info, dtype)?;
+    if output.dtype() != dtype {
+        let problem = format!(
+            "the plan is for {dtype}, the output holds {}",
+            output.dtype()
+        );
+        return Err(Error::Invalid { operation, problem });
+    }
+    match overlap::self_overlap(output.layout()) {
+        true => Err(Error::Overlap {
+            operation,
+            other: "itself",
+        }),
+        false => Ok(()),
+    }
+}
+
 /// Leaves the choice of kernels to the module for the device's language.
 pub(crate) fn plan_kernels(
     info: &DeviceInfo,
     settings: &Settings,
-    work: &Contraction,
-) -> Result<Plan> {
+    work: &Form,
+) -> Result<Plan, Obstacle> {
     let plan = |settings: &Settings| match info.language {
         Language::Rust => cpu::plan(info, settings, work),
         _ => gpu::plan(info, settings, work),
     };
-    match work.formula {
-        Formula::SumOfProducts => plan_with_winner(info, settings, work, plan),
-        // Each has one kernel, so there is nothing to tune.
-        Formula::Map(_) | Formula::Largest => plan(settings),
+    // Any other work has one kernel, so there is nothing to tune.
+    match work.is_plain || work.is_float_product() {
+        true => plan_with_winner(info, settings, work, plan),
+        false => plan(settings),
     }
+}
+
+/// The same for a plain form, which has no simpler one to fall back on.
+pub(crate) fn plan_plain(info: &DeviceInfo, settings: &Settings, work: &Form) -> Result<Plan> {
+    plan_kernels(info, settings, work).map_err(|obstacle| obstacle.into_error(info))
 }
 
 impl Planner {
@@ -78,10 +110,11 @@ impl Planner {
             contractions: Cache::default(),
             schedules: Cache::default(),
             networks: Cache::default(),
+            expressions: Cache::default(),
             siblings: Default::default(),
         };
         if let Some(name) = &planner.settings.candidate {
-            let dtypes = [DType::F32, DType::F64, DType::F16, DType::BF16].into_iter();
+            let dtypes = DType::ALL.iter().copied();
             let mut valid: Vec<_> = dtypes.flat_map(|it| planner.candidates(it)).collect();
             if !valid.contains(name) {
                 valid.sort();
@@ -117,9 +150,8 @@ impl Planner {
         &self.settings
     }
 
-    /// The kernel configurations that this device can be made to use for `dtype`.
-    ///
-    /// The [`configuration`](Plan::configuration) of a plan that uses one starts with its name.
+    /// The kernel configurations that this device can be made to use for `dtype`. A plan tells which
+    /// it [uses](Plan::uses).
     pub fn candidates(&self, dtype: DType) -> Vec<String> {
         match self.info.language {
             _ if !self.info.supports(dtype) => Vec::new(),
@@ -138,18 +170,16 @@ impl Planner {
         beta: f64,
         output: Labelled<'_>,
     ) -> Result<Job> {
-        let formula = Formula::SumOfProducts;
-        self.evaluate(operation, formula, [alpha, beta], inputs, output)
+        self.contract_exactly(operation, alpha.into(), inputs, beta, output)
     }
 
-    /// The job of any formula. All but a sum of products take the factors 1 and 0, and need a term
-    /// for each output.
-    pub(crate) fn evaluate(
+    /// The same with an `alpha` that may have more digits than an `f64`.
+    fn contract_exactly(
         &self,
         operation: &'static str,
-        formula: Formula,
-        [alpha, beta]: [f64; 2],
+        alpha: Number,
         inputs: &[Labelled<'_>],
+        beta: f64,
         output: Labelled<'_>,
     ) -> Result<Job> {
         let (out, dtype) = (output.0, output.0.dtype());
@@ -157,35 +187,29 @@ impl Planner {
             let problem = format!("one step takes two inputs, not {}", inputs.len());
             return Err(Error::Invalid { operation, problem });
         }
-        let shares_buffer =
-            self.check_operands(operation, dtype, inputs.iter().map(|it| it.0), out)?;
-        let unread = dtype.accumulator().round(alpha) == 0.0 && !inputs.is_empty();
+        let read = || inputs.iter().map(|it| it.0);
+        let shares_buffer = self.check_operands(operation, dtype, read(), out)?;
+        let mut scalars = factors(&self.info, operation, dtype, alpha, beta)?;
+        let unread = dtype.accumulator().round(alpha.to_f64()) == 0.0 && !inputs.is_empty();
+
+        let input = |index: usize| inputs.get(index).map_or(out, |(array, _)| array);
+        let arrays = [input(0), input(1), out];
+        let shifts = arrays.map(|array| placement::shift(&self.info, array, read(), Some(out)));
+        let offsets = std::array::from_fn(|nth| placement::offset(arrays[nth], shifts[nth]));
         let terms: SmallVec<[_; 2]> = inputs.iter().map(|it| (it.0.layout(), it.1)).collect();
         let output = (out.layout(), output.1);
-        let planned = self.planned(operation, formula, dtype, &terms, output, shares_buffer)?;
-        let (plan, alpha) = match planned {
-            Some(plan) if !unread => (plan, alpha),
-            _ => (self.scaling(operation, dtype, output)?, 0.0),
+        let plan = match self.planned(operation, dtype, (&terms, output), offsets, shares_buffer)? {
+            Some(plan) if !unread => plan,
+            _ => {
+                scalars = factors(&self.info, operation, dtype, 0.into(), beta)?;
+                self.scaling(operation, dtype, output, offsets[2])?
+            }
         };
-        let input = |index: usize| inputs.get(index).map_or(out, |(array, _)| array);
-        let operands = [input(0), input(1), out].map(|array| array.buffer().clone());
         // SAFETY: the plan was made for these layouts, which lie inside their buffers, and the
         // output overlaps neither the inputs nor itself.
-        Ok(unsafe { Job::new(plan, operands, self.factors(dtype, alpha, beta)) })
-    }
-
-    /// The scalars of a job.
-    ///
-    /// Kernels leave out an `alpha` of 1 and a `beta` of 0, and in WGSL a NaN can pass for either. A
-    /// `beta` of 1 takes the branch that computes, and beside a NaN the output's old bits, written or
-    /// not, change nothing.
-    pub(crate) fn factors(&self, dtype: DType, alpha: f64, beta: f64) -> [Scalar; 2] {
-        let has_nan = alpha.is_nan() || beta.is_nan();
-        let factors = match self.info.language {
-            Language::Wgsl if has_nan => [f64::NAN, 1.0],
-            _ => [alpha, beta],
-        };
-        factors.map(|factor| dtype.scalar(factor))
+        Ok(unsafe {
+            Job::new(plan, arrays.map(|array| array.buffer().clone()), scalars).shifted(shifts)
+        })
     }
 
     /// `c = alpha * a * b + beta * c`, with the shapes of [`matmul_shape`].
@@ -211,10 +235,10 @@ impl Planner {
     }
 
     /// Sets every element to `value`.
-    pub fn fill(&self, value: f64, array: &Array) -> Result<Job> {
-        self.contract(
+    pub fn fill(&self, value: impl Into<Number>, array: &Array) -> Result<Job> {
+        self.contract_exactly(
             "fill",
-            value,
+            value.into(),
             &[],
             0.0,
             (array, &own_labels(array.layout())),
@@ -281,27 +305,19 @@ impl Planner {
         inputs: impl Iterator<Item = &'a Array>,
         output: &Array,
     ) -> Result<bool> {
-        let invalid = |problem| Err(Error::Invalid { operation, problem });
-        let overlaps = |other| Err(Error::Overlap { operation, other });
-        check_dtype(&self.info, dtype)?;
-        if output.dtype() != dtype {
-            return invalid(format!(
-                "the plan is for {dtype}, the output holds {}",
-                output.dtype()
-            ));
-        }
-        if overlap::self_overlap(output.layout()) {
-            return overlaps("itself");
-        }
+        check_output(&self.info, operation, dtype, output)?;
         let mut shares_buffer = false;
         for input in inputs {
             if input.dtype() != output.dtype() {
-                let (input, output) = (input.dtype(), output.dtype());
-                return invalid(format!("an input holds {input}, the output {output}"));
+                let problem = format!("an input holds {}, the output {dtype}", input.dtype());
+                return Err(Error::Invalid { operation, problem });
             }
             if input.buffer().is(output.buffer()) {
                 if overlap::overlap(input.layout(), output.layout()) {
-                    return overlaps("an input");
+                    return Err(Error::Overlap {
+                        operation,
+                        other: "an input",
+                    });
                 }
                 shares_buffer = true;
             }
@@ -309,50 +325,63 @@ impl Planner {
         Ok(shares_buffer)
     }
 
-    /// The plan of `output = alpha + beta * output`, which reads no input.
+    /// The plan of `output = alpha + beta * output` at `offset`, which reads no input.
     pub(crate) fn scaling(
         &self,
         operation: &'static str,
         dtype: DType,
         output: Term<'_>,
+        offset: usize,
     ) -> Result<Arc<Plan>> {
-        let plan = self.planned(operation, Formula::SumOfProducts, dtype, &[], output, false)?;
+        let plan = self.planned(operation, dtype, (&[], output), [offset; 3], false)?;
         Ok(plan.expect("with no input, nothing is summed"))
     }
 
-    /// The plan of one contraction, or `None` if its sums are empty.
+    /// The plan of one contraction with `a`, `b` and `c` at `offsets`, or `None` if its sums are empty.
     fn planned(
         &self,
         operation: &'static str,
-        formula: Formula,
         dtype: DType,
-        inputs: &[Term<'_>],
-        output: Term<'_>,
+        (inputs, output): (&[Term<'_>], Term<'_>),
+        offsets: [usize; 3],
         shares_buffer: bool,
     ) -> Result<Option<Arc<Plan>>> {
         let mut key = Key::default();
-        key.word(match formula {
-            Formula::SumOfProducts => 0,
-            Formula::Largest => 1,
-            Formula::Map(function) => 2 + function as u64,
-        });
         key.word(dtype as u64);
         key.word(shares_buffer.into());
-        for (layout, labels) in inputs.iter().chain([&output]) {
+        for (&(layout, labels), offset) in inputs.iter().zip(offsets).chain([(&output, offsets[2])])
+        {
             key.labels(labels);
             key.shape(layout.shape());
-            key.placement(layout);
+            key.placement(layout, offset);
         }
         let planned = self.contractions.get_or_make(&key, || {
-            let plan = match Contraction::analyse(operation, dtype, inputs, output)? {
+            let layouts = Vec::from_iter(
+                inputs
+                    .iter()
+                    .zip(offsets)
+                    .map(|(it, offset)| it.0.at(offset)),
+            );
+            let inputs = Vec::from_iter(
+                layouts
+                    .iter()
+                    .zip(inputs)
+                    .map(|(layout, it)| (layout, it.1)),
+            );
+            let plan = match Form::analyse(
+                operation,
+                dtype,
+                &inputs,
+                (&output.0.at(offsets[2]), output.1),
+            )? {
                 Analysis::EmptyOutput => Plan {
                     configuration: "empty".into(),
                     ..Plan::default()
                 },
                 Analysis::EmptySum => return Ok(None),
                 Analysis::Work(mut work) => {
-                    (work.formula, work.shares_buffer) = (formula, shares_buffer);
-                    plan_kernels(&self.info, &self.settings, &work)?
+                    work.shares_buffer = shares_buffer;
+                    plan_plain(&self.info, &self.settings, &work)?
                 }
             };
             Ok(Some(Arc::new(plan)))

@@ -14,7 +14,7 @@ use crosskern_disk::DiskCache;
 use parking_lot::Mutex;
 
 use crate::Settings;
-use crate::contraction::{A, Axis, B, C, Contraction, extent};
+use crate::form::{A, Axis, B, C, Form, Obstacle, extent};
 use crate::gpu::is_too_short_to_split;
 
 /// Ends the configuration of a plan that is not the shipped default.
@@ -55,11 +55,11 @@ impl fmt::Display for Choice {
 pub struct Class(String);
 
 impl Class {
-    fn of(info: &DeviceInfo, settings: &Settings, work: &Contraction) -> Self {
+    fn of(info: &DeviceInfo, settings: &Settings, work: &Form) -> Self {
         let device = (info.backend, &info.name, &info.driver, info.compute_units);
         let modes = (settings.precision, settings.tensor_cores, &settings.simd);
         let (kernels, workspace) = (crosskern_kernels::SOURCE_HASH, settings.workspace_bytes);
-        let kind = (work.operand_types, work.inputs, work.shares_buffer);
+        let kind = (work.types(), work.inputs, work.shares_buffer);
         // Sizes go in steps of half an octave, with the powers of two in the middle of theirs.
         let step = |size: usize| (2.0 * (size as f64).log2()).round() as u32;
         let shape = work.groups().map(|it| (it.len(), step(extent(it))));
@@ -71,8 +71,8 @@ impl Class {
                 true => axis.size,
                 false => axis.strides[operand].unsigned_abs(),
             });
-            let widest = WIDEST_ACCESS / work.operand_types[operand].size();
-            let bits = distances.fold(work.offsets[operand] | widest, |all, it| all | it);
+            let widest = WIDEST_ACCESS / work.operands[operand].dtype.size();
+            let bits = distances.fold(work.operands[operand].offset | widest, |all, it| all | it);
             let _ = write!(text, " {dense_group:?}/{}", bits.trailing_zeros());
         }
         Self(text)
@@ -163,7 +163,7 @@ impl Winners {
         disk.write(&class.0, &[candidate.as_bytes(), splits.as_bytes()])
     }
 
-    fn choice_for(&self, info: &DeviceInfo, settings: &Settings, work: &Contraction) -> Choice {
+    fn choice_for(&self, info: &DeviceInfo, settings: &Settings, work: &Form) -> Choice {
         let table = &*self.0;
         let exists = || table.disk.as_ref().is_some_and(DiskCache::exists);
         let is_bare = !*table.is_stocked.get_or_init(exists) && table.own.lock().is_empty();
@@ -184,9 +184,9 @@ impl Winners {
 pub(crate) fn plan_with_winner(
     info: &DeviceInfo,
     settings: &Settings,
-    work: &Contraction,
-    plan: impl Fn(&Settings) -> Result<Plan>,
-) -> Result<Plan> {
+    work: &Form,
+    plan: impl Fn(&Settings) -> Result<Plan, Obstacle>,
+) -> Result<Plan, Obstacle> {
     let default = plan(settings)?;
     let choice = match (&settings.winners, &settings.candidate, settings.splits) {
         (Some(winners), None, None) => winners.choice_for(info, settings, work),
@@ -195,17 +195,14 @@ pub(crate) fn plan_with_winner(
     if choice == Choice::default() {
         return Ok(default);
     }
-    let name = choice.candidate.as_deref().unwrap_or_default();
+    let is_granted = |plan: &Plan| choice.candidate.as_ref().is_none_or(|name| plan.uses(name));
     let mut forced = choice.forced_on(settings);
     // A winner may save time, but never at the cost of accuracy.
     if is_too_short_to_split(settings.precision, work) {
         forced.precision = Precision::Full;
     }
     Ok(match plan(&forced) {
-        Ok(mut won)
-            if won.configuration.starts_with(name)
-                && won.configuration != default.configuration =>
-        {
+        Ok(mut won) if is_granted(&won) && won.configuration != default.configuration => {
             won.configuration += MARK;
             won
         }

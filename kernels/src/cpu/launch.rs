@@ -10,8 +10,8 @@ use super::operands::{Operands, Update};
 use super::simd::{Real, Target, Vector, WithVector};
 
 /// The positions of the arguments after `a`, `b` and `c`.
-pub(super) const ALPHA: usize = 3;
-pub(super) const BETA: usize = 4;
+const ALPHA: usize = 3;
+const BETA: usize = 4;
 const SCRATCH: usize = 5;
 
 /// What every contraction kernel needs to know beyond its own loops.

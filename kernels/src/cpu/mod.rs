@@ -1,21 +1,16 @@
-//! The CPU's kernels, each written once over a small vector trait and compiled for every
-//! instruction set of the architecture. Only [`Mixed`], for the 16-bit types and for formulas other
-//! than a sum of products, is compiled once.
+//! The CPU's kernels, each compiled for every instruction set of the architecture. The
+//! [`Interpreter`] computes any program.
 //!
-//! The others but [`Peak`] compute `c = alpha * sum(a * b) + beta * c` over strided [`Axes`], and
+//! The others but [`Peak`] are written over a small vector trait. They compute `c = alpha * sum(a * b) + beta * c` over strided [`Axes`], and
 //! differ in which axis their vectors run along. They hold no policy: the planner gives them their
 //! loop order and block sizes. The order of every sum follows from those alone, so results repeat bit
 //! for bit.
 
 mod axes;
-mod block;
 mod dot;
-mod float;
-mod largest;
+mod interpreter;
 mod launch;
-mod map;
 mod matmul;
-mod mixed;
 mod operands;
 mod outlet;
 mod pack;
@@ -28,9 +23,9 @@ mod tile;
 
 pub use axes::Axes;
 pub use dot::Dot;
+pub use interpreter::{Interpreter, Strided};
 pub use launch::Frame;
 pub use matmul::{Blocking, Matmul};
-pub use mixed::Mixed;
 pub use peak::Peak;
 pub use permute::Permute;
 pub use simd::{Simd, Target};

@@ -1,11 +1,9 @@
 //! The value arguments of the kernels, laid out as the kernel files declare them.
 
-use std::ops::Range;
-
 use bytemuck::{Pod, Zeroable};
 
 /// The slots that batch, m, n and k have in the table of axes, each at least 1.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Ranks(pub [u32; 4]);
 
 impl Ranks {
@@ -23,7 +21,8 @@ pub struct AxisEntry {
     pub strides: [i32; 3],
 }
 
-/// Where the operands of a contraction lie.
+/// Where the operands of a contraction lie. As the first value of every built-in kernel does, it starts
+/// with the first of the work's workgroups that a launch runs, and the one after its last.
 #[derive(Clone, Debug)]
 pub struct Problem {
     /// Each operand's element at index zero, counted from the start of its window.
@@ -35,22 +34,6 @@ pub struct Problem {
 }
 
 impl Problem {
-    /// Where the argument has the first workgroup of its launch, and the one after the last.
-    const WORKGROUPS: Range<usize> = 24..32;
-
-    /// The workgroups that have work, given the result of [`to_bytes`](Self::to_bytes).
-    pub fn workgroups(bytes: &[u8]) -> u32 {
-        let [_, end]: [u32; 2] = bytemuck::pod_read_unaligned(&bytes[Self::WORKGROUPS]);
-        end
-    }
-
-    /// That result, for a launch that runs only `range` of them.
-    pub fn with_workgroups(bytes: &[u8], range: Range<u32>) -> Vec<u8> {
-        let mut bytes = bytes.to_vec();
-        bytes[Self::WORKGROUPS].copy_from_slice(bytemuck::bytes_of(&[range.start, range.end]));
-        bytes
-    }
-
     /// The argument of a kernel that is compiled for `ranks`, which must hold the groups.
     pub fn to_bytes(&self, ranks: Ranks) -> Vec<u8> {
         const SPARE: AxisEntry = AxisEntry {
@@ -66,27 +49,13 @@ impl Problem {
             table.push(*outermost);
         }
         [
-            bytemuck::bytes_of(&self.origins),
             bytemuck::bytes_of(&[0, self.workgroups]),
+            bytemuck::bytes_of(&self.origins),
             bytemuck::bytes_of(&self.groups.each_ref().map(extent)),
             bytemuck::cast_slice(&table),
         ]
         .concat()
     }
-}
-
-/// How the direct kernel shares out its work.
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
-#[repr(C)]
-pub struct DirectSchedule {
-    /// Threads per output, a power of two.
-    pub lanes: u32,
-    /// 1 if neighbouring threads take neighbouring terms, 0 if neighbouring outputs.
-    pub along_k: u32,
-    /// Terms per split.
-    pub k_per_split: u32,
-    /// Elements from one split's output to the next one's.
-    pub split_stride: i32,
 }
 
 /// How the tiled kernel shares out its work.

@@ -15,7 +15,7 @@ pub(crate) type Parameters = Vec<(&'static str, u32)>;
 /// `text` without directives, and a constant for each parameter.
 pub(super) fn expand(text: &str, parameters: &Parameters) -> String {
     let mut expanded = String::new();
-    let lines: Vec<_> = text.lines().map(str::trim).collect();
+    let lines: Vec<_> = text.lines().collect();
     Expansion {
         parameters,
         variables: Vec::new(),
@@ -40,14 +40,14 @@ impl Expansion<'_> {
     fn block(&mut self, mut lines: &[&str]) {
         while let [line, rest @ ..] = lines {
             lines = rest;
-            if line.is_empty() || line.starts_with("//") {
+            if line.is_empty() || line.trim_start().starts_with("//") {
                 continue;
             }
             let variables = self.variables.iter();
             let line = variables.fold((*line).to_owned(), |line, (name, value)| {
                 line.replace(name, value)
             });
-            if line.starts_with('#') {
+            if line.trim_start().starts_with('#') {
                 let (body, after) = split_at(rest, "#end").expect("each directive has its #end");
                 self.directive(&line, body);
                 lines = after;
@@ -92,7 +92,7 @@ impl Expansion<'_> {
 fn split_at<'a, T: AsRef<str>>(lines: &'a [T], marker: &str) -> Option<(&'a [T], &'a [T])> {
     let mut depth = 0;
     let index = lines.iter().position(|line| {
-        let line = line.as_ref();
+        let line = line.as_ref().trim();
         let is_found = depth == 0 && line == marker;
         depth += i32::from(line.starts_with("#if") || line.starts_with("#for"));
         depth -= i32::from(line == "#end");

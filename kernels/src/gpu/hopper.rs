@@ -3,16 +3,16 @@
 use std::fmt;
 
 use bytemuck::{Pod, Zeroable};
-use crosskern_core::{DType, Language, Source};
+use crosskern_core::{Compute, Language, Source};
 
-use super::assemble;
+use super::assemble::Assembly;
 use super::expand::Parameters;
 
 /// The workgroup's size of [`split_planes`].
 pub const SPLIT_THREADS: u32 = 256;
 
 /// What the tensor cores multiply.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum HopperOperands {
     /// `f16`.
     F16,
@@ -32,7 +32,7 @@ impl HopperOperands {
 }
 
 /// A workgroup's part of the output.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct HopperTile {
     /// 64 or 128.
     pub m: u32,
@@ -52,7 +52,7 @@ impl fmt::Display for HopperTile {
 ///
 /// After the arguments of a contraction kernel it takes the buffer of `b`'s planes, and a
 /// [`TensorMap`](crosskern_core::TensorMap) each for `a`, `b` and `c`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Hopper {
     /// What it multiplies.
     pub operands: HopperOperands,
@@ -162,12 +162,6 @@ pub fn split_planes() -> Source {
         include_str!("../../cuda/tf32.cuh"),
         include_str!("../../cuda/split.cu"),
     ];
-    let parameters = vec![("THREADS", SPLIT_THREADS)];
-    assemble(
-        Language::CudaC,
-        DType::F32,
-        "split_planes",
-        &files,
-        parameters,
-    )
+    let assembly = Assembly::new(Language::CudaC, Compute::F32);
+    (assembly.with(vec![("THREADS", SPLIT_THREADS)])).source("split_planes", &files)
 }

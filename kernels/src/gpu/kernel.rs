@@ -1,13 +1,11 @@
-//! The kernel files, joined and given their parameters.
+//! The hand-written kernels, with their parameters.
 
-use crosskern_core::{DType, Language, Source};
+use crosskern_core::{DType, Format, Language, Source};
 
-use super::expand::{Parameters, expand};
-use super::{Access, Ranks, Tile};
-use crate::Function;
+use super::assemble::{Assembly, numbers};
+use super::expand::Parameters;
+use super::{Access, Epilogue, Ranks, Tile};
 
-/// Loads that a thread of the direct kernel has in flight.
-pub const DIRECT_TERMS: u32 = 8;
 /// Independent values per thread of the peak probe.
 pub const PEAK_CHAINS: u32 = 16;
 /// Multiply-adds per value and iteration of the peak probe.
@@ -16,44 +14,9 @@ pub const PEAK_STEPS: u32 = 16;
 /// A kernel with the parameters that are its own.
 ///
 /// The contraction kernels take `a`, `b`, `c`, a [`Problem`](super::Problem), their schedule if they
-/// have one, `alpha` and `beta`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// have one, `alpha`, `beta`, and the arguments of their [`Epilogue`] if they have one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kernel {
-    /// A contraction that sums nothing.
-    Elementwise {
-        /// How many of `a` and `b` are read.
-        inputs: u32,
-        /// Whether an item of `a`, `b` and `c` is four elements.
-        vectors: [bool; 3],
-        /// The workgroup's size.
-        threads: u32,
-        /// Items per thread.
-        items: u32,
-    },
-    /// Any contraction, with no tiling.
-    Direct {
-        /// How many of `a` and `b` are read.
-        inputs: u32,
-        /// Whether an item of `a`, `b` and `c` is four elements.
-        vectors: [bool; 3],
-        /// The workgroup's size, a power of two.
-        threads: u32,
-    },
-    /// Any [`Function`] of so many inputs. It takes the function's number as a `u32` in place of a
-    /// schedule, and no `alpha` or `beta`.
-    Map {
-        /// How many of `a` and `b` are read.
-        inputs: u32,
-        /// The workgroup's size.
-        threads: u32,
-        /// Elements per thread.
-        items: u32,
-    },
-    /// [`Direct`](Self::Direct) for the largest element of `a` in place of a sum.
-    Largest {
-        /// The workgroup's size, a power of two.
-        threads: u32,
-    },
     /// A contraction that sums nothing, and whose `a` is contiguous along m and `c` along n.
     Permute {
         /// How many of `a` and `b` are read.
@@ -100,39 +63,18 @@ pub enum Kernel {
 }
 
 /// The parameters that all kernels share.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Variant {
     /// The device's language.
     pub language: Language,
-    /// The types of `a`, `b` and `c`, which have one accumulator.
+    /// The types of `a`, `b` and `c`, which are floats with one accumulator.
     pub dtypes: [DType; 3],
     /// The shape of the table of axes.
     pub ranks: Ranks,
     /// Whether the output's buffer is also bound as an input.
     pub shares_buffer: bool,
-}
-
-/// The kernel `entry` in `files`, behind its language's prelude and with its parameters set.
-pub(crate) fn assemble(
-    language: Language,
-    dtype: DType,
-    entry: &str,
-    files: &[&str],
-    mut parameters: Parameters,
-) -> Source {
-    parameters.push(("F64", (dtype == DType::F64).into()));
-    let prelude = match language {
-        Language::Wgsl => include_str!("../../wgsl/prelude.wgsl"),
-        Language::CudaC => include_str!("../../cuda/prelude.cuh"),
-        _ => include_str!("../../opencl/prelude.cl"),
-    };
-    let text = [&[prelude], files].concat().join("\n");
-    if language == Language::Wgsl {
-        return Source::new(language, expand(&text, &parameters), entry).unchecked();
-    }
-    let source = Source::new(language, text, entry);
-    let parameters = parameters.into_iter();
-    parameters.fold(source, |source, (name, value)| source.define(name, value))
+    /// What becomes of each sum before `alpha` and `beta` apply.
+    pub epilogue: Option<Epilogue>,
 }
 
 /// What precedes each contraction kernel.
@@ -144,29 +86,29 @@ const WGSL_HEADERS: &str = concat!(
     include_str!("../../wgsl/axes.wgsl"),
     include_str!("../../wgsl/operands.wgsl"),
 );
+/// The windows `a`, `b` and `c`.
+const WINDOWS: usize = 3;
 
 /// The number by which the kernel files know how a type is stored.
 fn format_of(dtype: DType) -> u32 {
-    match dtype {
-        DType::F16 => 1,
-        DType::BF16 => 2,
-        _ => 0,
+    match dtype.format() {
+        Format::Plain => 0,
+        Format::Half => 1,
+        Format::Brain => 2,
+        Format::Byte | Format::Flag => unreachable!("only printed kernels take {dtype}"),
     }
 }
 
-/// A kernel's name, its portable C and its WGSL, each behind the headers of its own.
+/// A kernel's name, its portable C behind a header of its own, and its WGSL.
 macro_rules! files {
-    ($name:literal $(, $header:literal)? $(; $($wgsl_header:literal),+)?) => {
+    ($name:literal $(, $header:literal)?) => {
         (
             $name,
             concat!(
                 $(include_str!(concat!("../../portable/", $header)),)?
                 include_str!(concat!("../../portable/", $name, ".c")),
             ),
-            concat!(
-                $($(include_str!(concat!("../../wgsl/", $wgsl_header)),)+)?
-                include_str!(concat!("../../wgsl/", $name, ".wgsl")),
-            ),
+            include_str!(concat!("../../wgsl/", $name, ".wgsl")),
         )
     };
 }
@@ -185,11 +127,7 @@ impl Kernel {
     /// The workgroup's size.
     pub fn threads(&self) -> u32 {
         match *self {
-            Self::Elementwise { threads, .. }
-            | Self::Direct { threads, .. }
-            | Self::Map { threads, .. }
-            | Self::Largest { threads }
-            | Self::Lines { threads }
+            Self::Lines { threads }
             | Self::Permute { threads, .. }
             | Self::WidePeak { threads }
             | Self::Peak { threads } => threads,
@@ -201,12 +139,8 @@ impl Kernel {
     }
 
     /// The kernel's text. Any language but CUDA C and WGSL gets OpenCL C.
-    pub fn source(&self, variant: Variant) -> Source {
+    pub fn source(&self, variant: &Variant) -> Source {
         let (name, portable, wgsl) = match self {
-            Self::Elementwise { .. } => files!("elementwise", "items.h"),
-            Self::Direct { .. } => files!("direct", "items.h"),
-            Self::Map { .. } => files!("map", "extremes.h"; "extremes.wgsl", "functions.wgsl"),
-            Self::Largest { .. } => files!("largest", "extremes.h"; "extremes.wgsl"),
             Self::Permute { .. } => files!("permute"),
             Self::Tiled { .. } => files!("tiled", "loader.h"),
             Self::Hopper(_) => ("hopper", super::Hopper::TEXT, ""),
@@ -216,65 +150,54 @@ impl Kernel {
             Self::WidePeak { .. } => ("peak", wide!("wide_peak.cl"), ""),
             Self::Peak { .. } => files!("peak"),
         };
+        let (language, epilogue) = (variant.language, variant.epilogue.as_ref());
         let mut parameters = self.parameters();
         let ranks = ["BATCH_RANK", "M_RANK", "N_RANK", "K_RANK"];
         parameters.extend(ranks.into_iter().zip(variant.ranks.0));
         let formats = ["A_FORMAT", "B_FORMAT", "C_FORMAT"];
         parameters.extend(formats.into_iter().zip(variant.dtypes.map(format_of)));
-        let (axes, kernel) = match variant.language {
+        parameters.push(("EPILOGUE", epilogue.is_some().into()));
+        let further = epilogue.map_or(&[][..], |it| &it.0.bindings);
+        let (headers, kernel) = match language {
             Language::Wgsl => {
                 parameters.push(("SHARES_BUFFER", variant.shares_buffer.into()));
-                (WGSL_HEADERS, wgsl)
+                parameters.push(("WINDOWS", (WINDOWS + further.len()) as u32));
+                let fields = epilogue.map(Epilogue::fields).unwrap_or_default();
+                (WGSL_HEADERS, wgsl.replace("$EPILOGUE_VALUES", &fields))
             }
-            _ => (PORTABLE_HEADERS, portable),
+            _ => {
+                parameters.push(("READS_OUTPUT", further.iter().any(|it| it.is_shared).into()));
+                (PORTABLE_HEADERS, portable.into())
+            }
         };
-        let axes = if matches!(self, Self::Peak { .. }) {
-            ""
-        } else {
-            axes
-        };
-        assemble(
-            variant.language,
-            variant.dtypes[0].accumulator(),
-            name,
-            &[axes, kernel],
-            parameters,
-        )
-    }
-
-    /// Whether the problem counts `a`, `b` and `c` in items of four elements.
-    pub fn vectors(&self) -> [bool; 3] {
-        match *self {
-            Self::Elementwise { vectors, .. } | Self::Direct { vectors, .. } => vectors,
-            _ => [false; 3],
+        let assembly = Assembly::new(language, variant.dtypes[0].compute()).with(parameters);
+        match (self, epilogue) {
+            (Self::Peak { .. }, _) => assembly.source(name, &[&kernel]),
+            (_, None) => assembly.source(name, &[numbers(language), headers, &kernel]),
+            (_, Some(epilogue)) => {
+                let files = [
+                    numbers(language),
+                    headers,
+                    &epilogue.text(language, WINDOWS),
+                    &kernel,
+                ];
+                let source = assembly.using(&epilogue.0.program).source(name, &files);
+                source.with_label(&*epilogue.0.label)
+            }
         }
     }
 
     fn parameters(&self) -> Parameters {
         let mut parameters = match *self {
-            Self::Elementwise { inputs, items, .. } => vec![("INPUTS", inputs), ("ITEMS", items)],
-            Self::Direct {
-                inputs, vectors, ..
-            } => {
-                let any = ("ANY_VECTOR", vectors.contains(&true).into());
-                vec![("INPUTS", inputs), ("TERMS", DIRECT_TERMS), any]
-            }
-            Self::Map { inputs, items, .. } => {
-                let numbers = Function::ALL.iter().map(|&it| (it.constant(), it as u32));
-                let sizes = [("INPUTS", inputs), ("ITEMS", items)];
-                numbers.chain(sizes).collect()
-            }
-            Self::Largest { .. } => vec![("TERMS", DIRECT_TERMS)],
             Self::Permute {
                 inputs,
                 tile,
                 threads,
             } => {
-                vec![
-                    ("INPUTS", inputs),
-                    ("TILE", tile),
-                    ("PASSES", tile * tile / threads),
-                ]
+                let mut parameters = vec![("INPUTS", inputs), ("TILE", tile)];
+                parameters.push(("PASSES", tile * tile / threads));
+                parameters.extend(["A_VECTOR", "B_VECTOR", "C_VECTOR"].map(|name| (name, 0)));
+                parameters
             }
             Self::Tiled {
                 tile,
@@ -286,15 +209,13 @@ impl Kernel {
                 return parameters;
             }
             Self::Hopper(kernel) => return kernel.parameters(),
-            Self::Lines { threads } => return vec![("THREADS", threads)],
+            Self::Lines { .. } => Vec::new(),
             Self::Mma(kernel) => return kernel.parameters(),
             Self::Panel { block: [m, n] } => return vec![("BLOCK_M", m), ("BLOCK_N", n)],
             Self::Peak { .. } | Self::WidePeak { .. } => {
                 vec![("CHAINS", PEAK_CHAINS), ("STEPS", PEAK_STEPS)]
             }
         };
-        let names = ["A_VECTOR", "B_VECTOR", "C_VECTOR"];
-        parameters.extend(names.into_iter().zip(self.vectors().map(u32::from)));
         parameters.push(("THREADS", self.threads()));
         parameters
     }

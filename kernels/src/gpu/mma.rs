@@ -7,7 +7,7 @@ use bytemuck::{Pod, Zeroable};
 use super::expand::Parameters;
 
 /// What the tensor cores multiply.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum MmaOperands {
     /// `f16`.
     F16,
@@ -23,7 +23,7 @@ pub enum MmaOperands {
 
 /// The part of a product that one workgroup, and one warp, computes. Sides are powers of two, but
 /// the rows may be three times one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct MmaTile {
     /// Rows per workgroup.
     pub m: u32,
@@ -57,7 +57,7 @@ impl fmt::Display for MmaTile {
 }
 
 /// How the slices of an input are copied.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct MmaAccess {
     /// Whether neighbouring threads copy neighbouring terms, rather than rows.
     pub along_k: bool,
@@ -66,7 +66,7 @@ pub struct MmaAccess {
 }
 
 /// The product kernel. It takes the arguments of a contraction kernel, with an [`MmaSchedule`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Mma {
     /// What it multiplies.
     pub operands: MmaOperands,

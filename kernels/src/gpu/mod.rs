@@ -1,20 +1,24 @@
 //! The GPU kernels as sources for a device's compiler.
 //!
-//! Each kernel is written once for CUDA C and OpenCL C, behind a prelude, and once in WGSL. This
-//! module joins the files, sets their parameters, and gives the layout of their arguments.
+//! Products are hand-written: once for CUDA C and OpenCL C, behind a prelude, and once in WGSL. This
+//! module joins those files, sets their parameters, and gives the layout of their arguments. All other
+//! work, and the products' epilogues, it prints from a [`Program`](crate::program::Program).
 
 mod arguments;
+mod assemble;
 mod expand;
 mod hopper;
 mod kernel;
 mod mma;
+mod print;
 mod tile;
 
-pub use arguments::{AxisEntry, DirectSchedule, Problem, Ranks, TiledSchedule};
+pub use arguments::{AxisEntry, Problem, Ranks, TiledSchedule};
+pub(crate) use assemble::Assembly;
 pub use hopper::{
     Hopper, HopperOperands, HopperSchedule, HopperTile, Planes, SPLIT_THREADS, split_planes,
 };
-pub(crate) use kernel::assemble;
-pub use kernel::{DIRECT_TERMS, Kernel, PEAK_CHAINS, PEAK_STEPS, Variant};
+pub use kernel::{Kernel, PEAK_CHAINS, PEAK_STEPS, Variant};
 pub use mma::{Mma, MmaAccess, MmaOperands, MmaSchedule, MmaTile};
+pub use print::{Binding, Epilogue, Interface, Pace, Placement, Printed, Value, Vectors, Word};
 pub use tile::{Access, Tile};

@@ -7,7 +7,7 @@ use crosskern_core::DType;
 use super::expand::Parameters;
 
 /// How a slice of an input is read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Access {
     /// Element by element, in any layout.
     Scalars,
@@ -18,7 +18,7 @@ pub enum Access {
 }
 
 /// The part of a product that one workgroup, and one thread, computes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Tile {
     /// Rows per workgroup: `thread_m` times an even number.
     pub m: u32,

@@ -8,7 +8,7 @@ mod stencil;
 
 use crosskern_core::{DType, Grid, Language, Source};
 
-use crate::gpu::assemble;
+use crate::gpu::Assembly;
 
 /// The substeps that [`jacobi`] can take in one launch.
 pub const FUSED_SUBSTEPS: u32 = 10;
@@ -35,13 +35,8 @@ fn text(language: Language, dtype: DType, (name, portable, wgsl): Files) -> Sour
     } else {
         &[portable]
     };
-    assemble(
-        language,
-        dtype,
-        name,
-        files,
-        vec![("SUBSTEPS", FUSED_SUBSTEPS)],
-    )
+    let assembly = Assembly::new(language, dtype.compute());
+    (assembly.with(vec![("SUBSTEPS", FUSED_SUBSTEPS)])).source(name, files)
 }
 
 /// A workgroup for each square of `side` in a matrix of `rows` and `columns`.

@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use super::pool::GRANULE;
 use crate::{
     Arg, Buffer, DeviceInfo, Error, Kernel, Language, Launch, Result, Source, Step, Window,
 };
@@ -105,7 +106,12 @@ pub(super) fn binding(
     buffer: &Buffer,
     window: Window,
 ) -> Result<()> {
-    range("launch", buffer, window)?;
+    // A WGSL binding holds whole vectors, so it may cover the padding of an allocation.
+    let padded = buffer.bytes().next_multiple_of(GRANULE);
+    if device.language != Language::Wgsl || window.offset.checked_add(window.bytes) != Some(padded)
+    {
+        range("launch", buffer, window)?;
+    }
     let limits = &device.limits;
     let what = "the size of one argument in bytes";
     limit(device, kernel, what, window.bytes, limits.binding_bytes)?;

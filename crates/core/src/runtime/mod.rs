@@ -313,7 +313,10 @@ unsafe impl<B: Backend> Executor for Runtime<B> {
             launch.predicted = step.predicted;
             for slot in &step.args {
                 launch.push(match slot {
-                    Slot::Operand(index, window) => Arg::Buffer(&job.operands[*index], *window),
+                    Slot::Operand(index, window) => {
+                        let (buffer, window) = job.operand(*index, *window);
+                        Arg::Buffer(buffer, window)
+                    }
                     Slot::Temporary(index, window) => Arg::Buffer(&temporaries[*index], *window),
                     Slot::Scalar(index) => Arg::Value(job.scalars[*index].as_bytes()),
                     Slot::Value(bytes) => Arg::Value(bytes),

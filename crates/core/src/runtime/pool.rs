@@ -10,7 +10,7 @@ use crate::handle::Raw;
 use crate::{DeviceInfo, Error, MemoryUsage, Result};
 
 /// Backends are only asked for multiples of this.
-const GRANULE: u64 = 16;
+pub(super) const GRANULE: u64 = 16;
 /// Bounds the search for a spare buffer.
 const MAX_SPARES: usize = 256;
 /// Spare buffers hold at most one part in this many of the budget, as other programs need memory too.

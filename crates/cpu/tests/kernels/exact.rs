@@ -74,10 +74,7 @@ fn check_forced(device: &dyn Executor, cases: impl Iterator<Item = Case>, able: 
             .as_deref()
             .filter(|name| able.contains(name))
         {
-            assert!(
-                configuration.starts_with(name),
-                "{configuration} is not {name}"
-            );
+            assert!(plan.uses(name), "{configuration} is not {name}");
         }
     });
 }

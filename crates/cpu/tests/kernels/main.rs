@@ -6,7 +6,7 @@ mod numerics;
 
 use crosskern_core::{Backend, DType, DeviceInfo, Executor, Job, Result, Runtime};
 use crosskern_cpu::Cpu;
-use crosskern_ops::{Array, Function, Planner, Settings};
+use crosskern_ops::{Array, Expression, Function, Planner, Settings};
 
 /// Elements on either side of an operand. In an input they are NaN, like its gaps.
 const GUARD: usize = 67;
@@ -93,7 +93,8 @@ fn only_small_dense_products_start_without_the_helpers() {
 
     let [x, y] = [0; 2].map(|_| zeros(&[50_000]));
     assert!(is_brief(planner.copy(&x, &y)));
-    assert!(!is_brief(planner.map(Function::Tanh, &[&x], &y)));
+    let tanh = Expression::apply(Function::Tanh, [Expression::input(x.clone())]).unwrap();
+    assert!(!is_brief(planner.evaluate("tanh", &tanh, &y)));
     let matrix = zeros(&[50_000, 32]);
     let column = matrix.view(matrix.layout().select(1, 0).unwrap()).unwrap();
     assert!(!is_brief(planner.copy(&column, &y)));

@@ -1,8 +1,10 @@
 //! What a watched child runs. Each result is checked too, since unwritten memory holds NaN.
 
-use crosskern_core::{Arg, Backend, DType, DeviceInfo, Executor, Grid, Launch, Runtime, Source};
+use crosskern_core::{
+    Arg, Backend, DType, DeviceInfo, Executor, Grid, Launch, Precision, Result, Runtime, Source,
+};
 use crosskern_kernels::studies::{self, FUSED_SUBSTEPS, Loops, Rung};
-use crosskern_ops::{Array, Function, Planner, Settings};
+use crosskern_ops::{Array, Expression, Function, Planner, Reduction, Settings};
 
 use super::case::{Case, Storage, decode, encode};
 use super::tight::{LAUNCHED, Tight};
@@ -40,7 +42,7 @@ impl Rig {
             let loaded = case.load(device, dtype);
             for (planner, runs) in planners.iter().zip(&mut runs) {
                 let forced = planner.settings().candidate.as_deref().unwrap_or_default();
-                if loaded.job(planner).plan().configuration.starts_with(forced) {
+                if loaded.job(planner).plan().uses(forced) {
                     // A spare buffer would bring the right values of the run before.
                     device.release_pooled();
                     loaded.check(device, planner);
@@ -59,28 +61,44 @@ impl Rig {
         self.expect("peak", &probe.output, probe.expected);
     }
 
-    /// Every element-wise function, and maxima along either axis and in several parts.
-    pub fn arithmetic(&self, dtype: DType, planner: &Planner) {
-        let [a, b] = [&[3, 1367][..], &[1367]].map(|shape| self.full(dtype, shape, 1.0));
-        for &function in Function::ALL {
-            let c = self.full(dtype, a.shape(), f64::NAN);
-            let job = planner.map(function, &[&a, &b][..function.inputs()], &c);
-            self.device.run(&job.unwrap()).unwrap();
-            // Their values are the conformance suite's business.
-            assert!(
-                self.read(&c).into_iter().all(f64::is_finite),
-                "{function:?}"
-            );
-        }
-        for (mut shape, axis) in [([5, 67], 1), ([67, 5], 0), ([1, 50_021], 1)] {
-            let input = self.full(dtype, &shape, -3.0);
-            shape[axis] = 1;
-            let output = self.full(dtype, &shape, f64::NAN);
+    /// Expressions with ragged edges: a function, reductions along either axis and in several parts, rows
+    /// that are reduced and then used, an epilogue, and a `take` whose indices are far out of range.
+    pub fn arithmetic(&self, dtype: DType, planner: &Planner) -> Result<()> {
+        let full = |shape: &[usize], value| Expression::input(self.full(dtype, shape, value));
+        let check = |what: &str, expression: Expression, right: f64| {
+            let output = self.full(dtype, expression.shape(), f64::NAN);
             self.device.release_pooled();
-            let job = planner.max_axis(&input, axis, &output);
-            self.device.run(&job.unwrap()).unwrap();
-            self.expect("max_axis", &output, -3.0);
+            self.device
+                .run(&planner.evaluate("watched", &expression, &output)?)?;
+            self.expect(what, &output, right);
+            Result::<()>::Ok(())
+        };
+        let minus = |x, y| Expression::apply(Function::Sub, [x, y]);
+        check(
+            "sub",
+            minus(full(&[3, 1367], 1.0), full(&[1367], 3.0))?,
+            -2.0,
+        )?;
+        for (shape, axis) in [([5, 67], 1), ([67, 5], 0), ([1, 50_021], 1)] {
+            let x = full(&shape, -3.0);
+            let most = x.clone().reduce(Reduction::Max, [axis])?;
+            check("max", most.clone(), -3.0)?;
+            check("rows", minus(x.clone(), most)?, 0.0)?;
+            check(
+                "argmax",
+                x.reduce(Reduction::ArgMax, [axis])?.cast(dtype)?,
+                0.0,
+            )?;
         }
+        let product =
+            Expression::matmul(full(&[67, 61], 1.0), full(&[61, 69], 1.0), Precision::Full)?;
+        check("epilogue", minus(product, full(&[69], 1.0))?, 60.0)?;
+        let wild = Array::upload(&*self.device, &[i32::MIN, -1, 5, i32::MAX, 2], &[5])?;
+        check(
+            "take",
+            full(&[5, 67], 7.0).take(0, Expression::input(wild))?,
+            7.0,
+        )
     }
 
     /// The studies' kernels, at sizes that leave a ragged edge on a second workgroup.

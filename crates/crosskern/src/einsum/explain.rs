@@ -3,8 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crosskern_core::{Language, Source};
 use crosskern_ops::{NetworkPlan, Stage};
+
+use crate::listing;
 
 /// One step of an [`EinsumPlan`](crate::EinsumPlan): an einsum of one or two tensors. Only a plan
 /// with an empty axis has a step of more, which writes zeros.
@@ -58,40 +59,17 @@ impl Explanation {
     }
 
     pub fn kernel_source(&self) -> String {
-        let mut kernels: Vec<(String, Vec<String>)> = Vec::new();
-        for (index, stage) in self.network.stages.iter().enumerate() {
-            let result = format!("#{}", self.shapes.len() + index);
-            for launch in &self.network.plan.steps[stage.launches.clone()] {
-                let text = listing(&launch.source);
-                match kernels.iter_mut().find(|(known, _)| *known == text) {
-                    Some((_, results)) if results.contains(&result) => {}
-                    Some((_, results)) => results.push(result.clone()),
-                    None => kernels.push((text, vec![result.clone()])),
-                }
-            }
-        }
-        let section = |(text, results): &(String, Vec<String>)| {
-            format!("// For {}: {text}", results.join(", "))
-        };
-        kernels.iter().map(section).collect::<Vec<_>>().join("\n")
+        let launches = self
+            .network
+            .stages
+            .iter()
+            .zip(self.shapes.len()..)
+            .flat_map(|(stage, result)| {
+                let steps = self.network.plan.steps[stage.launches.clone()].iter();
+                steps.map(move |step| (format!("#{result}"), &*step.source))
+            });
+        listing::of_kernels(launches)
     }
-}
-
-/// The rest of a comment line that names the kernel, then its text.
-fn listing(source: &Source) -> String {
-    let (name, language) = (source.entry(), source.language());
-    if language == Language::Rust {
-        return format!("kernel `{name}`, in Rust, from kernels/src/cpu/{name}.rs\n");
-    }
-    let define = |(name, value): &(String, String)| match language {
-        Language::Wgsl => format!("// override {name} = {value}\n"),
-        _ => format!("#define {name} {value}\n"),
-    };
-    let defines: String = source.defines().iter().map(define).collect();
-    format!(
-        "kernel `{name}`, in {language}\n{defines}{}\n",
-        source.code().trim_end()
-    )
 }
 
 impl fmt::Display for Explanation {

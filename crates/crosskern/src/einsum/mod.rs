@@ -6,7 +6,7 @@ mod subscripts;
 
 use std::sync::Arc;
 
-use crosskern_core::{Element, Error, Precision, Result};
+use crosskern_core::{Error, Precision, Result, Storable};
 use crosskern_ops::{Array, Schedule};
 use smallvec::SmallVec;
 
@@ -40,7 +40,7 @@ pub use subscripts::Subscripts;
 ///
 /// [`Error::Invalid`] for bad subscripts, with a mark under the fault, or for a wrong number of
 /// operands. [`Error::Shape`] if the shapes do not fit the labels.
-pub fn einsum<'s, T: Element>(
+pub fn einsum<'s, T: Storable>(
     subscripts: impl Into<Subscripts<'s>>,
     operands: &[&Tensor<T>],
 ) -> Result<Tensor<T>> {
@@ -67,7 +67,7 @@ pub fn einsum<'s, T: Element>(
 ///
 /// As for [`einsum`] and [`Options::precision`]. [`Error::Shape`] if `output` has another
 /// shape, and [`Error::Overlap`] if it shares an element.
-pub fn einsum_into<'s, T: Element>(
+pub fn einsum_into<'s, T: Storable>(
     subscripts: impl Into<Subscripts<'s>>,
     operands: &[&Tensor<T>],
     output: &mut Tensor<T>,
@@ -86,12 +86,12 @@ struct Call<'a> {
 }
 
 impl<'a> Call<'a> {
-    fn new<T: Element>(
+    fn new<T: Storable>(
         device: &'a Device,
         operands: &[&'a Tensor<T>],
         precision: Precision,
     ) -> Self {
-        let arrays = operands.iter().map(|tensor| &tensor.array).collect();
+        let arrays = operands.iter().map(|tensor| tensor.array()).collect();
         Self {
             device,
             arrays,
@@ -99,7 +99,7 @@ impl<'a> Call<'a> {
         }
     }
 
-    fn on_first_device<T: Element>(operands: &[&'a Tensor<T>]) -> Result<Self> {
+    fn on_first_device<T: Storable>(operands: &[&'a Tensor<T>]) -> Result<Self> {
         let first = operands.first().ok_or_else(|| Error::Invalid {
             operation: "einsum",
             problem: "there is no operand; pass at least one tensor".into(),
@@ -107,22 +107,22 @@ impl<'a> Call<'a> {
         Ok(Self::new(first.device(), operands, Precision::Full))
     }
 
-    fn schedule<T: Element>(&self, subscripts: &Subscripts<'_>) -> Result<Arc<Schedule>> {
+    fn schedule<T: Storable>(&self, subscripts: &Subscripts<'_>) -> Result<Arc<Schedule>> {
         let shapes: SmallVec<[_; 8]> = self.arrays.iter().map(|array| array.shape()).collect();
-        (self.device.planner()).schedule(&subscripts.0, T::DTYPE, &shapes, None)
+        (self.device.planner()).schedule(&subscripts.0, T::STORED_AS, &shapes, None)
     }
 
-    fn produce<T: Element>(&self, schedule: &Schedule) -> Result<Tensor<T>> {
+    fn produce<T: Storable>(&self, schedule: &Schedule) -> Result<Tensor<T>> {
         // SAFETY: with `beta == 0`, the job writes every element and reads none.
         unsafe {
             (self.device).produce(schedule.output_shape(), |planner, output| {
-                let planner = planner_in(planner, "einsum", T::DTYPE, self.precision)?;
+                let planner = planner_in(planner, "einsum", T::STORED_AS, self.precision)?;
                 planner.network(schedule, 1.0, &self.arrays, 0.0, output)
             })
         }
     }
 
-    fn update<T: Element>(
+    fn update<T: Storable>(
         &self,
         schedule: &Schedule,
         output: &Tensor<T>,
@@ -131,8 +131,8 @@ impl<'a> Call<'a> {
         let Options { alpha, beta, .. } = options;
         let precision = options.precision.unwrap_or(self.precision);
         self.device.run(|planner| {
-            let planner = planner_in(planner, "einsum", T::DTYPE, precision)?;
-            planner.network(schedule, alpha, &self.arrays, beta, &output.array)
+            let planner = planner_in(planner, "einsum", T::STORED_AS, precision)?;
+            planner.network(schedule, alpha, &self.arrays, beta, output.array())
         })
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use crosskern_core::{Element, Precision, Result};
+use crosskern_core::{Precision, Result, Storable};
 use crosskern_ops::Schedule;
 
 use super::explain::Explanation;
@@ -64,7 +64,7 @@ impl PlanOptions {
 /// # Ok::<(), crosskern::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct EinsumPlan<T: Element> {
+pub struct EinsumPlan<T: Storable> {
     device: Device,
     schedule: Arc<Schedule>,
     explanation: Arc<Explanation>,
@@ -72,7 +72,7 @@ pub struct EinsumPlan<T: Element> {
     element: PhantomData<T>,
 }
 
-impl<T: Element> EinsumPlan<T> {
+impl<T: Storable> EinsumPlan<T> {
     /// Plans [`einsum`](crate::einsum()) for operands of `shapes`. It takes no device memory and
     /// compiles nothing; the first run compiles the kernels.
     ///
@@ -89,10 +89,10 @@ impl<T: Element> EinsumPlan<T> {
         let shapes: Vec<_> = shapes.iter().map(AsRef::as_ref).collect();
         let (planner, notation) = (device.planner(), subscripts.into().0);
         let precision = options.precision;
-        let planner = planner_in(&planner, "einsum", T::DTYPE, precision)?;
-        let schedule = planner.schedule(&notation, T::DTYPE, &shapes, options.memory_limit)?;
+        let planner = planner_in(&planner, "einsum", T::STORED_AS, precision)?;
+        let schedule = planner.schedule(&notation, T::STORED_AS, &shapes, options.memory_limit)?;
         let arithmetic = match precision {
-            Precision::Full => T::DTYPE.name(),
+            Precision::Full => T::STORED_AS.name(),
             other => other.name(),
         };
         let title = format!("einsum {schedule} in {arithmetic} on {device}");
@@ -172,13 +172,13 @@ impl<T: Element> EinsumPlan<T> {
     }
 }
 
-impl<T: Element> fmt::Display for EinsumPlan<T> {
+impl<T: Storable> fmt::Display for EinsumPlan<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.explanation.fmt(f)
     }
 }
 
-impl<T: Element> fmt::Debug for EinsumPlan<T> {
+impl<T: Storable> fmt::Debug for EinsumPlan<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "EinsumPlan({})", self.explanation.title)
     }

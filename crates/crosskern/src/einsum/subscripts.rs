@@ -6,7 +6,7 @@ use crosskern_ops::Notation;
 ///
 /// A reference to a string converts into this, so most callers never name it.
 #[derive(Clone, Debug)]
-pub struct Subscripts<'a>(pub(super) Notation<'a>);
+pub struct Subscripts<'a>(pub(crate) Notation<'a>);
 
 impl<'a> Subscripts<'a> {
     /// Any integers as labels, one for each axis of each operand and of the output. This serves

@@ -111,7 +111,7 @@ pub(super) fn tile_edges(s: &Session<'_>) -> Check {
         let name = s.planner.settings().candidate.as_deref().unwrap_or("");
         let mut problems = problems(s, name);
         // What a candidate cannot compute goes to the usual kernels, which other cases cover.
-        let goes_elsewhere = |job: Job| !job.plan().configuration.starts_with(name);
+        let goes_elsewhere = |job: Job| !job.plan().uses(name);
         problems.retain(|problem| !s.plan(problem, CONTRACT).is_ok_and(goes_elsewhere));
         lists.push((s, name, problems));
     }

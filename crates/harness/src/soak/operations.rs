@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use crosskern_core::DType::{self, F32, F64};
 use crosskern_core::{Error, Executor, HostBuffer, Recording, Result};
-use crosskern_ops::{Array, Function, Planner};
+use crosskern_ops::{Array, Expression, Function, Planner};
 
 use super::Soak;
 use super::operands::{Known, Planned};
@@ -97,7 +97,11 @@ fn maximum(s: &mut Soak<'_>) -> Made {
     let x = s.vector()?;
     let (floor, mut y) = (s.dense(F32, &[])?, s.dense(F32, x.array.shape())?);
     let inputs = [&x.array, &floor.array];
-    (s.device).run(&s.planner.map(Function::Maximum, &inputs, &y.array)?)?;
+    let larger = Expression::apply(
+        Function::Maximum,
+        inputs.map(|it| Expression::input(it.clone())),
+    )?;
+    (s.device).run(&s.planner.evaluate("maximum", &larger, &y.array)?)?;
     y.values = x.values.iter().map(|x| x.max(floor.values[0])).collect();
     Ok(y)
 }

@@ -9,7 +9,7 @@ use crosskern_kernels::cpu::{Blocking, TILE_ROWS};
 use super::builder::Builder;
 use super::machine::Machine;
 use super::order::{leads, woven};
-use crate::contraction::{A, B, C, Contraction, Group, extent};
+use crate::form::{A, B, C, Form, Group, extent};
 
 /// Enough for the last task to be a small part of a thread's time.
 const TASKS_PER_THREAD: usize = 32;
@@ -44,7 +44,7 @@ pub(super) struct Chunk {
 }
 
 impl Chunk {
-    pub fn whole(work: &Contraction) -> Self {
+    pub fn whole(work: &Form) -> Self {
         let [batch, rows, columns, depth] = work.groups().map(|group| extent(group));
         Self {
             batch,
@@ -58,14 +58,14 @@ impl Chunk {
 /// A product whose axes are in their loop order, with vectors along `n`.
 pub(super) struct Model<'a> {
     machine: &'a Machine,
-    work: &'a Contraction,
+    work: &'a Form,
     pub packing: Packing,
     /// The elements of scratch memory that a thread may have.
     pub scratch: usize,
 }
 
 /// Whether one matrix of `operand` spans so little of the cache that it stays there in any layout.
-pub(super) fn compact(machine: &Machine, work: &Contraction, operand: usize) -> bool {
+pub(super) fn compact(machine: &Machine, work: &Form, operand: usize) -> bool {
     let pitch = work
         .k
         .first()
@@ -87,7 +87,7 @@ fn ladder(most: usize) -> impl Iterator<Item = usize> {
 
 impl<'a> Model<'a> {
     /// A model that may use all the scratch memory that `builder` has room for.
-    pub fn new<'m: 'a>(builder: &Builder<'m>, work: &'a Contraction, packing: Packing) -> Self {
+    pub fn new<'m: 'a>(builder: &Builder<'m>, work: &'a Form, packing: Packing) -> Self {
         Self {
             machine: builder.machine,
             work,

@@ -6,17 +6,15 @@ use crosskern_kernels::cpu::{Axes, Frame};
 use super::candidate::Candidate;
 use super::machine::{Machine, is_brief};
 use super::vector;
-use crate::contraction::{A, ALPHA, Axis, B, BETA, C, Contraction, Group, extent};
+use crate::form::{A, ALPHA, Axis, B, BETA, C, Form, Partials, extent};
 
-/// A contraction's slots from this one on are the plan's temporaries.
-pub(super) const FIRST_TEMPORARY: usize = 3;
 /// Scattered small pages collide in the physically indexed cache that a thread's blocks are sized
 /// for. Scratch memory of this size therefore gets a whole huge page, where room is plenty.
 const CACHE_SIZED: usize = 128 << 10;
 const HUGE_PAGE: usize = 2 << 20;
 
 pub(super) fn axes(group: &[Axis]) -> Axes {
-    Axes::new(group.iter().map(|axis| (axis.size, axis.strides)))
+    Axes::new(group.iter().map(|axis| (axis.size, axis.main_strides())))
 }
 
 /// How a sum is cut into parts that run side by side.
@@ -34,16 +32,10 @@ impl Split {
         len: usize::MAX,
         forced: false,
     };
-
-    /// The configuration of a plan that splits the sum of `kernel` this way.
-    pub fn describe(self, kernel: String) -> String {
-        match self.parts {
-            1 => kernel,
-            parts if self.forced => format!("{} {parts} of {kernel}", Candidate::SplitK.name()),
-            parts => format!("{kernel} {} {parts}", Candidate::SplitK.name()),
-        }
-    }
 }
+
+/// A kernel, how its sum is cut, and the rest of its configuration in words.
+pub(super) type Configuration = (Candidate, Split, String);
 
 pub(super) struct Builder<'a> {
     pub machine: &'a Machine,
@@ -64,10 +56,19 @@ impl<'a> Builder<'a> {
         }
     }
 
-    pub fn finish(self, configuration: String) -> Plan {
-        let simd = self.machine.target.simd().name();
+    pub fn finish(self, candidate: Candidate, split: Split, details: &str) -> Plan {
+        let (kernel, split_k) = (candidate.name(), Candidate::SplitK.name());
+        let configuration = match split.parts {
+            1 => format!("{kernel}{details}"),
+            parts if split.forced => format!("{split_k} {parts} of {kernel}{details}"),
+            parts => format!("{kernel}{details} {split_k} {parts}"),
+        };
+        let candidates = [kernel]
+            .into_iter()
+            .chain((split.parts > 1).then_some(split_k));
         Plan {
-            configuration: format!("{configuration}, {simd}"),
+            configuration: format!("{configuration}, {}", self.machine.target.simd().name()),
+            candidates: candidates.map(String::from).collect(),
             ..self.plan
         }
     }
@@ -98,26 +99,26 @@ impl<'a> Builder<'a> {
             all = all.max(page);
         }
         if all > 0 {
-            self.scratch = Some((self.temporary(all) - FIRST_TEMPORARY, elements));
+            self.scratch = Some((self.temporary(all), elements));
         }
         elements
     }
 
-    /// Adds a temporary that there is room for, and returns its slot.
+    /// Adds a temporary that there is room for, and returns its index.
     pub fn temporary(&mut self, elements: usize) -> usize {
         let bytes = (elements * self.machine.dtype.size()) as u64;
         self.workspace -= bytes;
         self.plan.temporaries.push(bytes);
-        FIRST_TEMPORARY + self.plan.temporaries.len() - 1
+        self.plan.temporaries.len() - 1
     }
 
     /// The most parts that the sum has terms for, and the workspace room.
-    pub fn most_parts(&self, work: &Contraction) -> usize {
+    pub fn most_parts(&self, work: &Form) -> usize {
         (self.room() / self.part_stride(work)).clamp(1, extent(&work.k))
     }
 
     /// The sum in about `wanted` parts, or in several if that is `forced`, as far as it can be.
-    pub fn split(&self, work: &Contraction, wanted: usize, forced: Option<Candidate>) -> Split {
+    pub fn split(&self, work: &Form, wanted: usize, forced: Option<Candidate>) -> Split {
         let forced = forced == Some(Candidate::SplitK);
         let (fewest, unit) = if forced {
             (3, 1)
@@ -135,7 +136,7 @@ impl<'a> Builder<'a> {
     }
 
     /// Parts share no cache line.
-    fn part_stride(&self, work: &Contraction) -> usize {
+    fn part_stride(&self, work: &Form) -> usize {
         extent(&work.output_axes()).next_multiple_of(self.machine.line())
     }
 
@@ -145,12 +146,12 @@ impl<'a> Builder<'a> {
     /// which the axes keep their order.
     pub fn push(
         &mut self,
-        work: &Contraction,
+        work: &Form,
         split: Split,
         cycles: usize,
-        make: impl FnOnce(&Contraction, Frame) -> (Source, Grid),
+        make: impl FnOnce(&Form, Frame) -> (Source, Grid),
     ) {
-        let make = |work: &Contraction, frame| {
+        let make = |work: &Form, frame| {
             let (source, grid) = make(work, frame);
             (source.with_brief(is_brief(work, cycles)), grid)
         };
@@ -158,35 +159,13 @@ impl<'a> Builder<'a> {
             return self.step(work, Split::NONE, 0, make);
         }
         let stride = self.part_stride(work);
-        let slot = self.temporary(split.parts * stride);
-        let outputs = work.output_axes();
-        let dense = |axis: &Axis| {
-            let inner = outputs.partition_point(|other| other.strides[C] < axis.strides[C]);
-            extent(&outputs[..inner]) as isize
-        };
-        let mut partial = work.clone();
-        (partial.slots[C], partial.offsets[C]) = (slot, 0);
-        for axis in [&mut partial.batch, &mut partial.m, &mut partial.n]
-            .into_iter()
-            .flatten()
-        {
-            axis.strides[C] = dense(axis);
-        }
+        let [partial, total] = work.separated(&Partials {
+            order: work.output_axes(),
+            temporaries: [self.temporary(split.parts * stride); 2],
+            offset: 0,
+            parts: (split.parts, stride),
+        });
         self.step(&partial, split, stride, make);
-
-        let gathered = |axis: &Axis| Axis {
-            size: axis.size,
-            strides: [dense(axis), 0, axis.strides[C]],
-        };
-        let parts = Axis {
-            size: split.parts,
-            strides: [stride as isize, 0, 0],
-        };
-        let total = work.unary(
-            outputs.iter().map(gathered).collect(),
-            Group::from_slice(&[parts]),
-            [partial.place(C), work.place(C)],
-        );
         // With no room left, this sum is not cut again.
         self.workspace = 0;
         vector::sum(self, &total, None);
@@ -194,16 +173,16 @@ impl<'a> Builder<'a> {
 
     fn step(
         &mut self,
-        work: &Contraction,
+        work: &Form,
         split: Split,
         part_stride: usize,
-        make: impl FnOnce(&Contraction, Frame) -> (Source, Grid),
+        make: impl FnOnce(&Form, Frame) -> (Source, Grid),
     ) {
         let scratch = self.scratch.take();
         let frame = Frame {
             target: self.machine.target,
             inputs: work.inputs,
-            offsets: work.offsets,
+            offsets: work.offsets(),
             part_len: split.len,
             part_stride,
             max_groups: self.machine.max_groups,
@@ -212,26 +191,18 @@ impl<'a> Builder<'a> {
         let temporary = |index| Slot::Temporary(index, Window::first(self.plan.temporaries[index]));
         let buffer = |operand: usize| {
             let operand = if operand < work.inputs { operand } else { C };
-            let slot = work.slots[operand];
-            match slot.checked_sub(FIRST_TEMPORARY) {
-                Some(index) => temporary(index),
-                None => {
-                    let bytes = work.span(operand).end * work.dtype.size();
-                    Slot::Operand(slot, Window::first(bytes as u64))
-                }
-            }
-        };
-        // Alpha and beta belong to the step that writes the job's output.
-        let scalar = |index: usize, neutral: f64| match work.slots[C] < FIRST_TEMPORARY {
-            true => Slot::Scalar(index),
-            false => Slot::Value(work.dtype.scalar(neutral).as_bytes().into()),
+            let bytes = work.span(operand).end
+                + usize::from(operand == C) * (split.parts - 1) * part_stride;
+            work.operands[operand]
+                .home
+                .slot(Window::first((bytes * work.dtype.size()) as u64))
         };
         let mut args = vec![
             buffer(A),
             buffer(B),
             buffer(C),
-            scalar(ALPHA, 1.0),
-            scalar(BETA, 0.0),
+            work.scalar(ALPHA),
+            work.scalar(BETA),
         ];
         args.extend(scratch.map(|(index, _)| temporary(index)));
         let (source, grid) = make(work, frame);

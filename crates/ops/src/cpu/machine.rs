@@ -1,11 +1,10 @@
 //! What planning needs to know about the processor.
 
 use crosskern_core::{DType, DeviceInfo, Error, Result};
-use crosskern_kernels::Formula;
 use crosskern_kernels::cpu::{Simd, Target};
 
 use crate::Settings;
-use crate::contraction::{C, Contraction};
+use crate::form::Form;
 
 /// Modest sizes, for a processor that does not tell its own.
 const UNIT_CACHE_BYTES: u64 = 512 << 10;
@@ -20,12 +19,15 @@ const WAKING_BYTES: usize = 2 << 20;
 
 /// Whether the caller should start on `work`, of about `cycles`, before it wakes other threads.
 ///
-/// Estimates leave out the cache misses of wide strides, and the cost of other formulas.
-pub(super) fn is_brief(work: &Contraction, cycles: usize) -> bool {
-    let spans = (0..work.inputs).chain([C]).map(|it| work.span(it).len());
-    work.formula == Formula::SumOfProducts
-        && cycles < WAKING_CYCLES
-        && spans.fold(0, usize::saturating_add) < WAKING_BYTES / work.dtype.size()
+/// Estimates leave out the cache misses of wide strides.
+pub(super) fn is_brief(work: &Form, cycles: usize) -> bool {
+    let bytes = |operand: usize| {
+        work.span(operand)
+            .len()
+            .saturating_mul(work.operands[operand].dtype.size())
+    };
+    cycles < WAKING_CYCLES
+        && work.in_memory().map(bytes).fold(0, usize::saturating_add) < WAKING_BYTES
 }
 
 pub(super) struct Machine {

@@ -1,63 +1,64 @@
 //! Plans for the CPU.
 //!
-//! A contraction goes to the kernel whose vectors run along its contiguous axes. Work is cut into
-//! tasks that threads take as they come free. Where the outputs are too few for that, the sum is cut
-//! into parts as well, whose results a second step adds up in a fixed order. The 16-bit types
-//! are widened to `f32`: in the workspace for products, and block by block for the rest. Element-wise
-//! functions and maxima also go block by block.
+//! A plain form in `f32` or `f64` goes to the kernel whose vectors run along its contiguous axes. Work
+//! is cut into tasks that threads take as they come free. Where the outputs are too few for that, the
+//! sum is cut into parts as well, whose results a second step adds up in a fixed order. Other products
+//! that use each element many times reach those kernels through the workspace. The rest is interpreted.
 
 mod blocking;
 mod builder;
 mod candidate;
+mod interpreted;
 mod machine;
-mod mixed;
 mod order;
 mod product;
 mod vector;
 mod widened;
 
 use crosskern_core::{DType, DeviceInfo, Grid, Plan, Result, Slot, Step, Window};
-use crosskern_kernels::Formula;
 use crosskern_kernels::cpu::{Peak, TILE_ROWS};
 
 use crate::Settings;
-use crate::contraction::Contraction;
+use crate::form::{Form, Obstacle};
 use crate::probe::PeakPlan;
 use builder::Builder;
 use candidate::Candidate;
 use machine::Machine;
 use product::Product;
 
-pub(crate) fn plan(info: &DeviceInfo, settings: &Settings, work: &Contraction) -> Result<Plan> {
-    let machine = Machine::new(info, settings, work.dtype.accumulator())?;
-    if work.formula != Formula::SumOfProducts {
-        return Ok(mixed::plan(&machine, settings.workspace_bytes, work));
-    }
-    if !work.is_all_in(machine.dtype) {
+pub(crate) fn plan(info: &DeviceInfo, settings: &Settings, work: &Form) -> Result<Plan, Obstacle> {
+    let real = if work.dtype.is_float() {
+        work.dtype.accumulator()
+    } else {
+        DType::F32
+    };
+    let machine = Machine::new(info, settings, real)?;
+    if !work.is_plain || work.types() != [machine.dtype; 3] {
         let widens = match settings.candidate.as_deref() {
-            Some(widened::NAME) => true,
-            Some(mixed::NAME) => false,
-            _ => widened::pays(work),
+            Some(interpreted::NAME) => false,
+            Some(_) => true,
+            None => widened::pays(work),
         };
-        if widens && let Some(plan) = widened::plan((info, settings), &machine, work)? {
+        let inner = |settings: &Settings, wide: &Form| plan(info, settings, wide);
+        if widens && let Some(plan) = widened::plan(settings, &machine, work, inner)? {
             return Ok(plan);
         }
-        return Ok(mixed::plan(&machine, settings.workspace_bytes, work));
+        return interpreted::plan(&machine, settings.workspace_bytes, work);
     }
     let mut builder = Builder::new(&machine, settings.workspace_bytes);
     let forced = settings.candidate.as_deref().and_then(Candidate::named);
-    let configuration = match tiled(&builder, work, forced) {
+    let (candidate, split, details) = match tiled(&builder, work, forced) {
         Some(product) => product.plan(&mut builder, forced),
         None if work.k.is_empty() && !matches!(forced, Some(Candidate::Dot | Candidate::Sweep)) => {
             vector::elementwise(&mut builder, work, forced)
         }
         None => vector::sum(&mut builder, work, forced),
     };
-    Ok(builder.finish(configuration))
+    Ok(builder.finish(candidate, split, &details))
 }
 
 /// The work as a product on register tiles, if that is forced or should be fastest.
-fn tiled(builder: &Builder, work: &Contraction, forced: Option<Candidate>) -> Option<Product> {
+fn tiled(builder: &Builder, work: &Form, forced: Option<Candidate>) -> Option<Product> {
     match forced {
         Some(Candidate::Dot | Candidate::Sweep) => None,
         Some(Candidate::Packed | Candidate::Panel | Candidate::Shared | Candidate::Direct) => {
@@ -75,8 +76,11 @@ pub(crate) fn check(settings: &Settings) -> Result<()> {
 }
 
 pub(crate) fn candidates(dtype: DType) -> Vec<String> {
+    if !dtype.is_float() {
+        return vec![interpreted::NAME.into()];
+    }
     if dtype != dtype.accumulator() {
-        return vec![widened::NAME.into(), mixed::NAME.into()];
+        return vec![widened::NAME.into(), interpreted::NAME.into()];
     }
     Candidate::ALL
         .map(|candidate| candidate.name().into())
@@ -102,8 +106,8 @@ pub(crate) fn peak(
     Ok(PeakPlan {
         plan: Plan {
             steps: vec![step],
-            temporaries: Vec::new(),
             configuration: format!("peak {}", machine.target.simd().name()),
+            ..Plan::default()
         },
         outputs,
         flops: 2.0 * expected * outputs as f64,

@@ -3,7 +3,7 @@
 use crosskern_kernels::cpu::Axes;
 
 use super::builder::axes;
-use crate::contraction::{Axis, Group, extent};
+use crate::form::{Axis, Group, extent};
 
 /// The position of the axis along which `operand` is contiguous.
 pub(super) fn contiguous(group: &[Axis], operand: usize) -> Option<usize> {
@@ -32,13 +32,18 @@ pub(super) fn woven(group: &[Axis], operand: usize) -> bool {
     contiguous(group, operand) == Some(1)
 }
 
-/// The group as one index. If it is [`woven`] for `operand`, it is cut into strips of whole lines,
+/// The width of the strips into which the group is cut if it is [`woven`] for `operand`: whole lines,
 /// so that a block of `block` indices is about square.
-pub(super) fn in_strips(group: &[Axis], operand: usize, block: usize, line: usize) -> Axes {
+pub(super) fn strip(group: &[Axis], operand: usize, block: usize, line: usize) -> usize {
     match woven(group, operand) && group[0].size * line.min(group[1].size) > block {
-        true => axes(group).in_strips(line << (block.isqrt() / line).max(1).ilog2()),
-        false => axes(group),
+        true => line << (block.isqrt() / line).max(1).ilog2(),
+        false => usize::MAX,
     }
+}
+
+/// The group as one index, in such strips.
+pub(super) fn in_strips(group: &[Axis], operand: usize, block: usize, line: usize) -> Axes {
+    axes(group).in_strips(strip(group, operand, block, line))
 }
 
 /// How many of the group's first indices `operand` moves through with one stride.

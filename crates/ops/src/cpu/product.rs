@@ -3,12 +3,12 @@
 use crosskern_kernels::cpu::Matmul;
 
 use super::blocking::{Chunk, Model, Packing, compact};
-use super::builder::{Builder, axes};
+use super::builder::{Builder, Configuration, axes};
 use super::candidate::Candidate;
 use super::machine::Machine;
 use super::order::{contiguous, even_run, in_strips, interleaved, leads, woven};
 use super::vector;
-use crate::contraction::{A, Axis, B, C, Contraction, Group, extent, sorted_for};
+use crate::form::{A, Axis, B, C, Form, Group, Home, Operand, extent, sorted_for};
 
 /// Up to this many rows, packing `b` costs more than its few uses gain.
 const FEW_ROWS: usize = 48;
@@ -21,7 +21,7 @@ const MANY_USES: usize = 256;
 
 /// A product with its loops ordered and its packing chosen.
 pub(super) struct Product {
-    work: Contraction,
+    work: Form,
     packing: Packing,
     /// The estimate for all of it on one thread.
     pub cycles: f64,
@@ -30,7 +30,7 @@ pub(super) struct Product {
 impl Product {
     /// The cheaper of the two ways round. `None` if there are not two inputs, or if `forced` needs
     /// scratch memory that there is no room for.
-    pub fn new(builder: &Builder, work: &Contraction, forced: Option<Candidate>) -> Option<Self> {
+    pub fn new(builder: &Builder, work: &Form, forced: Option<Candidate>) -> Option<Self> {
         if work.inputs < 2 {
             return None;
         }
@@ -40,11 +40,7 @@ impl Product {
     }
 
     /// The product with vectors along `n`.
-    fn oriented(
-        builder: &Builder,
-        mut work: Contraction,
-        forced: Option<Candidate>,
-    ) -> Option<Self> {
+    fn oriented(builder: &Builder, mut work: Form, forced: Option<Candidate>) -> Option<Self> {
         let machine = builder.machine;
         order_loops(&mut work, machine.line());
         let required = match forced {
@@ -69,7 +65,7 @@ impl Product {
     }
 
     /// Adds the steps, and returns the configuration.
-    pub fn plan(mut self, builder: &mut Builder, forced: Option<Candidate>) -> String {
+    pub fn plan(mut self, builder: &mut Builder, forced: Option<Candidate>) -> Configuration {
         let shared = self.shares(builder, forced);
         if shared {
             self.pack_shared(builder);
@@ -107,14 +103,18 @@ impl Product {
             Packing { b: true, .. } => Candidate::Panel,
             Packing { .. } => Candidate::Direct,
         };
-        split.describe(format!(
-            "{} tasks {}x{} blocks {}x{}",
-            candidate.name(),
-            chunk.rows,
-            chunk.columns,
-            blocking.depth,
-            blocking.columns
-        ))
+        let (tasks, blocks) = (
+            (chunk.rows, chunk.columns),
+            (blocking.depth, blocking.columns),
+        );
+        (
+            candidate,
+            split,
+            format!(
+                " tasks {}x{} blocks {}x{}",
+                tasks.0, tasks.1, blocks.0, blocks.1
+            ),
+        )
     }
 
     /// Whether `a` is to be packed once for all threads.
@@ -150,23 +150,23 @@ impl Product {
         let mut moved = Group::new();
         let mut lay_out = |axes: &mut dyn Iterator<Item = &mut Axis>, mut stride: usize| {
             for axis in axes {
-                let strides = [axis.strides[A], 0, stride as isize];
-                moved.push(Axis { strides, ..*axis });
-                axis.strides[A] = strides[C];
+                moved.push(Axis::new(axis.size, [axis.strides[A], 0, stride as isize]));
+                axis.strides[A] = stride as isize;
                 stride *= axis.size;
             }
         };
         lay_out(&mut work.k.iter_mut(), 1);
         lay_out(&mut work.m.iter_mut().chain(&mut work.batch), pitch);
-        let copy = work.unary(moved, Group::new(), [work.place(A), (0, slot)]);
-        (work.slots[A], work.offsets[A]) = (slot, 0);
+        let packed = Operand::new(A, Home::Temporary(slot), work.dtype, 0);
+        let copy = work.copy(moved, [work.operands[A], packed]);
+        work.operands[A] = packed;
         vector::elementwise(builder, &copy, None);
         self.packing.a = false;
     }
 }
 
 /// Puts first the axes along which packing and stores can move whole vectors.
-fn order_loops(work: &mut Contraction, line: usize) {
+fn order_loops(work: &mut Form, line: usize) {
     // Short sums spend their time on the output, whose order the rows then keep.
     let output_bound = extent(&work.n) >= MANY_USES.max(4 * extent(&work.k));
     if output_bound {
@@ -188,7 +188,7 @@ fn order_loops(work: &mut Contraction, line: usize) {
 }
 
 /// Packs an input unless the tile can read it in place as fast.
-fn packing(machine: &Machine, work: &Contraction) -> Packing {
+fn packing(machine: &Machine, work: &Form) -> Packing {
     let Chunk {
         rows,
         columns,

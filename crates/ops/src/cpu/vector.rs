@@ -2,11 +2,11 @@
 
 use crosskern_kernels::cpu::{Dot, Permute, Stream, Sweep};
 
-use super::builder::{Builder, Split, axes};
+use super::builder::{Builder, Configuration, Split, axes};
 use super::candidate::Candidate;
 use super::machine::Machine;
 use super::order::contiguous;
-use crate::contraction::{A, Axis, B, Contraction, Group, extent, led_by, sorted_for};
+use crate::form::{A, Axis, B, Form, Group, extent, led_by, sorted_for};
 
 /// These tasks cost nothing to set up, so there can be enough to even out the threads.
 const TASKS_PER_THREAD: usize = 16;
@@ -28,9 +28,9 @@ fn moving(machine: &Machine, elements: usize) -> usize {
 /// Adds the step for work with no sum, and returns the configuration.
 pub(super) fn elementwise(
     builder: &mut Builder,
-    work: &Contraction,
+    work: &Form,
     forced: Option<Candidate>,
-) -> String {
+) -> Configuration {
     let machine = builder.machine;
     let outputs = work.output_axes();
     let len = extent(&outputs);
@@ -53,7 +53,7 @@ pub(super) fn elementwise(
         };
         kernel.chunk = kernel.patches().div_ceil(tasks);
         builder.push(work, Split::NONE, cycles, |_, frame| kernel.launch(frame));
-        return Candidate::Permute.name().into();
+        return (Candidate::Permute, Split::NONE, String::new());
     }
     let kernel = Stream {
         outputs: axes(&outputs),
@@ -61,7 +61,7 @@ pub(super) fn elementwise(
         uncached,
     };
     builder.push(work, Split::NONE, cycles, |_, frame| kernel.launch(frame));
-    Candidate::Stream.name().into()
+    (Candidate::Stream, Split::NONE, String::new())
 }
 
 /// The rows and columns of a transposition. The columns are the output's innermost axes, as many as
@@ -114,7 +114,7 @@ impl Lead {
 }
 
 /// The best axes for a dot product and for a sweep.
-fn leads(machine: &Machine, work: &Contraction) -> (Lead, Lead) {
+fn leads(machine: &Machine, work: &Form) -> (Lead, Lead) {
     (
         Lead::of(machine, &work.k, DOT_RUN_CYCLES),
         Lead::of(machine, &work.output_axes(), SWEEP_RUN_CYCLES),
@@ -122,14 +122,14 @@ fn leads(machine: &Machine, work: &Contraction) -> (Lead, Lead) {
 }
 
 /// The estimate for [`sum`] on one thread.
-pub(super) fn sum_cycles(machine: &Machine, work: &Contraction) -> f64 {
+pub(super) fn sum_cycles(machine: &Machine, work: &Form) -> f64 {
     let (along, across) = leads(machine, work);
     let terms: usize = work.axes().map(|axis| axis.size).product();
     terms as f64 * along.cycles.min(across.cycles)
 }
 
 /// Adds the steps for any work as a sum for each output, and returns the configuration.
-pub(super) fn sum(builder: &mut Builder, work: &Contraction, forced: Option<Candidate>) -> String {
+pub(super) fn sum(builder: &mut Builder, work: &Form, forced: Option<Candidate>) -> Configuration {
     let machine = builder.machine;
     let (along, across) = leads(machine, work);
     let dot = match forced {
@@ -171,5 +171,5 @@ pub(super) fn sum(builder: &mut Builder, work: &Contraction, forced: Option<Cand
     } else {
         Candidate::Sweep
     };
-    split.describe(kernel.name().into())
+    (kernel, split, String::new())
 }

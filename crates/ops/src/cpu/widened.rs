@@ -1,41 +1,46 @@
-//! Plans for 16-bit products that use each element many times.
+//! Plans for products that use each element many times, and are 16-bit or have an epilogue.
 //!
-//! The inputs are widened into the workspace, the `f32` kernels multiply them there, and a last step
-//! rounds the result. Work that is too large for that goes in pieces, and the pieces of a sum add up
-//! in `f32`.
+//! Narrow inputs are widened into the workspace, the SIMD kernels multiply into it, and a last step
+//! applies the epilogue and rounds. Work that is too large for that goes in pieces, and the pieces of a
+//! sum add up in the workspace.
 
-use crosskern_core::{DType, DeviceInfo, Plan, Result, Slot};
+use crosskern_core::{Plan, Slot};
 
-use super::builder::FIRST_TEMPORARY;
+use super::interpreted;
 use super::machine::Machine;
-use super::mixed;
 use crate::Settings;
-use crate::contraction::{A, ALPHA, Axis, B, C, Contraction, Group, extent};
+use crate::form::{A, Axis, B, C, Form, Group, Home, Obstacle, Operand, Partials, extent};
 
 pub(super) const NAME: &str = "widened";
 
 /// Each piece has launches of its own, so this bounds the plan.
 const MOST_PIECES: usize = 4096;
-/// The temporaries for `a`, `b` and `c` come before those of the `f32` kernels.
+/// The temporaries for `a`, `b` and `c` come before those of the SIMD kernels.
 const STAGES: usize = 3;
 
-/// Whether the copies cost less than the `f32` kernels gain.
-pub(super) fn pays(work: &Contraction) -> bool {
+/// Whether the copies cost less than the SIMD kernels gain.
+pub(super) fn pays(work: &Form) -> bool {
     work.outputs() * extent(&work.k) / 2 > work.elements()
 }
 
-/// `None` if there are not two inputs, or if the workspace is too small.
+/// `None` if it is no product of two floats, or if the workspace is too small. `plain` plans the
+/// products of the pieces.
 pub(super) fn plan(
-    (info, settings): (&DeviceInfo, &Settings),
+    settings: &Settings,
     machine: &Machine,
-    work: &Contraction,
-) -> Result<Option<Plan>> {
-    // The other half is for the `f32` kernels.
+    work: &Form,
+    plain: impl Fn(&Settings, &Form) -> Result<Plan, Obstacle>,
+) -> Result<Option<Plan>, Obstacle> {
+    // The other half is for the SIMD kernels.
     let room = (settings.workspace_bytes / 2).min(machine.max_buffer_bytes);
-    let Some(largest) = largest_piece(work, room).filter(|_| work.inputs == 2) else {
+    let Some(largest) = work
+        .is_float_product()
+        .then(|| largest_piece(work, room))
+        .flatten()
+    else {
         return Ok(None);
     };
-    let stages = [A, B, C].map(|operand| bytes(largest.elements_of(operand)));
+    let stages = stage_bytes(&largest);
     let mut inner = settings.clone();
     inner.workspace_bytes -= stages.iter().sum::<u64>();
     loop {
@@ -43,7 +48,9 @@ pub(super) fn plan(
             temporaries: stages.into(),
             ..Plan::default()
         };
-        add_pieces(&mut plan, (info, &inner), machine, work, &largest)?;
+        add_pieces(&mut plan, machine, work, &largest, |wide| {
+            plain(&inner, wide)
+        })?;
         if plan.workspace_bytes() <= settings.workspace_bytes {
             return Ok(Some(plan));
         }
@@ -52,22 +59,31 @@ pub(super) fn plan(
     }
 }
 
-fn bytes(elements: usize) -> u64 {
-    (elements as u64).saturating_mul(size_of::<f32>() as u64)
+/// Whether `operand` passes through the workspace.
+fn is_staged(work: &Form, operand: usize) -> bool {
+    operand == C || work.operands[operand].dtype != work.dtype.accumulator()
+}
+
+fn stage_bytes(work: &Form) -> [u64; STAGES] {
+    let size =
+        |operand| work.dtype.accumulator().size() as u64 * u64::from(is_staged(work, operand));
+    [A, B, C].map(|operand| (work.elements_of(operand) as u64).saturating_mul(size(operand)))
 }
 
 /// The number of pieces along each axis.
-fn counts(work: &Contraction, largest: &Contraction) -> impl Iterator<Item = usize> {
+fn counts(work: &Form, largest: &Form) -> impl Iterator<Item = usize> {
     (work.axes().zip(largest.axes())).map(|(whole, piece)| whole.size.div_ceil(piece.size))
 }
 
 /// `work` with axes halved until it fits in `room`: batches first, then the longest side.
-fn largest_piece(work: &Contraction, room: u64) -> Option<Contraction> {
+fn largest_piece(work: &Form, room: u64) -> Option<Form> {
     let mut piece = work.clone();
-    while bytes(piece.elements()) > room {
+    let stages_terms = is_staged(work, A) || is_staged(work, B);
+    while stage_bytes(&piece).into_iter().fold(0, u64::saturating_add) > room {
         let [batch, m, n, k] = piece.groups_mut();
+        let sides = stages_terms.then_some(k).into_iter().chain([n, m]);
         let group = match extent(batch) {
-            1 => [k, n, m].into_iter().max_by_key(|group| extent(group))?,
+            1 => sides.max_by_key(|group| extent(group))?,
             _ => batch,
         };
         let axis = group.iter_mut().rfind(|axis| axis.size > 1)?;
@@ -77,7 +93,7 @@ fn largest_piece(work: &Contraction, room: u64) -> Option<Contraction> {
 }
 
 /// Piece number `number`. The summed axes count fastest.
-fn piece(work: &Contraction, largest: &Contraction, mut number: usize) -> Contraction {
+fn piece(work: &Form, largest: &Form, mut number: usize) -> Form {
     let mut piece = largest.clone();
     let mut origin = work.clone();
     let groups = piece.groups_mut().into_iter().zip(work.groups()).rev();
@@ -88,87 +104,84 @@ fn piece(work: &Contraction, largest: &Contraction, mut number: usize) -> Contra
         axis.size = axis.size.min(whole.size - first);
         number /= count;
     }
-    piece.offsets = origin.offsets;
+    piece.operands = origin.operands;
     piece
 }
 
 fn add_pieces(
     plan: &mut Plan,
-    (info, settings): (&DeviceInfo, &Settings),
     machine: &Machine,
-    work: &Contraction,
-    largest: &Contraction,
-) -> Result<()> {
+    work: &Form,
+    largest: &Form,
+    plain: impl Fn(&Form) -> Result<Plan, Obstacle>,
+) -> Result<(), Obstacle> {
     let pieces: usize = counts(work, largest).product();
     let of_outputs = work.axes().count() - work.k.len();
     let per_sum: usize = counts(work, largest).skip(of_outputs).product();
     let mut held = [None, None];
     for number in 0..pieces {
-        let piece = piece(work, largest, number);
-        let mut wide = Contraction {
-            dtype: DType::F32,
-            operand_types: [DType::F32; 3],
-            offsets: [0; 3],
-            slots: [A, B, C],
-            shares_buffer: false,
-            ..piece.clone()
-        };
-        let [a, b, c] = [A, B, C].map(|operand| stage(&piece, &mut wide, operand));
-        for (copy, held) in [a, b].into_iter().zip(&mut held) {
-            let contents = Some((copy.offsets, copy.m.clone()));
-            if *held != contents {
-                plan.steps.push(mixed::step(machine, &copy, 1));
-                *held = contents;
+        let mut piece = piece(work, largest, number);
+        piece
+            .groups_mut()
+            .into_iter()
+            .for_each(|group| group.retain(|axis| axis.size > 1));
+        let [mut wide, finish] = piece.separated(&Partials {
+            order: piece.output_axes(),
+            temporaries: [C; 2],
+            offset: 0,
+            parts: (1, 0),
+        });
+        for input in [A, B].into_iter().filter(|&input| is_staged(work, input)) {
+            let copy = stage(&mut wide, input);
+            let contents = Some((copy.operands[A], copy.m.clone()));
+            if held[input] != contents {
+                plan.steps.push(interpreted::step(machine, &copy, 1));
+                held[input] = contents;
             }
         }
+        (wide.dtype, wide.accumulates) = (machine.dtype, number % per_sum > 0);
+        // The SIMD kernels number their own temporaries from 0, so to them the stages are operands.
+        let homes =
+            [A, B, C].map(|it| std::mem::replace(&mut wide.operands[it].home, Home::Operand(it)));
         wide.tidy();
-        let product = super::plan(info, settings, &wide)?;
+        let product = plain(&wide)?;
         if number == 0 {
+            plan.candidates = [NAME.into()]
+                .into_iter()
+                .chain(product.candidates.clone())
+                .collect();
             plan.configuration = match pieces {
                 1 => format!("{NAME} for {}", product.configuration),
                 _ => format!("{NAME} in {pieces} pieces for {}", product.configuration),
             };
         }
-        append(plan, product, number % per_sum > 0);
+        append(plan, product, homes);
         if (number + 1) % per_sum == 0 {
-            plan.steps.push(mixed::step(machine, &c, 1));
+            plan.steps.push(interpreted::step(machine, &finish, 1));
         }
     }
     Ok(())
 }
 
-/// Makes `operand` dense in `wide`, in the order of its memory, and returns the copy that fills an
-/// input's stage or empties the output's.
-fn stage(piece: &Contraction, wide: &mut Contraction, operand: usize) -> Contraction {
+/// Makes `wide` read `input` from its stage, dense in the order of its memory, and returns the copy
+/// that fills that.
+fn stage(wide: &mut Form, input: usize) -> Form {
     let axes = wide.groups_mut().into_iter().flatten();
-    let mut moving: Vec<_> = axes.filter(|axis| axis.strides[operand] != 0).collect();
-    moving.sort_by_key(|axis| axis.strides[operand].unsigned_abs());
+    let mut moving: Vec<_> = axes.filter(|axis| axis.strides[input] != 0).collect();
+    moving.sort_by_key(|axis| axis.strides[input].unsigned_abs());
     let (mut m, mut dense) = (Group::new(), 1);
     for axis in moving {
-        let [from, to] = ends(operand, axis.strides[operand], dense);
-        let strides = [from, 0, to];
-        m.push(Axis { strides, ..*axis });
-        axis.strides[operand] = dense;
+        m.push(Axis::new(axis.size, [axis.strides[input], 0, dense]));
+        axis.strides[input] = dense;
         dense *= axis.size as isize;
     }
-    let places = ends(
-        operand,
-        piece.place(operand),
-        (0, FIRST_TEMPORARY + operand),
-    );
-    piece.unary(m, Group::new(), places)
+    let staged = Operand::new(input, Home::Temporary(input), wide.dtype.accumulator(), 0);
+    let narrow = std::mem::replace(&mut wide.operands[input], staged);
+    wide.copy(m, [narrow, staged])
 }
 
-/// The source and the target of a stage's copy: an input goes from `narrow` to `wide`, the output back.
-fn ends<T>(operand: usize, narrow: T, wide: T) -> [T; 2] {
-    match operand {
-        C => [wide, narrow],
-        _ => [narrow, wide],
-    }
-}
-
-/// Adds the steps of `product`, which works on the stages, and `adds` to the output's or replaces it.
-fn append(plan: &mut Plan, product: Plan, adds: bool) {
+/// Adds the steps of `product`, whose operands have these `homes`.
+fn append(plan: &mut Plan, product: Plan, homes: [Home; 3]) {
     let count = plan
         .temporaries
         .len()
@@ -183,10 +196,9 @@ fn append(plan: &mut Plan, product: Plan, adds: bool) {
     for mut step in product.steps {
         for slot in &mut step.args {
             *slot = match *slot {
-                Slot::Operand(index, window) => Slot::Temporary(index, window),
+                Slot::Operand(index, window) => homes[index].slot(window),
                 Slot::Temporary(index, window) => Slot::Temporary(STAGES + index, window),
-                Slot::Scalar(index) => mixed::constant(f32::from(index == ALPHA || adds)),
-                Slot::Value(_) => continue,
+                Slot::Scalar(_) | Slot::Value(_) => continue,
             };
         }
         plan.steps.push(step);

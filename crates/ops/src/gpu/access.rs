@@ -1,6 +1,6 @@
-//! How well the order of a contraction's axes suits the layout of an operand.
+//! How well the order of a form's axes suits the layout of an operand.
 
-use crate::contraction::{A, Axis, B, C, Contraction, Group, sorted_for};
+use crate::form::{A, Axis, B, C, Form, Group, sorted_for};
 
 /// Elements that memory delivers at the least: 32 bytes of `f32`.
 pub(super) const SECTOR: usize = 8;
@@ -85,52 +85,36 @@ fn divide(axis: Axis, wanted: usize) -> (Axis, Option<Axis>) {
 }
 
 /// The most elements, a power of two, of aligned vectors of `operand` along the first axis of `group`.
-pub(super) fn aligned_run(work: &Contraction, group: &[Axis], operand: usize) -> usize {
+pub(super) fn aligned_run(work: &Form, group: &[Axis], operand: usize) -> usize {
     let Some(first) = group.first().filter(|axis| axis.strides[operand] == 1) else {
         return 1;
     };
     let others = work.axes().filter(|axis| !std::ptr::eq(*axis, first));
-    let bits = others.fold(first.size | work.offsets[operand], |bits, axis| {
+    let bits = others.fold(first.size | work.operands[operand].offset, |bits, axis| {
         bits | axis.strides[operand].unsigned_abs()
     });
     1 << bits.trailing_zeros()
 }
 
 /// Whether `operand` is contiguous along `group`, in lines that do not all start on `bytes`.
-pub(super) fn straddles(work: &Contraction, group: &[Axis], operand: usize, bytes: usize) -> bool {
+pub(super) fn straddles(work: &Form, group: &[Axis], operand: usize, bytes: usize) -> bool {
     run(group, operand, SECTOR) >= SECTOR
         && aligned_run(work, group, operand) * work.dtype.size() < bytes
 }
 
 /// Whether `operand` can be read in aligned vectors of four along the first axis of `group`.
-pub(super) fn has_vectors(work: &Contraction, group: &[Axis], operand: usize) -> bool {
+pub(super) fn has_vectors(work: &Form, group: &[Axis], operand: usize) -> bool {
     let is_run = |axis: &Axis| axis.strides[operand] == 1 && axis.size.is_multiple_of(4);
     let unaligned = work.axes().filter(|axis| axis.strides[operand] % 4 != 0);
     group.first().is_some_and(is_run)
         && unaligned.count() == 1
-        && work.offsets[operand].is_multiple_of(4)
+        && work.operands[operand].offset.is_multiple_of(4)
 }
 
-/// The operands that move along the first axis of `group`, if all of them can in vectors; else none.
-pub(super) fn vectors_along(work: &Contraction, group: &[Axis]) -> [bool; 3] {
-    let moves = [A, B, C].map(|operand| spacing(group, operand) < usize::MAX);
-    let suits = |operand: usize| !moves[operand] || has_vectors(work, group, operand);
-    match [A, B, C].into_iter().all(suits) {
-        true => moves,
-        false => [false; 3],
-    }
-}
-
-/// `work` with the operands of `vectors`, and the axis that those run along, counted in fours.
-pub(super) fn in_items(work: &Contraction, vectors: [bool; 3]) -> Contraction {
-    let mut work = work.clone();
-    let operands = || [A, B, C].into_iter().filter(|&operand| vectors[operand]);
-    operands().for_each(|operand| work.offsets[operand] /= 4);
-    for axis in work.groups_mut().into_iter().flatten() {
-        match operands().any(|operand| axis.strides[operand] == 1) {
-            true => axis.size /= 4,
-            false => operands().for_each(|operand| axis.strides[operand] /= 4),
-        }
-    }
-    work
+/// Whether each operand of a plain form stands still along the first axis of `group`, or has such vectors.
+pub(super) fn has_aligned_vectors(work: &Form, group: &[Axis]) -> bool {
+    let suits =
+        |operand: usize| spacing(group, operand) == usize::MAX || has_vectors(work, group, operand);
+    let moves = |operand: usize| spacing(group, operand) < usize::MAX;
+    [A, B, C].into_iter().all(suits) && [A, B, C].into_iter().any(moves)
 }

@@ -9,7 +9,7 @@ use crosskern_kernels::gpu::Access;
 use super::access::{SECTOR, has_vectors, in_blocks, run, spacing, waste};
 use super::machine::Machine;
 use super::workspace::{first_free, pack};
-use crate::contraction::{A, B, C, Contraction, Group, merge, sorted_for};
+use crate::form::{A, B, C, Form, Group, merge, sorted_for};
 
 /// The indices of a group that a warp covers in one load, and in one store.
 const LOADED_ROWS: usize = 128;
@@ -18,9 +18,9 @@ const STORED_COLUMNS: usize = 32;
 /// A product with its axes in their final order.
 #[derive(Clone)]
 pub(super) struct Arrangement {
-    pub work: Contraction,
+    pub work: Form,
     /// The copies that come first.
-    pub packs: Vec<Contraction>,
+    pub packs: Vec<Form>,
     pub is_blocked: bool,
 }
 
@@ -76,11 +76,7 @@ impl Arrangement {
 }
 
 /// Every way that may be the best. With `all_packs`, also copies of inputs that load well in place.
-pub(super) fn arrangements(
-    machine: &Machine,
-    work: &Contraction,
-    all_packs: bool,
-) -> Vec<Arrangement> {
+pub(super) fn arrangements(machine: &Machine, work: &Form, all_packs: bool) -> Vec<Arrangement> {
     let mut all = Vec::new();
     for work in [work.clone(), work.swapped()] {
         let mut columns = Vec::from_iter(orders(&work.n, [C, B]).map(|n| (n, false)));
@@ -90,7 +86,7 @@ pub(super) fn arrangements(
                 for k in orders(&work.k, [A, B]) {
                     let (m, n) = (m.clone(), n.clone());
                     all.push(Arrangement {
-                        work: Contraction {
+                        work: Form {
                             m,
                             n,
                             k,
@@ -128,7 +124,7 @@ pub(super) fn orders(group: &Group, operands: [usize; 2]) -> impl Iterator<Item 
 }
 
 /// The columns in blocks, if `c` and `b` are contiguous along different axes of n.
-fn blocked(work: &Contraction) -> Option<Group> {
+fn blocked(work: &Form) -> Option<Group> {
     // A tile has room for long runs of only one of them, and the larger gets those.
     let is_larger = work.elements_of(C) > work.elements_of(B);
     let first = if is_larger { 2 * SECTOR } else { SECTOR };

@@ -1,14 +1,16 @@
-//! Plans contractions that sum nothing: streams, and permutations through local memory.
+//! Plans work that reduces nothing: streams, and permutations through local memory.
 
 use std::fmt;
 
-use crosskern_core::{Language, Step};
-use crosskern_kernels::gpu::Kernel;
+use crosskern_core::{Language, Source, Step};
+use crosskern_kernels::gpu::{Kernel, Vectors};
 
-use super::access::{SECTOR, run, spacing, vectors_along, waste};
+use super::access::{SECTOR, has_aligned_vectors, run, spacing, waste};
+use super::family::{Family, Offer, SMALL_PRODUCT, named};
 use super::machine::{LAUNCH, Machine};
-use super::steps::{Builder, Excess, Extent, Piece};
-use crate::contraction::{A, Axis, B, C, Contraction, Group, extent, sorted_for};
+use super::printed::{Traversal, affordable, items};
+use super::steps::{self, Builder, Excess, Extent, sampled};
+use crate::form::{A, Axis, B, C, Form, Group, M, extent, sorted_for};
 
 const THREADS: u32 = 256;
 /// Without vectors, a thread takes this many elements, to have as many bytes in flight.
@@ -39,95 +41,160 @@ impl fmt::Display for Path {
     }
 }
 
-pub(super) fn emit(
-    builder: &mut Builder,
-    piece: &Piece,
-    forced: Option<Path>,
-) -> Result<(), Excess> {
-    let (step, path) = step(builder, piece, forced)?;
-    builder.add(path.to_string(), [step]);
-    Ok(())
+pub(super) struct Elementwise;
+
+fn paths(machine: &Machine) -> impl Iterator<Item = Path> {
+    let permute = permute_kernel(machine, 1, false).filter(|_| machine.dtype.is_float());
+    [Path::Vector, Path::Scalar]
+        .into_iter()
+        .chain(permute.map(|_| Path::Permute))
+}
+
+impl Family for Elementwise {
+    fn candidates(&self, machine: &Machine) -> Vec<String> {
+        paths(machine).map(|path| path.to_string()).collect()
+    }
+
+    fn offer(
+        &self,
+        machine: &Machine,
+        work: &Form,
+        demand: Option<&str>,
+    ) -> Option<Box<dyn Offer>> {
+        (work.k.is_empty()).then(|| Box::new((work.clone(), named(paths(machine), demand))) as _)
+    }
+
+    fn samples(&self, machine: &Machine) -> Vec<Source> {
+        let stream = |(inputs, size): (usize, usize)| {
+            let strides = [inputs > 0, inputs > 1, true].map(isize::from);
+            let work = Form::of_axes(machine.dtype, inputs, [Axis::new(size, strides)])
+                .with_outputs_in_m();
+            Some(
+                traversal(machine, &work, None)
+                    .describe(machine, &work, 1)
+                    .ok()?
+                    .0
+                    .source(),
+            )
+        };
+        let permutes = [1, 2].map(|inputs| Some(permute_kernel(machine, inputs, inputs == 1)?.0));
+        let streams = [(0, 8), (1, 9), (2, 8)].into_iter().filter_map(stream);
+        streams
+            .chain(sampled(machine, permutes.into_iter().flatten()))
+            .collect()
+    }
+}
+
+/// A form, and the path that is forced on it.
+impl Offer for (Form, Option<Path>) {
+    /// No other family bids for such work.
+    fn cycles(&self) -> f64 {
+        0.0
+    }
+
+    fn emit(&self, builder: &mut Builder) -> Result<(), Excess> {
+        let (step, path) = step(builder.machine(), &self.0, self.1)?;
+        builder.add(vec![path.to_string()], path.to_string(), [step]);
+        Ok(())
+    }
 }
 
 /// The launch by the best path, or by `forced` if that can do the work.
 pub(super) fn step(
-    builder: &mut Builder,
-    piece: &Piece,
+    machine: &Machine,
+    work: &Form,
     forced: Option<Path>,
 ) -> Result<(Step, Path), Excess> {
-    let (machine, work) = (builder.machine(), piece.work.with_outputs_in_m());
-    let squares = match forced {
-        None => scattered_input(machine, &work).map(|input| in_squares(&work, input)),
-        Some(Path::Permute) if work.inputs > 0 => Some(in_squares(&work, A)),
-        _ => None,
+    let work = work.with_outputs_in_m();
+    let turned = match forced {
+        None => scattered_input(machine, &work),
+        Some(Path::Permute) => turnable(&work).next(),
+        Some(_) => None,
     };
     // Squares that are mostly empty lose more than coalescing gains.
-    let is_full = |it: &Contraction| extent(&it.m).min(extent(&it.n)) >= SECTOR;
+    let is_full = |it: &Form| extent(&it.m).min(extent(&it.n)) >= SECTOR;
+    let squares = turned.map(|input| in_squares(&work, input));
     if let Some(work) = squares.filter(|it| forced.is_some() || is_full(it))
         && let Some((kernel, side)) = permute_kernel(machine, work.inputs, has_whole_lines(&work))
     {
         let workgroups = extent(&work.m).div_ceil(side) * extent(&work.n).div_ceil(side);
-        let extent = Extent::unsplit(workgroups, cycles(machine, &work, [1.0; 3]));
-        let step = builder.step(kernel, &piece.with(work), None, extent)?;
-        return Ok((step, Path::Permute));
+        let extent = Extent::unsplit(workgroups, cycles(machine, &work, |_| 1.0));
+        return Ok((
+            steps::step(machine, kernel, &work, None, extent)?,
+            Path::Permute,
+        ));
     }
 
-    let allowed = forced != Some(Path::Scalar);
-    let vectors = vectors_along(&work, &work.m).map(|vector| vector && allowed);
-    let kernel = stream_kernel(machine, work.inputs, vectors);
-    let (path, item) = match vectors[C] {
-        true => (Path::Vector, 4),
-        false => (Path::Scalar, 1),
+    let traversal = traversal(machine, &work, forced);
+    let workgroups =
+        items(&work, traversal.vectors)[0].div_ceil((traversal.threads * traversal.items) as usize);
+    let of = |operand: usize| match spacing(&work.m, work.operands[operand].walk) {
+        usize::MAX => 1.0,
+        _ => waste(run(
+            &work.m,
+            work.operands[operand].walk,
+            machine.subgroup(),
+        )),
     };
-    let per_thread = item * stream_items(machine, vectors[C]);
-    let workgroups = extent(&work.m).div_ceil((kernel.threads() * per_thread) as usize);
-    let extent = Extent::unsplit(workgroups, stream_cycles(machine, &work));
-    Ok((builder.step(kernel, &piece.with(work), None, extent)?, path))
+    let extent = Extent::unsplit(workgroups, cycles(machine, &work, of));
+    let step = traversal.step(machine, &work, extent, |word| {
+        unreachable!("a stream has no {word:?}")
+    })?;
+    Ok((
+        step,
+        if traversal.vectors == Vectors::None {
+            Path::Scalar
+        } else {
+            Path::Vector
+        },
+    ))
 }
 
-/// The time of a launch that sums nothing, and whose accesses each cost `waste` times their bytes.
-pub(super) fn cycles(machine: &Machine, work: &Contraction, waste: [f64; 3]) -> f64 {
+/// How threads go through `work`, which has its outputs in m, in the output's order.
+fn traversal(machine: &Machine, work: &Form, forced: Option<Path>) -> Traversal {
+    // Items of a line that is shorter than they are would leave most of their work undone.
+    let is_line =
+        |axis: &Axis| axis.strides[C] == 1 && (axis.size >= 4 || work.terms() <= SMALL_PRODUCT);
+    let vectors = match work.is_plain {
+        _ if forced == Some(Path::Scalar) => Vectors::None,
+        true if has_aligned_vectors(work, &work.m) => Vectors::Aligned(M),
+        false if work.m.first().is_some_and(is_line) => Vectors::Checked(M, Some(C)),
+        _ => Vectors::None,
+    };
+    // Narrow elements come in more items, to have as many bytes in flight.
+    let wanted = match vectors {
+        Vectors::None => SCALAR_ITEMS,
+        Vectors::Aligned(_) => 1,
+        Vectors::Checked(..) => super::machine::knob("MI", 2),
+    } * (4 / machine.dtype.size() as u32).clamp(1, 2);
+    Traversal {
+        threads: machine.threads(THREADS),
+        items: affordable(machine, &work.program, vectors, wanted),
+        keeps: false,
+        vectors,
+    }
+}
+
+/// The time of a launch that reduces nothing, and whose accesses each cost `waste` times their bytes.
+pub(super) fn cycles(machine: &Machine, work: &Form, waste: impl Fn(usize) -> f64) -> f64 {
     let outputs = work.outputs() as f64;
     let issue = machine.issue_cycles(outputs * INSTRUCTIONS * work.axes().count() as f64);
-    let arithmetic = machine.arithmetic_cycles(3.0 * outputs);
+    let operations = if work.is_plain {
+        3
+    } else {
+        work.program.cost()
+    };
+    let arithmetic = machine.arithmetic_cycles(f64::from(operations) * outputs);
     // The output may be read as well as written.
     let traffic = machine.traffic_cycles(work, waste) + machine.memory_cycles(work.outputs());
     LAUNCH + traffic.max(issue).max(arithmetic)
-}
-
-/// The same where threads go through `work`, which has its outputs in m, in the output's order.
-pub(super) fn stream_cycles(machine: &Machine, work: &Contraction) -> f64 {
-    let of = |operand| match spacing(&work.m, operand) {
-        usize::MAX => 1.0,
-        _ => waste(run(&work.m, operand, machine.subgroup())),
-    };
-    cycles(machine, work, [A, B, C].map(of))
-}
-
-pub(super) fn stream_kernel(machine: &Machine, inputs: usize, vectors: [bool; 3]) -> Kernel {
-    Kernel::Elementwise {
-        inputs: inputs as u32,
-        vectors,
-        threads: machine.threads(THREADS),
-        items: stream_items(machine, vectors[C]),
-    }
-}
-
-/// The items of one thread: twice as many of 16-bit elements, to have as many bytes in flight.
-fn stream_items(machine: &Machine, in_vectors: bool) -> u32 {
-    let items = if in_vectors { 1 } else { SCALAR_ITEMS };
-    items * (4 / machine.dtype.size() as u32).max(1)
 }
 
 /// The permutation kernel that suits the device, and its square's side.
 ///
 /// Vulkan has little local memory, and needs either small squares or many threads to each. Small ones
 /// lose unless their runs are whole cache lines, which `is_aligned` says.
-pub(super) fn permute_kernel(
-    machine: &Machine,
-    inputs: usize,
-    is_aligned: bool,
-) -> Option<(Kernel, usize)> {
+fn permute_kernel(machine: &Machine, inputs: usize, is_aligned: bool) -> Option<(Kernel, usize)> {
     let size = machine.dtype.accumulator().size() as u32;
     let (run, per_thread) = match (machine.info.language, is_aligned) {
         (Language::Wgsl, true) => (LINE, 8),
@@ -156,32 +223,48 @@ pub(super) fn permute_kernel(
     ))
 }
 
-fn has_whole_lines(work: &Contraction) -> bool {
+fn has_whole_lines(work: &Form) -> bool {
     let is_whole = |axis: &Axis| (axis.size * work.dtype.size()).is_multiple_of(LINE as usize);
     work.m.first().is_some_and(is_whole) && work.n.first().is_some_and(is_whole)
 }
 
-/// The largest input that is contiguous along some axis, but not in the output's order.
-fn scattered_input(machine: &Machine, work: &Contraction) -> Option<usize> {
+/// The inputs that the permutation kernel can turn: floats that are computed in the output's type.
+fn turnable(work: &Form) -> impl Iterator<Item = usize> {
+    let compute = work.operands[C].dtype.compute();
+    let is_bare = !work.is_plain && work.program.reductions().next().is_some();
+    let suits =
+        move |&it: &usize| compute.is_float() && work.operands[it].dtype.compute() == compute;
+    work.loaded()
+        .filter(suits)
+        .filter(move |&it| !is_bare || it < work.inputs)
+}
+
+/// The largest of them that is contiguous along some axis, but not in the output's order.
+fn scattered_input(machine: &Machine, work: &Form) -> Option<usize> {
     let warp = machine.subgroup();
     let is_scattered = |&input: &usize| {
-        let own = sorted_for(work.m.clone(), input);
+        let walk = work.operands[input].walk;
+        let own = sorted_for(work.m.clone(), walk);
         // A warp whose threads mostly read the same element costs little, wherever it lies.
-        let is_broadcast = spacing(&work.m, input) == usize::MAX
+        let is_broadcast = spacing(&work.m, walk) == usize::MAX
             && work.m.first().is_some_and(|axis| axis.size >= SECTOR);
-        let in_order = run(&work.m, input, warp);
-        !is_broadcast && in_order < SECTOR && in_order < run(&own, input, warp)
+        let in_order = run(&work.m, walk, warp);
+        !is_broadcast && in_order < SECTOR && in_order < run(&own, walk, warp)
     };
-    let inputs = [A, B].into_iter().take(work.inputs).filter(is_scattered);
-    inputs.max_by_key(|&input| work.elements_of(input))
+    // A small expression stays on one kernel, whatever its sizes.
+    let pays = work.is_plain || work.terms() > SMALL_PRODUCT;
+    turnable(work)
+        .filter(|it| pays && is_scattered(it))
+        .max_by_key(|&input| work.elements_of(input))
 }
 
 /// `work` with `input` as `a`, and its axes dealt to m in the order of `a` and to n in that of `c`.
 /// The group with fewer indices takes the next axis, so that both start with long runs.
-fn in_squares(work: &Contraction, input: usize) -> Contraction {
+fn in_squares(work: &Form, input: usize) -> Form {
     let mut work = match input {
+        A => work.clone(),
         B => work.swapped().with_outputs_in_m(),
-        _ => work.clone(),
+        further => work.with_input(further),
     };
     let mut rest = std::mem::take(&mut work.m);
     while !rest.is_empty() {

@@ -10,7 +10,7 @@ use std::time::Duration;
 use crosskern_core::{DType, DeviceInfo, Language, MatrixInstruction, Precision, Speed};
 use crosskern_kernels::gpu::Tile;
 
-use crate::contraction::{A, B, C, Contraction};
+use crate::form::{A, B, C, Form, Home};
 use crate::{Settings, TensorCores};
 
 /// Cycles from asking global memory for a value to having it.
@@ -33,6 +33,8 @@ const SLOWEST: Speed = Speed {
 const STATIC_LOCAL_BYTES: u64 = 48 << 10;
 /// Totals of this size are enough outputs to fill any GPU.
 const TOTALS_BYTES: u64 = 4 << 20;
+/// Totals have this much under any cap on the workspace, since without them a result would be wrong.
+const FEWEST_TOTALS_BYTES: u64 = 8 << 10;
 
 /// Indices and offsets within one launch are signed 32-bit numbers.
 pub(super) const MAX_INDEX: usize = i32::MAX as usize;
@@ -49,7 +51,7 @@ pub(super) struct Machine<'a> {
     pub splits: Option<usize>,
     /// The most that the first temporary takes.
     pub workspace_bytes: u64,
-    /// The most that the second takes, for the totals of a 16-bit sum that is cut.
+    /// The most that the second takes, for the totals of a reduction that is cut.
     pub totals_bytes: u64,
 }
 
@@ -74,7 +76,7 @@ impl<'a> Machine<'a> {
             tensor_cores: present.min(settings.tensor_cores),
             splits: settings.splits,
             workspace_bytes: settings.workspace_bytes,
-            totals_bytes: TOTALS_BYTES.min(settings.workspace_bytes / 2),
+            totals_bytes: (settings.workspace_bytes / 2).clamp(FEWEST_TOTALS_BYTES, TOTALS_BYTES),
         }
     }
 
@@ -161,9 +163,13 @@ impl<'a> Machine<'a> {
 
     /// The time to move the operands of `work` through memory, in accesses that each cost `waste`
     /// times their bytes. The last cache joins some of those before they reach memory.
-    pub fn traffic_cycles(&self, work: &Contraction, waste: [f64; 3]) -> f64 {
-        let of = |x: usize| self.memory_cycles(work.elements_of(x)) * (1.0 + waste[x]) / 2.0;
-        of(A) + of(B) + of(C)
+    pub fn traffic_cycles(&self, work: &Form, waste: impl Fn(usize) -> f64) -> f64 {
+        let of = |x: usize| self.memory_cycles(work.elements_of(x)) * (1.0 + waste(x)) / 2.0;
+        let further =
+            (C + 1..work.operands.len()).filter(|&x| work.operands[x].home != Home::Nowhere);
+        // An epilogue's operands cost every kernel the same.
+        let further = further.filter(|_| work.inputs == 0);
+        [A, B, C].into_iter().chain(further).map(of).sum()
     }
 
     /// The least time to move `elements` from the last cache.
@@ -246,4 +252,11 @@ impl<'a> Machine<'a> {
 
 fn seconds(seconds: f64) -> Duration {
     Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)
+}
+
+pub(crate) fn knob(name: &str, default: u32) -> u32 {
+    std::env::var(format!("K_{name}"))
+        .ok()
+        .and_then(|it| it.parse().ok())
+        .unwrap_or(default)
 }

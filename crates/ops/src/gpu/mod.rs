@@ -1,7 +1,7 @@
 //! Plans for devices that take CUDA C, OpenCL C or WGSL.
 //!
-//! [`pieces`] cuts a contraction until each piece is within the device's limits. For each piece, the
-//! modules of the kernels offer a way to compute it with its predicted time on a [`machine`], and
+//! [`pieces`] cuts a form until each piece is within the device's limits. For each piece, every
+//! [`family`] of kernels offers a way to compute it with its predicted time on a [`machine`], and
 //! [`steps`] turns the best into launches, which [`watchdog`] keeps short.
 
 mod access;
@@ -9,14 +9,16 @@ mod arrange;
 mod catalog;
 mod direct;
 mod elementwise;
+mod family;
 mod hopper;
+mod interface;
 mod machine;
-mod map;
 mod mma;
 mod model;
 mod panel;
 mod peak;
 mod pieces;
+mod printed;
 mod steps;
 #[cfg(test)]
 mod tests;
@@ -24,34 +26,46 @@ mod tiled;
 mod watchdog;
 mod workspace;
 
-use crosskern_core::{DType, DeviceInfo, Plan, Result};
-use crosskern_kernels::Formula;
-use crosskern_kernels::gpu::HopperTile;
+use crosskern_core::{DType, DeviceInfo, Plan, Source};
 
-pub use catalog::shipped_sources;
 pub(crate) use mma::is_too_short_to_split;
 pub(crate) use peak::peak;
 
 use crate::Settings;
-use crate::contraction::{Contraction, extent};
-use catalog::{Candidate, Demand};
+use crate::form::{Form, Obstacle};
+use family::Family;
 use machine::Machine;
-use steps::{Builder, Excess, Piece};
+use steps::Builder;
 
-/// Up to this many multiply-adds, any kernel takes about as long as its launch. Such products all
-/// use the direct kernel, so that a new shape costs no compilation.
-const SMALL_PRODUCT: usize = 1 << 18;
+/// Of two equal offers, that of the earlier family is taken.
+const FAMILIES: [&dyn Family; 6] = [
+    &elementwise::Elementwise,
+    &direct::Direct,
+    &tiled::Tiled,
+    &mma::MmaSync,
+    &hopper::Wgmma,
+    &panel::Panel,
+];
 
-pub(crate) fn plan(info: &DeviceInfo, settings: &Settings, work: &Contraction) -> Result<Plan> {
+pub(crate) fn plan(info: &DeviceInfo, settings: &Settings, work: &Form) -> Result<Plan, Obstacle> {
     let mut machine = Machine::new(info, work.dtype, settings);
-    let forced = settings.candidate.as_ref().and_then(|name| {
-        let mut all = catalog::candidates(&machine).into_iter();
-        all.find(|candidate| candidate.to_string() == *name)
+    let forced = settings.candidate.as_deref().and_then(|name| {
+        let has_it = |family: &&dyn Family| family.candidates(&machine).iter().any(|it| it == name);
+        Some((FAMILIES.into_iter().find(has_it)?, name))
     });
     let plan_on = |machine: &Machine| {
         let mut builder = Builder::new(machine);
-        pieces::cover(machine, Piece::whole(work), &mut |piece| {
-            choose(&mut builder, piece, forced)
+        pieces::cover(machine, work, &mut |piece| {
+            let demanded =
+                forced.and_then(|(family, name)| family.offer(machine, piece, Some(name)));
+            let best = demanded.or_else(|| {
+                let offers = FAMILIES
+                    .iter()
+                    .filter_map(|family| family.offer(machine, piece, None));
+                offers.min_by(|x, y| x.cycles().total_cmp(&y.cycles()))
+            });
+            best.expect("the printed kernels compute any form")
+                .emit(&mut builder)
         })?;
         Ok(builder.finish())
     };
@@ -60,104 +74,29 @@ pub(crate) fn plan(info: &DeviceInfo, settings: &Settings, work: &Contraction) -
         return Ok(plan);
     }
     // Few plans have totals, so only those make room for them.
-    machine.workspace_bytes -= machine.totals_bytes;
+    machine.workspace_bytes = machine.workspace_bytes.saturating_sub(machine.totals_bytes);
     plan_on(&machine)
 }
 
 pub(crate) fn candidates(info: &DeviceInfo, settings: &Settings, dtype: DType) -> Vec<String> {
-    let all = catalog::candidates(&Machine::new(info, dtype, settings));
-    all.iter().map(ToString::to_string).collect()
+    let machine = Machine::new(info, dtype, settings);
+    FAMILIES
+        .iter()
+        .flat_map(|family| family.candidates(&machine))
+        .collect()
 }
 
-/// Adds the launches of the best kernel for `piece`, or of `forced` if that can compute it.
-fn choose(builder: &mut Builder, piece: &Piece, forced: Option<Candidate>) -> Result<(), Excess> {
-    let (machine, work) = (builder.machine(), &piece.work);
-    match work.formula {
-        Formula::SumOfProducts => {}
-        Formula::Map(function) => return map::emit(builder, piece, function),
-        Formula::Largest => return direct::Choice::new(machine, work, false).emit(builder, piece),
-    }
-    let has_sum = !work.k.is_empty();
-    let product = match forced {
-        Some(Candidate::Direct { split }) if work.inputs > 0 => {
-            return direct::Choice::new(machine, work, split).emit(builder, piece);
-        }
-        Some(Candidate::Elementwise(path)) if !has_sum => {
-            return elementwise::emit(builder, piece, Some(path));
-        }
-        Some(Candidate::Panel) => match panel::Choice::new(machine, work) {
-            Some(panel) if has_sum => return panel.emit(builder, piece),
-            _ => None,
-        },
-        Some(Candidate::Tiled(demand)) => Product::tiled(machine, work, Some(demand)),
-        Some(Candidate::Mma(demand)) => Product::mma(machine, work, Some(demand)),
-        Some(Candidate::Hopper(tile)) => Product::hopper(machine, work, Some(tile)),
-        _ => None,
-    };
-    if let Some(product) = product {
-        return product.emit(builder, piece);
-    }
-    if !has_sum {
-        return elementwise::emit(builder, piece, None);
-    }
-
-    let direct = direct::Choice::new(machine, work, false);
-    let products: usize = work.groups().map(|group| extent(group)).iter().product();
-    if products > SMALL_PRODUCT
-        && let Some(panel) = panel::Choice::new(machine, work)
-        && panel.suits(machine)
+/// Built-in kernels for `info`, covering every kernel file, each tile of the tiled and the Hopper
+/// kernel, and a sample of the other parameters.
+pub fn shipped_sources(info: &DeviceInfo) -> Vec<Source> {
+    let mut sources = crosskern_kernels::studies::sources(info.language, info.has_f64);
+    for &dtype in DType::ALL
+        .iter()
+        .filter(|&&it| it.is_float() && info.supports(it))
     {
-        return panel.emit(builder, piece);
+        let machine = Machine::new(info, dtype, &Settings::default());
+        sources.extend(FAMILIES.iter().flat_map(|family| family.samples(&machine)));
+        sources.extend(peak::samples(&machine));
     }
-    let best = (products > SMALL_PRODUCT).then(|| Product::best(machine, work));
-    match best.flatten() {
-        Some(product) if product.cycles() < direct.cycles => product.emit(builder, piece),
-        _ => direct.emit(builder, piece),
-    }
-}
-
-/// A way to run one of the kernels that multiply in tiles.
-enum Product {
-    Tiled(tiled::Choice),
-    Mma(mma::Choice),
-    Hopper(hopper::Choice),
-}
-
-impl Product {
-    fn best(machine: &Machine, work: &Contraction) -> Option<Self> {
-        let all = [
-            Self::tiled(machine, work, None),
-            Self::mma(machine, work, None),
-            Self::hopper(machine, work, None),
-        ];
-        (all.into_iter().flatten()).min_by(|x, y| x.cycles().total_cmp(&y.cycles()))
-    }
-
-    fn tiled(machine: &Machine, work: &Contraction, demand: Option<Demand>) -> Option<Self> {
-        tiled::Choice::best(machine, work, demand).map(Self::Tiled)
-    }
-
-    fn mma(machine: &Machine, work: &Contraction, demand: Option<mma::Demand>) -> Option<Self> {
-        mma::Choice::best(machine, work, demand).map(Self::Mma)
-    }
-
-    fn hopper(machine: &Machine, work: &Contraction, tile: Option<HopperTile>) -> Option<Self> {
-        hopper::Choice::best(machine, work, tile).map(Self::Hopper)
-    }
-
-    fn cycles(&self) -> f64 {
-        match self {
-            Self::Tiled(choice) => choice.cycles,
-            Self::Mma(choice) => choice.cycles,
-            Self::Hopper(choice) => choice.cycles,
-        }
-    }
-
-    fn emit(self, builder: &mut Builder, piece: &Piece) -> Result<(), Excess> {
-        match self {
-            Self::Tiled(choice) => choice.emit(builder, piece),
-            Self::Mma(choice) => choice.emit(builder, piece),
-            Self::Hopper(choice) => choice.emit(builder, piece),
-        }
-    }
+    sources
 }

@@ -8,7 +8,7 @@ use super::arrange::Arrangement;
 use super::catalog::Rated;
 use super::machine::{CACHE_RATE, LATENCY, LAUNCH, Machine};
 use super::workspace::first_free;
-use crate::contraction::{A, B, C, Contraction, extent};
+use crate::form::{A, B, C, Form, extent};
 
 /// Threads per multiprocessor that keep its arithmetic units busy.
 const BUSY_THREADS: f64 = 256.0;
@@ -24,18 +24,18 @@ const LEAST_SLICE: f64 = 1330.0;
 /// the square of the sums, which leave room for fewer threads.
 const RAGGED_STORES: f64 = 0.68;
 
-pub(super) fn tile_counts(work: &Contraction, tile: Tile) -> [usize; 2] {
+pub(super) fn tile_counts(work: &Form, tile: Tile) -> [usize; 2] {
     [(&work.m, tile.m), (&work.n, tile.n)]
         .map(|(group, size)| extent(group).div_ceil(size as usize))
 }
 
-pub(super) fn slices(work: &Contraction, tile: Tile) -> usize {
+pub(super) fn slices(work: &Form, tile: Tile) -> usize {
     extent(&work.k).div_ceil(tile.k as usize)
 }
 
 /// The time of the copies that precede a product.
-pub(super) fn packing_cycles(machine: &Machine, packs: &[Contraction]) -> f64 {
-    let cycles = |copy: &Contraction| LAUNCH + 1.2 * machine.memory_cycles(copy.elements());
+pub(super) fn packing_cycles(machine: &Machine, packs: &[Form]) -> f64 {
+    let cycles = |copy: &Form| LAUNCH + 1.2 * machine.memory_cycles(copy.elements());
     packs.iter().map(cycles).sum()
 }
 
@@ -63,7 +63,7 @@ impl Traffic {
             waste,
             slowdown: 1.0 + per_scalar * scalars + gathered,
             has_ragged_rows: straddles(&way.work, &way.work.n, C, 4 * machine.dtype.size()),
-            memory_cycles: machine.traffic_cycles(&way.work, waste),
+            memory_cycles: machine.traffic_cycles(&way.work, |operand| waste[operand]),
             packing_cycles: packing_cycles(machine, &way.packs),
             packed: first_free(&way.work),
         }
@@ -85,12 +85,7 @@ pub(super) struct Model<'a> {
 }
 
 impl<'a> Model<'a> {
-    pub fn new(
-        machine: &'a Machine<'a>,
-        work: &Contraction,
-        traffic: &'a Traffic,
-        rated: Rated,
-    ) -> Self {
+    pub fn new(machine: &'a Machine<'a>, work: &Form, traffic: &'a Traffic, rated: Rated) -> Self {
         let Tile { m, n, k, .. } = rated.tile;
         let cache_cycles = |operand: usize, elements: u32| {
             f64::from(elements) * traffic.waste[operand] * machine.dtype.size() as f64 / CACHE_RATE

@@ -1,12 +1,14 @@
 //! Plans products through the panel kernel, on OpenCL devices that run on a CPU.
 
-use crosskern_core::{DType, DeviceKind, Language};
+use crosskern_core::{DType, DeviceKind, Language, Source};
 use crosskern_kernels::gpu::Kernel;
 
+use super::family::{Family, Offer, is_for_tiles};
 use super::machine::Machine;
-use super::steps::{Builder, Excess, Extent, Piece};
-use crate::contraction::{A, B, C, Contraction, extent, sorted_for};
+use super::steps::{self, Builder, Excess, Extent, sampled};
+use crate::form::{A, B, C, Form, extent, sorted_for};
 
+const NAME: &str = "panel";
 /// The rows of a work item, which share one copy of its columns of `b`.
 const BLOCK_ROWS: u32 = 192;
 const VECTOR_BYTES: u32 = 64;
@@ -18,7 +20,7 @@ const MIN_SIDE: usize = 8;
 const ADVANTAGE: usize = 8;
 
 /// The kernel, if it runs on the machine.
-pub(super) fn kernel(machine: &Machine) -> Option<Kernel> {
+fn kernel(machine: &Machine) -> Option<Kernel> {
     let is_offered = machine.info.kind == DeviceKind::Software
         && machine.info.language == Language::OpenClC
         && matches!(machine.dtype, DType::F32 | DType::F64);
@@ -37,21 +39,44 @@ fn block(machine: &Machine) -> [u32; 2] {
     [BLOCK_ROWS, ROW_BYTES / machine.dtype.size() as u32]
 }
 
+pub(super) struct Panel;
+
+impl Family for Panel {
+    fn candidates(&self, machine: &Machine) -> Vec<String> {
+        Vec::from_iter(kernel(machine).map(|_| NAME.into()))
+    }
+
+    fn offer(
+        &self,
+        machine: &Machine,
+        work: &Form,
+        demand: Option<&str>,
+    ) -> Option<Box<dyn Offer>> {
+        let bids = is_for_tiles(work, demand) && !work.k.is_empty();
+        let choice = bids.then(|| Choice::new(machine, work))??;
+        (demand.is_some() || choice.suits(machine)).then(|| Box::new(choice) as _)
+    }
+
+    fn samples(&self, machine: &Machine) -> Vec<Source> {
+        sampled(machine, kernel(machine))
+    }
+}
+
 /// A way to run the panel kernel.
-pub(super) struct Choice {
+struct Choice {
     kernel: Kernel,
     /// The problem, with the axes that vectors run along in `n`.
-    work: Contraction,
+    work: Form,
     workgroups: usize,
 }
 
 impl Choice {
     /// The way for `work`, if the kernel can compute it.
-    pub fn new(machine: &Machine, work: &Contraction) -> Option<Self> {
-        let kernel = kernel(machine).filter(|_| work.inputs == 2 && work.is_all_in(work.dtype))?;
+    fn new(machine: &Machine, work: &Form) -> Option<Self> {
+        let kernel = kernel(machine).filter(|_| work.types() == [work.dtype; 3])?;
         let [rows, columns] = block(machine).map(|side| side as usize);
         // Fewer padded columns come first, then whole vectors in `c`.
-        let cost = |work: &Contraction| {
+        let cost = |work: &Form| {
             let is_contiguous = work.n.iter().any(|axis| axis.strides[C] == 1);
             let padding = extent(&work.n).next_multiple_of(columns) / extent(&work.n);
             (padding, !is_contiguous)
@@ -74,17 +99,26 @@ impl Choice {
     }
 
     /// Whether the shape fills the registers and enough of the cores. The kernel never splits k.
-    pub fn suits(&self, machine: &Machine) -> bool {
+    fn suits(&self, machine: &Machine) -> bool {
         extent(&self.work.m).min(extent(&self.work.n)) >= MIN_SIDE
             && self.workgroups >= machine.units().div_ceil(ADVANTAGE)
     }
+}
 
-    pub fn emit(self, builder: &mut Builder, piece: &Piece) -> Result<(), Excess> {
-        let products = self.work.outputs() as f64 * extent(&self.work.k) as f64;
-        let cycles = builder.machine().arithmetic_cycles(products);
-        let extent = Extent::unsplit(self.workgroups, cycles);
-        let step = builder.step(self.kernel, &piece.with(self.work), None, extent)?;
-        builder.add("panel".into(), [step]);
+impl Offer for Choice {
+    /// The model of a GPU says nothing of a CPU, where this kernel is the fastest whenever it bids.
+    fn cycles(&self) -> f64 {
+        0.0
+    }
+
+    fn emit(&self, builder: &mut Builder) -> Result<(), Excess> {
+        let machine = builder.machine();
+        let extent = Extent::unsplit(
+            self.workgroups,
+            machine.arithmetic_cycles(self.work.terms() as f64),
+        );
+        let step = steps::step(machine, self.kernel, &self.work, None, extent)?;
+        builder.add(vec![NAME.into()], NAME.into(), [step]);
         Ok(())
     }
 }

@@ -1,18 +1,29 @@
 //! Plans the probe of the peak arithmetic rate.
 
-use crosskern_core::{DType, DeviceInfo, Grid, Plan, Result, Slot, Step, Window};
+use crosskern_core::{DType, DeviceInfo, Grid, Plan, Result, Slot, Source, Step, Window};
 use crosskern_kernels::gpu::{Kernel, PEAK_CHAINS, PEAK_STEPS};
 
-use super::catalog::plain_variant;
 use super::machine::Machine;
 use super::panel;
+use super::steps::{plain_variant, sampled};
 use crate::probe::PeakPlan;
 
-pub(super) const THREADS: u32 = 256;
+const THREADS: u32 = 256;
 /// Workgroups per multiprocessor: several rounds, so that an unknown count of them matters little.
 const WORKGROUPS: usize = 16;
 /// More would take the sum of the chains past the integers that `f32` holds.
 const MAX_ITERATIONS: usize = (1 << 23) / (PEAK_CHAINS * PEAK_STEPS) as usize;
+
+pub(super) fn samples(machine: &Machine) -> Vec<Source> {
+    let peak = Kernel::Peak {
+        threads: machine.threads(THREADS),
+    };
+    let probes = [peak].into_iter().chain(panel::probe(machine, THREADS));
+    sampled(
+        machine,
+        probes.filter(|_| machine.dtype == machine.dtype.accumulator()),
+    )
+}
 
 pub(crate) fn peak(info: &DeviceInfo, dtype: DType, iterations: u32) -> Result<PeakPlan> {
     let machine = Machine::new(info, dtype, &crate::Settings::default());
@@ -32,7 +43,7 @@ pub(crate) fn peak(info: &DeviceInfo, dtype: DType, iterations: u32) -> Result<P
         Slot::Value(iterations.to_ne_bytes().to_vec()),
     ];
     let kernel = panel::probe(&machine, threads).unwrap_or(Kernel::Peak { threads });
-    let source = kernel.source(plain_variant(&machine));
+    let source = kernel.source(&plain_variant(&machine));
     let grid = Grid::linear(workgroups, kernel.threads());
     let per_thread = PEAK_CHAINS * PEAK_STEPS * iterations;
     let mut step = Step::new(source, grid, args);
@@ -41,8 +52,8 @@ pub(crate) fn peak(info: &DeviceInfo, dtype: DType, iterations: u32) -> Result<P
     Ok(PeakPlan {
         plan: Plan {
             steps: vec![step],
-            temporaries: Vec::new(),
             configuration: "peak".into(),
+            ..Plan::default()
         },
         outputs,
         flops: 2.0 * f64::from(per_thread) * outputs as f64,

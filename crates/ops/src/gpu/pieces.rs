@@ -1,67 +1,72 @@
-//! Cuts a contraction into pieces that each fit one launch.
+//! Cuts a form into pieces that each fit one launch.
 
-use crosskern_core::{Error, Result};
-use crosskern_kernels::Formula;
+use crosskern_core::Error;
 
 use super::machine::{MAX_INDEX, Machine};
-use super::steps::{Excess, Piece, window};
-use super::workspace::{through_totals, type_of};
-use crate::contraction::{A, Axis, B, C, Contraction, extent};
+use super::steps::{Excess, window};
+use super::workspace::through_totals;
+use crate::form::{Axis, C, Form, Home, K, Obstacle, extent};
 
 /// Far more than any real device needs. It bounds the planning under absurd limits.
 const MAX_PIECES: usize = 1 << 16;
-/// Totals for fewer outputs than this at a time would take too many pieces.
-const FEWEST_TOTALS: usize = 1024;
 
 /// Calls `emit` on pieces that together make `whole`, and cuts again each one that it refuses.
 pub(super) fn cover(
     machine: &Machine,
-    whole: Piece,
-    emit: &mut dyn FnMut(&Piece) -> Result<(), Excess>,
-) -> Result<()> {
-    let refusal = || Error::Unsupported {
-        device: machine.info.to_string(),
-        what: format!(
-            "an operation that needs over {MAX_PIECES} launches to stay within its limits"
-        ),
-    };
-    let mut pending = vec![whole];
+    whole: &Form,
+    emit: &mut dyn FnMut(&Form) -> Result<(), Excess>,
+) -> Result<(), Obstacle> {
+    let mut pending = vec![whole.clone()];
     let mut pieces = 1;
     while let Some(piece) = pending.pop() {
-        let Err(excess) = check(machine, &piece.work).and_then(|()| emit(&piece)) else {
+        let Err(excess) = check(machine, &piece).and_then(|()| emit(&piece)) else {
             continue;
         };
         pieces += 1;
-        match cut(machine, &piece, excess) {
+        match cut(machine, &piece, excess)? {
             Some([first, second]) if pieces <= MAX_PIECES => pending.extend([second, first]),
-            _ => return Err(refusal()),
+            _ => {
+                let what = format!(
+                    "an operation that needs over {MAX_PIECES} launches to stay within its limits"
+                );
+                return Err(Error::Unsupported {
+                    device: machine.info.to_string(),
+                    what,
+                }
+                .into());
+            }
         }
     }
     Ok(())
 }
 
-/// Two pieces that come closer to the limits. A sum that is cut into a 16-bit output is rounded after
-/// each piece, so that happens only where the workspace has no room for totals.
-fn cut(machine: &Machine, piece: &Piece, excess: Excess) -> Option<[Piece; 2]> {
-    let work = &piece.work;
-    let (group, position) = axis_to_cut(work, excess)?;
-    let wide = work.dtype.accumulator();
-    let would_round = work.groups()[group][position].strides[C] == 0
-        && work.formula == Formula::SumOfProducts
-        && type_of(work, C) != wide;
-    let room = machine.totals_bytes.min(machine.binding_bytes(wide)) as usize / wide.size();
-    Some(match would_round {
-        true if work.outputs() <= room => through_totals(piece),
-        true if room >= FEWEST_TOTALS => halves(piece, axis_to_cut(work, Excess::Outputs)?),
-        _ => halves(piece, (group, position)),
+/// Two pieces that come closer to the limits. The pieces of a reduction are joined in its output where
+/// that loses nothing, and else in totals, to which its epilogue is then applied once.
+fn cut(machine: &Machine, work: &Form, excess: Excess) -> Result<Option<[Form; 2]>, Obstacle> {
+    let place = match excess {
+        Excess::Reductions => return Err(Obstacle::Fusion),
+        Excess::Operands => return Err(Obstacle::Size),
+        _ => axis_to_cut(work, excess),
+    };
+    if place.is_none_or(|(group, _)| group != K) || work.can_accumulate() {
+        return Ok(place.map(|place| halves(work, place)));
+    }
+    if work.sole_reduction().is_none() {
+        return Err(Obstacle::Fusion);
+    }
+    let room = machine.totals_bytes.min(machine.info.limits.binding_bytes) as usize;
+    Ok(match work.outputs() <= room / work.partial_bytes() {
+        true => Some(through_totals(work)),
+        false => axis_to_cut(work, Excess::Outputs).map(|place| halves(work, place)),
     })
 }
 
-fn check(machine: &Machine, work: &Contraction) -> Result<(), Excess> {
-    for operand in [A, B].into_iter().take(work.inputs).chain([C]) {
-        let (span, dtype) = (work.span(operand), type_of(work, operand));
+fn check(machine: &Machine, work: &Form) -> Result<(), Excess> {
+    for operand in work.program.operands() {
+        let (span, own) = (work.span(operand), work.operands[operand]);
+        let is_bound = own.home != Home::Nowhere;
         if span.len() > MAX_INDEX
-            || window(machine, dtype, span).bytes > machine.binding_bytes(dtype)
+            || is_bound && window(machine, own.dtype, span).bytes > machine.binding_bytes(own.dtype)
         {
             return Err(Excess::Span(operand));
         }
@@ -73,42 +78,35 @@ fn check(machine: &Machine, work: &Contraction) -> Result<(), Excess> {
 }
 
 /// The group and position of the axis whose halving does most against `excess`.
-fn axis_to_cut(work: &Contraction, excess: Excess) -> Option<(usize, usize)> {
-    let benefit = |axis: &Axis| match excess {
-        Excess::Span(operand) => (axis.size - 1) * axis.strides[operand].unsigned_abs(),
-        Excess::Rows(input) if axis.strides[input] != 0 && axis.strides[C] != 0 => axis.size,
-        Excess::Rows(_) => 0,
-        Excess::Outputs if axis.strides[C] != 0 => axis.size,
-        Excess::Outputs => 0,
-        Excess::Workgroups => (axis.size - 1) * axis.strides[C].unsigned_abs(),
-        Excess::Terms if axis.strides[C] == 0 => axis.size,
-        Excess::Terms => 0,
+fn axis_to_cut(work: &Form, excess: Excess) -> Option<(usize, usize)> {
+    let benefit = |axis: &Axis, is_kept: bool| match excess {
+        Excess::Span(operand) => (axis.size - 1) * work.stride(axis, operand).unsigned_abs(),
+        Excess::Rows(input) if is_kept && axis.strides[input] != 0 => axis.size,
+        Excess::Outputs if is_kept => axis.size,
+        Excess::Workgroups if is_kept => (axis.size - 1) * axis.strides[C].unsigned_abs(),
+        Excess::Terms if !is_kept => axis.size,
         Excess::Axes => usize::MAX - axis.size,
+        _ => 0,
     };
     let groups = work.groups().into_iter().enumerate();
     let axes = groups.flat_map(|(group, axes)| {
         let axes = axes.iter().enumerate();
-        axes.map(move |(position, axis)| (benefit(axis), (group, position)))
+        axes.map(move |(position, axis)| (benefit(axis, group != K), (group, position)))
     });
     let (benefit, place) = axes.max()?;
     (benefit > 0).then_some(place)
 }
 
-fn halves(piece: &Piece, (group, position): (usize, usize)) -> [Piece; 2] {
-    let axis = piece.work.groups()[group][position];
+fn halves(work: &Form, (group, position): (usize, usize)) -> [Form; 2] {
+    let size = work.groups()[group][position].size;
     // A round cut keeps vectors aligned and tiles whole.
-    let mut roundings = [256, 4, 1].into_iter();
-    let rounding = roundings.find(|rounding| axis.size >= 2 * rounding);
-    let cut = (axis.size / 2).next_multiple_of(rounding.unwrap_or(1));
-    let part = |first: usize, size: usize| {
-        let mut part = piece.clone();
-        part.work.advance(&axis, first);
-        part.work.groups_mut()[group][position].size = size;
-        part.work.tidy();
-        part.accumulates |= first > 0 && axis.strides[C] == 0;
-        part
-    };
-    [part(0, cut), part(cut, axis.size - cut)]
+    let rounding = [256, 4, 1]
+        .into_iter()
+        .find(|rounding| size >= 2 * rounding);
+    work.halves(
+        (group, position),
+        (size / 2).next_multiple_of(rounding.unwrap_or(1)),
+    )
 }
 
 #[cfg(test)]
@@ -117,22 +115,21 @@ mod tests {
 
     use super::*;
     use crate::Layout;
-    use crate::contraction::Analysis;
+    use crate::form::{A, Analysis};
 
     /// The pieces of a matmul on a device without a limit on bindings.
-    fn pieces(a: &Layout, b: &Layout, c: &Layout) -> Result<Vec<Piece>> {
+    fn pieces(a: &Layout, b: &Layout, c: &Layout) -> Result<Vec<Form>, Obstacle> {
         let mut info = DeviceInfo::new("test", 0, "roomy", Language::CudaC);
         info.limits.binding_bytes = u64::MAX;
         let inputs = [(a, &[0, 2][..]), (b, &[2, 1])];
-        let Analysis::Work(work) = Contraction::analyse("", DType::F32, &inputs, (c, &[0, 1]))?
-        else {
+        let Analysis::Work(work) = Form::analyse("", DType::F32, &inputs, (c, &[0, 1]))? else {
             panic!("the product is empty");
         };
         let (machine, mut all) = (
             Machine::new(&info, DType::F32, &Default::default()),
             Vec::new(),
         );
-        cover(&machine, Piece::whole(&work), &mut |piece| {
+        cover(&machine, &work, &mut |piece| {
             all.push(piece.clone());
             Ok(())
         })?;
@@ -148,11 +145,11 @@ mod tests {
         let (m, n) = (98_305, 65_536);
         let all = pieces(&dense([m, 16]), &dense([16, n]), &dense([m, n])).unwrap();
         let mut end = 0;
-        for Piece { work, accumulates } in all {
+        for work in all {
             let span = work.span(C);
             assert_eq!((span.start, span.len()), (end, work.outputs()));
-            assert_eq!(work.offsets[A] / 16, span.start / n);
-            assert!(span.len() <= MAX_INDEX && !accumulates);
+            assert_eq!(work.operands[A].offset / 16, span.start / n);
+            assert!(span.len() <= MAX_INDEX && !work.accumulates);
             end = span.end;
         }
         assert_eq!(end, m * n);
@@ -165,10 +162,13 @@ mod tests {
             pieces(&ones([1, k]), &ones([k, 1]), &dense([1, 1]))
         };
         let all = dot((1 << 33) + 1).unwrap();
-        let terms = || all.iter().map(|piece| extent(&piece.work.k));
+        let terms = || all.iter().map(|piece| extent(&piece.k));
         assert_eq!(terms().sum::<usize>(), (1 << 33) + 1);
         assert!(terms().all(|terms| terms <= MAX_INDEX));
         assert!(!all[0].accumulates && all[1..].iter().all(|piece| piece.accumulates));
-        assert!(matches!(dot(1 << 56), Err(Error::Unsupported { .. })));
+        assert!(matches!(
+            dot(1 << 56),
+            Err(Obstacle::Error(Error::Unsupported { .. }))
+        ));
     }
 }

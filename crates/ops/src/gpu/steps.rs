@@ -1,25 +1,20 @@
-//! Turns a kernel and a piece of work into a step of a plan.
+//! Turns a hand-written kernel and a form into a step, and steps into a plan.
 
+use std::collections::HashMap;
+use std::hash::Hash;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
-use crosskern_core::{DType, Grid, Plan, Slot, Source, Step, Window};
-use crosskern_kernels::gpu::{AxisEntry, Kernel, Problem, Ranks, Variant};
+use crosskern_core::{DType, Grid, Language, Plan, Slot, Source, Step, Window};
+use crosskern_kernels::gpu::{AxisEntry, Epilogue, Kernel, Problem, Ranks, Variant};
 use parking_lot::Mutex;
 
-use super::access::in_items;
+use super::interface::{Described, RANK_STEP, check_arguments, rank};
 use super::machine::{MAX_INDEX, Machine};
 use super::watchdog;
-use super::workspace::{TOTALS, temporary, type_of};
-use crate::contraction::{A, ALPHA, Axis, B, BETA, C, Contraction, Group};
+use crate::form::{A, ALPHA, Axis, B, BETA, C, Form, Home};
 
-/// Groups of up to this many axes share one compiled kernel, and so do each further as many.
-pub(super) const RANK_STEP: u32 = 4;
-
-/// The position of the problem among the arguments of a kernel, after its three buffers.
-pub(super) const PROBLEM: usize = 3;
-
-/// What a piece has too much of for one launch.
+/// What a form has too much of for one launch.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Excess {
     /// The elements of this operand lie too far apart.
@@ -30,6 +25,10 @@ pub(super) enum Excess {
     Workgroups,
     Terms,
     Axes,
+    /// Its rows are too few to keep the device busy, and it cannot be split. No cut helps.
+    Reductions,
+    /// It has too many operands, scalars or reductions. No cut helps.
+    Operands,
 }
 
 /// How much one launch has to do.
@@ -52,33 +51,22 @@ impl Extent {
     }
 }
 
-/// A part of the operation.
-#[derive(Clone)]
-pub(super) struct Piece {
-    pub work: Contraction,
-    /// Whether an earlier piece has written the same outputs, so that this one adds to them.
-    pub accumulates: bool,
-}
-
-impl Piece {
-    pub fn whole(work: &Contraction) -> Self {
-        Self {
-            work: work.clone(),
-            accumulates: false,
-        }
-    }
-
-    pub fn with(&self, work: Contraction) -> Self {
-        Self { work, ..*self }
-    }
-}
-
-/// The window over the elements of `span`. It starts with the buffer where it can, which spares
-/// OpenCL a sub-buffer.
+/// The window of a hand-written kernel over the elements of `span`.
 pub(super) fn window(machine: &Machine, dtype: DType, span: Range<usize>) -> Window {
+    aligned_window(machine, dtype, span, machine.binding_bytes(dtype))
+}
+
+/// A window over `span`. It starts with the buffer if it then has at most `most` bytes, which spares
+/// OpenCL a sub-buffer.
+pub(super) fn aligned_window(
+    machine: &Machine,
+    dtype: DType,
+    span: Range<usize>,
+    most: u64,
+) -> Window {
     let size = dtype.size() as u64;
     let (start, end) = (span.start as u64 * size, span.end as u64 * size);
-    if end <= machine.binding_bytes(dtype) {
+    if end <= most {
         return Window::first(end);
     }
     let alignment = machine.info.limits.binding_alignment.max(4 * size);
@@ -89,22 +77,43 @@ pub(super) fn window(machine: &Machine, dtype: DType, span: Range<usize>) -> Win
     }
 }
 
+/// The texts of recent kernels, which all plans share. Sizes are arguments, so the texts are few.
+pub(super) struct Texts<K>(LazyLock<Mutex<HashMap<K, Arc<Source>>>>);
+
+impl<K: Hash + Eq> Texts<K> {
+    /// A full table is emptied.
+    const MOST: usize = 512;
+
+    pub const fn new() -> Self {
+        Self(LazyLock::new(Mutex::default))
+    }
+
+    pub fn get(&self, kernel: K, make: impl FnOnce(&K) -> Source) -> Arc<Source> {
+        let mut known = self.0.lock();
+        if known.len() >= Self::MOST {
+            known.clear();
+        }
+        Arc::clone(
+            known
+                .entry(kernel)
+                .or_insert_with_key(|kernel| Arc::new(make(kernel))),
+        )
+    }
+}
+
 /// Collects the steps of a plan.
 pub(super) struct Builder<'a> {
     machine: &'a Machine<'a>,
-    steps: Vec<Step>,
-    /// The bytes of each.
-    temporaries: Vec<u64>,
-    configurations: Vec<String>,
+    plan: Plan,
+    pieces: usize,
 }
 
 impl<'a> Builder<'a> {
     pub fn new(machine: &'a Machine<'a>) -> Self {
         Self {
             machine,
-            steps: Vec::new(),
-            temporaries: Vec::new(),
-            configurations: Vec::new(),
+            plan: Plan::default(),
+            pieces: 0,
         }
     }
 
@@ -112,123 +121,128 @@ impl<'a> Builder<'a> {
         self.machine
     }
 
-    /// Adds the steps that compute one piece.
-    pub fn add(&mut self, configuration: String, steps: impl IntoIterator<Item = Step>) {
-        self.configurations.push(configuration);
+    /// Adds the steps that compute one piece, on a configuration that is each of `candidates`.
+    pub fn add(
+        &mut self,
+        candidates: Vec<String>,
+        configuration: String,
+        steps: impl IntoIterator<Item = Step>,
+    ) {
+        if self.pieces == 0 {
+            (self.plan.candidates, self.plan.configuration) = (candidates, configuration);
+        }
+        self.pieces += 1;
         for step in steps {
             for slot in &step.args {
                 if let &Slot::Temporary(nth, window) = slot {
-                    let all = &mut self.temporaries;
+                    let all = &mut self.plan.temporaries;
                     all.resize(all.len().max(nth + 1), 0);
                     all[nth] = all[nth].max(window.offset + window.bytes);
                 }
             }
-            self.steps.extend(watchdog::in_ranges(self.machine, step));
+            self.plan
+                .steps
+                .extend(watchdog::in_ranges(self.machine, step));
         }
     }
 
-    pub fn finish(self) -> Plan {
-        let first = self.configurations.first().cloned().unwrap_or_default();
-        Plan {
-            steps: self.steps,
-            temporaries: self.temporaries,
-            configuration: match self.configurations.len() {
-                1 => first,
-                pieces => format!("{first}, in {pieces} pieces"),
-            },
+    pub fn finish(mut self) -> Plan {
+        if self.pieces > 1 {
+            self.plan.configuration += &format!(", in {} pieces", self.pieces);
         }
-    }
-
-    /// A launch of `kernel` on `piece`.
-    pub fn step(
-        &mut self,
-        kernel: Kernel,
-        piece: &Piece,
-        schedule: Option<&[u8]>,
-        extent: Extent,
-    ) -> Result<Step, Excess> {
-        let (machine, vectors) = (self.machine, kernel.vectors());
-        let (workgroups, splits) = (extent.workgroups, extent.splits);
-        watchdog::check(machine, &piece.work, workgroups, extent.cycles)?;
-        let work = &in_items(&piece.work, vectors);
-        let item = |operand: usize| if vectors[operand] { 4 } else { 1 };
-        let grid = grid(machine, workgroups, kernel.threads())?;
-        let ranks = ranks(kernel, work)?;
-        // A missing input is bound to another operand, which the kernel then leaves alone.
-        let bound = [[C, C, C], [A, A, C], [A, B, C]][work.inputs];
-        let windows = bound.map(|operand| {
-            let Range { start, end } = work.span(operand);
-            let copies = if operand == C { splits } else { 1 };
-            let end = start + (end - start) * copies;
-            window(
-                machine,
-                type_of(work, operand),
-                start * item(operand)..end * item(operand),
-            )
-        });
-
-        let origin = |index: usize| {
-            let item_bytes = item(bound[index]) * type_of(work, bound[index]).size();
-            work.offsets[bound[index]] as u64 - windows[index].offset / item_bytes as u64
-        };
-        let entry = |axis: &Axis| AxisEntry {
-            size: axis.size as u32,
-            strides: axis.strides.map(|stride| stride as i32),
-        };
-        let problem = Problem {
-            origins: [A, B, C].map(origin),
-            workgroups: workgroups as u32,
-            groups: work.groups().map(|group| group.iter().map(entry).collect()),
-        };
-
-        let buffers = bound.into_iter().zip(windows);
-        let buffers = buffers.map(|(operand, window)| match temporary(work, operand) {
-            Some(nth) => Slot::Temporary(nth, window),
-            None => Slot::Operand(work.slots[operand], window),
-        });
-        let constant = |value| Slot::Value(work.dtype.scalar(value).as_bytes().to_vec());
-        let adds = piece.accumulates && (work.slots[C] == TOTALS || temporary(work, C).is_none());
-        let scalars = match temporary(work, C) {
-            Some(_) => [constant(1.0), constant(adds.into())],
-            None if adds => [Slot::Scalar(ALPHA), constant(1.0)],
-            None => [Slot::Scalar(ALPHA), Slot::Scalar(BETA)],
-        };
-        let takes_scalars = !matches!(kernel, Kernel::Map { .. });
-        let args = buffers
-            .chain([Slot::Value(problem.to_bytes(ranks))])
-            .chain(schedule.map(|bytes| Slot::Value(bytes.to_vec())))
-            .chain(scalars.into_iter().filter(|_| takes_scalars));
-
-        let variant = Variant {
-            language: machine.info.language,
-            dtypes: bound.map(|operand| type_of(work, operand)),
-            ranks,
-            shares_buffer: bound[..2].iter().any(|&input| shares_buffer(work, input)),
-        };
-        let mut step = Step::new(source(kernel, variant), grid, args.collect());
-        step.predicted = Some(machine.time(extent.cycles));
-        Ok(step)
+        self.plan
     }
 }
 
-/// The text of a kernel, which all plans share. Sizes are arguments, so the texts are few.
-fn source(kernel: Kernel, variant: Variant) -> Arc<Source> {
-    static KNOWN: Mutex<Vec<(Kernel, Variant, Arc<Source>)>> = Mutex::new(Vec::new());
-    let mut known = KNOWN.lock();
-    if let Some((.., source)) = known.iter().find(|it| (it.0, it.1) == (kernel, variant)) {
-        return Arc::clone(source);
-    }
-    let source = Arc::new(kernel.source(variant));
-    known.push((kernel, variant, Arc::clone(&source)));
-    source
-}
+/// A launch of `kernel` on `work`.
+pub(super) fn step(
+    machine: &Machine,
+    kernel: Kernel,
+    work: &Form,
+    schedule: Option<&[u8]>,
+    extent: Extent,
+) -> Result<Step, Excess> {
+    static TEXTS: Texts<(Kernel, Variant)> = Texts::new();
+    let (workgroups, splits) = (extent.workgroups, extent.splits);
+    watchdog::check(machine, work, workgroups, extent.cycles)?;
+    let grid = grid(machine, workgroups, kernel.threads())?;
+    let ranks = ranks(kernel, work)?;
+    // A missing input is bound to the other, which the kernel then leaves alone.
+    let bound = [A, if work.inputs == 2 { B } else { A }, C];
+    let dtypes = bound.map(|operand| work.operands[operand].dtype);
+    let windows = bound.map(|operand| {
+        let Range { start, end } = work.span(operand);
+        let copies = if operand == C { splits } else { 1 };
+        window(
+            machine,
+            work.operands[operand].dtype,
+            start..start + (end - start) * copies,
+        )
+    });
+    let origin = |index: usize| {
+        work.operands[bound[index]].offset as u64
+            - windows[index].offset / dtypes[index].size() as u64
+    };
+    let entry = |axis: &Axis| AxisEntry {
+        size: axis.size as u32,
+        strides: axis.main_strides().map(|stride| stride as i32),
+    };
+    let problem = Problem {
+        origins: [A, B, C].map(origin),
+        workgroups: workgroups as u32,
+        groups: work.groups().map(|group| group.iter().map(entry).collect()),
+    };
 
-/// Whether `operand` lies in the output's buffer.
-fn shares_buffer(work: &Contraction, operand: usize) -> bool {
-    match [operand, C].map(|operand| temporary(work, operand)) {
-        [None, None] => operand == C || work.shares_buffer,
-        [input, output] => input == output,
+    let buffers = bound.into_iter().zip(windows);
+    let mut args =
+        Vec::from_iter(buffers.map(|(operand, window)| work.operands[operand].home.slot(window)));
+    args.push(Slot::Value(problem.to_bytes(ranks)));
+    args.extend(schedule.map(|bytes| Slot::Value(bytes.to_vec())));
+    let factors = (!work.is_plain).then(|| work.bare_product(work.inputs));
+    args.extend([ALPHA, BETA].map(|number| factors.as_ref().unwrap_or(work).scalar(number)));
+
+    let mut variant = Variant {
+        language: machine.info.language,
+        shares_buffer: bound[..2]
+            .iter()
+            .any(|&input| work.is_in_written_buffer(input)),
+        epilogue: None,
+        dtypes,
+        ranks,
+    };
+    if let Some(program) = work.epilogue() {
+        let [batch, m, n, _] = ranks.0;
+        let described = Described::new(
+            machine,
+            work,
+            (Arc::new(program), ""),
+            ([batch, m, n, 0], None),
+            None,
+        )?;
+        let mut epilogue = Epilogue(described.interface.clone());
+        // WGSL then has both inputs as writable, and so must have all that may lie in their buffers.
+        if variant.shares_buffer && variant.language == Language::Wgsl {
+            epilogue
+                .0
+                .bindings
+                .iter_mut()
+                .for_each(|it| it.is_shared = true);
+        }
+        args.extend(described.arguments(0..epilogue.0.bindings.len(), &epilogue.words(), |_| 0));
+        check_arguments(machine, work, &args)?;
+        variant.epilogue = Some(epilogue);
     }
+    debug_assert!(
+        bound
+            .iter()
+            .all(|&it| work.operands[it].home != Home::Nowhere)
+    );
+    let source = TEXTS.get((kernel, variant), |(kernel, variant)| {
+        kernel.source(variant)
+    });
+    let mut step = Step::new(source, grid, args);
+    step.predicted = Some(machine.time(extent.cycles));
+    Ok(step)
 }
 
 /// A grid of at least `workgroups`, with as few axes and spare workgroups as the limits allow.
@@ -244,31 +258,50 @@ pub(super) fn grid(machine: &Machine, workgroups: usize, threads: u32) -> Result
     Ok(Grid::new([x, y, z].map(|n| n as u32), [threads, 1, 1]))
 }
 
-/// The shape of the table of axes, rounded up so that few kernels serve all problems.
-fn ranks(kernel: Kernel, work: &Contraction) -> Result<Ranks, Excess> {
-    let rounded = |group: &Group| match group.len() as u32 {
-        0 | 1 => 1,
-        rank => rank.next_multiple_of(RANK_STEP),
-    };
-    let mut ranks = work.groups().map(rounded);
-    let has_several = |ranks: &[u32]| ranks.iter().any(|&rank| rank > 1);
-    match kernel {
-        // Their tables are made once per workgroup, so spare slots cost next to nothing.
-        Kernel::Tiled { .. } | Kernel::Panel { .. } | Kernel::Mma(_) | Kernel::Permute { .. }
-            if has_several(&ranks) =>
-        {
-            ranks[..3]
-                .iter_mut()
-                .for_each(|rank| *rank = RANK_STEP.max(*rank));
-        }
-        // The first two find their output once per thread, and the third is one kernel for all.
-        Kernel::Direct { .. } | Kernel::Largest { .. } | Kernel::Map { .. } => {
-            ranks[1] = RANK_STEP.max(ranks[1]);
-        }
-        _ => {}
+/// The shape of the table of axes.
+fn ranks(kernel: Kernel, work: &Form) -> Result<Ranks, Excess> {
+    let mut ranks = work.groups().map(|group| rank(group.len()));
+    // Their tables are made once per workgroup, so spare slots cost next to nothing.
+    let has_tables = !matches!(kernel, Kernel::Hopper(_) | Kernel::Lines { .. });
+    if has_tables && ranks.iter().any(|&rank| rank > 1) {
+        (ranks[..3].iter_mut()).for_each(|rank| *rank = RANK_STEP.max(*rank));
     }
     match ranks.iter().sum::<u32>() > Ranks::MAX_SLOTS {
         true => Err(Excess::Axes),
         false => Ok(Ranks(ranks)),
     }
+}
+
+/// The variant for separate buffers and one axis per group.
+pub(super) fn plain_variant(machine: &Machine) -> Variant {
+    Variant {
+        language: machine.info.language,
+        dtypes: [machine.dtype; 3],
+        ranks: Ranks([1; 4]),
+        shares_buffer: false,
+        epilogue: None,
+    }
+}
+
+/// The texts of `kernels` as samples. The parameters that all kernels share take turns, and the 16-bit
+/// types, which differ only in their conversions, each get a few of the kernels.
+pub(super) fn sampled(machine: &Machine, kernels: impl IntoIterator<Item = Kernel>) -> Vec<Source> {
+    let turn = usize::from(machine.dtype == DType::BF16);
+    let is_due = |(nth, _): &(usize, Kernel)| {
+        machine.dtype == machine.dtype.accumulator() || nth % 4 == turn
+    };
+    let source = |(nth, kernel): (usize, Kernel)| {
+        let is_general = nth % 5 % 3 == 1;
+        kernel.source(&Variant {
+            ranks: Ranks([if is_general { RANK_STEP } else { 1 }; 4]),
+            shares_buffer: is_general,
+            ..plain_variant(machine)
+        })
+    };
+    kernels
+        .into_iter()
+        .enumerate()
+        .filter(is_due)
+        .map(source)
+        .collect()
 }

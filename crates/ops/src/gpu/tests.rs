@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crosskern_core::{DeviceKind, Language, Precision, Slot, Step, TensorMap};
+use crosskern_core::{Compute, DeviceKind, Language, Precision, Slot, Step, TensorMap};
+use crosskern_kernels::program::{Id, Op, Program, Reducer};
 
 use super::*;
-use crate::contraction::{Analysis, BETA, C};
+use crate::form::{Analysis, Axis, C, Home, Operand};
 use crate::planner::plan_kernels;
-use crate::{Choice, Function, Label, Layout, Winners};
+use crate::{Choice, Function, Layout, Winners};
 
 fn card(architecture: &str, local_kib: u64) -> DeviceInfo {
     let mut info = DeviceInfo::new("cuda", 0, architecture, Language::CudaC);
@@ -29,9 +30,9 @@ fn dense(shape: [usize; 2]) -> Layout {
     Layout::contiguous(&shape).unwrap()
 }
 
-fn product(dtype: DType, a: &Layout, b: &Layout) -> Contraction {
+fn product(dtype: DType, a: &Layout, b: &Layout) -> Form {
     let c = dense([a.shape()[0], b.shape()[1]]);
-    match Contraction::analyse("", dtype, &[(a, &[0, 2]), (b, &[2, 1])], (&c, &[0, 1])) {
+    match Form::analyse("", dtype, &[(a, &[0, 2]), (b, &[2, 1])], (&c, &[0, 1])) {
         Ok(Analysis::Work(work)) => *work,
         _ => panic!("the product is empty"),
     }
@@ -129,7 +130,7 @@ fn no_winner_splits_a_short_sum() {
         };
         winners.set(&winners.asked()[0], &choice).unwrap();
         let plan = plan_kernels(&info, &settings, &work).unwrap();
-        assert_eq!(plan.configuration.starts_with(name), is_granted);
+        assert_eq!(plan.uses(name), is_granted);
     }
 }
 
@@ -170,7 +171,7 @@ fn rows_of_16_bits_are_stored_as_widely_as_they_are_aligned() {
 
 #[test]
 fn only_contiguous_lines_of_16_bits_are_copied_in_pieces() {
-    let first = |plan: &Plan| plan.steps[0].source.entry().to_owned();
+    let first = |plan: &Plan| plan.steps[0].source.label().to_owned();
     let plan = on_hopper(DType::BF16, [200, 136, 1031], 1);
     assert_eq!(first(&plan), "align_lines");
     assert_eq!(plan.steps[0].grid.groups[0], (200 * 129_u32).div_ceil(256));
@@ -219,53 +220,64 @@ fn many_short_sums_are_tiled() {
     assert!(plan.configuration.starts_with("tiled-"));
 }
 
-fn plan_of(formula: Formula, inputs: &[(&Layout, &[Label])], output: (&Layout, &[Label])) -> Plan {
-    let Ok(Analysis::Work(mut work)) = Contraction::analyse("", DType::F32, inputs, output) else {
-        panic!("the work is empty");
-    };
-    work.formula = formula;
+/// The plan that stores `value` of the one input's elements, along axes that each have a size and
+/// strides in that input and in the output.
+fn plan_of(axes: &[(usize, [isize; 2])], value: impl Fn(&mut Program, Id) -> Id) -> Plan {
+    const INPUT: usize = C + 1;
+    let mut program = Program::default();
+    let element = program.push(Op::Load(INPUT), Compute::F32);
+    program.stores = vec![(C, value(&mut program, element))];
+    let mut work = Form::of_axes(DType::F32, 0, []);
+    (work.program, work.is_plain) = (Arc::new(program), false);
+    work.operands
+        .push(Operand::new(INPUT, Home::Operand(0), DType::F32, 0));
+    for &(size, [input, output]) in axes {
+        let mut axis = Axis::new(size, [0, 0, output]);
+        axis.strides[INPUT] = input;
+        work.insert(axis, output == 0);
+    }
+    work.tidy();
     plan(&card("sm_90", 227), &Settings::default(), &work).unwrap()
+}
+
+fn exponential(program: &mut Program, x: Id) -> Id {
+    program.apply(Function::Exp, &[x])
 }
 
 #[test]
 fn a_function_beyond_32_bit_offsets_is_cut_into_adjoining_pieces() {
     let (m, n) = (98_305, 65_536);
-    let (column, row, all) = (dense([m, 1]), dense([1, n]), dense([m, n]));
-    let inputs = [(&column, &[0, 1][..]), (&row, &[0, 1])];
-    let plan = plan_of(Formula::Map(Function::Add), &inputs, (&all, &[0, 1]));
     let mut end = 0;
-    for step in &plan.steps {
-        let (Slot::Operand(_, window), Slot::Value(problem)) = (&step.args[C], &step.args[3])
-        else {
-            panic!("the output and the problem follow the inputs");
+    for step in &plan_of(&[(n, [1, 1]), (m, [0, n as isize])], exponential).steps {
+        let Slot::Operand(C, window) = step.args[0] else {
+            panic!("the output comes first");
         };
-        let origin: u64 = bytemuck::pod_read_unaligned(&problem[16..24]);
-        let elements: u32 = bytemuck::pod_read_unaligned(&problem[36..40]);
-        assert!(origin == end && elements <= i32::MAX as u32);
-        end += u64::from(elements);
-        assert_eq!(window.bytes, 4 * end);
+        assert!(window.offset == end && window.bytes / 4 <= i32::MAX as u64);
+        end += window.bytes;
     }
-    assert_eq!(end, (m * n) as u64);
+    assert_eq!(end, 4 * (m * n) as u64);
 }
 
 #[test]
 fn later_pieces_of_a_maximum_beyond_32_bit_indices_read_the_output() {
-    let (line, most) = (dense([1, (1 << 33) + 1]), dense([1, 1]));
-    let plan = plan_of(Formula::Largest, &[(&line, &[0, 1])], (&most, &[0, 2]));
-    let steps = plan.steps.iter();
-    let writers = steps.filter(|step| matches!(step.args[C], Slot::Operand(..)));
-    let betas: Vec<_> = writers.filter_map(|step| step.args.last()).collect();
-    let one = Slot::Value(1.0_f32.to_ne_bytes().into());
-    assert!(betas.len() > 4 && *betas[0] == Slot::Scalar(BETA));
-    assert!(betas[1..].iter().all(|&beta| *beta == one));
-    assert!(plan.steps.iter().all(|it| it.source.entry() == "largest"));
+    let largest =
+        |program: &mut Program, x| program.push(Op::Reduce(Reducer::Max, x), Compute::F32);
+    let plan = plan_of(&[((1 << 33) + 1, [1, 0])], largest);
+    let writes = |step: &&Step| step.args.iter().any(|it| matches!(it, Slot::Operand(C, _)));
+    let reads = |step: &Step| {
+        step.source
+            .code()
+            .contains(&format!("[sizes.origin{C} + at{C}_m])"))
+    };
+    let reading = Vec::from_iter(plan.steps.iter().filter(writes).map(reads));
+    assert!(
+        reading.len() > 4 && !reading[0] && !reading[1..].contains(&false),
+        "{reading:?}"
+    );
 }
 
 #[test]
 fn plans_share_the_text_of_a_kernel() {
-    let [first, second] = [[3, 5], [70, 11]].map(dense).map(|layout| {
-        let term = (&layout, &[0, 1][..]);
-        plan_of(Formula::Map(Function::Exp), &[term], term)
-    });
+    let [first, second] = [15, 770].map(|size| plan_of(&[(size, [1, 1])], exponential));
     assert!(Arc::ptr_eq(&first.steps[0].source, &second.steps[0].source));
 }

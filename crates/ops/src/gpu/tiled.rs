@@ -1,33 +1,120 @@
 //! Plans products through the tiled kernel: which arrangement, which tile, and how many splits of k.
 
-use crosskern_core::Step;
+use std::fmt;
+
+use crosskern_core::{Language, Source, Step};
 use crosskern_kernels::gpu::{Access, Kernel, Tile, TiledSchedule};
 
 use super::access::has_vectors;
 use super::arrange::{Arrangement, arrangements};
-use super::catalog::{self, Demand};
-use super::direct::split_steps;
-use super::elementwise;
+use super::catalog;
+use super::direct::{packing_steps, split_steps};
+use super::family::{Family, Offer, is_for_tiles, named};
 use super::machine::Machine;
 use super::model::{Model, Traffic, slices, tile_counts};
-use super::steps::{Builder, Excess, Extent, Piece};
-use crate::contraction::{A, B, C, Contraction, extent};
+use super::steps::{self, Builder, Excess, Extent, sampled};
+use crate::form::{A, B, C, Form, extent};
+
+/// What a caller can ask of the kernel.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Demand {
+    Tile(Tile),
+    Split,
+    Packed,
+    InPlace,
+}
+
+impl fmt::Display for Demand {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tile(tile) => write!(f, "tiled-{tile}"),
+            Self::Split => f.write_str("tiled-split"),
+            Self::Packed => f.write_str("tiled-packed"),
+            Self::InPlace => f.write_str("tiled-in-place"),
+        }
+    }
+}
+
+fn demands(machine: &Machine) -> Vec<Demand> {
+    let mut all = Vec::from_iter(catalog::tiles(machine).map(|rated| Demand::Tile(rated.tile)));
+    if !all.is_empty() {
+        all.extend([Demand::Split, Demand::Packed, Demand::InPlace]);
+    }
+    all
+}
+
+pub(super) struct Tiled;
+
+impl Family for Tiled {
+    fn candidates(&self, machine: &Machine) -> Vec<String> {
+        demands(machine).iter().map(ToString::to_string).collect()
+    }
+
+    fn offer(
+        &self,
+        machine: &Machine,
+        work: &Form,
+        demand: Option<&str>,
+    ) -> Option<Box<dyn Offer>> {
+        let best = || {
+            Choice::best(
+                machine,
+                work,
+                demand.and_then(|_| named(demands(machine), demand)),
+            )
+        };
+        Some(Box::new(is_for_tiles(work, demand).then(best)??))
+    }
+
+    fn samples(&self, machine: &Machine) -> Vec<Source> {
+        let mut accesses = vec![Access::Scalars, Access::RowVectors];
+        accesses.extend((machine.info.language != Language::Wgsl).then_some(Access::TermVectors));
+        let kernel = |(nth, rated): (usize, catalog::Rated)| Kernel::Tiled {
+            tile: rated.tile,
+            access: [nth, nth + 1].map(|turn| accesses[turn % accesses.len()]),
+            vector: nth % 2 == 0,
+        };
+        sampled(machine, catalog::tiles(machine).enumerate().map(kernel))
+    }
+}
+
+impl Offer for Choice {
+    fn cycles(&self) -> f64 {
+        self.cycles
+    }
+
+    fn emit(&self, builder: &mut Builder) -> Result<(), Excess> {
+        let (machine, work) = (builder.machine(), &self.way.work);
+        let mut steps = packing_steps(machine, &self.way.packs)?;
+        steps.extend(split_steps(machine, work, self.splits, false, |work| {
+            self.step(machine, work)
+        })?);
+        let own = self.demand.unwrap_or(Demand::Tile(self.tile));
+        let name = match own {
+            Demand::Tile(_) => own.to_string(),
+            _ => format!("{own}, {}", self.tile),
+        };
+        builder.add(
+            vec![own.to_string()],
+            self.way.describe(name, self.splits),
+            steps,
+        );
+        Ok(())
+    }
+}
 
 /// A way to run the tiled kernel.
-pub(super) struct Choice {
+struct Choice {
     way: Arrangement,
     tile: Tile,
     splits: usize,
     demand: Option<Demand>,
-    pub cycles: f64,
+    cycles: f64,
 }
 
 impl Choice {
     /// The fastest way; among those that meet `demand`, if any does.
-    pub fn best(machine: &Machine, work: &Contraction, demand: Option<Demand>) -> Option<Self> {
-        if work.inputs != 2 {
-            return None;
-        }
+    fn best(machine: &Machine, work: &Form, demand: Option<Demand>) -> Option<Self> {
         let tiles = match demand {
             Some(Demand::Tile(tile)) => {
                 Vec::from_iter(catalog::tiles(machine).find(|it| it.tile == tile))
@@ -63,28 +150,8 @@ impl Choice {
         })
     }
 
-    pub fn emit(self, builder: &mut Builder, piece: &Piece) -> Result<(), Excess> {
-        let mut steps = Vec::new();
-        for copy in &self.way.packs {
-            steps.push(elementwise::step(builder, &Piece::whole(copy), None)?.0);
-        }
-        let piece = piece.with(self.way.work.clone());
-        let product = |builder: &mut Builder, piece: &Piece| self.step(builder, piece);
-        steps.extend(split_steps(builder, piece, self.splits, false, product)?);
-        builder.add(self.configuration(), steps);
-        Ok(())
-    }
-
-    fn configuration(&self) -> String {
-        let name = match self.demand {
-            None | Some(Demand::Tile(_)) => format!("tiled-{}", self.tile),
-            Some(demand) => format!("tiled-{demand}, {}", self.tile),
-        };
-        self.way.describe(name, self.splits)
-    }
-
-    fn step(&self, builder: &mut Builder, piece: &Piece) -> Result<Step, Excess> {
-        let (machine, work, tile) = (builder.machine(), &piece.work, self.tile);
+    fn step(&self, machine: &Machine, work: &Form) -> Result<Step, Excess> {
+        let tile = self.tile;
         let slices = slices(work, tile).div_ceil(self.splits);
         if slices > machine.max_iterations() {
             return Err(Excess::Terms);
@@ -112,6 +179,6 @@ impl Choice {
             splits: self.splits,
             cycles: self.cycles,
         };
-        builder.step(kernel, piece, schedule, extent)
+        steps::step(machine, kernel, work, schedule, extent)
     }
 }

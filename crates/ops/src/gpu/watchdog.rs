@@ -6,11 +6,10 @@
 use std::sync::Arc;
 
 use crosskern_core::{Slot, Step};
-use crosskern_kernels::gpu::Problem;
 
 use super::machine::Machine;
-use super::steps::{Excess, PROBLEM, grid};
-use crate::contraction::{Contraction, extent};
+use super::steps::{Excess, grid};
+use crate::form::{Form, extent};
 
 /// A sum of up to this many terms is not cut, since a launch's fixed costs are then most of its time.
 const FEWEST_TERMS: usize = 1024;
@@ -20,7 +19,7 @@ const FEWEST_TERMS: usize = 1024;
 /// Cutting a sum changes its rounding, so this goes by the profile and not by a measurement.
 pub(super) fn check(
     machine: &Machine,
-    work: &Contraction,
+    work: &Form,
     workgroups: usize,
     cycles: f64,
 ) -> Result<(), Excess> {
@@ -37,13 +36,21 @@ pub(super) fn check(
 /// Every kernel but Hopper's own takes such a range, and those are chosen only for short work.
 pub(super) fn in_ranges(machine: &Machine, step: Step) -> Vec<Step> {
     let (time, most) = (step.predicted, machine.info.limits.submission_time());
-    let (Some((time, most)), Some(Slot::Value(problem))) = (
-        time.zip(most).filter(|(time, most)| time > most),
-        step.args.get(PROBLEM),
-    ) else {
+    // The first value of a kernel starts with its range.
+    let first_value = step
+        .args
+        .iter()
+        .enumerate()
+        .find_map(|(at, arg)| match arg {
+            Slot::Value(bytes) => Some((at, bytes)),
+            _ => None,
+        });
+    let too_long = time.zip(most).filter(|(time, most)| time > most);
+    let (Some((time, most)), Some((at, value))) = (too_long, first_value) else {
         return vec![step];
     };
-    let all = Problem::workgroups(problem);
+    let (range, rest) = value.split_at(size_of::<[u32; 2]>());
+    let [_, all]: [u32; 2] = bytemuck::pod_read_unaligned(range);
     let fitting = (f64::from(all) * most.div_duration_f64(time)) as u32;
     // Whole rounds of the units leave none idle, and fewer than one round would take no less time.
     let units = machine.info.compute_units.unwrap_or(1).max(1);
@@ -52,7 +59,7 @@ pub(super) fn in_ranges(machine: &Machine, step: Step) -> Vec<Step> {
     let part = |first: u32| {
         let count = each.min(all - first);
         let mut args = step.args.clone();
-        args[PROBLEM] = Slot::Value(Problem::with_workgroups(problem, first..first + count));
+        args[at] = Slot::Value([bytemuck::bytes_of(&[first, first + count]), rest].concat());
         let grid = grid(machine, count as usize, step.grid.workgroup[0]).ok()?;
         let grid = grid.with_local_bytes(step.grid.local_bytes);
         let mut part = Step::new(Arc::clone(&step.source), grid, args);

@@ -1,102 +1,101 @@
 //! Rewrites work so that part of it passes through the plan's temporaries.
 
-use crosskern_core::DType;
+use crate::form::{A, Axis, B, C, Form, Group, Home, Operand, Partials, extent};
 
-use super::steps::Piece;
-use crate::contraction::{A, Axis, B, C, Contraction, Group, extent};
-
-/// Stands for the first temporary among a contraction's slots.
-pub(super) const WORKSPACE: usize = usize::MAX;
-/// The same, for partial sums, which it holds in the accumulator's type.
-pub(super) const PARTIALS: usize = usize::MAX - 1;
-/// The second temporary, in which the pieces of a 16-bit sum add up in the accumulator's type.
-pub(super) const TOTALS: usize = usize::MAX - 2;
-/// Regions of the temporary start at multiples of this many elements, which aligns them to lines.
+/// The temporary for copies of inputs and, behind them, for the partial results of a split.
+pub(super) const WORKSPACE: Home = Home::Temporary(0);
+/// The temporaries of a split's results, and those in which the pieces of a cut reduction are joined.
+const PARTIALS: [usize; 2] = [0, 2];
+const TOTALS: [usize; 2] = [1, 3];
+/// Regions of the workspace start at multiples of this many elements, which aligns them to lines.
 const ALIGNMENT: usize = 64;
 
-/// The temporary in which `operand` lies, if any.
-pub(super) fn temporary(work: &Contraction, operand: usize) -> Option<usize> {
-    match work.slots[operand] {
-        WORKSPACE | PARTIALS => Some(0),
-        TOTALS => Some(1),
-        _ => None,
-    }
-}
-
-/// The type in which `operand` is stored, and whose elements its offset and strides count.
-pub(super) fn type_of(work: &Contraction, operand: usize) -> DType {
-    match work.slots[operand] {
-        PARTIALS | TOTALS => work.dtype.accumulator(),
-        WORKSPACE => work.dtype,
-        slot => work.operand_types[slot],
-    }
-}
-
 /// Whether both inputs are stored in the type in which they are multiplied, as tensor cores need.
-pub(super) fn has_plain_inputs(work: &Contraction) -> bool {
-    [A, B].map(|input| type_of(work, input)) == [work.dtype; 2]
+pub(super) fn has_plain_inputs(work: &Form) -> bool {
+    work.types()[..2] == [work.dtype; 2]
 }
 
-/// The first element of the temporary that the inputs of `work` leave free.
-pub(super) fn first_free(work: &Contraction) -> usize {
+/// The first element of the workspace that the inputs of `work` leave free.
+pub(super) fn first_free(work: &Form) -> usize {
     let packed = [A, B]
         .into_iter()
-        .filter(|&input| work.slots[input] == WORKSPACE);
+        .filter(|&input| work.operands[input].home == WORKSPACE);
     let end = packed.map(|input| work.span(input).end).max();
     end.unwrap_or(0).next_multiple_of(ALIGNMENT)
 }
 
-/// Moves `operand` to the free part of the temporary, dense in the order of `groups` (positions in
-/// [`Contraction::groups`]). Returns its axes, with their strides there in `a` and before in `c`.
-fn relocate(work: &mut Contraction, operand: usize, groups: [usize; 3]) -> Group {
-    (work.offsets[operand], work.slots[operand]) = (first_free(work), WORKSPACE);
+/// Makes `work` read `input` from the free part of the workspace, where `stride` gives its strides
+/// along the axes of `groups` (positions in [`Form::groups`]), and returns the copying.
+pub(super) fn relocate(
+    work: &mut Form,
+    input: usize,
+    groups: [usize; 3],
+    mut stride: impl FnMut(usize, &Axis) -> Option<usize>,
+) -> Form {
+    let before = work.operands[input];
+    work.operands[input] = Operand::new(input, WORKSPACE, work.dtype, first_free(work));
     let mut moved = Group::new();
-    for group in groups {
-        let axes = work
+    for (nth, group) in groups.into_iter().enumerate() {
+        for axis in work
             .groups_mut()
             .into_iter()
             .nth(group)
             .into_iter()
-            .flatten();
-        for axis in axes.filter(|axis| axis.strides[operand] != 0) {
-            let dense = extent(&moved) as isize;
-            let before = std::mem::replace(&mut axis.strides[operand], dense);
-            let strides = [dense, 0, before];
-            moved.push(Axis { strides, ..*axis });
+            .flatten()
+        {
+            if let Some(new) = stride(nth, axis) {
+                let old = std::mem::replace(&mut axis.strides[input], new as isize);
+                moved.push(Axis::new(axis.size, [old, 0, new as isize]));
+            }
         }
     }
-    moved
+    work.copy(moved, [before, work.operands[input]])
 }
 
 /// Makes `work` read `input` from a copy that is contiguous along its rows, and returns the copying.
-pub(super) fn pack(work: &mut Contraction, input: usize) -> Contraction {
-    let before = work.place(input);
-    let mut axes = relocate(work, input, [1 + input, 3, 0]);
-    axes.iter_mut().for_each(|axis| axis.strides.swap(A, C));
-    work.unary(axes, Group::new(), [before, work.place(input)])
+pub(super) fn pack(work: &mut Form, input: usize) -> Form {
+    let mut dense = 1;
+    relocate(work, input, [1 + input, 3, 0], |_, axis| {
+        let stride = (axis.strides[input] != 0).then_some(dense)?;
+        dense *= axis.size;
+        Some(stride)
+    })
 }
 
-/// Two pieces that do the work of `piece`: one writes `splits` partial results, and one adds them up.
-/// The partial results are contiguous along n, or else `along_m`.
-pub(super) fn split(piece: &Piece, splits: usize, along_m: bool) -> [Piece; 2] {
-    let mut partial = piece.work.clone();
-    let outputs = relocate(&mut partial, C, if along_m { [1, 2, 0] } else { [2, 1, 0] });
-    partial.slots[C] = PARTIALS;
-    partial.offsets[C] /= type_of(&partial, C).size() / partial.dtype.size();
-    let across = Group::from_slice(&[Axis {
-        size: splits,
-        strides: [extent(&outputs) as isize, 0, 0],
-    }]);
-    let places = [partial.place(C), piece.work.place(C)];
-    let total = partial.unary(outputs, across, places);
-    [piece.with(partial), piece.with(total)]
+/// Two forms that do `work`: one writes `splits` partial results, and one joins them. The partial
+/// results are contiguous along n, or else `along_m`.
+pub(super) fn split(work: &Form, splits: usize, along_m: bool) -> [Form; 2] {
+    let order = output_order(work, along_m);
+    let widening = work.dtype.accumulator().size() / work.dtype.size();
+    work.separated(&Partials {
+        parts: (splits, extent(&order)),
+        temporaries: PARTIALS,
+        offset: first_free(work) / widening,
+        order,
+    })
 }
 
-/// Two pieces that do the work of `piece`: one sums into [`TOTALS`], and one rounds those into the output.
-pub(super) fn through_totals(piece: &Piece) -> [Piece; 2] {
-    let mut wide = piece.work.clone();
-    let outputs = relocate(&mut wide, C, [2, 1, 0]);
-    (wide.offsets[C], wide.slots[C]) = (0, TOTALS);
-    let rounding = wide.unary(outputs, Group::new(), [wide.place(C), piece.work.place(C)]);
-    [Piece::whole(&wide), piece.with(rounding)]
+/// Two forms that do `work`: one reduces into totals that can accumulate, and one finishes those.
+pub(super) fn through_totals(work: &Form) -> [Form; 2] {
+    work.separated(&Partials {
+        order: output_order(work, false),
+        temporaries: TOTALS,
+        offset: 0,
+        parts: (1, 0),
+    })
+}
+
+fn output_order(work: &Form, along_m: bool) -> Group {
+    let groups = if along_m {
+        [&work.m, &work.n]
+    } else {
+        [&work.n, &work.m]
+    };
+    debug_assert!(!work.moves(&work.k, C));
+    groups
+        .into_iter()
+        .chain([&work.batch])
+        .flatten()
+        .copied()
+        .collect()
 }

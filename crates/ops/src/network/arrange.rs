@@ -10,7 +10,7 @@ use std::cmp::Reverse;
 use crosskern_core::Result;
 
 use super::schedule::{Schedule, Value};
-use crate::contraction::{A, Analysis, Axis, B, C, Contraction, extent};
+use crate::form::{A, Analysis, Axis, B, C, Form, extent};
 use crate::{Label, Layout};
 
 /// Runs of this many elements use whole cache lines and memory transactions.
@@ -194,7 +194,7 @@ fn run(group: &[Axis], operand: usize) -> usize {
 pub(super) fn analyse(schedule: &Schedule, placed: &[Placed], result: usize) -> Result<Analysis> {
     let inputs = schedule.values[result].inputs.iter();
     let inputs: Vec<_> = inputs.map(|&input| placed[input].labelled()).collect();
-    Contraction::analyse(
+    Form::analyse(
         super::OPERATION,
         schedule.dtype,
         &inputs,

@@ -1,11 +1,10 @@
 //! Plans a product of any number of labelled operands as one job.
 //!
-//! [`schedule`] orders the steps and, with [`buffers`], gives each intermediate a home. That needs
+//! [`schedule`] orders the steps and gives each intermediate a home. That needs
 //! only shapes. For given strides, [`arrange`] then lays the intermediates out, and [`join`] plans each
 //! step as a contraction and joins the launches. The planner remembers the results of both halves.
 
 mod arrange;
-mod buffers;
 mod join;
 mod schedule;
 
@@ -14,12 +13,14 @@ use std::sync::Arc;
 use crosskern_core::{DType, Job, Result};
 use smallvec::SmallVec;
 
+pub(crate) use join::step_settings;
 pub use join::{NetworkPlan, Stage};
 pub use schedule::{Notation, Schedule, intermediate_type};
 
 use crate::cache::Key;
+use crate::factors::factors;
 use crate::planner::{check_dtype, own_labels};
-use crate::{Array, Labelled, Layout, Planner};
+use crate::{Array, Labelled, Layout, Planner, placement};
 
 const OPERATION: &str = "einsum";
 
@@ -88,29 +89,38 @@ impl Planner {
         output: &Array,
     ) -> Result<Job> {
         let dtype = schedule.dtype;
-        let layouts: PerOperand<_> = inputs.iter().map(|array| array.layout()).collect();
-        schedule.check_shapes(&layouts, output.layout())?;
+        schedule.check_operands(inputs.iter().map(|array| array.shape()))?;
+        schedule.check_output(output.shape())?;
         let shares_buffer =
             self.check_operands(OPERATION, dtype, inputs.iter().copied(), output)?;
-        let buffers = inputs.iter().map(|array| array.buffer().clone());
-        let own = output.buffer().clone();
+        let scalars = factors(&self.info, OPERATION, dtype, alpha.into(), beta)?;
+        let arrays = || inputs.iter().copied().chain([output]);
+        let buffers = arrays().map(|array| array.buffer().clone());
         if schedule.is_empty() || dtype.accumulator().round(alpha) == 0.0 {
+            let layout = output.layout();
             let plan = self.scaling(
                 OPERATION,
                 dtype,
-                (output.layout(), &own_labels(output.layout())),
+                (layout, &own_labels(layout)),
+                layout.offset(),
             )?;
             // The inputs follow unread, so that those of another device are still refused.
-            let operands = std::iter::repeat_n(own, 3).chain(buffers);
+            let operands = std::iter::repeat_n(output.buffer().clone(), 3).chain(buffers);
+            let scalars = factors(&self.info, OPERATION, dtype, 0.into(), beta)?;
             // SAFETY: the plan was made for the output's layout, which does not overlap itself.
-            return Ok(unsafe { Job::new(plan, operands, self.factors(dtype, 0.0, beta)) });
+            return Ok(unsafe { Job::new(plan, operands, scalars) });
         }
-        let network = self.network_plan(schedule, &layouts, output.layout(), shares_buffer)?;
-        let (plan, scalars) = (Arc::clone(&network.plan), self.factors(dtype, alpha, beta));
+        let shift =
+            |array| placement::shift(&self.info, array, inputs.iter().copied(), Some(output));
+        let shifts: PerOperand<_> = arrays().map(shift).collect();
+        let places = arrays()
+            .zip(&shifts)
+            .map(|(array, &it)| (array.layout(), placement::offset(array, it)));
+        let network = self.network_plan(schedule, places, shares_buffer)?;
         // SAFETY: the plan was made for these layouts, which lie inside their buffers, and the output
         // overlaps neither the inputs nor itself. Each intermediate is written in full before it is
         // read, in a buffer that holds nothing else meanwhile.
-        Ok(unsafe { Job::new(plan, buffers.chain([own]), scalars) })
+        Ok(unsafe { Job::new(Arc::clone(&network.plan), buffers, scalars).shifted(shifts) })
     }
 
     /// The plan that contiguous operands get. It needs no buffer.
@@ -120,27 +130,45 @@ impl Planner {
         let operands: Vec<_> = operands.collect::<Result<_>>()?;
         let output = Layout::contiguous(schedule.output_shape())?;
         if schedule.is_empty() {
-            let fill = self.scaling(OPERATION, schedule.dtype, (&output, &own_labels(&output)))?;
+            let fill = self.scaling(
+                OPERATION,
+                schedule.dtype,
+                (&output, &own_labels(&output)),
+                0,
+            )?;
             return Ok(Arc::new(NetworkPlan::of_fill(schedule, fill)));
         }
-        self.network_plan(schedule, &Vec::from_iter(&operands), &output, false)
+        self.network_plan(
+            schedule,
+            operands.iter().chain([&output]).map(|it| (it, 0)),
+            false,
+        )
     }
 
-    /// The layouts have the schedule's shapes.
-    fn network_plan(
+    /// `places` has the layouts of the operands and of the output, each with the offset that it is planned for.
+    fn network_plan<'a>(
         &self,
         schedule: &Schedule,
-        operands: &[&Layout],
-        output: &Layout,
+        places: impl Iterator<Item = (&'a Layout, usize)> + Clone,
         shares_buffer: bool,
     ) -> Result<Arc<NetworkPlan>> {
         let mut key = Key::default();
         key.word(schedule.id);
         key.word(shares_buffer.into());
-        (operands.iter().chain([&output])).for_each(|layout| key.placement(layout));
+        places
+            .clone()
+            .for_each(|(layout, offset)| key.placement(layout, offset));
         self.networks.get_or_make(&key, || {
+            let layouts = Vec::from_iter(places.map(|(layout, offset)| layout.at(offset)));
+            let (operands, output) = layouts.split_at(schedule.operands);
             let device = (&self.info, self.settings());
-            NetworkPlan::new(device, schedule, operands, output, shares_buffer)
+            NetworkPlan::new(
+                device,
+                schedule,
+                &Vec::from_iter(operands),
+                &output[0],
+                shares_buffer,
+            )
         })
     }
 }

@@ -9,7 +9,7 @@ use crosskern_einsum::{self as einsum, Network, Order, Source, Spec};
 use smallvec::SmallVec;
 
 use super::OPERATION;
-use super::buffers::{Buffers, Need};
+use crate::buffers::{Buffers, Need};
 use crate::layout::shape_error;
 use crate::{Label, Layout};
 
@@ -41,7 +41,7 @@ impl Notation<'_> {
 
 /// An operand, or the result of a step.
 #[derive(Debug)]
-pub(super) struct Value {
+pub(crate) struct Value {
     pub labels: Vec<Label>,
     pub shape: Vec<usize>,
     /// The values that its step reads; none for an operand.
@@ -65,7 +65,7 @@ pub struct Schedule {
     pub(super) operands: usize,
     /// The operands, the intermediates in the order of their steps, then the output. With an empty
     /// axis there is no intermediate, and one step stands for the whole network.
-    pub(super) values: Vec<Value>,
+    pub(crate) values: Vec<Value>,
     /// The buffers of the intermediates.
     pub(super) intermediates: Buffers,
 }
@@ -129,7 +129,7 @@ impl Schedule {
     }
 
     /// Whether some axis is empty, so that the result has no element or only zeros.
-    pub(super) fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.network.has_empty_label()
     }
 
@@ -174,8 +174,11 @@ impl Schedule {
         self.network.sub_spec(&inputs.collect::<Vec<_>>(), result)
     }
 
-    /// Refuses layouts of other shapes than the schedule's.
-    pub(super) fn check_shapes(&self, operands: &[&Layout], output: &Layout) -> Result<()> {
+    /// Refuses operands of other shapes than the schedule's.
+    pub(crate) fn check_operands<'a>(
+        &self,
+        operands: impl ExactSizeIterator<Item = &'a [usize]>,
+    ) -> Result<()> {
         let refused = |problem| Err(shape_error(OPERATION, problem));
         if operands.len() != self.operands {
             let (planned, given) = (self.operands, operands.len());
@@ -183,8 +186,8 @@ impl Schedule {
                 "the plan is for {planned} operands, but got {given}"
             ));
         }
-        for (index, (layout, value)) in operands.iter().zip(&self.values).enumerate() {
-            let (given, planned) = (layout.shape(), &value.shape);
+        for (index, (given, value)) in operands.zip(&self.values).enumerate() {
+            let planned = &value.shape;
             if given != planned {
                 return refused(format!(
                     "operand {index} has shape {given:?}, but the plan is for {planned:?}; make a \
@@ -192,13 +195,16 @@ impl Schedule {
                 ));
             }
         }
-        let (given, right) = (output.shape(), self.output_shape());
-        if given != right {
-            return refused(format!(
-                "the result of `{self}` has shape {right:?}, the output {given:?}"
-            ));
-        }
         Ok(())
+    }
+
+    pub(super) fn check_output(&self, given: &[usize]) -> Result<()> {
+        let right = self.output_shape();
+        if given == right {
+            return Ok(());
+        }
+        let problem = format!("the result of `{self}` has shape {right:?}, the output {given:?}");
+        Err(shape_error(OPERATION, problem))
     }
 }
 

@@ -46,7 +46,7 @@ impl Variant for Forced<'_> {
         let job = operands.job(&planner)?;
         // One name may be the start of another.
         let mut used = planner.candidates(workload.dtype());
-        used.retain(|name| job.plan().configuration.starts_with(name));
+        used.retain(|name| job.plan().uses(name));
         let used = used.into_iter().max_by_key(String::len);
         // A smaller instance only predicts the time, so any kernel will do for it.
         if workload == self.workload && used.as_deref() != Some(self.kernel) {

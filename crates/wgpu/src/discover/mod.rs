@@ -109,6 +109,7 @@ fn describe(adapter: &Adapter) -> DeviceInfo {
         info.compute_units = threads.and_then(|threads| threads.get().try_into().ok());
     }
     info.has_f64 = adapter.features().contains(Features::SHADER_F64);
+    info.has_i64 = adapter.features().contains(Features::SHADER_INT64);
     // wgpu does not tell the size of memory. The largest buffer stands in until the API below does.
     info.limits.memory_bytes = offered.max_buffer_size;
     info.limits.buffer_bytes = offered.max_buffer_size;
@@ -129,6 +130,7 @@ fn describe(adapter: &Adapter) -> DeviceInfo {
     let binding = offered.max_storage_buffer_binding_size / 16 * 16;
     limits.binding_bytes = binding.min(limits.buffer_bytes);
     limits.binding_alignment = offered.min_storage_buffer_offset_alignment.into();
+    limits.bindings = offered.max_storage_buffers_per_shader_stage;
     limits.local_bytes = offered.max_compute_workgroup_storage_size.into();
     limits.workgroup_size = offered.max_compute_invocations_per_workgroup;
     limits.workgroup_axes = [

@@ -1,9 +1,10 @@
 //! Operations that go element by element.
 
-use crosskern_core::{DType, bf16, f16};
+use crosskern_core::{DType, Result, bf16, f16};
+use crosskern_ops::{Array, Expression, Function};
 
 use super::placed::{Placed, expect_equal};
-use super::reference::{Operation, scaled};
+use super::reference::{FUNCTIONS, Operation, scaled};
 use crate::conformance::problems::View::{
     self, Dense, Offset, Padded, Repeated, Reversed, Stepped, Transposed,
 };
@@ -20,6 +21,25 @@ pub(super) fn moderate(stream: u64) -> impl Fn(usize) -> f64 {
     move |index| 8.0 * fraction(stream, index) - 4.0
 }
 
+/// `function` of `arrays`, as one of all the functions of so many inputs, which a scalar chooses from. So
+/// they share a kernel.
+fn chosen(function: Function, arrays: &[&Array]) -> Result<Expression> {
+    let input = |nth: usize| Expression::input(arrays[nth].clone());
+    let mut result = input(0);
+    for other in FUNCTIONS
+        .into_iter()
+        .filter(|it| it.inputs() == arrays.len())
+    {
+        let value = match arrays.len() {
+            1 => Expression::apply(other, [input(0)]),
+            _ => Expression::apply(other, [input(0), input(1)]),
+        };
+        let is_chosen = Expression::scalar(DType::Bool, i64::from(other == function).into())?;
+        result = Expression::select(is_chosen, value?, result)?;
+    }
+    Ok(result)
+}
+
 /// Checks `operation` on as many of `inputs` as it takes.
 pub(super) fn check(
     s: &Session<'_>,
@@ -33,7 +53,10 @@ pub(super) fn check(
     let output = Placed::output(s, shape, view)?;
     let job = match operation {
         Operation::Mul => s.planner.mul(arrays[0], arrays[1], &output.array)?,
-        Operation::Map(function) => s.planner.map(function, &arrays, &output.array)?,
+        Operation::Map(function) => {
+            s.planner
+                .evaluate("map", &chosen(function, &arrays)?, &output.array)?
+        }
     };
     let found = output.after(s, &job, inputs)?;
     let (xs, ys) = (
@@ -117,10 +140,12 @@ pub(super) fn views(s: &Session<'_>) -> Check {
         arrangements.into_iter().enumerate(),
         |(nth, arrangement)| {
             // A product is a contraction, whose many kernels have cases of their own.
-            let has_product = !s.is_software() || nth == 9;
-            let is_due =
-                |operation: &Operation| has_product || !matches!(operation, Operation::Mul);
-            check_arranged(s, Operation::all().filter(is_due), arrangement)
+            let product = (!s.is_software() || nth == 9).then_some(Operation::Mul);
+            check_arranged(
+                s,
+                product.into_iter().chain([Operation::Map(Function::Sub)]),
+                arrangement,
+            )
         },
     )
 }

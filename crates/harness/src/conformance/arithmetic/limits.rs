@@ -8,6 +8,7 @@ use super::elements::{Arrangement, check_arranged, moderate};
 use super::placed::Placed;
 use super::reductions::{self, Reduction, check_peaks};
 use super::reference::Operation;
+use super::{map, max_axis};
 use crate::conformance::problems::View::{Dense, Offset, Reversed, Transposed};
 use crate::conformance::session::{Check, Session, Stop, each, ensure};
 
@@ -27,8 +28,8 @@ pub(super) fn empty(s: &Session<'_>) -> Check {
     let (none, total) = (&none.array, s.array(&[], |_| f64::NAN)?);
     s.expect_run(&s.planner.dot(none, none, &total)?, &total, |_| 0.0)?;
     s.device.run(&s.planner.scale(2.0, none)?)?;
-    let maxima = s.planner.max_axis(none, 1, &s.array(&[3, 1], |_| 0.0)?);
-    s.expect_refusal(maxima, &["max_axis", "axis 1", "[3, 0]", "empty"])
+    let maxima = max_axis(s, none, 1, &s.array(&[3, 1], |_| 0.0)?);
+    s.expect_refusal(maxima, &["max", "axis 1", "[3, 0]", "empty"])
 }
 
 /// Broadcasts that alternate, so that no two axes merge.
@@ -40,27 +41,24 @@ pub(super) fn many_axes(s: &Session<'_>) -> Check {
     check_peaks(s, &both, Transposed, 2, 0)
 }
 
-/// A new shape or another function costs no compilation.
+/// A new size costs no compilation.
 pub(super) fn shapes_share_kernels(s: &Session<'_>) -> Check {
     let mut kernels = HashSet::new();
     for shape in [
-        &[1][..],
-        &[64],
+        &[2, 2][..],
         &[37, 43],
         &[3, 1, 5, 7],
         &[300, 1000],
-        &[2, 40_009],
+        &[64, 64],
     ] {
-        let x = Placed::input(s, shape, Transposed, moderate(1))?.array;
+        let x = Placed::input(s, shape, Offset(shape[0]), moderate(1))?.array;
         let (y, mut reduced) = (s.array(shape, |_| 0.0)?, shape.to_vec());
         reduced[shape.len() - 1] = 1;
         let most = s.array(&reduced, |_| 0.0)?;
         for job in [
-            s.planner.max_axis(&x, shape.len() - 1, &most)?,
-            s.planner.map(Exp, &[&x], &y)?,
-            s.planner.map(Abs, &[&x], &y)?,
-            s.planner.map(Sub, &[&x, &most], &y)?,
-            s.planner.map(Div, &[&x, &x], &y)?,
+            max_axis(s, &x, shape.len() - 1, &most)?,
+            map(s, Exp, [&x], &y)?,
+            map(s, Sub, [&x, &most], &y)?,
         ] {
             let sources = job.plan().steps.iter().map(|step| &step.source);
             kernels.extend(sources.map(|it| (it.code().to_owned(), it.defines().to_vec())));
@@ -133,24 +131,18 @@ pub(super) fn refusals(s: &Session<'_>) -> Check {
     let repeated = row.view(row.layout().broadcast_to(&[3, 2])?)?;
     let planner = &s.planner;
     let refused: [(_, &[&str]); 9] = [
-        (
-            planner.map(Sub, &[&x, &row], &out),
-            &["sub", "[2, 3]", "[2]"],
-        ),
+        (map(s, Sub, [&x, &row], &out), &["sub", "[2, 3]", "[2]"]),
         (planner.mul(&row, &x, &out), &["mul", "[2]", "[2, 3]"]),
-        (planner.map(Exp, &[&row], &out), &["exp", "[2]", "[2, 3]"]),
-        (planner.map(Div, &[&x], &out), &["div", "inputs"]),
-        (planner.map(Abs, &[&x], &x), &["abs", "overlaps an input"]),
+        (map(s, Exp, [&row], &out), &["exp", "[2]", "[2, 3]"]),
+        (map(s, Div, [&x], &out), &["div", "number of operands"]),
+        (planner.mul(&x, &x, &x), &["mul", "overlaps an input"]),
         (planner.scale(2.0, &repeated), &["scale", "overlaps itself"]),
         (
             planner.dot(&x, &row, &array(&[])?),
             &["dot", "[2, 3]", "[2]"],
         ),
         (planner.sum_axis(&x, 2, &out), &["sum_axis", "no axis 2"]),
-        (
-            planner.max_axis(&x, 1, &row),
-            &["max_axis", "[2, 1]", "[2]"],
-        ),
+        (max_axis(s, &x, 1, &row), &["max_axis", "[2, 1]", "[2]"]),
     ];
     each(refused, |(result, parts)| s.expect_refusal(result, parts))
 }
@@ -162,9 +154,9 @@ pub(super) fn replay(s: &Session<'_>) -> Check {
     let (x, below) = (s.array(&[len], start)?, s.array(&[len], |_| 0.0)?);
     let most = s.array(&[1], |_| 0.0)?;
     let recording = device.record(&mut || {
-        device.run(&planner.max_axis(&x, 0, &most)?)?;
-        device.run(&planner.map(Sub, &[&x, &most], &below)?)?;
-        device.run(&planner.map(Abs, &[&below], &x)?)?;
+        device.run(&max_axis(s, &x, 0, &most)?)?;
+        device.run(&map(s, Sub, [&x, &most], &below)?)?;
+        device.run(&map(s, Abs, [&below], &x)?)?;
         device.run(&planner.scale(2.0, &x)?)
     })?;
     s.expect("before any replay", &x, start)?;

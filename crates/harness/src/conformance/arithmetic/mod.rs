@@ -8,8 +8,10 @@ mod placed;
 mod reductions;
 mod reference;
 
-use crosskern_core::DType;
+use crosskern_core::{DType, Job, Result};
+use crosskern_ops::{Array, Expression, Function, Reduction};
 
+use super::session::Session;
 use super::{Body, Case};
 use crate::Mode;
 
@@ -35,6 +37,25 @@ const UNTYPED: &[(&str, Body)] = &[
     ("refusals", limits::refusals),
     ("replay", limits::replay),
 ];
+
+fn map<const N: usize>(
+    s: &Session<'_>,
+    function: Function,
+    inputs: [&Array; N],
+    output: &Array,
+) -> Result<Job> {
+    let inputs = inputs.map(|it| Expression::input(it.clone()));
+    s.planner.evaluate(
+        function.name(),
+        &Expression::apply(function, inputs)?,
+        output,
+    )
+}
+
+fn max_axis(s: &Session<'_>, input: &Array, axis: usize, output: &Array) -> Result<Job> {
+    let maxima = Expression::input(input.clone()).reduce(Reduction::Max, [axis])?;
+    s.planner.evaluate("max_axis", &maxima, output)
+}
 
 pub(super) fn cases() -> Vec<Case> {
     let case = |name, dtype, body| Case {

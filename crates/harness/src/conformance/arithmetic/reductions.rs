@@ -1,6 +1,7 @@
 //! Sums, dot products and maxima.
 
 use super::elements::needs_non_finite;
+use super::max_axis;
 use super::placed::{Placed, expect_equal};
 use crate::conformance::problems::View::{
     self, Dense, Offset, Padded, Repeated, Reversed, Stepped, Transposed,
@@ -27,7 +28,7 @@ pub(super) fn check(s: &Session<'_>, reduction: Reduction, input: &Placed, axis:
     let output = Placed::output(s, &reduced, Padded(1))?;
     let job = match reduction {
         Reduction::Sum => s.planner.sum_axis(&input.array, axis, &output.array)?,
-        Reduction::Max => s.planner.max_axis(&input.array, axis, &output.array)?,
+        Reduction::Max => max_axis(s, &input.array, axis, &output.array)?,
     };
     let found = output.after(s, &job, &[input])?;
     let (elements, inner) = (

@@ -67,6 +67,11 @@ fn ln(x: f64) -> f64 {
     (WIDE_LN_2 * Wide::of(exponent) + s * (0..TERMS).rev().fold(Wide::of(0), inner)).high
 }
 
+pub(super) const FUNCTIONS: [Function; 10] = {
+    use Function::*;
+    [Add, Sub, Div, Maximum, Minimum, Exp, Ln, Sqrt, Tanh, Abs]
+};
+
 /// An element-wise operation.
 #[derive(Clone, Copy)]
 pub(super) enum Operation {
@@ -76,8 +81,7 @@ pub(super) enum Operation {
 
 impl Operation {
     pub fn all() -> impl Iterator<Item = Self> {
-        let functions = Function::ALL.iter().copied();
-        functions.map(Self::Map).chain([Self::Mul])
+        FUNCTIONS.into_iter().map(Self::Map).chain([Self::Mul])
     }
 
     pub fn name(self) -> &'static str {
@@ -111,6 +115,7 @@ impl Operation {
             Function::Sqrt => x.sqrt(),
             Function::Tanh => tanh(x),
             Function::Abs => x.abs(),
+            other => unreachable!("{other:?} is none of the `FUNCTIONS`"),
         }
     }
 

@@ -4,10 +4,9 @@ use crosskern_core::{Slot, Step, TensorMap};
 use crosskern_kernels::gpu::Hopper;
 
 use super::copies::pack_in_lines;
-use crate::contraction::{A, Axis, B, C, Contraction, extent, merge};
+use crate::form::{A, Axis, B, C, Form, extent, merge};
 use crate::gpu::access::{CACHE_LINE, spacing};
 use crate::gpu::arrange::orders;
-use crate::gpu::workspace::type_of;
 
 /// TMA's addresses and strides are multiples of this many bytes.
 pub(super) const ALIGNMENT: usize = 16;
@@ -27,26 +26,26 @@ pub(super) struct Matrices {
 
 impl Matrices {
     /// `operand` with its lines along the first of these groups, if it lies that way.
-    fn along(work: &Contraction, operand: usize, groups: [&[Axis]; 2]) -> Option<Self> {
-        let element_bytes = type_of(work, operand).size();
+    fn along(work: &Form, operand: usize, groups: [&[Axis]; 2]) -> Option<Self> {
+        let element_bytes = work.operands[operand].dtype.size();
         let unit = ALIGNMENT / element_bytes;
         let aligned = |group: &[Axis]| match group {
             [] => Some(unit),
             _ => even_stride(group, operand).filter(|stride| stride.is_multiple_of(unit)),
         };
         let is_line = groups[0].is_empty() || even_stride(groups[0], operand) == Some(1);
-        (is_line && work.offsets[operand].is_multiple_of(unit)).then_some(Self {
+        (is_line && work.operands[operand].offset.is_multiple_of(unit)).then_some(Self {
             along_k: false,
             sizes: [groups[0], groups[1], &work.batch].map(extent),
             strides: [aligned(groups[1])?, aligned(&work.batch)?],
-            offset: work.offsets[operand],
+            offset: work.operands[operand].offset,
             element_bytes,
         })
     }
 
     /// `input` as the kernel can read it. In 32 bits, it takes `b` only along k, and TMA converts no type.
-    fn of_input(work: &Contraction, input: usize) -> Option<Self> {
-        if type_of(work, input) != work.dtype {
+    fn of_input(work: &Form, input: usize) -> Option<Self> {
+        if work.operands[input].dtype != work.dtype {
             return None;
         }
         let rows = [&work.m, &work.n][input];
@@ -60,7 +59,7 @@ impl Matrices {
 
     /// The output, if its rows are whole multiples of TMA's unit. With several `splits`, it is
     /// their partial results, taken to be dense along n.
-    pub fn of_output(work: &Contraction, splits: usize) -> Option<Self> {
+    pub fn of_output(work: &Form, splits: usize) -> Option<Self> {
         let is_whole = |it: &Self| (it.sizes[0] * it.element_bytes).is_multiple_of(ALIGNMENT);
         let [batch, m, n, _] = work.groups().map(|group| extent(group));
         let output = match splits {
@@ -69,7 +68,7 @@ impl Matrices {
                 along_k: false,
                 sizes: [n, m, batch * splits],
                 strides: [n, n * m],
-                offset: work.offsets[C],
+                offset: work.operands[C].offset,
                 element_bytes: work.dtype.accumulator().size(),
             },
         };
@@ -102,12 +101,12 @@ impl Matrices {
     }
 }
 
-fn needs_terms(work: &Contraction, input: usize) -> bool {
+fn needs_terms(work: &Form, input: usize) -> bool {
     input == B && work.dtype.size() == 4
 }
 
 /// Whether `input` lies along rows that are fewer than a tile's line holds.
-pub(super) fn is_narrow(work: &Contraction, input: usize) -> bool {
+pub(super) fn is_narrow(work: &Form, input: usize) -> bool {
     let rows = [&work.m, &work.n][input];
     spacing(rows, input) < spacing(&work.k, input)
         && extent(rows) * work.dtype.size() < Hopper::LINE_BYTES as usize
@@ -125,9 +124,9 @@ fn even_stride(group: &[Axis], operand: usize) -> Option<usize> {
 /// A product whose inputs TMA can read.
 #[derive(Clone)]
 pub(super) struct Way {
-    pub work: Contraction,
+    pub work: Form,
     /// The copies that come first.
-    pub packs: Vec<Contraction>,
+    pub packs: Vec<Form>,
     pub inputs: [Matrices; 2],
     /// Whether the inputs have changed places.
     pub is_swapped: bool,
@@ -135,14 +134,14 @@ pub(super) struct Way {
 
 impl Way {
     /// Every order of the axes that suits one of their operands.
-    pub fn all(work: &Contraction) -> Vec<Self> {
+    pub fn all(work: &Form) -> Vec<Self> {
         let mut all = Vec::new();
         for (work, is_swapped) in [(work.clone(), false), (work.swapped(), true)] {
             for m in orders(&work.m, [A, C]) {
                 for n in orders(&work.n, [C, B]) {
                     for k in orders(&work.k, [A, B]) {
                         let (m, n, like) = (m.clone(), n.clone(), work.clone());
-                        let work = Contraction { m, n, k, ..like };
+                        let work = Form { m, n, k, ..like };
                         if [A, B].into_iter().any(|input| is_narrow(&work, input)) {
                             all.extend(Self::of(work.clone(), is_swapped, true));
                         }
@@ -155,7 +154,7 @@ impl Way {
     }
 
     /// With `turns_narrow`, an input of few rows is copied into lines along k.
-    fn of(mut work: Contraction, is_swapped: bool, turns_narrow: bool) -> Option<Self> {
+    fn of(mut work: Form, is_swapped: bool, turns_narrow: bool) -> Option<Self> {
         let mut packs = Vec::new();
         for input in [A, B] {
             let is_turned = turns_narrow && is_narrow(&work, input);

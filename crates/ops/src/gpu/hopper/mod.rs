@@ -4,46 +4,73 @@ mod copies;
 mod matrices;
 mod model;
 
-use crosskern_core::{Grid, Slot, Step};
+use crosskern_core::{Grid, Slot, Source, Step};
 use crosskern_kernels::gpu::{
     Hopper, HopperOperands, HopperSchedule, HopperTile, Kernel, Planes, SPLIT_THREADS, split_planes,
 };
 
-pub(super) use model::{shipped_sources, tiles};
-
 use super::direct::split_steps;
+use super::family::{Family, Offer, is_for_tiles};
 use super::machine::{MAX_INDEX, Machine};
 use super::mma::is_too_short_to_split;
-use super::steps::{Builder, Excess, Extent, Piece, window};
-use super::workspace::first_free;
-use crate::contraction::{A, B, C, Contraction};
+use super::steps::{self, Builder, Excess, Extent, window};
+use super::workspace::{WORKSPACE, first_free};
+use crate::form::{A, B, C, Form};
 use copies::pitch;
 use matrices::{Matrices, Way};
-use model::Counts;
+use model::{Counts, tiles};
 
 /// Where the workspace is short, an input is cut into parts of no fewer rows than this.
 const FEWEST_ROWS: usize = 512;
 /// The planes start at a multiple of this many elements, on a cache line.
 const REGION: usize = 32;
-/// The position of the planes' buffer among the kernel's arguments.
-const PLANES: usize = 7;
+/// The kernel's last arguments are the planes' buffer and this many tensor maps.
+const MAPS: usize = 3;
+
+fn name(tile: HopperTile) -> String {
+    format!("hopper-{tile}")
+}
+
+pub(super) struct Wgmma;
+
+impl Family for Wgmma {
+    fn candidates(&self, machine: &Machine) -> Vec<String> {
+        tiles(machine).map(name).collect()
+    }
+
+    fn offer(
+        &self,
+        machine: &Machine,
+        work: &Form,
+        demand: Option<&str>,
+    ) -> Option<Box<dyn Offer>> {
+        let forced = demand.and_then(|demand| tiles(machine).find(|&tile| name(tile) == demand));
+        Some(Box::new(
+            is_for_tiles(work, demand).then(|| Choice::best(machine, work, forced))??,
+        ))
+    }
+
+    fn samples(&self, machine: &Machine) -> Vec<Source> {
+        model::samples(machine)
+    }
+}
 
 /// A way to run the kernel.
-pub(super) struct Choice {
+struct Choice {
     way: Way,
     tile: HopperTile,
     splits: usize,
     /// The input whose rows must be cut first, for its copies to fit the workspace.
     too_large: Option<usize>,
-    pub cycles: f64,
+    cycles: f64,
 }
 
 impl Choice {
     /// The fastest way, with the tile `forced` if there is one.
-    pub fn best(machine: &Machine, work: &Contraction, forced: Option<HopperTile>) -> Option<Self> {
+    fn best(machine: &Machine, work: &Form, forced: Option<HopperTile>) -> Option<Self> {
         let operands = model::operands(machine)?;
         let is_short = is_too_short_to_split(machine.precision, work);
-        if work.inputs != 2 || work.k.is_empty() || (is_short && forced.is_none()) {
+        if work.k.is_empty() || (is_short && forced.is_none()) {
             return None;
         }
         let mut best: Option<Self> = None;
@@ -88,15 +115,21 @@ impl Choice {
         // Its workgroups stay resident, so a launch cannot be cut into ranges of them.
         best.filter(|best| !machine.is_too_long(best.cycles))
     }
+}
 
-    pub fn emit(self, builder: &mut Builder, piece: &Piece) -> Result<(), Excess> {
+impl Offer for Choice {
+    fn cycles(&self) -> f64 {
+        self.cycles
+    }
+
+    fn emit(&self, builder: &mut Builder) -> Result<(), Excess> {
         let (machine, work) = (builder.machine(), &self.way.work);
         if let Some(input) = self.too_large {
             return Err(Excess::Rows(input));
         }
         let mut steps = Vec::new();
         for copy in &self.way.packs {
-            steps.push(copies::step(builder, copy)?);
+            steps.push(copies::step(machine, copy)?);
         }
         let operands = model::operands(machine);
         let planes = operands.and_then(|it| planes_of(&self.way, it));
@@ -104,30 +137,30 @@ impl Choice {
         let partial = work.outputs() * self.splits * usize::from(self.splits > 1);
         let offset = (first_free(work) + partial).next_multiple_of(REGION);
         let planes = planes.map(|planes| Matrices { offset, ..planes });
-        let piece = piece.with(work.clone());
         // Partial results that lie as the output does are added up without a transposition.
         let along_m = model::is_stored_along_m(work);
-        let products = split_steps(builder, piece, self.splits, along_m, |builder, piece| {
-            self.step(builder, piece, planes)
-        })?;
+        let product = |work: &Form| self.step(machine, work, planes);
+        let products = split_steps(machine, work, self.splits, along_m, product)?;
         steps.extend(planes.map(|planes| splitting(&products[0], self.way.inputs[B], planes)));
         steps.extend(products);
 
-        let mut words = vec![format!("hopper-{}", self.tile)];
+        let mut words = vec![name(self.tile)];
         let packed = ["", "one input packed", "both inputs packed"][self.way.packs.len()];
         words.extend((!packed.is_empty()).then(|| packed.into()));
         words.extend((self.splits > 1).then(|| format!("{} splits", self.splits)));
-        builder.add(words.join(", "), steps);
+        builder.add(vec![name(self.tile)], words.join(", "), steps);
         Ok(())
     }
+}
 
+impl Choice {
     fn step(
         &self,
-        builder: &mut Builder,
-        piece: &Piece,
+        machine: &Machine,
+        work: &Form,
         planes: Option<Matrices>,
     ) -> Result<Step, Excess> {
-        let (machine, work, tile) = (builder.machine(), &piece.work, self.tile);
+        let tile = self.tile;
         let counts = Counts::new(machine, work, tile);
         let items = counts.items * self.splits;
         let kernel = model::kernel(machine, &self.way, work, tile, self.splits);
@@ -151,7 +184,7 @@ impl Choice {
             splits: self.splits,
             cycles: self.cycles,
         };
-        let mut step = builder.step(launch, piece, schedule, extent)?;
+        let mut step = steps::step(machine, launch, work, schedule, extent)?;
         step.grid = step.grid.with_local_bytes(kernel.local_bytes().into());
 
         let [a, b] = self.way.inputs;
@@ -169,7 +202,9 @@ impl Choice {
         };
         let a_map = a.map(&step, A, lines(a, tile.m), rounds);
         let b_lines = lines(b, tile.n) / tile.cluster;
-        let b_map = planes.unwrap_or(b).map(&step, PLANES, b_lines, rounds);
+        let b_map = planes
+            .unwrap_or(b)
+            .map(&step, step.args.len() - 1, b_lines, rounds);
         let c = Matrices::of_output(work, self.splits).filter(|_| kernel.c_mapped);
         let c_map = c.map_or(a_map, |c| c.map(&step, C, Hopper::STORED_ROWS, false));
         let maps = [a_map, b_map, c_map].map(|map| Slot::Value(bytemuck::bytes_of(&map).into()));
@@ -194,10 +229,10 @@ fn len(planes: &Matrices) -> usize {
 }
 
 /// The input of `work` whose rows to cut, if cuts can make the copies of `way` fit in `room`.
-fn input_to_cut(work: &Contraction, way: &Way, planes: usize, room: usize) -> Option<usize> {
+fn input_to_cut(work: &Form, way: &Way, planes: usize, room: usize) -> Option<usize> {
     let needs = [A, B].map(|position| {
         let input = position ^ usize::from(way.is_swapped);
-        let is_copied = way.work.slots[position] == super::workspace::WORKSPACE;
+        let is_copied = way.work.operands[position].home == WORKSPACE;
         let copy = way.work.elements_of(position) * usize::from(is_copied);
         // Rows that a broadcast repeats are all in the copy, but no cut tells them apart.
         let moving = [&work.m, &work.n][input].iter().chain(&work.batch);
@@ -213,16 +248,17 @@ fn input_to_cut(work: &Contraction, way: &Way, planes: usize, room: usize) -> Op
 
 /// The launch that makes the `planes` of `b` for the launch `product`.
 fn splitting(product: &Step, b: Matrices, planes: Matrices) -> Step {
+    let at = product.args.len() - 1 - MAPS;
     let origin = |it: Matrices, argument| it.map(product, argument, 1, false).offset / 4;
     let description = Planes {
-        origins: [origin(b, B), origin(planes, PLANES)],
+        origins: [origin(b, B), origin(planes, at)],
         sizes: b.sizes.map(|size| size as u32),
         strides: b.strides.map(|stride| stride as u32),
         pitch: planes.strides[0] as u32,
     };
     let quads = b.sizes[0].div_ceil(4) * b.sizes[1] * b.sizes[2];
     let grid = Grid::linear(quads.div_ceil(SPLIT_THREADS as usize) as u32, SPLIT_THREADS);
-    let buffers = [B, PLANES].map(|argument| product.args[argument].clone());
+    let buffers = [B, at].map(|argument| product.args[argument].clone());
     let value = Slot::Value(bytemuck::bytes_of(&description).into());
     let mut step = Step::new(split_planes(), grid, [&buffers[..], &[value]].concat());
     // That is the time of all launches of the product.

@@ -1,16 +1,15 @@
 //! The tiles of the Hopper kernel, and the time that each is predicted to take.
 
-use crosskern_core::{DType, DeviceInfo, Precision, Source};
+use crosskern_core::{DType, Precision, Source};
 use crosskern_kernels::gpu::{Hopper, HopperOperands, HopperTile, Kernel, split_planes};
 
 use super::matrices::{Matrices, Way, is_narrow};
-use crate::contraction::{A, B, C, Contraction, extent};
+use crate::TensorCores;
+use crate::form::{A, B, C, Form, extent};
 use crate::gpu::access::{SECTOR, SECTOR_BYTES, aligned_run, run, straddles, waste};
-use crate::gpu::catalog::plain_variant;
 use crate::gpu::machine::{LAUNCH, Machine};
 use crate::gpu::model::{contending, packing_cycles};
-use crate::gpu::workspace::type_of;
-use crate::{Settings, TensorCores};
+use crate::gpu::steps::plain_variant;
 
 /// Rows, columns and cluster. Every fourth is compiled as a sample with split operands, and so is
 /// at most 128 wide.
@@ -62,7 +61,7 @@ pub(super) fn operands(machine: &Machine) -> Option<HopperOperands> {
 }
 
 /// The tiles whose sums fit in registers.
-pub(in crate::gpu) fn tiles(machine: &Machine) -> impl Iterator<Item = HopperTile> + use<> {
+pub(super) fn tiles(machine: &Machine) -> impl Iterator<Item = HopperTile> + use<> {
     let widest = operands(machine).map_or(0, |operands| 256 / operands.planes());
     let tile = |[m, n, cluster]: [u32; 3]| HopperTile { m, n, cluster };
     TILES.into_iter().map(tile).filter(move |it| it.n <= widest)
@@ -72,7 +71,7 @@ pub(in crate::gpu) fn tiles(machine: &Machine) -> impl Iterator<Item = HopperTil
 pub(super) fn kernel(
     machine: &Machine,
     way: &Way,
-    work: &Contraction,
+    work: &Form,
     tile: HopperTile,
     splits: usize,
 ) -> Option<Hopper> {
@@ -83,7 +82,7 @@ pub(super) fn kernel(
     // Split sums are looked at before they are stored.
     let has_rows = is_wide && !c_along_m && operands != HopperOperands::Split;
     let c_mapped = has_rows && Matrices::of_output(work, splits).is_some();
-    let has_halves = type_of(work, C).size() == 2 && splits == 1;
+    let has_halves = work.operands[C].dtype.size() == 2 && splits == 1;
     let kernel = Hopper {
         operands,
         tile,
@@ -99,7 +98,7 @@ pub(super) fn kernel(
 }
 
 /// Whether a warp's 16 rows of the output have longer runs than its 32 columns.
-pub(super) fn is_stored_along_m(work: &Contraction) -> bool {
+pub(super) fn is_stored_along_m(work: &Form) -> bool {
     run(&work.m, C, 16) > run(&work.n, C, 32)
 }
 
@@ -115,7 +114,7 @@ pub(super) struct Counts {
 }
 
 impl Counts {
-    pub fn new(machine: &Machine, work: &Contraction, tile: HopperTile) -> Self {
+    pub fn new(machine: &Machine, work: &Form, tile: HopperTile) -> Self {
         let tiles = [(&work.m, tile.m * tile.cluster), (&work.n, tile.n)]
             .map(|(group, size)| extent(group).div_ceil(size as usize));
         let units = machine.units().min(machine.info.limits.groups[0] as usize);
@@ -161,7 +160,8 @@ pub(super) fn cycles(machine: &Machine, way: &Way, kernel: Hopper, splits: usize
     let store = (n / 32.0).ceil() * chunk_cycles(work, kernel, splits) * scatter;
     let item = counts.slices.div_ceil(splits) as f64 * slice + store;
     let rounds = items.div_ceil(counts.places) as f64;
-    let memory = machine.traffic_cycles(work, [1.0, planes * 2.0 - 1.0, scatter]);
+    let memory =
+        machine.traffic_cycles(work, |operand| [1.0, planes * 2.0 - 1.0, scatter][operand]);
 
     let splitting = LAUNCH + machine.memory_cycles(3 * work.elements_of(B));
     contending(rounds * item, MEMORY_SHARE * memory)
@@ -172,7 +172,7 @@ pub(super) fn cycles(machine: &Machine, way: &Way, kernel: Hopper, splits: usize
 }
 
 /// The time for a warp to store 32 columns of a contiguous output.
-fn chunk_cycles(work: &Contraction, kernel: Hopper, splits: usize) -> f64 {
+fn chunk_cycles(work: &Form, kernel: Hopper, splits: usize) -> f64 {
     let [mapped, in_pairs, along_n, along_m] = CHUNK_CYCLES;
     let (cycles, line) = match kernel {
         Hopper { c_mapped: true, .. } => return mapped,
@@ -186,9 +186,9 @@ fn chunk_cycles(work: &Contraction, kernel: Hopper, splits: usize) -> f64 {
     }
 }
 
-/// Kernels that between them have every tile and every value of the other parameters, if the device
-/// can run them.
-pub(in crate::gpu) fn shipped_sources(info: &DeviceInfo) -> Vec<Source> {
+/// The kernels in the machine's type, of a list that has every tile and every value of the other
+/// parameters, if the device can run them.
+pub(super) fn samples(machine: &Machine) -> Vec<Source> {
     use HopperOperands::{BF16, F16, Split, Tf32};
     let sample = |(nth, [m, n, cluster]): (usize, [u32; 3])| {
         let (operands, dtype) = match nth % 4 {
@@ -206,14 +206,19 @@ pub(in crate::gpu) fn shipped_sources(info: &DeviceInfo) -> Vec<Source> {
             c_along_m: nth % 3 == 1,
             c_pairs: is_wide && nth % 3 == 2 && dtype.size() == 2,
         };
-        let machine = Machine::new(info, dtype, &Settings::default());
-        Kernel::Hopper(kernel).source(plain_variant(&machine))
+        (dtype == machine.dtype).then_some(Kernel::Hopper(kernel))
     };
-    let all = TILES.into_iter().enumerate().map(sample);
-    let halves = Machine::new(info, DType::BF16, &Settings::default());
-    let lines = || super::copies::LINES.source(plain_variant(&halves));
-    match operands(&halves) {
-        Some(_) => all.chain([split_planes(), lines()]).collect(),
-        None => Vec::new(),
+    if machine.tensor_cores < TensorCores::Wgmma {
+        return Vec::new();
     }
+    let lines = (machine.dtype == DType::BF16).then_some(super::copies::LINES);
+    let kernels = TILES
+        .into_iter()
+        .enumerate()
+        .filter_map(sample)
+        .chain(lines);
+    let sources = kernels.map(|kernel| kernel.source(&plain_variant(machine)));
+    sources
+        .chain((machine.dtype == DType::F32).then(split_planes))
+        .collect()
 }

@@ -5,19 +5,19 @@ mod tiles;
 
 use std::fmt;
 
-use crosskern_core::{DType, DeviceInfo, Precision, Source, Step};
+use crosskern_core::{DType, Precision, Source, Step};
 use crosskern_kernels::gpu::{Kernel, Mma, MmaAccess, MmaSchedule, MmaTile, Ranks, Variant};
 
 use super::access::aligned_run;
 use super::arrange::{Arrangement, arrangements};
-use super::catalog::plain_variant;
-use super::direct::split_steps;
-use super::elementwise;
+use super::direct::{packing_steps, split_steps};
+use super::family::{Family, Offer, is_for_tiles, named};
+use super::interface::RANK_STEP;
 use super::machine::Machine;
-use super::steps::{Builder, Excess, Extent, Piece, RANK_STEP};
+use super::steps::{self, Builder, Excess, Extent, plain_variant};
 use super::workspace::has_plain_inputs;
 use crate::Settings;
-use crate::contraction::{A, B, C, Contraction, extent};
+use crate::form::{A, B, C, Form, extent};
 use model::Model;
 
 /// The widest copy from global to shared memory.
@@ -26,13 +26,13 @@ const VECTOR_BYTES: usize = 16;
 const LEAST_SPLIT_TERMS: usize = 512;
 
 /// Whether `precision` asks for split operands where they would cost accuracy.
-pub(crate) fn is_too_short_to_split(precision: Precision, work: &Contraction) -> bool {
+pub(crate) fn is_too_short_to_split(precision: Precision, work: &Form) -> bool {
     precision == Precision::F32Split && extent(&work.k) < LEAST_SPLIT_TERMS
 }
 
 /// What a caller can ask of the kernel.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Demand {
+enum Demand {
     Tile(MmaTile),
     /// Several splits of k.
     Split,
@@ -48,14 +48,71 @@ impl fmt::Display for Demand {
 }
 
 /// None where the device or the settings rule the kernel out.
-pub(super) fn demands(machine: &Machine) -> Vec<Demand> {
+fn demands(machine: &Machine) -> Vec<Demand> {
     let mut all = Vec::from_iter(tiles::rated(machine).map(|it| Demand::Tile(it.kernel.tile)));
     all.extend((!all.is_empty()).then_some(Demand::Split));
     all
 }
 
-/// A kernel for each type of operands, with the tiles and the other parameters taking turns.
-pub(super) fn shipped_sources(info: &DeviceInfo) -> Vec<Source> {
+pub(super) struct MmaSync;
+
+impl Family for MmaSync {
+    fn candidates(&self, machine: &Machine) -> Vec<String> {
+        demands(machine).iter().map(ToString::to_string).collect()
+    }
+
+    fn offer(
+        &self,
+        machine: &Machine,
+        work: &Form,
+        demand: Option<&str>,
+    ) -> Option<Box<dyn Offer>> {
+        let best = || {
+            Choice::best(
+                machine,
+                work,
+                demand.and_then(|_| named(demands(machine), demand)),
+            )
+        };
+        Some(Box::new(is_for_tiles(work, demand).then(best)??))
+    }
+
+    fn samples(&self, machine: &Machine) -> Vec<Source> {
+        samples(machine)
+    }
+}
+
+impl Offer for Choice {
+    fn cycles(&self) -> f64 {
+        self.cycles
+    }
+
+    fn emit(&self, builder: &mut Builder) -> Result<(), Excess> {
+        let (machine, work, tile) = (builder.machine(), &self.way.work, self.kernel.tile);
+        let mut steps = packing_steps(machine, &self.way.packs)?;
+        steps.extend(split_steps(machine, work, self.splits, false, |work| {
+            self.step(machine, work)
+        })?);
+        let own = self.demand.unwrap_or(Demand::Tile(tile));
+        let name = match own {
+            Demand::Tile(_) => own.to_string(),
+            Demand::Split => format!("{own}, {tile}"),
+        };
+        builder.add(
+            vec![own.to_string()],
+            self.way.describe(name, self.splits),
+            steps,
+        );
+        Ok(())
+    }
+}
+
+/// A kernel for each precision of the machine's type, with the tiles and the other parameters taking turns.
+fn samples(
+    &Machine {
+        info, dtype: own, ..
+    }: &Machine,
+) -> Vec<Source> {
     let types = [
         (DType::F64, Precision::Full),
         (DType::F32, Precision::F32Split),
@@ -82,32 +139,36 @@ pub(super) fn shipped_sources(info: &DeviceInfo) -> Vec<Source> {
             pairs: is_even,
             ..kernel
         });
-        Some(kernel.source(Variant {
+        Some(kernel.source(&Variant {
             ranks: Ranks([if is_even { 1 } else { RANK_STEP }; 4]),
             ..plain_variant(&machine)
         }))
     };
-    Vec::from_iter(types.into_iter().enumerate().filter_map(source))
+    let due = types
+        .into_iter()
+        .enumerate()
+        .filter(|(_, (dtype, _))| *dtype == own);
+    due.filter_map(source).collect()
 }
 
 /// A way to run the kernel.
-pub(super) struct Choice {
+struct Choice {
     way: Arrangement,
     kernel: Mma,
     splits: usize,
     demand: Option<Demand>,
-    pub cycles: f64,
+    cycles: f64,
 }
 
 impl Choice {
     /// The fastest way; among those that meet `demand`, if any does.
-    pub fn best(machine: &Machine, work: &Contraction, demand: Option<Demand>) -> Option<Self> {
+    fn best(machine: &Machine, work: &Form, demand: Option<Demand>) -> Option<Self> {
         let is_short = is_too_short_to_split(machine.precision, work);
         let mut tiles = Vec::from_iter(tiles::rated(machine));
         if let Some(Demand::Tile(tile)) = demand {
             tiles.retain(|rated| rated.kernel.tile == tile);
         }
-        if tiles.is_empty() || work.inputs != 2 || is_short && demand.is_none() {
+        if tiles.is_empty() || is_short && demand.is_none() {
             return None;
         }
         // An input of another type is converted by copying it.
@@ -142,29 +203,8 @@ impl Choice {
         })
     }
 
-    pub fn emit(self, builder: &mut Builder, piece: &Piece) -> Result<(), Excess> {
-        let mut steps = Vec::new();
-        for copy in &self.way.packs {
-            steps.push(elementwise::step(builder, &Piece::whole(copy), None)?.0);
-        }
-        let piece = piece.with(self.way.work.clone());
-        let product = |builder: &mut Builder, piece: &Piece| self.step(builder, piece);
-        steps.extend(split_steps(builder, piece, self.splits, false, product)?);
-        builder.add(self.configuration(), steps);
-        Ok(())
-    }
-
-    fn configuration(&self) -> String {
+    fn step(&self, machine: &Machine, work: &Form) -> Result<Step, Excess> {
         let tile = self.kernel.tile;
-        let name = match self.demand {
-            Some(demand @ Demand::Split) => format!("{demand}, {tile}"),
-            _ => Demand::Tile(tile).to_string(),
-        };
-        self.way.describe(name, self.splits)
-    }
-
-    fn step(&self, builder: &mut Builder, piece: &Piece) -> Result<Step, Excess> {
-        let (work, tile) = (&piece.work, self.kernel.tile);
         let [tiles_m, tiles_n, slices] = model::tile_counts(work, tile);
         let schedule = MmaSchedule {
             tiles: [tiles_m as u32, tiles_n as u32],
@@ -183,7 +223,7 @@ impl Choice {
             splits: self.splits,
             cycles: self.cycles,
         };
-        let mut step = builder.step(kernel, piece, schedule, extent)?;
+        let mut step = steps::step(machine, kernel, work, schedule, extent)?;
         step.grid.local_bytes = self.kernel.local_bytes().into();
         Ok(step)
     }

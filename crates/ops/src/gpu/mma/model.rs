@@ -2,7 +2,7 @@
 
 use crosskern_kernels::gpu::{Mma, MmaTile};
 
-use crate::contraction::{A, B, C, Contraction, extent};
+use crate::form::{A, B, C, Form, extent};
 use crate::gpu::access::{CACHE_LINE, SECTOR, SECTOR_BYTES, run, straddles};
 use crate::gpu::arrange::Arrangement;
 use crate::gpu::machine::{CACHE_RATE, LATENCY, Machine};
@@ -26,13 +26,13 @@ const RAGGED_STORES: [f64; 3] = [0.22, 0.3, 0.52];
 const RESERVED_BYTES: u64 = 1 << 10;
 
 /// The tiles along m and n, and the slices along k.
-pub(super) fn tile_counts(work: &Contraction, tile: MmaTile) -> [usize; 3] {
+pub(super) fn tile_counts(work: &Form, tile: MmaTile) -> [usize; 3] {
     [(&work.m, tile.m), (&work.n, tile.n), (&work.k, tile.k)]
         .map(|(group, size)| extent(group).div_ceil(size as usize))
 }
 
 /// For `a`, `b` and `c`, the bytes moved for each byte used.
-fn waste(work: &Contraction, kernel: Mma) -> [f64; 3] {
+fn waste(work: &Form, kernel: Mma) -> [f64; 3] {
     let tile = kernel.tile;
     let loaded = |input, rows, size: u32| {
         run(rows, input, size as usize) * run(&work.k, input, tile.k as usize)
@@ -51,7 +51,7 @@ fn waste(work: &Contraction, kernel: Mma) -> [f64; 3] {
 /// Predicts the time of one kernel on one arrangement.
 pub(super) struct Model<'a> {
     machine: &'a Machine<'a>,
-    work: &'a Contraction,
+    work: &'a Form,
     tile: MmaTile,
     workgroups: usize,
     resident: usize,
@@ -103,7 +103,7 @@ impl<'a> Model<'a> {
             slices,
             slice_cycles: overlapped(arithmetic, loads(A, tile.m) + loads(B, tile.n)),
             store_cycles,
-            memory_cycles: drag * machine.traffic_cycles(work, waste),
+            memory_cycles: drag * machine.traffic_cycles(work, |operand| waste[operand]),
             packing_cycles: packing_cycles(machine, &way.packs),
         }
     }
