@@ -3,24 +3,12 @@
 use std::time::Duration;
 
 use crate::{
-    DeviceInfo, Error, Event, Grid, Launch, Occupancy, Pinned, PinnedCopy, ReplayMethod, Result,
-    Signature, Source,
+    DeviceInfo, Error, Event, Grid, KernelInfo, Launch, Occupancy, Pinned, PinnedCopy,
+    ReplayMethod, Result, Signature, Source,
 };
 
 /// A launch in a backend's own handles.
 pub type RawLaunch<'a, B> = Launch<'a, <B as Backend>::Kernel, <B as Backend>::Buffer>;
-
-/// What a compiled kernel uses, where the driver tells.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct KernelInfo {
-    /// Registers per work item.
-    pub registers: Option<u32>,
-    /// Bytes per work item that do not fit in registers.
-    pub spill_bytes: Option<u64>,
-    /// Local memory that the kernel declares.
-    pub local_bytes: Option<u64>,
-}
 
 /// The driver's own handles of a queue, so that a vendor library can enqueue on it.
 ///

@@ -3,21 +3,9 @@
 use std::sync::Arc;
 
 use crate::{
-    Buffer, DeviceInfo, Direction, Event, Grid, Job, Kernel, Launch, NativeQueue, Occupancy,
-    PinnedMemory, Plan, Recording, Result, Source, Timing, Trace,
+    Buffer, DeviceInfo, Direction, Event, Grid, Job, Kernel, Launch, MemoryUsage, NativeQueue,
+    Occupancy, PinnedMemory, Plan, Recording, Result, Source, Timing, Trace,
 };
-
-/// How much of a device's memory is taken.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct MemoryUsage {
-    /// Bytes that live buffers hold.
-    pub in_use: u64,
-    /// Bytes that the pool keeps for reuse, and gives up when they are needed.
-    pub pooled: u64,
-    /// The most that the two may add up to.
-    pub budget: u64,
-}
 
 /// An open device. [`Runtime`](crate::Runtime) implements this once, for every backend.
 ///

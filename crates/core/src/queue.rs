@@ -4,9 +4,10 @@ use std::any::Any;
 use std::fmt;
 use std::ops::Range;
 use std::ptr::NonNull;
+use std::sync::Arc;
 use std::time::Instant;
 
-use crate::{Result, Window};
+use crate::{DeviceInfo, Result, Window};
 
 /// Host memory that the device reaches without the host's help. It is freed on drop.
 ///
@@ -14,6 +15,20 @@ use crate::{Result, Window};
 pub trait Pinned: Any + Send + Sync {
     /// The first byte, aligned to 64. It never moves.
     fn start(&self) -> NonNull<u8>;
+}
+
+/// Pinned memory of one device. Clones share it.
+#[derive(Clone)]
+pub struct PinnedMemory {
+    pub(crate) raw: Arc<dyn Pinned>,
+    pub(crate) bytes: u64,
+    pub(crate) device: Arc<DeviceInfo>,
+}
+
+impl PinnedMemory {
+    pub(crate) fn start<T>(&self) -> NonNull<T> {
+        self.raw.start().cast()
+    }
 }
 
 /// The end of some enqueued work.

@@ -5,43 +5,8 @@ use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use crate::{Buffer, DeviceInfo, Direction, Element, Error, Event, Executor, Pinned, Result};
-
-/// `len` zeros in host memory, or an error where the allocator would abort the process.
-pub fn host_buffer<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>> {
-    let requested = host_bytes::<T>(len)?;
-    bytemuck::allocation::try_zeroed_vec(len).map_err(|()| Error::OutOfMemory {
-        device: "the host".into(),
-        requested,
-        // The allocator tells only that this much is not there.
-        available: requested.saturating_sub(1),
-    })
-}
-
-fn host_bytes<T>(len: usize) -> Result<u64> {
-    let layout = std::alloc::Layout::array::<T>(len).map_err(|_| Error::Shape {
-        operation: "allocation",
-        problem: format!(
-            "the size of {len} elements of {} bytes overflows",
-            size_of::<T>()
-        ),
-    })?;
-    Ok(layout.size() as u64)
-}
-
-/// Pinned memory of one device. Clones share it.
-#[derive(Clone)]
-pub struct PinnedMemory {
-    pub(crate) raw: Arc<dyn Pinned>,
-    pub(crate) bytes: u64,
-    pub(crate) device: Arc<DeviceInfo>,
-}
-
-impl PinnedMemory {
-    fn start<T>(&self) -> NonNull<T> {
-        self.raw.start().cast()
-    }
-}
+use crate::host::{host_buffer, host_bytes};
+use crate::{Buffer, Direction, Element, Event, Executor, PinnedMemory, Result};
 
 enum Storage<T> {
     Pinned(PinnedMemory),
@@ -167,7 +132,7 @@ impl<T: Element> Transfer<T> {
     ///
     /// # Errors
     ///
-    /// [`Error::Driver`] if the copy or the work before it failed. The host buffer is then dropped.
+    /// [`Error::Driver`](crate::Error::Driver) if the copy or the work before it failed. The host buffer is then dropped.
     pub fn wait(self) -> Result<HostBuffer<T>> {
         self.end.map_or(Ok(()), |end| end.wait())?;
         Ok(self.host)

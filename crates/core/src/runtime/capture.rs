@@ -4,56 +4,10 @@
 
 use std::cell::RefCell;
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::stealing::NoStealing;
-use crate::{Arg, Buffer, DeviceInfo, Error, Grid, Kernel, Launch, Result, Window};
-
-/// A launch that owns what it refers to.
-#[derive(Clone)]
-pub(crate) struct Captured {
-    kernel: Kernel,
-    grid: Grid,
-    args: Vec<CapturedArg>,
-    predicted: Option<Duration>,
-}
-
-#[derive(Clone)]
-enum CapturedArg {
-    Buffer(Buffer, Window),
-    Value(Vec<u8>),
-    Local(u64),
-    Null,
-}
-
-impl Captured {
-    fn new(launch: &Launch<'_>) -> Self {
-        let own = |arg: &Arg<'_>| match *arg {
-            Arg::Buffer(buffer, window) => CapturedArg::Buffer(buffer.clone(), window),
-            Arg::Value(bytes) => CapturedArg::Value(bytes.to_vec()),
-            Arg::Local(bytes) => CapturedArg::Local(bytes),
-            Arg::Null => CapturedArg::Null,
-        };
-        Self {
-            kernel: launch.kernel().clone(),
-            grid: launch.grid(),
-            args: launch.args().iter().map(own).collect(),
-            predicted: launch.predicted,
-        }
-    }
-
-    pub fn launch(&self) -> Launch<'_> {
-        let args = self.args.iter().map(|arg| match arg {
-            CapturedArg::Buffer(buffer, window) => Arg::Buffer(buffer, *window),
-            CapturedArg::Value(bytes) => Arg::Value(bytes),
-            CapturedArg::Local(bytes) => Arg::Local(*bytes),
-            CapturedArg::Null => Arg::Null,
-        });
-        let mut launch = Launch::new(&self.kernel, self.grid, args);
-        launch.predicted = self.predicted;
-        launch
-    }
-}
+use crate::recording::Captured;
+use crate::{DeviceInfo, Error, Launch, Result};
 
 /// A recording that is being made.
 struct Open {

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use super::pool::GRANULE;
+use crate::pool::GRANULE;
 use crate::{
     Arg, Buffer, DeviceInfo, Error, Kernel, Language, Launch, Result, Source, Step, Window,
 };

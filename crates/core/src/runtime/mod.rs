@@ -6,11 +6,9 @@ mod copy;
 mod observe;
 mod order;
 mod pace;
-mod pool;
 mod replay;
 mod staging;
 mod stealing;
-mod trials;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -19,16 +17,14 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, ReentrantMutex};
 
-pub(crate) use capture::Captured;
 use observe::Observer;
 use order::Order;
-pub(crate) use pool::Allocation;
-use pool::Pool;
 use staging::{Slice, Staging};
-pub(crate) use trials::Trials;
 
-use crate::handle::{Compiled, Raw};
+use crate::kernel::Compiled;
 use crate::launch::List;
+use crate::pool::Pool;
+use crate::raw::Raw;
 use crate::source::Text;
 use crate::trace::{Activity, Work};
 use crate::{
@@ -219,7 +215,7 @@ unsafe impl<B: Backend> Executor for Runtime<B> {
                 Ok(Raw::new(raw?))
             })
         };
-        let allocation = match take() {
+        let loan = match take() {
             // Copies hold on to buffers that have been dropped.
             Err(Error::OutOfMemory { .. }) if self.queue.lock().has_copies() => {
                 self.drain()?;
@@ -227,7 +223,7 @@ unsafe impl<B: Backend> Executor for Runtime<B> {
             }
             other => other,
         };
-        Ok(Buffer(Arc::new(allocation?)))
+        Ok(Buffer::pooled(loan?, bytes))
     }
 
     fn upload(&self, buffer: &Buffer, offset: u64, data: &[u8]) -> Result<()> {

@@ -7,9 +7,9 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::time::Duration;
 
+use crate::buffer::UNKNOWN;
 use crate::{Backend, Buffer, Event, PinnedMemory, Result};
 
 /// Dropping an old mark is harmless: a copy then follows a later one.
@@ -19,30 +19,6 @@ const MAX_FLIGHTS: usize = 256;
 /// A buffer that was copied is likely to be copied again, so this many of its next uses get a mark
 /// of their own. A long loop over it soon runs without any.
 const MARKS_PER_COPY: u32 = 16;
-/// Stands for work that has no number: the allocation, or an earlier owner's launches.
-const UNKNOWN: u64 = u64::MAX;
-
-/// What the order knows of one buffer. But for `is_exposed`, it changes only while the queue is held.
-pub(crate) struct Usage {
-    last: AtomicU64,
-    marks_left: AtomicU32,
-    /// A vendor library has the handle, and enqueues unseen.
-    is_exposed: AtomicBool,
-}
-
-impl Usage {
-    pub fn new() -> Self {
-        Self {
-            last: AtomicU64::new(UNKNOWN),
-            marks_left: AtomicU32::new(0),
-            is_exposed: AtomicBool::new(false),
-        }
-    }
-
-    pub fn expose(&self) {
-        self.is_exposed.store(true, Relaxed);
-    }
-}
 
 /// A copy that may be running. It keeps the buffer out of the pool and the host's side alive.
 struct Flight {

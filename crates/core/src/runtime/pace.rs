@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 
 use super::Runtime;
 use super::order::Order;
-use super::trials::sizes;
-use crate::{Backend, Launch, RawLaunch, Result};
+use crate::trials::{Sizes, push_value};
+use crate::{Arg, Backend, Launch, RawLaunch, Result};
 
 impl<B: Backend> Runtime<B> {
     /// The time of all `launches`, or `None` if one of them should be timed.
@@ -81,4 +81,21 @@ impl<B: Backend> Runtime<B> {
         }
         Ok(())
     }
+}
+
+/// The work items, the bytes of each window, and the values, since any of them can be the length of a
+/// loop. A value has no type here, so it counts both as integers and as floats.
+fn sizes(launch: &Launch<'_>) -> Sizes {
+    let grid = launch.grid();
+    let extents = grid.groups.into_iter().chain(grid.workgroup);
+    let mut sizes = Sizes::from_slice(&[extents.map(f64::from).product()]);
+    for arg in launch.args() {
+        match *arg {
+            Arg::Buffer(_, window) => sizes.push(window.bytes as f64),
+            Arg::Local(bytes) => sizes.push(bytes as f64),
+            Arg::Null => sizes.push(0.0),
+            Arg::Value(bytes) => push_value(&mut sizes, bytes),
+        }
+    }
+    sizes
 }

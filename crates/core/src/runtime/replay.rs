@@ -3,9 +3,10 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use super::{Captured, Runtime, capture, check};
-use crate::handle::Raw;
+use super::{Runtime, capture, check};
 use crate::launch::List;
+use crate::raw::Raw;
+use crate::recording::Captured;
 use crate::trace::{Activity, Work};
 use crate::{Backend, Buffer, Launch, Recording, ReplayMethod, Result};
 

@@ -5,16 +5,27 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::order::Usage;
-use crate::handle::Raw;
-use crate::{DeviceInfo, Error, MemoryUsage, Result};
+use crate::raw::Raw;
+use crate::{DeviceInfo, Error, Result};
 
 /// Backends are only asked for multiples of this.
-pub(super) const GRANULE: u64 = 16;
+pub(crate) const GRANULE: u64 = 16;
 /// Bounds the search for a spare buffer.
 const MAX_SPARES: usize = 256;
 /// Spare buffers hold at most one part in this many of the budget, as other programs need memory too.
 const SPARE_SHARE: u64 = 8;
+
+/// How much of a device's memory is taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MemoryUsage {
+    /// Bytes that live buffers hold.
+    pub in_use: u64,
+    /// Bytes that the pool keeps for reuse, and gives up when they are needed.
+    pub pooled: u64,
+    /// The most that the two may add up to.
+    pub budget: u64,
+}
 
 pub(crate) struct Pool {
     device: Arc<DeviceInfo>,
@@ -52,20 +63,14 @@ impl State {
 }
 
 /// A buffer on loan from the pool.
-pub(crate) struct Allocation {
+pub(crate) struct Loan {
     /// `None` only before the backend has delivered and during drop.
     raw: Option<Raw>,
-    bytes: u64,
     capacity: u64,
     pool: Arc<Pool>,
-    pub(super) usage: Usage,
 }
 
-impl Allocation {
-    pub fn bytes(&self) -> u64 {
-        self.bytes
-    }
-
+impl Loan {
     pub fn device(&self) -> &Arc<DeviceInfo> {
         &self.pool.device
     }
@@ -75,7 +80,7 @@ impl Allocation {
     }
 }
 
-impl Drop for Allocation {
+impl Drop for Loan {
     fn drop(&mut self) {
         let mut state = self.pool.state.lock();
         state.usage.in_use -= self.capacity;
@@ -109,7 +114,7 @@ impl Pool {
         self: &Arc<Self>,
         bytes: u64,
         alloc: impl FnOnce(u64) -> Result<Raw>,
-    ) -> Result<Allocation> {
+    ) -> Result<Loan> {
         let largest = self.device.limits.buffer_bytes / GRANULE * GRANULE;
         if bytes > largest {
             return Err(Error::Limit {
@@ -145,18 +150,16 @@ impl Pool {
         drop(state);
         drop(evicted);
 
-        // From here on, dropping the allocation gives its share of the budget back.
-        let mut allocation = Allocation {
+        // From here on, dropping the loan gives its share of the budget back.
+        let mut loan = Loan {
             raw: raw.map(|(_, raw)| raw),
-            bytes,
             capacity,
             pool: Arc::clone(self),
-            usage: Usage::new(),
         };
-        if allocation.raw.is_none() {
-            allocation.raw = Some(alloc(capacity)?);
+        if loan.raw.is_none() {
+            loan.raw = Some(alloc(capacity)?);
         }
-        Ok(allocation)
+        Ok(loan)
     }
 
     pub fn usage(&self) -> MemoryUsage {

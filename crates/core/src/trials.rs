@@ -4,8 +4,6 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
-use crate::{Arg, Launch};
-
 /// A size may grow by this factor before its kernel is timed again.
 const GROWTH: f64 = 2.0;
 /// The trials that a kernel keeps apart. Older ones are merged, so that timing always comes to an end.
@@ -14,26 +12,9 @@ const MOST_TRIALS: usize = 32;
 const SMALLEST_FLOAT: f64 = 1e-9;
 
 /// All numbers of a launch that its time may grow with.
-type Sizes = SmallVec<[f64; 32]>;
+pub(crate) type Sizes = SmallVec<[f64; 32]>;
 
-/// The work items, the bytes of each window, and the values, since any of them can be the length of a
-/// loop. A value has no type here, so it counts both as integers and as floats.
-pub(super) fn sizes(launch: &Launch<'_>) -> Sizes {
-    let grid = launch.grid();
-    let extents = grid.groups.into_iter().chain(grid.workgroup);
-    let mut sizes = Sizes::from_slice(&[extents.map(f64::from).product()]);
-    for arg in launch.args() {
-        match *arg {
-            Arg::Buffer(_, window) => sizes.push(window.bytes as f64),
-            Arg::Local(bytes) => sizes.push(bytes as f64),
-            Arg::Null => sizes.push(0.0),
-            Arg::Value(bytes) => push_value(&mut sizes, bytes),
-        }
-    }
-    sizes
-}
-
-fn push_value(sizes: &mut Sizes, bytes: &[u8]) {
+pub(crate) fn push_value(sizes: &mut Sizes, bytes: &[u8]) {
     let float = |it: f64| match it.is_finite() {
         true => it.abs().max(SMALLEST_FLOAT),
         false => SMALLEST_FLOAT,
@@ -72,7 +53,7 @@ pub(crate) struct Trials(Vec<Trial>);
 impl Trials {
     /// The time of a launch of `sizes`, or `None` if it should be timed. With `may_refine`, so
     /// should one that is like a first trial.
-    pub(super) fn predict(&self, sizes: &Sizes, may_refine: bool) -> Option<Duration> {
+    pub fn predict(&self, sizes: &Sizes, may_refine: bool) -> Option<Duration> {
         if may_refine && self.0.iter().any(|trial| trial.is_refined_by(sizes)) {
             return None;
         }
@@ -80,7 +61,7 @@ impl Trials {
         covering.map(|trial| trial.time).max()
     }
 
-    pub(super) fn note(&mut self, sizes: Sizes, time: Duration) {
+    pub fn note(&mut self, sizes: Sizes, time: Duration) {
         if let Some(first) = self.0.iter_mut().find(|it| it.is_refined_by(&sizes)) {
             (first.time, first.is_first) = (first.time.min(time), false);
             return;
