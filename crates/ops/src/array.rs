@@ -1,9 +1,9 @@
 //! A typed, strided view of a buffer.
 
-use crosskern_core::{Buffer, DType, Error, Executor, Result, Storable, Window, host_buffer};
+use crosskern_core::{Buffer, DType, DeviceInfo, Error, Executor, Result, Storable, Window};
 
+use crate::Layout;
 use crate::layout::shape_error;
-use crate::{Layout, Planner};
 
 /// Elements of one type in a buffer. Clones and views share the buffer.
 ///
@@ -23,7 +23,7 @@ impl Array {
     /// Every element must be written before anything reads the array.
     pub unsafe fn uninit(device: &dyn Executor, dtype: DType, shape: &[usize]) -> Result<Self> {
         let layout = Layout::contiguous(shape)?;
-        crate::planner::check_dtype(device.info(), dtype)?;
+        check_dtype(device.info(), dtype)?;
         // SAFETY: the caller writes all of it first.
         let buffer = unsafe { device.alloc((layout.len() * dtype.size()) as u64) }?;
         Ok(Self {
@@ -114,78 +114,25 @@ impl Array {
             bytes: (span.len() * size) as u64,
         }
     }
-
-    /// Waits for the device and returns the elements in row-major order.
-    pub fn to_vec<T: Storable>(&self, device: &dyn Executor, planner: &Planner) -> Result<Vec<T>> {
-        let mut host = host_buffer(self.layout.len())?;
-        self.read(device, planner, &mut host)?;
-        Ok(host)
-    }
-
-    /// Waits for the device and fills `host` with the elements in row-major order.
-    pub fn read<T: Storable>(
-        &self,
-        device: &dyn Executor,
-        planner: &Planner,
-        host: &mut [T],
-    ) -> Result<()> {
-        self.check_host::<T>("download", host.len())?;
-        let dense = self.gathered(device, planner)?;
-        T::download_with(host, |bytes| {
-            device.download(&dense.buffer, dense.window().offset, bytes)
-        })
-    }
-
-    /// The elements in one piece for a download: this array if it is contiguous, else a copy.
-    pub(crate) fn gathered(&self, device: &dyn Executor, planner: &Planner) -> Result<Self> {
-        // A recording refuses the download, and must not gain a gathering launch on the way.
-        not_recording(device, "download")?;
-        if self.layout.is_contiguous() {
-            return Ok(self.clone());
-        }
-        // SAFETY: the copy writes all of it, and it is returned only if the copy was enqueued.
-        let dense = unsafe { Self::uninit(device, self.dtype, self.shape()) }?;
-        device.run(&planner.copy(self, &dense)?).map(|()| dense)
-    }
-
-    /// Overwrites the elements with `host`, which is in row-major order.
-    pub fn write<T: Storable>(
-        &self,
-        device: &dyn Executor,
-        planner: &Planner,
-        host: &[T],
-    ) -> Result<()> {
-        self.check_host::<T>("upload", host.len())?;
-        not_recording(device, "upload")?;
-        if self.layout.is_contiguous() {
-            let bytes = bytemuck::cast_slice(host);
-            return device.upload(&self.buffer, self.window().offset, bytes);
-        }
-        device.run(&planner.copy(&Self::upload(device, host, self.shape())?, self)?)
-    }
-
-    pub(crate) fn check_host<T: Storable>(
-        &self,
-        operation: &'static str,
-        len: usize,
-    ) -> Result<()> {
-        if T::STORED_AS != self.dtype {
-            let problem = format!("the array holds {}, the slice {}", self.dtype, T::STORED_AS);
-            return Err(Error::Invalid { operation, problem });
-        }
-        check_len(operation, self.shape(), self.layout.len(), len)
-    }
 }
 
-pub(crate) fn not_recording(device: &dyn Executor, operation: &'static str) -> Result<()> {
-    if !device.is_recording() {
+/// Refuses a type that the device of `info` lacks.
+pub fn check_dtype(info: &DeviceInfo, dtype: DType) -> Result<()> {
+    if info.supports(dtype) {
         return Ok(());
     }
-    let problem = "only launches can be recorded; copy the tensor between replays".into();
-    Err(Error::Invalid { operation, problem })
+    Err(Error::Unsupported {
+        device: info.to_string(),
+        what: dtype.to_string(),
+    })
 }
 
-fn check_len(operation: &'static str, shape: &[usize], needed: usize, len: usize) -> Result<()> {
+pub(crate) fn check_len(
+    operation: &'static str,
+    shape: &[usize],
+    needed: usize,
+    len: usize,
+) -> Result<()> {
     if needed == len {
         return Ok(());
     }

@@ -7,13 +7,14 @@ use crosskern_core::{
 };
 use smallvec::SmallVec;
 
+use crate::array::check_dtype;
 use crate::cache::{Cache, Key};
 use crate::factors::factors;
-use crate::form::{Analysis, Form, Obstacle};
+use crate::form::{Analysis, Form};
 use crate::layout::shape_error;
 use crate::matmul::{self, Labels};
 use crate::network::{NetworkPlan, Schedule};
-use crate::winners::plan_with_winner;
+use crate::select::plan_plain;
 use crate::{
     Array, Label, Layout, PeakProbe, Settings, cpu, gpu, matmul_shape, overlap, placement,
 };
@@ -40,17 +41,6 @@ pub struct Planner {
     siblings: [OnceLock<Box<Planner>>; 3],
 }
 
-/// Refuses a type that the device of `info` lacks.
-pub fn check_dtype(info: &DeviceInfo, dtype: DType) -> Result<()> {
-    if info.supports(dtype) {
-        return Ok(());
-    }
-    Err(Error::Unsupported {
-        device: info.to_string(),
-        what: dtype.to_string(),
-    })
-}
-
 /// Refuses an output that the device cannot fill with elements of `dtype`.
 pub(crate) fn check_output(
     info: &DeviceInfo,
@@ -73,28 +63,6 @@ pub(crate) fn check_output(
         }),
         false => Ok(()),
     }
-}
-
-/// Leaves the choice of kernels to the module for the device's language.
-pub(crate) fn plan_kernels(
-    info: &DeviceInfo,
-    settings: &Settings,
-    work: &Form,
-) -> Result<Plan, Obstacle> {
-    let plan = |settings: &Settings| match info.language {
-        Language::Rust => cpu::plan(info, settings, work),
-        _ => gpu::plan(info, settings, work),
-    };
-    // Any other work has one kernel, so there is nothing to tune.
-    match work.is_plain || work.is_float_product() {
-        true => plan_with_winner(info, settings, work, plan),
-        false => plan(settings),
-    }
-}
-
-/// The same for a plain form, which has no simpler one to fall back on.
-pub(crate) fn plan_plain(info: &DeviceInfo, settings: &Settings, work: &Form) -> Result<Plan> {
-    plan_kernels(info, settings, work).map_err(|obstacle| obstacle.into_error(info))
 }
 
 impl Planner {
@@ -393,4 +361,17 @@ impl Planner {
 /// A different label for each axis.
 pub(crate) fn own_labels(layout: &Layout) -> Labels {
     (0..layout.rank() as Label).collect()
+}
+
+impl Settings {
+    /// Refuses the variables of [`from_env`](Self::from_env) if any device would.
+    pub fn check_env() -> Result<()> {
+        cpu::check(&Self::from_env()?).map_err(|error| match error {
+            Error::Invalid { problem, .. } => Error::Invalid {
+                operation: "CROSSKERN_SIMD",
+                problem,
+            },
+            other => other,
+        })
+    }
 }

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use crosskern_core::{DeviceInfo, Error, Precision, Result};
 
-use crate::Winners;
+use crate::{Choice, Winners};
 
 /// The generations of NVIDIA's matrix instructions.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -95,17 +95,6 @@ impl Settings {
         })
     }
 
-    /// Refuses the variables of [`from_env`](Self::from_env) if any device would.
-    pub fn check_env() -> Result<()> {
-        crate::cpu::check(&Self::from_env()?).map_err(|error| match error {
-            Error::Invalid { problem, .. } => Error::Invalid {
-                operation: "CROSSKERN_SIMD",
-                problem,
-            },
-            other => other,
-        })
-    }
-
     /// Refuses a precision whose tensor cores the device lacks or may not use.
     pub(crate) fn check_precision(&self, info: &DeviceInfo) -> Result<()> {
         let precision = self.precision;
@@ -118,5 +107,16 @@ impl Settings {
         };
         let device = info.to_string();
         Err(Error::Unsupported { device, what })
+    }
+}
+
+impl Choice {
+    /// `settings` with this choice forced on every contraction.
+    pub fn forced_on(&self, settings: &Settings) -> Settings {
+        Settings {
+            candidate: self.candidate.clone(),
+            splits: self.splits,
+            ..settings.clone()
+        }
     }
 }

@@ -1,14 +1,75 @@
-//! Copies of arrays that do not wait, and copies between devices.
+//! Copies of arrays to and from the host, and between devices.
 
-use crosskern_core::{Direction, Element, Executor, HostBuffer, Result, Transfer};
+use crosskern_core::{Direction, Element, Error, Executor, HostBuffer, Result, Storable, Transfer};
 
-use crate::array::not_recording;
+use crate::array::check_len;
 use crate::{Array, Planner, host_buffer};
 
 /// The most host memory that a copy between devices holds.
 const RELAY_BYTES: u64 = 32 << 20;
 
 impl Array {
+    /// Waits for the device and returns the elements in row-major order.
+    pub fn to_vec<T: Storable>(&self, device: &dyn Executor, planner: &Planner) -> Result<Vec<T>> {
+        let mut host = host_buffer(self.layout().len())?;
+        self.read(device, planner, &mut host)?;
+        Ok(host)
+    }
+
+    /// Waits for the device and fills `host` with the elements in row-major order.
+    pub fn read<T: Storable>(
+        &self,
+        device: &dyn Executor,
+        planner: &Planner,
+        host: &mut [T],
+    ) -> Result<()> {
+        self.check_host::<T>("download", host.len())?;
+        let dense = self.gathered(device, planner)?;
+        T::download_with(host, |bytes| {
+            device.download(dense.buffer(), dense.window().offset, bytes)
+        })
+    }
+
+    /// The elements in one piece for a download: this array if it is contiguous, else a copy.
+    fn gathered(&self, device: &dyn Executor, planner: &Planner) -> Result<Self> {
+        // A recording refuses the download, and must not gain a gathering launch on the way.
+        not_recording(device, "download")?;
+        if self.layout().is_contiguous() {
+            return Ok(self.clone());
+        }
+        // SAFETY: the copy writes all of it, and it is returned only if the copy was enqueued.
+        let dense = unsafe { Self::uninit(device, self.dtype(), self.shape()) }?;
+        device.run(&planner.copy(self, &dense)?).map(|()| dense)
+    }
+
+    /// Overwrites the elements with `host`, which is in row-major order.
+    pub fn write<T: Storable>(
+        &self,
+        device: &dyn Executor,
+        planner: &Planner,
+        host: &[T],
+    ) -> Result<()> {
+        self.check_host::<T>("upload", host.len())?;
+        not_recording(device, "upload")?;
+        if self.layout().is_contiguous() {
+            let bytes = bytemuck::cast_slice(host);
+            return device.upload(self.buffer(), self.window().offset, bytes);
+        }
+        device.run(&planner.copy(&Self::upload(device, host, self.shape())?, self)?)
+    }
+
+    fn check_host<T: Storable>(&self, operation: &'static str, len: usize) -> Result<()> {
+        if T::STORED_AS != self.dtype() {
+            let problem = format!(
+                "the array holds {}, the slice {}",
+                self.dtype(),
+                T::STORED_AS
+            );
+            return Err(Error::Invalid { operation, problem });
+        }
+        check_len(operation, self.shape(), self.layout().len(), len)
+    }
+
     /// Starts to overwrite the elements with `host`, which is in row-major order.
     pub fn write_async<T: Element>(
         &self,
@@ -68,4 +129,12 @@ impl Array {
         }
         Ok(copy)
     }
+}
+
+fn not_recording(device: &dyn Executor, operation: &'static str) -> Result<()> {
+    if !device.is_recording() {
+        return Ok(());
+    }
+    let problem = "only launches can be recorded; copy the tensor between replays".into();
+    Err(Error::Invalid { operation, problem })
 }

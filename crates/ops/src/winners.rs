@@ -1,45 +1,27 @@
 //! What tuning has found fastest, by class of contraction.
 //!
-//! A winner is only a wish, as [`Settings::candidate`] is. The planner grants it where that kernel
+//! A winner is only a wish, as [`Settings::candidate`](crate::Settings::candidate) is. The planner grants it where that kernel
 //! can run, so no entry, whatever it holds, can make a plan wrong.
 
 use std::collections::{HashMap, HashSet};
-use std::fmt::{self, Write};
+use std::fmt;
 use std::io;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use crosskern_core::{DeviceInfo, Plan, Precision, Result};
 use crosskern_disk::DiskCache;
 use parking_lot::Mutex;
 
-use crate::Settings;
-use crate::form::{A, Axis, B, C, Form, Obstacle, extent};
-use crate::gpu::is_too_short_to_split;
-
 /// Ends the configuration of a plan that is not the shipped default.
 pub(crate) const MARK: &str = ", autotuned";
-/// No kernel has a wider access, in bytes.
-const WIDEST_ACCESS: usize = 16;
 
 /// A point in the tuning space. The default leaves everything to the planner.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Choice {
-    /// As [`Settings::candidate`].
+    /// As [`Settings::candidate`](crate::Settings::candidate).
     pub candidate: Option<String>,
-    /// As [`Settings::splits`].
+    /// As [`Settings::splits`](crate::Settings::splits).
     pub splits: Option<usize>,
-}
-
-impl Choice {
-    /// `settings` with this choice forced on every contraction.
-    pub fn forced_on(&self, settings: &Settings) -> Settings {
-        Settings {
-            candidate: self.candidate.clone(),
-            splits: self.splits,
-            ..settings.clone()
-        }
-    }
 }
 
 impl fmt::Display for Choice {
@@ -52,32 +34,7 @@ impl fmt::Display for Choice {
 /// The contractions that share a winner: those of one device model, driver and set of kernels,
 /// which agree in settings, type, layout and alignment, and roughly in their sizes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Class(String);
-
-impl Class {
-    fn of(info: &DeviceInfo, settings: &Settings, work: &Form) -> Self {
-        let device = (info.backend, &info.name, &info.driver, info.compute_units);
-        let modes = (settings.precision, settings.tensor_cores, &settings.simd);
-        let (kernels, workspace) = (crosskern_kernels::SOURCE_HASH, settings.workspace_bytes);
-        let kind = (work.types(), work.inputs, work.shares_buffer);
-        // Sizes go in steps of half an octave, with the powers of two in the middle of theirs.
-        let step = |size: usize| (2.0 * (size as f64).log2()).round() as u32;
-        let shape = work.groups().map(|it| (it.len(), step(extent(it))));
-        let mut text = format!("{device:?} {kernels} {modes:?} {workspace} {kind:?} {shape:?}");
-        for operand in [A, B, C] {
-            let is_dense = |axis: &Axis| axis.strides[operand] == 1;
-            let dense_group = (work.groups().iter()).position(|it| it.iter().any(is_dense));
-            let distances = work.axes().map(|axis| match is_dense(axis) {
-                true => axis.size,
-                false => axis.strides[operand].unsigned_abs(),
-            });
-            let widest = WIDEST_ACCESS / work.operands[operand].dtype.size();
-            let bits = distances.fold(work.operands[operand].offset | widest, |all, it| all | it);
-            let _ = write!(text, " {dense_group:?}/{}", bits.trailing_zeros());
-        }
-        Self(text)
-    }
-}
+pub struct Class(pub(crate) String);
 
 /// A table of winners. Clones share it.
 #[derive(Clone, Debug, Default)]
@@ -163,49 +120,22 @@ impl Winners {
         disk.write(&class.0, &[candidate.as_bytes(), splits.as_bytes()])
     }
 
-    fn choice_for(&self, info: &DeviceInfo, settings: &Settings, work: &Form) -> Choice {
+    /// The winner of a contraction of `products` multiply-adds. A bare table does not ask for its `class`.
+    pub(crate) fn choice_for(
+        &self,
+        class: impl FnOnce() -> Class,
+        products: impl FnOnce() -> usize,
+    ) -> Choice {
         let table = &*self.0;
         let exists = || table.disk.as_ref().is_some_and(DiskCache::exists);
         let is_bare = !*table.is_stocked.get_or_init(exists) && table.own.lock().is_empty();
         if is_bare && table.asked.is_none() {
             return Choice::default();
         }
-        let class = Class::of(info, settings, work);
+        let class = class();
         if let Some(asked) = &table.asked {
-            let products = work.outputs() * extent(&work.k);
-            asked.lock().push((class.clone(), products));
+            asked.lock().push((class.clone(), products()));
         }
         self.get(&class)
     }
-}
-
-/// What `plan` makes of `work` with its winner, where there is one that can compute it, and else
-/// with `settings`. A choice that the settings force comes before any winner.
-pub(crate) fn plan_with_winner(
-    info: &DeviceInfo,
-    settings: &Settings,
-    work: &Form,
-    plan: impl Fn(&Settings) -> Result<Plan, Obstacle>,
-) -> Result<Plan, Obstacle> {
-    let default = plan(settings)?;
-    let choice = match (&settings.winners, &settings.candidate, settings.splits) {
-        (Some(winners), None, None) => winners.choice_for(info, settings, work),
-        _ => Choice::default(),
-    };
-    if choice == Choice::default() {
-        return Ok(default);
-    }
-    let is_granted = |plan: &Plan| choice.candidate.as_ref().is_none_or(|name| plan.uses(name));
-    let mut forced = choice.forced_on(settings);
-    // A winner may save time, but never at the cost of accuracy.
-    if is_too_short_to_split(settings.precision, work) {
-        forced.precision = Precision::Full;
-    }
-    Ok(match plan(&forced) {
-        Ok(mut won) if is_granted(&won) && won.configuration != default.configuration => {
-            won.configuration += MARK;
-            won
-        }
-        _ => default,
-    })
 }

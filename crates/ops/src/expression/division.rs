@@ -5,10 +5,11 @@ use crosskern_core::{DType, Plan, Result, Slot};
 use super::graph::Graph;
 use super::lower::{Access, Lowered, Memory, Refusal, Sources, lower};
 use super::node::{Kind, MAX_NODES};
+use crate::array::check_dtype;
 use crate::buffers::{Buffers, Need};
 use crate::form::{C, Home, Obstacle};
 use crate::network::step_settings;
-use crate::planner::{check_dtype, plan_kernels};
+use crate::select::plan_kernels;
 use crate::{Layout, Planner, Settings, overlap, sequence};
 
 /// One kernel's share of an expression.

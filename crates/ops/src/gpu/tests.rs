@@ -8,7 +8,7 @@ use crosskern_kernels::program::{Id, Op, Program, Reducer};
 
 use super::*;
 use crate::form::{Analysis, Axis, C, Home, Operand};
-use crate::planner::plan_kernels;
+use crate::select::plan_kernels;
 use crate::{Choice, Function, Layout, Winners};
 
 fn card(architecture: &str, local_kib: u64) -> DeviceInfo {

@@ -8,7 +8,7 @@ use crosskern_core::{DType, DeviceInfo, Plan, Precision, Result, Slot};
 use super::arrange::{Placed, analyse, arrange};
 use super::schedule::Schedule;
 use crate::form::{ALPHA, Analysis, C, Form};
-use crate::planner::plan_plain;
+use crate::select::plan_plain;
 use crate::{Layout, Settings, sequence};
 
 /// One step of a network, as it was planned.
@@ -44,7 +44,7 @@ pub struct NetworkPlan {
 
 impl NetworkPlan {
     /// Describes `fill` as the one step of a schedule that has an empty axis.
-    pub(super) fn of_fill(schedule: &Schedule, fill: Arc<Plan>) -> Self {
+    pub(crate) fn of_fill(schedule: &Schedule, fill: Arc<Plan>) -> Self {
         let (operands, result) = schedule.values.split_at(schedule.operands);
         let stage = Stage {
             inputs: result[0].inputs.to_vec(),
@@ -63,7 +63,7 @@ impl NetworkPlan {
     }
 
     /// Plans a schedule that has no empty axis.
-    pub(super) fn new(
+    pub(crate) fn new(
         (info, settings): (&DeviceInfo, &Settings),
         schedule: &Schedule,
         operands: &[&Layout],

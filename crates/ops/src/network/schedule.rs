@@ -58,11 +58,11 @@ impl Value {
 #[derive(Debug)]
 pub struct Schedule {
     /// Stands for all of this in the keys of plans. No other schedule of the process has it.
-    pub(super) id: u64,
-    pub(super) dtype: DType,
+    pub(crate) id: u64,
+    pub(crate) dtype: DType,
     spec: Spec,
     network: Network,
-    pub(super) operands: usize,
+    pub(crate) operands: usize,
     /// The operands, the intermediates in the order of their steps, then the output. With an empty
     /// axis there is no intermediate, and one step stands for the whole network.
     pub(crate) values: Vec<Value>,
@@ -71,7 +71,7 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    pub(super) fn new(
+    pub(crate) fn new(
         info: &DeviceInfo,
         notation: &Notation<'_>,
         dtype: DType,
@@ -198,7 +198,7 @@ impl Schedule {
         Ok(())
     }
 
-    pub(super) fn check_output(&self, given: &[usize]) -> Result<()> {
+    pub(crate) fn check_output(&self, given: &[usize]) -> Result<()> {
         let right = self.output_shape();
         if given == right {
             return Ok(());

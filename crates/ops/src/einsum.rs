@@ -1,0 +1,162 @@
+//! Binds the operands of an einsum to the plan of its network, and remembers schedules and plans.
+
+use std::sync::Arc;
+
+use crosskern_core::{DType, Job, Result};
+use smallvec::SmallVec;
+
+use crate::array::check_dtype;
+use crate::cache::Key;
+use crate::factors::factors;
+use crate::network::{NetworkPlan, Notation, OPERATION, Schedule};
+use crate::planner::own_labels;
+use crate::{Array, Labelled, Layout, Planner, placement};
+
+/// Something of each operand. A usual call needs no allocation for it.
+type PerOperand<T> = SmallVec<[T; 8]>;
+
+impl Planner {
+    /// [`contract`](Self::contract) for up to 64 inputs, in the cheapest order found. As in NumPy,
+    /// each axis of the output has a label of its own, and the size that the inputs give it.
+    pub fn einsum(
+        &self,
+        alpha: f64,
+        inputs: &[Labelled<'_>],
+        beta: f64,
+        output: Labelled<'_>,
+    ) -> Result<Job> {
+        if inputs.is_empty() {
+            return self.contract(OPERATION, alpha, inputs, beta, output);
+        }
+        let notation = Notation::Labels {
+            inputs: inputs.iter().map(|&(_, labels)| labels).collect(),
+            output: output.1,
+        };
+        let arrays: PerOperand<_> = inputs.iter().map(|&(array, _)| array).collect();
+        let shapes: PerOperand<_> = arrays.iter().map(|array| array.shape()).collect();
+        let schedule = self.schedule(&notation, output.0.dtype(), &shapes, None)?;
+        self.network(&schedule, alpha, &arrays, beta, output.0)
+    }
+
+    /// Orders the steps of an einsum so that the buffers of its intermediates take at most
+    /// `memory_limit` bytes. The workspace of the steps is apart from that.
+    pub fn schedule(
+        &self,
+        notation: &Notation<'_>,
+        dtype: DType,
+        shapes: &[&[usize]],
+        memory_limit: Option<u64>,
+    ) -> Result<Arc<Schedule>> {
+        let mut key = Key::default();
+        key.word(dtype as u64);
+        key.word(memory_limit.unwrap_or(u64::MAX));
+        match notation {
+            Notation::Text(text) => {
+                key.word(0);
+                key.text(text);
+            }
+            Notation::Labels { inputs, output } => {
+                key.word(1 + inputs.len() as u64);
+                (inputs.iter().chain([output])).for_each(|labels| key.labels(labels));
+            }
+        }
+        shapes.iter().for_each(|shape| key.shape(shape));
+        self.schedules.get_or_make(&key, || {
+            check_dtype(&self.info, dtype)?;
+            Schedule::new(&self.info, notation, dtype, shapes, memory_limit)
+        })
+    }
+
+    /// `output = alpha * (the einsum of schedule) + beta * output`, on arrays of its shapes and type.
+    pub fn network(
+        &self,
+        schedule: &Schedule,
+        alpha: f64,
+        inputs: &[&Array],
+        beta: f64,
+        output: &Array,
+    ) -> Result<Job> {
+        let dtype = schedule.dtype;
+        schedule.check_operands(inputs.iter().map(|array| array.shape()))?;
+        schedule.check_output(output.shape())?;
+        let shares_buffer =
+            self.check_operands(OPERATION, dtype, inputs.iter().copied(), output)?;
+        let scalars = factors(&self.info, OPERATION, dtype, alpha.into(), beta)?;
+        let arrays = || inputs.iter().copied().chain([output]);
+        let buffers = arrays().map(|array| array.buffer().clone());
+        if schedule.is_empty() || dtype.accumulator().round(alpha) == 0.0 {
+            let layout = output.layout();
+            let plan = self.scaling(
+                OPERATION,
+                dtype,
+                (layout, &own_labels(layout)),
+                layout.offset(),
+            )?;
+            // The inputs follow unread, so that those of another device are still refused.
+            let operands = std::iter::repeat_n(output.buffer().clone(), 3).chain(buffers);
+            let scalars = factors(&self.info, OPERATION, dtype, 0.into(), beta)?;
+            // SAFETY: the plan was made for the output's layout, which does not overlap itself.
+            return Ok(unsafe { Job::new(plan, operands, scalars) });
+        }
+        let shift =
+            |array| placement::shift(&self.info, array, inputs.iter().copied(), Some(output));
+        let shifts: PerOperand<_> = arrays().map(shift).collect();
+        let places = arrays()
+            .zip(&shifts)
+            .map(|(array, &it)| (array.layout(), placement::offset(array, it)));
+        let network = self.network_plan(schedule, places, shares_buffer)?;
+        // SAFETY: the plan was made for these layouts, which lie inside their buffers, and the output
+        // overlaps neither the inputs nor itself. Each intermediate is written in full before it is
+        // read, in a buffer that holds nothing else meanwhile.
+        Ok(unsafe { Job::new(Arc::clone(&network.plan), buffers, scalars).shifted(shifts) })
+    }
+
+    /// The plan that contiguous operands get. It needs no buffer.
+    pub fn dense_plan(&self, schedule: &Schedule) -> Result<Arc<NetworkPlan>> {
+        let operands = schedule.values[..schedule.operands].iter();
+        let operands = operands.map(|value| Layout::contiguous(&value.shape));
+        let operands: Vec<_> = operands.collect::<Result<_>>()?;
+        let output = Layout::contiguous(schedule.output_shape())?;
+        if schedule.is_empty() {
+            let fill = self.scaling(
+                OPERATION,
+                schedule.dtype,
+                (&output, &own_labels(&output)),
+                0,
+            )?;
+            return Ok(Arc::new(NetworkPlan::of_fill(schedule, fill)));
+        }
+        self.network_plan(
+            schedule,
+            operands.iter().chain([&output]).map(|it| (it, 0)),
+            false,
+        )
+    }
+
+    /// `places` has the layouts of the operands and of the output, each with the offset that it is planned for.
+    fn network_plan<'a>(
+        &self,
+        schedule: &Schedule,
+        places: impl Iterator<Item = (&'a Layout, usize)> + Clone,
+        shares_buffer: bool,
+    ) -> Result<Arc<NetworkPlan>> {
+        let mut key = Key::default();
+        key.word(schedule.id);
+        key.word(shares_buffer.into());
+        places
+            .clone()
+            .for_each(|(layout, offset)| key.placement(layout, offset));
+        self.networks.get_or_make(&key, || {
+            let layouts = Vec::from_iter(places.map(|(layout, offset)| layout.at(offset)));
+            let (operands, output) = layouts.split_at(schedule.operands);
+            let device = (&self.info, self.settings());
+            NetworkPlan::new(
+                device,
+                schedule,
+                &Vec::from_iter(operands),
+                &output[0],
+                shares_buffer,
+            )
+        })
+    }
+}
