@@ -1,10 +1,10 @@
-//! Tensors, their transfers and their operations.
+//! Tensors: their making, their transfers and their operations.
 
 use std::fmt;
 use std::marker::PhantomData;
 
-use crosskern_core::{Element, Error, Result, Storable};
-use crosskern_ops::{Array, matmul_shape};
+use crosskern_core::{Element, Error, Job, Number, Result, Storable};
+use crosskern_ops::{Array, Planner, host_buffer, matmul_shape};
 
 use crate::options::planner_in;
 use crate::{AnyTensor, Device, Options};
@@ -60,6 +60,85 @@ impl<T: Storable> TryFrom<AnyTensor> for Tensor<T> {
             untyped,
             element: PhantomData,
         })
+    }
+}
+
+impl Device {
+    /// A tensor of `data`, which is in row-major order.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Shape`] if `shape` has another number of elements than `data`.
+    pub fn upload<T: Storable>(&self, data: &[T], shape: impl AsRef<[usize]>) -> Result<Tensor<T>> {
+        let array = Array::upload(self.executor(), data, shape.as_ref())?;
+        Ok(Tensor::new(self, array))
+    }
+
+    /// A tensor of zeros.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Shape`] if `shape` has too many axes, or its size overflows.
+    pub fn zeros<T: Storable>(&self, shape: impl AsRef<[usize]>) -> Result<Tensor<T>> {
+        self.filled(0.into(), shape.as_ref())
+    }
+
+    /// A tensor with `value` everywhere.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Shape`] if `shape` has too many axes, or its size overflows.
+    pub fn full<T: Storable>(&self, value: T, shape: impl AsRef<[usize]>) -> Result<Tensor<T>> {
+        self.filled(value.to_number(), shape.as_ref())
+    }
+
+    fn filled<T: Storable>(&self, value: Number, shape: &[usize]) -> Result<Tensor<T>> {
+        // SAFETY: a fill writes every element and reads none.
+        unsafe { self.produce(shape, |planner, out| planner.fill(value, out)) }
+    }
+
+    /// Makes a tensor by an operation that writes it.
+    ///
+    /// # Safety
+    ///
+    /// The job must write every element of the array and read none.
+    pub(crate) unsafe fn produce<T: Storable>(
+        &self,
+        shape: &[usize],
+        plan: impl Fn(&Planner, &Array) -> Result<Job>,
+    ) -> Result<Tensor<T>> {
+        // SAFETY: the one job does all that the caller promises.
+        unsafe { self.produce_with(shape, |array| self.run(|planner| plan(planner, array))) }
+    }
+
+    /// The same by any number of operations, which `write` enqueues.
+    ///
+    /// # Safety
+    ///
+    /// If it succeeds, they must write every element of the array, and read none before that.
+    pub(crate) unsafe fn produce_with<T: Storable>(
+        &self,
+        shape: &[usize],
+        write: impl FnOnce(&Array) -> Result<()>,
+    ) -> Result<Tensor<T>> {
+        let executor = self.executor();
+        // SAFETY: the array escapes only after the jobs or the zeros below have been enqueued.
+        let array = unsafe { Array::uninit(executor, T::STORED_AS, shape) }?;
+        // A recorded job runs at replay, and the tensor can be read before that. The zeros come
+        // first, so that a lack of memory leaves nothing in the recording.
+        if executor.is_recording() {
+            const CHUNK: u64 = 16 << 20;
+            let bytes = array.buffer().bytes();
+            let zeros = host_buffer::<u8>(bytes.min(CHUNK) as usize)?;
+            write(&array)?;
+            for offset in (0..bytes).step_by(CHUNK as usize) {
+                let zeros = &zeros[..(bytes - offset).min(CHUNK) as usize];
+                executor.upload(array.buffer(), offset, zeros)?;
+            }
+        } else {
+            write(&array)?;
+        }
+        Ok(Tensor::new(self, array))
     }
 }
 
