@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::{
-    DeviceInfo, Error, Event, Grid, KernelInfo, Launch, Occupancy, Pinned, PinnedCopy,
+    DeviceInfo, Error, Event, Foreign, Grid, KernelInfo, Launch, Occupancy, Pinned, PinnedCopy,
     ReplayMethod, Result, Signature, Source,
 };
 
@@ -43,7 +43,7 @@ pub struct NativeQueue {
 /// - each workgroup of a launch runs once, with its arguments as the kernel's
 ///   [`Language`](crate::Language) describes, unless the launch or a later call reports an error;
 /// - what [`discover`](Self::discover) says of a device is true;
-/// - live buffers are disjoint, and each starts at a multiple of 64 bytes;
+/// - live buffers from [`alloc`](Self::alloc) are disjoint, and each starts at a multiple of 64 bytes;
 /// - [`Pinned`] memory has the size that was asked for, and an [`Event`] is done only when its work
 ///   no longer touches any memory;
 /// - handles and the backend may be dropped in any order, on any thread, with work in flight.
@@ -166,7 +166,8 @@ pub unsafe trait Backend: Sized + Send + Sync + 'static {
     /// # Safety
     ///
     /// The ranges must lie inside their memory. Until the event is done, both sides must stay alive,
-    /// and nothing may write what the copy reads, or touch what it writes.
+    /// and nothing may write what the copy reads, or touch what it writes. Only an
+    /// [imported](Self::import) buffer may be dropped before that.
     unsafe fn start_copy(&self, copy: &PinnedCopy<'_, Self::Buffer>) -> Result<Box<dyn Event>> {
         let _ = copy;
         Err(unsupported::<Self>("a copy beside the main queue"))
@@ -181,6 +182,37 @@ pub unsafe trait Backend: Sized + Send + Sync + 'static {
     /// wait.
     fn follow(&self, event: &dyn Event) -> Result<()> {
         event.wait()
+    }
+
+    /// Wraps memory that another library owns. A backend that implements this implements
+    /// [`address`](Self::address) too. Memory that it cannot use is [`Error::Invalid`].
+    ///
+    /// The backend drops the owner after the buffer, once all work and copies that were enqueued by then
+    /// are done; or here, with an error. It does so on any thread, with no lock of its own held.
+    ///
+    /// # Safety
+    ///
+    /// The memory must stay valid until its owner is dropped.
+    unsafe fn import(&self, memory: Foreign) -> Result<Self::Buffer> {
+        let _ = memory;
+        Err(unsupported::<Self>("memory of another library"))
+    }
+
+    /// The address of a buffer's first byte as kernels see it, if the driver has addresses.
+    fn address(&self, buffer: &Self::Buffer) -> Option<usize> {
+        let _ = buffer;
+        None
+    }
+
+    /// Makes later work on `queue`, the driver's handle of another library's queue, follow all that is
+    /// on the main queue so far. Where the driver can do that, the host does not wait.
+    ///
+    /// # Safety
+    ///
+    /// The queue must be alive.
+    unsafe fn precede(&self, queue: usize) -> Result<()> {
+        let _ = queue;
+        self.sync()
     }
 
     /// Launches one kernel, and returns an event with its [`span`](Event::span), or `None` if the
@@ -250,11 +282,10 @@ pub unsafe trait Backend: Sized + Send + Sync + 'static {
         None
     }
 
-    /// The driver's handle of a buffer: a host address, a `CUdeviceptr` or a `cl_mem`.
+    /// The driver's handle of a buffer: its address, or a `cl_mem`.
     #[doc(hidden)]
     fn native_buffer(&self, buffer: &Self::Buffer) -> Option<usize> {
-        let _ = buffer;
-        None
+        self.address(buffer)
     }
 }
 

@@ -1,5 +1,6 @@
 //! The safe layer's interface, free of backend types.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::{
@@ -28,6 +29,27 @@ pub unsafe trait Executor: Send + Sync {
     /// The contents are uninitialised: no byte may be downloaded or read by a kernel before it is
     /// written.
     unsafe fn alloc(&self, bytes: u64) -> Result<Buffer>;
+
+    /// Wraps the memory at `addresses`, which is outside the pool and its budget. `owner` is dropped when
+    /// the last handle has gone and its work is done, or here with an error.
+    ///
+    /// # Safety
+    ///
+    /// Until then the memory must be valid, initialised, and writable unless it `is_read_only`, and no
+    /// other work may race with the device's.
+    unsafe fn import(
+        &self,
+        addresses: Range<usize>,
+        is_read_only: bool,
+        owner: Box<dyn Send>,
+    ) -> Result<Buffer>;
+
+    /// Makes later work on `queue`, another library's, follow all enqueued work, copies included.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Backend::precede`](crate::Backend::precede).
+    unsafe fn precede(&self, queue: usize) -> Result<()>;
 
     /// Copies `data` to `offset` in `buffer`, after all earlier work. It is never recorded.
     fn upload(&self, buffer: &Buffer, offset: u64, data: &[u8]) -> Result<()>;

@@ -6,8 +6,8 @@ use std::ptr::NonNull;
 use std::sync::atomic::AtomicU64;
 
 use crosskern_core::{
-    Arg, Backend, Buffer, DeviceInfo, Direction, Event, Executor, Grid, HostBuffer, Language,
-    Launch, Pinned, PinnedCopy, RawLaunch, Result, Runtime, Source, Transfer, Window,
+    Arg, Backend, Buffer, DeviceInfo, Direction, Event, Executor, Foreign, Grid, HostBuffer,
+    Language, Launch, Pinned, PinnedCopy, RawLaunch, Result, Runtime, Source, Transfer, Window,
 };
 
 const BYTES: u64 = 64;
@@ -109,6 +109,11 @@ unsafe impl Backend for Notes {
         Ok(())
     }
 
+    unsafe fn import(&self, memory: Foreign) -> Result<()> {
+        assert!(memory.start.is_multiple_of(256));
+        Ok(())
+    }
+
     fn wants_labels(&self) -> bool {
         true
     }
@@ -139,7 +144,35 @@ fn launch(device: &dyn Executor, buffer: &Buffer) {
 
 fn copy(device: &dyn Executor, buffer: &Buffer) {
     let host = HostBuffer::<f32>::new(device, 4).unwrap();
-    drop(Transfer::start(device, Direction::Upload, buffer, 0, host).unwrap());
+    drop(Transfer::start(device, Direction::Upload, buffer, buffer.first_byte(), host).unwrap());
+}
+
+fn import(device: &dyn Executor, address: usize) -> Buffer {
+    // SAFETY: nothing runs.
+    unsafe { device.import(address..address + BYTES as usize, false, Box::new(())) }.unwrap()
+}
+
+#[test]
+fn copies_of_foreign_memory_are_ordered_by_address() {
+    let (device, _) = open();
+    let [x, alias, neighbour] = [1024, 1056, 1088].map(|address| import(&device, address));
+    copy(&device, &x);
+    launch(&device, &neighbour);
+    launch(&device, &alias);
+    copy(&device, &x);
+    copy(&device, &alias);
+    let expected = "mark; copy after [0]; launch; follow 1; launch; mark; copy after [1, 5]; \
+                    mark; copy after [1, 6, 7]";
+    assert_eq!(CALLS.take().join("; "), expected);
+}
+
+#[test]
+fn no_copy_reaches_the_bytes_that_align_foreign_memory() {
+    let (device, _) = open();
+    let x = import(&device, 1028);
+    assert_eq!((x.first_byte(), x.bytes()), (4, 4 + BYTES));
+    assert!(device.upload(&x, 4, &[0; 64]).is_ok());
+    assert!(device.upload(&x, 3, &[0; 1]).is_err() && device.upload(&x, 5, &[0; 64]).is_err());
 }
 
 #[test]

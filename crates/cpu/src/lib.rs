@@ -21,8 +21,8 @@ use std::ptr;
 use std::time::Instant;
 
 use crosskern_core::{
-    Backend, DeviceInfo, Error, Event, Grid, NativeArg, NativeFn, RawLaunch, ReplayMethod, Result,
-    Source,
+    Backend, DeviceInfo, Error, Event, Foreign, Grid, NativeArg, NativeFn, RawLaunch, ReplayMethod,
+    Result, Source,
 };
 use parking_lot::Mutex;
 use smallvec::SmallVec;
@@ -125,7 +125,7 @@ impl Cpu {
 }
 
 // SAFETY: every call finishes its work before it returns, `Task` passes arguments in order, and
-// `Memory` is an allocation of its own, aligned to at least 64 bytes.
+// `alloc` makes an allocation of its own, aligned to at least 64 bytes.
 unsafe impl Backend for Cpu {
     const NAME: &'static str = "cpu";
 
@@ -229,7 +229,11 @@ unsafe impl Backend for Cpu {
         Finished::after(|| unsafe { self.replay(recording, times) })
     }
 
-    fn native_buffer(&self, buffer: &Memory) -> Option<usize> {
+    unsafe fn import(&self, memory: Foreign) -> Result<Memory> {
+        Ok(Memory::foreign(memory))
+    }
+
+    fn address(&self, buffer: &Memory) -> Option<usize> {
         Some(buffer.at(0).expose_provenance())
     }
 }

@@ -1,18 +1,29 @@
-//! Aligned host memory.
+//! Host memory: aligned blocks of our own, and those of other libraries.
 
 use std::alloc::{self, Layout};
-use std::ptr::NonNull;
+use std::ptr;
+
+use crosskern_core::Foreign;
 
 const CACHE_LINE: usize = 64;
 const HUGE_PAGE: usize = 2 << 20;
 
-/// Uninitialised host memory, aligned to a cache line and, when large, to a huge page.
+/// Host memory. Our own is uninitialised, and aligned to a cache line or, when large, to a huge page.
 pub struct Memory {
-    start: NonNull<u8>,
-    layout: Layout,
+    start: *mut u8,
+    bytes: u64,
+    origin: Origin,
 }
 
-// SAFETY: the allocation belongs to this value alone, which hands out only raw pointers.
+enum Origin {
+    Allocated(Layout),
+    /// All work is done when its call returns, so the owner goes with the buffer.
+    Foreign {
+        _owner: Box<dyn Send>,
+    },
+}
+
+// SAFETY: it hands out only raw pointers, and a shared reference does not reach the owner.
 unsafe impl Send for Memory {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for Memory {}
@@ -25,28 +36,44 @@ impl Memory {
         let alignment = if huge { HUGE_PAGE } else { CACHE_LINE };
         let layout = Layout::from_size_align(bytes, alignment).ok()?;
         // SAFETY: the size is not zero.
-        let start = NonNull::new(unsafe { alloc::alloc(layout) })?;
+        let start = ptr::NonNull::new(unsafe { alloc::alloc(layout) })?.as_ptr();
         #[cfg(target_os = "linux")]
         if huge {
             // SAFETY: the range is this allocation's, and the advice changes no contents. A kernel
             // that refuses it gives small pages, which are only slower.
-            unsafe { libc::madvise(start.as_ptr().cast(), bytes, libc::MADV_HUGEPAGE) };
+            unsafe { libc::madvise(start.cast(), bytes, libc::MADV_HUGEPAGE) };
         }
-        Some(Self { start, layout })
+        Some(Self {
+            start,
+            bytes: bytes as u64,
+            origin: Origin::Allocated(layout),
+        })
+    }
+
+    pub(crate) fn foreign(memory: Foreign) -> Self {
+        Self {
+            start: ptr::with_exposed_provenance_mut(memory.start),
+            bytes: memory.window.offset + memory.window.bytes,
+            origin: Origin::Foreign {
+                _owner: memory.owner,
+            },
+        }
     }
 
     pub(crate) fn bytes(&self) -> u64 {
-        self.layout.size() as u64
+        self.bytes
     }
 
     pub(crate) fn at(&self, offset: u64) -> *mut u8 {
-        self.start.as_ptr().wrapping_add(offset as usize)
+        self.start.wrapping_add(offset as usize)
     }
 }
 
 impl Drop for Memory {
     fn drop(&mut self) {
-        // SAFETY: `new` allocated the block with this layout.
-        unsafe { alloc::dealloc(self.start.as_ptr(), self.layout) }
+        if let Origin::Allocated(layout) = self.origin {
+            // SAFETY: `new` allocated the block with this layout.
+            unsafe { alloc::dealloc(self.start, layout) }
+        }
     }
 }

@@ -9,6 +9,7 @@
 //! | [`Backend`], [`RawLaunch`], [`Launch`], [`Arg`], [`Window`] | Every backend |
 //! | [`NativeFn`], [`NativeArg`] | One that runs Rust kernels |
 //! | [`Pinned`], [`PinnedCopy`], [`Direction`], [`Event`] | Copies beside the queue, and traces |
+//! | [`Foreign`] | Memory of other libraries |
 //! | [`Signature`], [`Parameter`], [`ParameterKind`], [`NumberType`], [`Occupancy`] | Checks of users' kernels |
 //!
 //! The module `conformance`, of the feature `harness`, tests it. In the repository,
@@ -17,6 +18,6 @@
 #[doc(hidden)]
 pub use crosskern_core::NativeQueue;
 pub use crosskern_core::{
-    Arg, Backend, Direction, Event, Launch, NativeArg, NativeFn, NumberType, Occupancy, Parameter,
-    ParameterKind, Pinned, PinnedCopy, RawLaunch, Signature, Window,
+    Arg, Backend, Direction, Event, Foreign, Launch, NativeArg, NativeFn, NumberType, Occupancy,
+    Parameter, ParameterKind, Pinned, PinnedCopy, RawLaunch, Signature, Window,
 };

@@ -16,6 +16,8 @@ pub struct KernelArg<'a>(Kind<'a>);
 #[derive(Clone, Copy, Debug)]
 enum Kind<'a> {
     Tensor(&'a Buffer, Window),
+    /// A tensor that was passed for writing.
+    Output(&'a Buffer, Window),
     Number(Scalar),
     Bytes(&'a [u8]),
 }
@@ -38,7 +40,8 @@ impl<'a, T: Storable> From<&'a Tensor<T>> for KernelArg<'a> {
 
 impl<'a, T: Storable> From<&'a mut Tensor<T>> for KernelArg<'a> {
     fn from(tensor: &'a mut Tensor<T>) -> Self {
-        Self::from(&*tensor)
+        let array = tensor.array();
+        Self(Kind::Output(array.buffer(), array.window()))
     }
 }
 
@@ -83,18 +86,26 @@ impl Device {
     ///
     /// [`Error::Limit`](crate::Error::Limit) if the grid or a tensor passes a
     /// [limit](crate::Limits). [`Error::Invalid`](crate::Error::Invalid) for a view that is not
-    /// aligned, and for arguments that do not fit the kernel where the driver tells.
+    /// aligned, for a read-only tensor passed by `&mut`, and for arguments that do not fit the kernel
+    /// where the driver tells.
     ///
     /// # Safety
     ///
     /// Nothing checks what a kernel does, and on the CPU and on software devices it runs in this
     /// process's memory. It must take these arguments, end, stay inside its tensors, be free of data
-    /// races, and read no local memory that it has not written. A Rust kernel must not call its own
-    /// device. Inside a [recording](Self::record), all this must hold at every replay, whatever the
-    /// tensors hold by then.
+    /// races, write no read-only tensor, and read no local memory that it has not written. A Rust kernel
+    /// must not call its own device. Inside a [recording](Self::record), all this must hold at every
+    /// replay, whatever the tensors hold by then.
     pub unsafe fn launch(&self, kernel: &Kernel, grid: Grid, args: &[KernelArg<'_>]) -> Result<()> {
+        for arg in args {
+            if let Kind::Output(buffer, _) = arg.0 {
+                buffer.check_writable("launch")?;
+            }
+        }
         let args = args.iter().map(|arg| match &arg.0 {
-            Kind::Tensor(buffer, window) => Arg::Buffer(*buffer, *window),
+            Kind::Tensor(buffer, window) | Kind::Output(buffer, window) => {
+                Arg::Buffer(*buffer, *window)
+            }
             Kind::Number(number) => Arg::Value(number.as_bytes()),
             Kind::Bytes(bytes) => Arg::Value(bytes),
         });

@@ -24,6 +24,7 @@
 //! | Random numbers | [`Device::uniform`], [`Device::normal`] |
 //! | Loops of small steps | [`Device::record`] |
 //! | Copies that overlap with work | [`Device::pinned`], [`Tensor::write_async`] |
+//! | Memory shared with another library | [`Device::import`], [`Device::adopt`], [`AnyTensor::address`] |
 //! | Where the time goes | [`Device::time`], [`Device::start_trace`] |
 //! | Your own kernel, or backend | [`Device::launch`], [`backend`] |
 //!
@@ -80,6 +81,7 @@ mod device;
 mod dispatch;
 mod einsum;
 mod expr;
+mod foreign;
 mod indices;
 mod join;
 mod launch;
@@ -110,6 +112,7 @@ pub use crosskern_core::{
 pub use device::Device;
 pub use einsum::{EinsumPlan, EinsumStep, PlanOptions, Subscripts, einsum, einsum_into};
 pub use expr::{Axes, Bits, Expr, IntoExpr};
+pub use foreign::ForeignArray;
 pub use join::{concat, stack};
 pub use launch::KernelArg;
 pub use options::Options;

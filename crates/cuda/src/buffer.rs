@@ -2,16 +2,22 @@
 
 use std::sync::Arc;
 
-use crosskern_core::{Error, Result};
+use crosskern_core::{Error, Foreign, Result};
 
 use crate::driver::{self, Address, code, output};
+use crate::foreign::{self, Releaser};
 use crate::stream::Stream;
 
 /// An allocation on a CUDA device.
 pub struct Buffer {
     pub(crate) address: Address,
     stream: Arc<Stream>,
+    /// Whose it is, if another library has allocated it.
+    owner: Option<(Box<dyn Send>, Arc<Releaser>)>,
 }
+
+// SAFETY: a shared reference does not reach the owner, and the rest is `Sync`.
+unsafe impl Sync for Buffer {}
 
 impl Buffer {
     pub(crate) fn new(stream: &Arc<Stream>, bytes: u64) -> Result<Self> {
@@ -31,6 +37,20 @@ impl Buffer {
         Ok(Self {
             address,
             stream: Arc::clone(stream),
+            owner: None,
+        })
+    }
+
+    pub(crate) fn import(
+        stream: &Arc<Stream>,
+        releaser: &Arc<Releaser>,
+        memory: Foreign,
+    ) -> Result<Self> {
+        foreign::check(stream, &memory)?;
+        Ok(Self {
+            address: memory.start as Address,
+            stream: Arc::clone(stream),
+            owner: Some((memory.owner, Arc::clone(releaser))),
         })
     }
 
@@ -70,6 +90,9 @@ fn free_bytes() -> Option<u64> {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
+        if let Some((owner, releaser)) = self.owner.take() {
+            return releaser.release(&self.stream, owner);
+        }
         // SAFETY: the allocation is owned, and not used again.
         let free = || unsafe { driver::cuMemFree_v2(self.address) };
         self.stream.retire(free);

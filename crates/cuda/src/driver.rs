@@ -88,7 +88,17 @@ constants! {
         NUM_REGS = 4 as CUfunction_attribute::CU_FUNC_ATTRIBUTE_NUM_REGS,
         MAX_DYNAMIC_SHARED_SIZE_BYTES = 8 as CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
     }
+    /// Attributes of a pointer, and the type of memory that kernels can use.
+    mod pointer: u32 = std::convert::identity; {
+        MEMORY_TYPE = 2 as CUpointer_attribute::CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+        IS_MANAGED = 8 as CUpointer_attribute::CU_POINTER_ATTRIBUTE_IS_MANAGED,
+        DEVICE_ORDINAL = 9 as CUpointer_attribute::CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+        RANGE_START = 11 as CUpointer_attribute::CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+        RANGE_SIZE = 12 as CUpointer_attribute::CU_POINTER_ATTRIBUTE_RANGE_SIZE,
+        DEVICE_MEMORY = 2 as CUmemorytype::CU_MEMORYTYPE_DEVICE,
+    }
     mod flag: u32 = std::convert::identity; {
+        EVENT_BLOCKING_SYNC = 1 as CUevent_flags::CU_EVENT_BLOCKING_SYNC,
         EVENT_DEFAULT = 0 as CUevent_flags::CU_EVENT_DEFAULT,
         EVENT_DISABLE_TIMING = 2 as CUevent_flags::CU_EVENT_DISABLE_TIMING,
         STREAM_NON_BLOCKING = 1 as CUstream_flags::CU_STREAM_NON_BLOCKING,
@@ -194,6 +204,7 @@ functions! {
     fn cuMemAlloc_v2(address: *mut Address, bytes: usize);
     fn cuMemFree_v2(address: Address);
     fn cuMemGetInfo_v2(free: *mut usize, total: *mut usize);
+    fn cuPointerGetAttributes(count: c_uint, attributes: *const u32, values: *const *mut c_void, address: Address);
     fn cuMemHostAlloc(start: *mut *mut c_void, bytes: usize, flags: c_uint);
     fn cuMemFreeHost(start: *mut c_void);
     fn cuMemHostGetDevicePointer_v2(address: *mut Address, start: *mut c_void, flags: c_uint);

@@ -12,6 +12,7 @@ mod compiler;
 mod discover;
 mod driver;
 mod event;
+mod foreign;
 mod graph;
 mod kernel;
 mod marker;
@@ -25,8 +26,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crosskern_core::{
-    Backend, DeviceInfo, Event, Grid, KernelInfo, NativeQueue, Occupancy, Pinned, PinnedCopy,
-    RawLaunch, ReplayMethod, Result, Signature, Source,
+    Backend, DeviceInfo, Event, Foreign, Grid, KernelInfo, NativeQueue, Occupancy, Pinned,
+    PinnedCopy, RawLaunch, ReplayMethod, Result, Signature, Source,
 };
 use parking_lot::Mutex;
 
@@ -35,6 +36,7 @@ use clock::Clock;
 pub use compiler::{Compiler, Image};
 use driver::Status;
 use event::Completion;
+use foreign::Releaser;
 pub use graph::Graph;
 pub use kernel::Kernel;
 use nvtx::Nvtx;
@@ -50,6 +52,7 @@ pub struct Cuda {
     clock: Option<Clock>,
     compiler: Compiler,
     stream: Arc<Stream>,
+    releaser: Arc<Releaser>,
 }
 
 impl Cuda {
@@ -92,6 +95,7 @@ unsafe impl Backend for Cuda {
             clock: clock::is_sound(&stream)?.then(Clock::default),
             compiler,
             stream,
+            releaser: Arc::default(),
         })
     }
 
@@ -225,7 +229,15 @@ unsafe impl Backend for Cuda {
         })
     }
 
-    fn native_buffer(&self, buffer: &Buffer) -> Option<usize> {
+    unsafe fn import(&self, memory: Foreign) -> Result<Buffer> {
+        Buffer::import(&self.stream, &self.releaser, memory)
+    }
+
+    fn address(&self, buffer: &Buffer) -> Option<usize> {
         usize::try_from(buffer.address).ok()
+    }
+
+    unsafe fn precede(&self, queue: usize) -> Result<()> {
+        event::follow(&self.stream, queue as driver::Handle, &*self.mark()?)
     }
 }

@@ -1,5 +1,7 @@
 //! A typed, strided view of a buffer.
 
+use std::ops::Range;
+
 use crosskern_core::{Buffer, DType, DeviceInfo, Error, Executor, Result, Storable, Window};
 
 use crate::Layout;
@@ -7,7 +9,7 @@ use crate::layout::shape_error;
 
 /// Elements of one type in a buffer. Clones and views share the buffer.
 ///
-/// The layout lies inside the buffer, and all of the buffer has been written or is about to be.
+/// The layout lies inside the buffer's memory, all of which has been written or is about to be.
 #[derive(Clone, Debug)]
 pub struct Array {
     buffer: Buffer,
@@ -54,9 +56,16 @@ impl Array {
     /// All of the buffer must be written before anything reads the array.
     pub unsafe fn of_buffer(buffer: Buffer, dtype: DType, layout: Layout) -> Result<Self> {
         let held = buffer.bytes() / dtype.size() as u64;
-        let end = layout.span().end;
+        let Range { start, end } = layout.span();
+        let first = buffer.first_byte() as usize / dtype.size();
+        if start < first && !layout.is_empty() {
+            let (shape, before) = (layout.shape(), first - start);
+            let problem =
+                format!("shape {shape:?} reaches outside its buffer, to position -{before}");
+            return Err(shape_error("view", problem));
+        }
         if end as u64 > held {
-            let shape = layout.shape();
+            let (shape, end, held) = (layout.shape(), end - first, held - first as u64);
             let problem = format!("shape {shape:?} needs {end} elements of a buffer of {held}");
             return Err(shape_error("view", problem));
         }
@@ -65,6 +74,57 @@ impl Array {
             dtype,
             layout,
         })
+    }
+
+    /// Elements that another library owns. The one whose indices are all zero lies at `address`.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Executor::import`], of the bytes from the lowest element to the highest.
+    pub unsafe fn import(
+        device: &dyn Executor,
+        (address, dtype): (usize, DType),
+        (shape, strides): (&[usize], &[isize]),
+        is_read_only: bool,
+        owner: Box<dyn Send>,
+    ) -> Result<Self> {
+        check_dtype(device.info(), dtype)?;
+        let (layout, size) = (Layout::lowest_at_zero(shape, strides)?, dtype.size());
+        if layout.is_empty() {
+            // SAFETY: it has no element. Libraries give such an array any address, so that is not used.
+            return unsafe { Self::uninit(device, dtype, shape) };
+        }
+        let invalid = |problem| Error::Invalid {
+            operation: "import",
+            problem,
+        };
+        if !address.is_multiple_of(size) {
+            return Err(invalid(format!(
+                "address {address:#x} is not aligned to the {size} bytes of {dtype}; pass a copy"
+            )));
+        }
+        let start = address
+            .checked_sub(layout.offset() * size)
+            .filter(|&start| start > 0);
+        let addresses =
+            start.and_then(|start| Some(start..start.checked_add(layout.span().end * size)?));
+        let addresses = addresses.ok_or_else(|| {
+            invalid(format!(
+                "no memory holds shape {shape:?} with strides {strides:?} at address {address:#x}"
+            ))
+        })?;
+        // SAFETY: the caller answers for these bytes, which are all of the buffer's memory.
+        unsafe {
+            let buffer = device.import(addresses, is_read_only, owner)?;
+            let offset = layout.offset() + buffer.first_byte() as usize / size;
+            Self::of_buffer(buffer, dtype, layout.at(offset))
+        }
+    }
+
+    /// The address of the element whose indices are all zero, for another library, on a device that has
+    /// addresses.
+    pub fn export(&self) -> Option<usize> {
+        Some(self.buffer.export()? + self.layout.offset() * self.dtype.size())
     }
 
     /// The same buffer under another layout.

@@ -118,6 +118,20 @@ impl Layout {
         })
     }
 
+    /// Any strides, with the lowest element at the start of the buffer.
+    pub(crate) fn lowest_at_zero(shape: &[usize], strides: &[isize]) -> Result<Self> {
+        let below = |(&size, &stride): (&usize, &isize)| {
+            size.saturating_sub(1)
+                .saturating_mul(stride.min(0).unsigned_abs())
+        };
+        let offset = shape
+            .iter()
+            .zip(strides)
+            .map(below)
+            .fold(0, usize::saturating_add);
+        Self::strided(shape, strides, offset)
+    }
+
     /// The same from another `offset` on, which leaves room for its negative strides.
     pub(crate) fn at(&self, offset: usize) -> Self {
         Self {

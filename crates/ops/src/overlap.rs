@@ -1,10 +1,12 @@
-//! Whether layouts in one buffer share an element.
+//! Whether layouts in one buffer share an element, or arrays in any two a byte.
 //!
 //! Blocks of one matrix interleave without touching, so comparing their spans is not enough. The
 //! question is whether a sum of bounded multiples of strides can hit a target. That is NP-complete,
 //! but views made by slicing answer it in a few steps; a search that runs long answers "yes".
 
-use crate::Layout;
+use std::ops::Range;
+
+use crate::{Array, Layout};
 
 const SEARCH_STEPS: u32 = 100_000;
 
@@ -30,6 +32,46 @@ pub(crate) fn overlap(a: &Layout, b: &Layout) -> bool {
     }
     // Steps up from the lowest element of `a` meet steps down from the highest of `b`.
     reachable(terms(a).chain(terms(b)), b_span.end - 1 - a_span.start)
+}
+
+/// Whether arrays of different buffers have a byte in common, as they can where memory is foreign.
+#[inline]
+pub(crate) fn are_aliases(a: &Array, b: &Array) -> bool {
+    let (of_a, of_b) = (a.buffer(), b.buffer());
+    let placed = |array: &Array| (array.buffer().address().unwrap_or(0), array.dtype().size());
+    !of_a.is(of_b)
+        && of_a.meets(of_b)
+        && overlap_in_memory([(a.layout(), placed(a)), (b.layout(), placed(b))])
+}
+
+/// Whether some byte belongs to both layouts, each with its buffer's address and its elements' size.
+#[cold]
+fn overlap_in_memory(both: [(&Layout, (usize, usize)); 2]) -> bool {
+    let [a, b] = both.map(|(layout, (address, size))| {
+        let Range { start, end } = layout.span();
+        address + start * size..address + end * size
+    });
+    if a.start.max(b.start) >= a.end.min(b.end) {
+        return false;
+    }
+    // Counting in the largest common unit lets the search rule out as much as it does for elements.
+    let distance = b.end - a.start;
+    let unit = both
+        .iter()
+        .fold(distance, |unit, &(_, (_, size))| gcd(unit, size));
+    let in_units = both.into_iter().flat_map(|(layout, (_, size))| {
+        let width = size / unit;
+        let within = Term {
+            stride: 1,
+            most: width - 1,
+        };
+        let scaled = terms(layout).map(move |term| Term {
+            stride: term.stride * width,
+            ..term
+        });
+        scaled.chain((width > 1).then_some(within))
+    });
+    reachable(in_units, distance / unit - 1)
 }
 
 /// Whether two elements of the layout have one position.
@@ -116,6 +158,21 @@ mod tests {
             let of_a: HashSet<_> = a.positions().collect();
             prop_assert_eq!(self_overlap(&a), of_a.len() < a.len());
             prop_assert_eq!(overlap(&a, &b), b.positions().any(|p| of_a.contains(&p)));
+        }
+
+        #[test]
+        fn agrees_with_enumeration_of_bytes(
+            a in layouts(), b in layouts(), powers in [0..4_u32, 0..4], shift in 0..24_usize,
+        ) {
+            let sizes = powers.map(|power| 1_usize << power);
+            // The middles of the two lie close together.
+            let places = [(2000 - 160 * sizes[0], sizes[0]), (2000 + shift - 160 * sizes[1], sizes[1])];
+            let both = [(&a, places[0]), (&b, places[1])];
+            let [of_a, of_b] = both.map(|(layout, (address, size))| {
+                let bytes = |at: usize| address + at * size..address + (at + 1) * size;
+                layout.positions().flat_map(bytes).collect::<HashSet<_>>()
+            });
+            prop_assert_eq!(overlap_in_memory(both), !of_a.is_disjoint(&of_b));
         }
     }
 

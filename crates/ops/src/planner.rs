@@ -56,6 +56,7 @@ pub(crate) fn check_output(
         );
         return Err(Error::Invalid { operation, problem });
     }
+    output.buffer().check_writable(operation)?;
     match overlap::self_overlap(output.layout()) {
         true => Err(Error::Overlap {
             operation,
@@ -280,15 +281,16 @@ impl Planner {
                 let problem = format!("an input holds {}, the output {dtype}", input.dtype());
                 return Err(Error::Invalid { operation, problem });
             }
-            if input.buffer().is(output.buffer()) {
-                if overlap::overlap(input.layout(), output.layout()) {
-                    return Err(Error::Overlap {
-                        operation,
-                        other: "an input",
-                    });
-                }
-                shares_buffer = true;
+            let is_beside = input.buffer().is(output.buffer());
+            if is_beside && overlap::overlap(input.layout(), output.layout())
+                || overlap::are_aliases(input, output)
+            {
+                return Err(Error::Overlap {
+                    operation,
+                    other: "an input",
+                });
             }
+            shares_buffer |= is_beside;
         }
         Ok(shares_buffer)
     }

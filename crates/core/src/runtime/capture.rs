@@ -12,8 +12,10 @@ use crate::{DeviceInfo, Error, Launch, Result};
 /// A recording that is being made.
 struct Open {
     device: Arc<DeviceInfo>,
-    /// An error once a launch has been refused, which the closure may not have seen.
-    launches: Result<Vec<Captured>>,
+    /// They are dropped only after this has left the list, as a foreign buffer's owner may use the device.
+    launches: Vec<Captured>,
+    /// Why a launch has been refused, which the closure may not have seen.
+    refusal: Option<Error>,
     guard: Option<NoStealing>,
 }
 
@@ -43,7 +45,7 @@ pub(super) fn is_open(device: &Arc<DeviceInfo>) -> bool {
 pub(super) fn divert(device: &Arc<DeviceInfo>, launches: &[Launch<'_>]) -> Result<bool> {
     let add = |open: &mut Open| {
         if open.guard.as_ref().is_some_and(|guard| !guard.vouches()) {
-            open.launches = Err(Error::Invalid {
+            open.refusal = Some(Error::Invalid {
                 operation: "record",
                 problem:
                     "this rayon worker has waited for seconds inside a recording, so a launch \
@@ -51,8 +53,8 @@ pub(super) fn divert(device: &Arc<DeviceInfo>, launches: &[Launch<'_>]) -> Resul
                         .into(),
             });
         }
-        let list = open.launches.as_mut().map_err(|error| error.clone())?;
-        list.extend(launches.iter().map(Captured::new));
+        open.refusal.clone().map_or(Ok(()), Err)?;
+        open.launches.extend(launches.iter().map(Captured::new));
         Ok(true)
     };
     with_open(device, add).unwrap_or(Ok(false))
@@ -73,12 +75,16 @@ pub(super) fn collect(
 
     let open = Open {
         device: Arc::clone(device),
-        launches: Ok(Vec::new()),
+        launches: Vec::new(),
+        refusal: None,
         guard: NoStealing::begin(),
     };
     OPEN.with_borrow_mut(|all| all.push(open));
     let _close = Close;
     body()?;
-    let take = |open: &mut Open| std::mem::replace(&mut open.launches, Ok(Vec::new()));
+    let take = |open: &mut Open| match open.refusal.take() {
+        Some(error) => Err(error),
+        None => Ok(std::mem::take(&mut open.launches)),
+    };
     with_open(device, take).unwrap_or(Ok(Vec::new()))
 }

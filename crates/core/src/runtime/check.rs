@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use crate::pool::GRANULE;
 use crate::{
-    Arg, Buffer, DeviceInfo, Error, Kernel, Language, Launch, Result, Source, Step, Window,
+    Arg, Buffer, DeviceInfo, Direction, Error, Kernel, Language, Launch, Result, Source, Step,
+    Window,
 };
 
 /// Makes the error out of line.
@@ -71,7 +72,7 @@ pub(super) fn language(device: &DeviceInfo, source: &Source) -> Result<()> {
 }
 
 #[inline]
-pub(super) fn range(operation: &'static str, buffer: &Buffer, window: Window) -> Result<()> {
+fn range(operation: &'static str, buffer: &Buffer, window: Window) -> Result<()> {
     match window.offset.checked_add(window.bytes) {
         Some(end) if end <= buffer.bytes() => Ok(()),
         _ => refuse(move || Error::Invalid {
@@ -84,6 +85,24 @@ pub(super) fn range(operation: &'static str, buffer: &Buffer, window: Window) ->
             ),
         }),
     }
+}
+
+pub(super) fn copy(direction: Direction, buffer: &Buffer, window: Window) -> Result<()> {
+    let operation = direction.name();
+    if direction == Direction::Upload {
+        buffer.check_writable(operation)?;
+    }
+    if window.offset < buffer.first_byte() && window.bytes > 0 {
+        return refuse(move || Error::Invalid {
+            operation,
+            problem: format!(
+                "offset {} lies before the buffer's memory, which starts at {}",
+                window.offset,
+                buffer.first_byte()
+            ),
+        });
+    }
+    range(operation, buffer, window)
 }
 
 #[inline]

@@ -33,7 +33,7 @@ impl<B: Backend> Runtime<B> {
     pub(super) fn copy(&self, buffer: &Buffer, offset: u64, slice: Slice<'_>) -> Result<()> {
         let (direction, bytes) = (slice.direction(), slice.len() as u64);
         let raw = self.raw_buffer(buffer)?;
-        check::range(direction.name(), buffer, Window { offset, bytes })?;
+        check::copy(direction, buffer, Window { offset, bytes })?;
         if bytes == 0 {
             return Ok(());
         }
@@ -120,7 +120,7 @@ impl<B: Backend> Runtime<B> {
         check::owner(&self.info, "host buffer", &host.device)?;
         let (raw, bytes) = (self.raw_buffer(buffer)?, host.bytes);
         let window = Window { offset, bytes };
-        check::range(direction.name(), buffer, window)?;
+        check::copy(direction, buffer, window)?;
 
         let work = || Work::copy(direction, bytes);
         let _span = self.span(work);

@@ -3,6 +3,7 @@
 mod capture;
 mod check;
 mod copy;
+mod foreign;
 mod observe;
 mod order;
 mod pace;
@@ -12,6 +13,7 @@ mod stealing;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -223,7 +225,27 @@ unsafe impl<B: Backend> Executor for Runtime<B> {
             }
             other => other,
         };
-        Ok(Buffer::pooled(loan?, bytes))
+        let loan = loan?;
+        let raw = loan.raw().and_then(Raw::get);
+        let address = raw.and_then(|raw| self.backend.address(raw));
+        Ok(Buffer::pooled(loan, bytes, address))
+    }
+
+    unsafe fn import(
+        &self,
+        addresses: Range<usize>,
+        is_read_only: bool,
+        owner: Box<dyn Send>,
+    ) -> Result<Buffer> {
+        // SAFETY: the caller's promises are passed on.
+        unsafe { self.wrap(addresses, is_read_only, owner) }
+    }
+
+    unsafe fn precede(&self, queue: usize) -> Result<()> {
+        self.not_recording("ordering a stream")?;
+        self.queue.lock().join(&self.backend)?;
+        // SAFETY: the caller keeps the queue alive.
+        unsafe { self.backend.precede(queue) }
     }
 
     fn upload(&self, buffer: &Buffer, offset: u64, data: &[u8]) -> Result<()> {
@@ -293,7 +315,7 @@ unsafe impl<B: Backend> Executor for Runtime<B> {
     }
 
     fn run(&self, job: &Job) -> Result<()> {
-        // A plan with no steps must refuse foreign operands too.
+        // A plan with no steps must refuse the operands of other devices too.
         for operand in &job.operands {
             check::owner(&self.info, "tensor", operand.0.device())?;
         }

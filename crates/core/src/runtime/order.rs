@@ -2,9 +2,11 @@
 //!
 //! Each submission to the main queue has a number, and each buffer remembers the last that touched
 //! it. A copy follows a mark at or after that number and the earlier copies of its buffer; a
-//! submission follows the copies of the buffers that it touches.
+//! submission follows the copies of the buffers that it touches. Foreign memory may lie under several
+//! buffers, so copies are matched by address, and those of such memory follow the whole main queue.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -23,12 +25,19 @@ const MARKS_PER_COPY: u32 = 16;
 /// A copy that may be running. It keeps the buffer out of the pool and the host's side alive.
 struct Flight {
     end: Arc<dyn Event>,
-    buffer: Buffer,
+    /// `None` for foreign memory, which the backend keeps. Its owner must not be dropped while the queue
+    /// is held.
+    buffer: Option<Buffer>,
+    addresses: Range<usize>,
     _host: PinnedMemory,
     is_followed: bool,
 }
 
 impl Flight {
+    fn meets(&self, buffer: &Buffer) -> bool {
+        self.buffer.as_ref().is_some_and(|own| own.is(buffer)) || buffer.0.meets(&self.addresses)
+    }
+
     fn lead(&mut self, backend: &impl Backend) -> Result<()> {
         if !self.is_followed {
             backend.follow(&*self.end)?;
@@ -80,7 +89,7 @@ impl Order {
                 self.is_mark_due = true;
             }
             for flight in &mut self.flights {
-                if flight.buffer.is(buffer) {
+                if flight.meets(buffer) {
                     flight.lead(backend)?;
                 }
             }
@@ -118,7 +127,7 @@ impl Order {
         }
         usage.marks_left.store(MARKS_PER_COPY, Relaxed);
 
-        let earlier = self.flights.iter().filter(|copy| copy.buffer.is(buffer));
+        let earlier = self.flights.iter().filter(|copy| copy.meets(buffer));
         let mut events: Vec<_> = earlier.map(|copy| Arc::clone(&copy.end)).collect();
         let last = usage.last.load(Relaxed);
         if last > self.settled {
@@ -133,7 +142,8 @@ impl Order {
     pub fn add_copy(&mut self, end: Arc<dyn Event>, buffer: &Buffer, host: &PinnedMemory) {
         self.flights.push_back(Flight {
             end,
-            buffer: buffer.clone(),
+            buffer: (!buffer.0.is_foreign()).then(|| buffer.clone()),
+            addresses: buffer.0.addresses.clone(),
             _host: host.clone(),
             is_followed: false,
         });

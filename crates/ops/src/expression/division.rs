@@ -36,6 +36,8 @@ pub(super) struct Division<'a> {
     graph: &'a Graph<'a>,
     sources: Sources,
     output: Memory,
+    /// Whether each item is an input that shares bytes with the output from another buffer.
+    aliases: Vec<bool>,
     first_stored: usize,
 }
 
@@ -45,6 +47,7 @@ impl<'a> Division<'a> {
         graph: &'a Graph<'a>,
         mut inputs: impl Iterator<Item = Memory>,
         output: Memory,
+        aliases: Vec<bool>,
     ) -> Result<Self> {
         let mut numbers = 0..;
         let kinds = || graph.items.iter().map(|item| &item.node.kind);
@@ -61,6 +64,7 @@ impl<'a> Division<'a> {
             graph,
             sources,
             output,
+            aliases,
             first_stored: graph.items.len() + 1,
         };
         for (number, item) in graph.items.iter().enumerate() {
@@ -231,7 +235,9 @@ impl<'a> Division<'a> {
                 && (is_summed || operand < C || !is_own_element)
                 && overlap::overlap(&memory.layout, &self.output.layout)
         };
-        accesses.iter().enumerate().any(races)
+        // Kernels take the pointers of different buffers to be apart, so even an own element is a race.
+        let is_alias = |access: &Access| access.item.is_some_and(|item| self.aliases[item]);
+        accesses.iter().enumerate().any(races) || accesses.iter().any(is_alias)
     }
 
     /// The operation below `root` that has closest to half of that kernel's items below itself.

@@ -14,7 +14,7 @@ use crate::cache::Key;
 use crate::form::Home;
 use crate::layout::shape_error;
 use crate::planner::check_output;
-use crate::{Array, Layout, Planner, placement};
+use crate::{Array, Layout, Planner, overlap, placement};
 
 /// The job's operands: each buffer once, with the bytes by which its windows are moved.
 #[derive(Default)]
@@ -54,7 +54,7 @@ impl Planner {
         }
         // An array that is copied over itself needs a node of its own, for the temporary between the two.
         let relayed = match expression.0.array() {
-            Some(array) if array.buffer().is(output.buffer()) => {
+            Some(array) if array.buffer().meets(output.buffer()) => {
                 Some(expression.clone().cast(array.dtype())?)
             }
             _ => None,
@@ -98,6 +98,7 @@ impl Planner {
         bound: &mut Bound<'a>,
     ) -> Result<Arc<Plan>> {
         let shift = |array| move || placement::shift(&self.info, array, graph.arrays(), output);
+        let is_alias = |array| output.is_some_and(|output| overlap::are_aliases(array, output));
         let mut key = Key::default();
         let mut places = SmallVec::<[_; 8]>::new();
         for item in &graph.items {
@@ -115,7 +116,7 @@ impl Planner {
             }
             if let Some(array) = item.node.array() {
                 let (number, offset) = bound.place(array, shift(array));
-                key.word(number as u64);
+                key.word((number as u64) << 1 | u64::from(is_alias(array)));
                 key.placement(array.layout(), offset);
                 places.push((number, offset));
             }
@@ -141,7 +142,11 @@ impl Planner {
                 .arrays()
                 .zip(places)
                 .map(|(it, place)| memory(it.dtype(), it.layout(), place));
-            Division::new(self, graph, inputs, output)?.plan()
+            let aliases = graph
+                .items
+                .iter()
+                .map(|item| item.node.array().is_some_and(is_alias));
+            Division::new(self, graph, inputs, output, aliases.collect())?.plan()
         })
     }
 }

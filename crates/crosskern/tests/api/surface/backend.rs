@@ -9,8 +9,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crosskern::backend::{
-    Arg, Backend, Direction, Event, Launch, NativeArg, NativeFn, NumberType, Occupancy, Parameter,
-    ParameterKind, Pinned, PinnedCopy, RawLaunch, Signature, Window,
+    Arg, Backend, Direction, Event, Foreign, Launch, NativeArg, NativeFn, NumberType, Occupancy,
+    Parameter, ParameterKind, Pinned, PinnedCopy, RawLaunch, Signature, Window,
 };
 use crosskern::{
     Device, DeviceInfo, Error, Grid, KernelInfo, Language, ReplayMethod, Result, Source, Workgroup,
@@ -82,6 +82,17 @@ fn copies<'a, B: 'a>(direction: Direction) {
         direction: Direction, buffer: &'a B, window: Window, host: &'a dyn Pinned,
         host_offset: u64, after: &'a [&'a dyn Event], is_traced: bool,
     });
+}
+
+fn foreign<B: Backend>() {
+    implements!([Debug + Send] Foreign);
+    signatures! {
+        Foreign::new => fn(usize, Window, Box<dyn Send>) -> Foreign;
+        B::import => unsafe fn(&B, Foreign) -> Result<B::Buffer>;
+        B::address => fn(&B, &B::Buffer) -> Option<usize>;
+        B::precede => unsafe fn(&B, usize) -> Result<()>;
+    }
+    fields!(Foreign { start: usize, window: Window, owner: Box<dyn Send> });
 }
 
 fn signatures(number: Option<NumberType>) {

@@ -1,12 +1,13 @@
 //! Elements, tensors and their operations.
 
+use std::ffi::c_void;
 use std::fmt::{Debug, Display};
 use std::hash::Hash;
 use std::ops::{DerefMut, Range, RangeFull, RangeInclusive};
 
 use crosskern::{
-    DType, Device, EinsumPlan, EinsumStep, Element, HostBuffer, Options, PlanOptions, Precision,
-    Result, Subscripts, Tensor, Transfer, bf16, einsum, einsum_into, f16,
+    AnyTensor, DType, Device, EinsumPlan, EinsumStep, Element, ForeignArray, HostBuffer, Options,
+    PlanOptions, Precision, Result, Subscripts, Tensor, Transfer, bf16, einsum, einsum_into, f16,
 };
 
 fn elements<T: Element>() {
@@ -87,6 +88,22 @@ fn transfers<T: Element>() {
         Tensor::to_device => fn(&Tensor<T>, &Device) -> Result<Tensor<T>>;
         Transfer::is_done => fn(&Transfer<T>) -> bool;
         Transfer::wait => fn(Transfer<T>) -> Result<HostBuffer<T>>;
+    }
+}
+
+/// `O` stands for any owner.
+fn foreign<'a, T: Element, S: AsRef<[usize]>, O: Send + 'static>(_: &'a [usize]) {
+    implements!([Copy + Debug] ForeignArray<'a>);
+    signatures! {
+        ForeignArray::new => fn(*mut c_void, DType, &'a [usize]) -> ForeignArray<'a>;
+        ForeignArray::strides => fn(ForeignArray<'a>, &'a [isize]) -> ForeignArray<'a>;
+        ForeignArray::read_only => fn(ForeignArray<'a>, bool) -> ForeignArray<'a>;
+        Device::import => unsafe fn(&Device, ForeignArray<'a>, O) -> Result<AnyTensor>;
+        Device::adopt::<T> => fn(&Device, Vec<T>, S) -> Result<Tensor<T>>;
+        Device::stream => fn(&Device) -> Option<*mut c_void>;
+        Device::order_before => unsafe fn(&Device, *mut c_void) -> Result<()>;
+        AnyTensor::address => fn(&AnyTensor) -> Result<*mut c_void>;
+        AnyTensor::is_read_only => fn(&AnyTensor) -> bool;
     }
 }
 

@@ -1,4 +1,4 @@
-//! Transfers, replay and traces: the cases, and the data and the kernel that they share.
+//! Transfers, replay, traces and foreign memory: the cases, and the data and the kernel that they share.
 
 use std::sync::{Arc, Mutex};
 
@@ -13,6 +13,7 @@ macro_rules! cases {
     };
 }
 
+pub mod foreign;
 pub mod replay;
 pub mod traces;
 pub mod transfers;
@@ -20,7 +21,13 @@ pub mod transfers;
 pub fn trials_of(info: DeviceInfo) -> impl Iterator<Item = Trial> {
     // The cases take turns on one opening of the device.
     let opened = Arc::new(Mutex::new(None));
-    let cases = [transfers::CASES, replay::CASES, traces::CASES].concat();
+    let cases = [
+        transfers::CASES,
+        replay::CASES,
+        traces::CASES,
+        foreign::CASES,
+    ]
+    .concat();
     cases.into_iter().map(move |(name, case)| {
         let (info, opened) = (info.clone(), Arc::clone(&opened));
         Trial::test(format!("{}::{name}", info.id()), move || {

@@ -1,5 +1,6 @@
 //! A device whose compilations of users' kernels are under the cap.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
@@ -86,6 +87,21 @@ unsafe impl Executor for Capped<'_> {
     unsafe fn alloc(&self, bytes: u64) -> Result<Buffer> {
         // SAFETY: the buffer goes to the caller, who writes it before it is read.
         unsafe { self.device.alloc(bytes) }
+    }
+
+    unsafe fn import(
+        &self,
+        addresses: Range<usize>,
+        is_read_only: bool,
+        owner: Box<dyn Send>,
+    ) -> Result<Buffer> {
+        // SAFETY: the caller keeps the memory valid until the owner is dropped.
+        unsafe { self.device.import(addresses, is_read_only, owner) }
+    }
+
+    unsafe fn precede(&self, queue: usize) -> Result<()> {
+        // SAFETY: the caller keeps the queue alive.
+        unsafe { self.device.precede(queue) }
     }
 
     unsafe fn start_copy(
