@@ -74,7 +74,8 @@ impl Command {
 
 #[derive(Args)]
 #[command(mut_arg("workloads", |it| it.help(
-    "saxpy/TYPE/N, matmul/TYPE/MxNxK or einsum/TYPE/SPEC/SIZES, with a TYPE as for --type; or a \
+    "saxpy/TYPE/N, matmul/TYPE/MxNxK, einsum/TYPE/SPEC/SIZES, softmax/TYPE/RxC, \
+     layer-norm/TYPE/RxC, gelu/TYPE/N or linear-gelu/TYPE/MxNxK, with a TYPE as for --type; or a \
      study: matmul-ladder, saxpy-transfers, launch-loop, einsum-codegen or sync-timing"
 )))]
 pub struct Bench {

@@ -11,8 +11,8 @@ use crate::workloads::Workloads;
 
 #[derive(Args)]
 #[command(mut_arg("suite", |it| it.help(
-    "default (used when no workload is named), matmul (ten shapes), a TOML suite file, or a list \
-     of contractions with the tab-separated columns spec and sizes"
+    "default (used when no workload is named), matmul (ten shapes), fused, a TOML suite file, or a \
+     list of contractions with the tab-separated columns spec and sizes"
 )))]
 pub struct Tune {
     #[command(flatten)]
@@ -50,7 +50,7 @@ pub fn run(launcher: &Launcher, arguments: &Tune) -> Result<(), Failure> {
     let outcomes = rows.into_iter().map(|row| row.outcome);
     let outcomes = outcomes.collect::<Result<Vec<_>, _>>()?;
     if outcomes.iter().all(Option::is_none) {
-        let idle = "nothing was tuned: name a saxpy, matmul or einsum that the devices can compute";
+        let idle = "nothing was tuned: name a workload that the devices can compute";
         return Err(Failure::Usage(idle.into()));
     }
     if let Some(error) = outcomes.into_iter().find_map(|tuned| tuned?.cache_error) {
@@ -69,6 +69,7 @@ fn lines(row: &TuneRow) -> String {
     };
     let (tried, (default, default_time)) = (tuned.tried, &tuned.default);
     let extent = match tuned.is_complete {
+        true if tried == 0 => "nothing to tune, since it has only one plan".into(),
         true => format!("tried all {tried} candidates"),
         false => format!("the budget ended after {tried} of the candidates"),
     };

@@ -8,11 +8,12 @@ use crate::output;
 
 #[derive(Args)]
 pub struct Workloads {
-    /// saxpy/TYPE/N, matmul/TYPE/MxNxK or einsum/TYPE/SPEC/SIZES, with a TYPE as for --type
+    /// saxpy/TYPE/N, matmul/TYPE/MxNxK, einsum/TYPE/SPEC/SIZES, softmax/TYPE/RxC, layer-norm/TYPE/RxC,
+    /// gelu/TYPE/N or linear-gelu/TYPE/MxNxK, with a TYPE as for --type
     #[arg(value_name = "WORKLOAD")]
     workloads: Vec<String>,
-    /// default (used when no workload is named), matmul (ten shapes), studies (why is my GPU slow?),
-    /// a TOML suite file, or a list of contractions with the tab-separated columns spec and sizes
+    /// default (used when no workload is named), matmul (ten shapes), fused (softmax, layer norm, GELU),
+    /// studies (why is my GPU slow?), a TOML suite file, or a list of contractions with the tab-separated columns spec and sizes
     #[arg(long, value_name = "NAME|FILE")]
     suite: Option<String>,
     /// Take only the rows of a list whose id starts with this; repeatable

@@ -15,6 +15,7 @@ macro_rules! vectorised {
 
 mod ceilings;
 pub mod conformance;
+mod formula;
 mod measure;
 mod mode;
 mod problem;
@@ -27,6 +28,7 @@ mod wide;
 mod workload;
 
 pub use crosskern_records::{Cache, Outcome};
+pub use formula::Formula;
 pub use measure::{Bench, Method, Progress, Roofline, Series, Stage, VariantResult, clocks_agree};
 pub use mode::Mode;
 pub use problem::{Leeway, Operand, Problem};

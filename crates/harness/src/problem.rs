@@ -5,7 +5,7 @@ use std::fmt;
 use crosskern_core::{DType, Error, Precision, Result};
 use crosskern_ops::{Label, Layout};
 
-use crate::Mode;
+use crate::{Formula, Mode};
 
 /// Where the elements of one operand lie, counted from the end of the leading guard zone.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,6 +32,8 @@ pub struct Leeway {
 
 /// `output = alpha * (the product of the inputs, summed over the labels that the output lacks) +
 /// beta * output`, for any number of inputs. Size 1 broadcasts in the inputs.
+///
+/// The problem of a fused workload has the same kind of operands, and a [`Formula`] in place of that.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Problem {
     pub(crate) dtype: DType,
@@ -46,6 +48,7 @@ pub struct Problem {
     /// Whether `beta` multiplies an array of its own, in place of the output.
     pub(crate) has_addend: bool,
     pub(crate) leeway: Leeway,
+    pub(crate) formula: Option<Formula>,
     /// What messages call the inputs, the addend and the output. Without names they are numbered.
     names: Vec<String>,
     /// The most additions that a term goes through, where the order of the steps limits them.
@@ -93,6 +96,7 @@ impl Problem {
             host_of_output: None,
             has_addend: false,
             leeway: Leeway::default(),
+            formula: None,
             names: Vec::new(),
             additions: f64::INFINITY,
             axes,
@@ -295,6 +299,10 @@ impl fmt::Display for Problem {
             Precision::Full => Mode::full(self.dtype),
             other => Mode::single(other),
         };
+        if let Some(formula) = self.formula {
+            let inputs = Vec::from_iter(self.inputs().iter().map(Operand::to_string)).join(", ");
+            return write!(f, "{mode} {} = {}({inputs})", self.output(), formula.name());
+        }
         write!(f, "{mode} {} = {}", self.output(), self.alpha)?;
         for input in self.inputs() {
             write!(f, " * {input}")?;

@@ -3,9 +3,9 @@
 use crosskern_core::{Executor, Job, Result};
 use crosskern_ops::{Array, Label, Planner};
 
-use crate::{Problem, Workload};
+use crate::{Formula, Problem, Workload};
 
-/// The arrays of `output = alpha * (product of the inputs, summed) + beta * output`.
+/// The arrays of `output = alpha * (product of the inputs, summed) + beta * output`, or of a formula.
 ///
 /// Each array lies inside a larger buffer, between guard zones: a vendor library finds its first
 /// element `array.layout().offset()` elements after `Executor::native_buffer(array.buffer())`. A
@@ -25,6 +25,8 @@ pub struct Operands {
     pub addend: Option<Array>,
     /// The labels of the axes of each input, then of the output.
     pub labels: Vec<Vec<Label>>,
+    /// What a fused workload computes in place of the product.
+    pub formula: Option<Formula>,
 }
 
 impl Operands {
@@ -38,11 +40,16 @@ impl Operands {
             output,
             addend: None,
             labels: labels.collect(),
+            formula: problem.formula,
         }
     }
 
     /// The job that `planner` makes of these operands.
     pub fn job(&self, planner: &Planner) -> Result<Job> {
+        if let Some(formula) = self.formula {
+            let expression = formula.expression(&self.inputs, planner.settings().precision)?;
+            return planner.evaluate(formula.name(), &expression, &self.output);
+        }
         let labels = self.labels.iter().map(Vec::as_slice);
         let inputs: Vec<_> = self.inputs.iter().zip(labels).collect();
         let output = (&self.output, &self.labels[inputs.len()][..]);

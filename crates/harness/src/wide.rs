@@ -34,6 +34,31 @@ impl Wide {
         Self { high, low }
     }
 
+    /// `e` to this power, to about 60 bits, where that is a normal number.
+    pub fn exp(self) -> Self {
+        const LN_2: Wide = Wide {
+            high: std::f64::consts::LN_2,
+            low: 2.319_046_813_846_299_6e-17,
+        };
+        const SQUARINGS: i32 = 5;
+        let twos = (self.high / LN_2.high).round();
+        let x = (self + LN_2 * Self::of(-twos)) * Self::of(power_of_two(-SQUARINGS));
+        // The terms after the linear one are so small that `f64` will do for them.
+        let inner = |rest: f64, n: u32| x.high / f64::from(n) * (1.0 + rest);
+        let rest = x.high * (2..=8).rev().fold(0.0, inner);
+        let root = Self::of(1) + x + Self::of(rest);
+        (0..SQUARINGS).fold(root, |it, _| it * it) * Self::of(power_of_two(twos as i32))
+    }
+
+    /// The square root of a positive number.
+    pub fn sqrt(self) -> Self {
+        let root = self.high.sqrt();
+        Self::sum(
+            root,
+            (self + Self::product(root, -root)).high / (2.0 * root),
+        )
+    }
+
     /// How far `found` is from this number; infinite if it is NaN.
     pub fn distance(self, found: f64) -> f64 {
         match ((found - self.high) - self.low).abs() {
@@ -97,5 +122,35 @@ mod tests {
         let rest = near_one * near_one + Wide::of(-1.0 - 2.0 * f64::EPSILON);
         assert_eq!(rest.high, f64::EPSILON * f64::EPSILON);
         assert_eq!((Wide::of(1e30) + Wide::of(3) + Wide::of(-1e30)).high, 3.0);
+    }
+
+    /// The literals are from Python's `decimal`, at 60 digits.
+    #[test]
+    fn functions_have_more_bits_than_f64() {
+        for (found, high, low) in [
+            (
+                Wide::of(-0.34375).exp(),
+                0.7091061824373984,
+                -1.2868055655346304e-17,
+            ),
+            (
+                Wide::of(-7.25).exp(),
+                0.000710174388842549,
+                3.546078199295509e-20,
+            ),
+            (
+                Wide::of(-500.0).exp(),
+                7.124576406741286e-218,
+                1.4960610296160685e-235,
+            ),
+            (
+                Wide::of(3.0).sqrt(),
+                1.7320508075688772,
+                1.0035084221806903e-16,
+            ),
+        ] {
+            let error = (found + Wide::sum(-high, -low)).high / high;
+            assert!(error.abs() < power_of_two(-60), "{high}: {error}");
+        }
     }
 }

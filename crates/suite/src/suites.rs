@@ -2,6 +2,8 @@
 
 mod built_in;
 mod file;
+#[cfg(all(test, feature = "cpu"))]
+mod formulas;
 mod kernels;
 mod list;
 mod scope;
@@ -116,7 +118,7 @@ impl Work {
         let workloads = std::mem::take(&mut self.workloads);
         let scopes = std::mem::take(&mut self.scopes);
         for &mode in modes {
-            let mut refusal = "--type needs a saxpy, matmul or einsum workload".to_owned();
+            let mut refusal = "--type needs a workload, such as matmul/f32/300x300x300".to_owned();
             for workload in &workloads {
                 match workload.in_mode(mode) {
                     Ok(typed) => (scopes[workload].iter())

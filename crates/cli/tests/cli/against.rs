@@ -27,6 +27,7 @@ pub fn trials() -> Vec<Trial> {
         two_programs_take_turns_and_leave_a_pair,
         a_slower_program_fails_and_settled_rows_get_no_more_rounds,
         a_row_that_one_side_measures_is_measured_by_both,
+        a_formula_that_the_old_program_lacks_is_skipped_there,
         a_device_is_found_under_another_index,
         a_program_that_is_no_crosskern_is_refused,
         a_child_serves_earlier_and_later_parents,
@@ -95,6 +96,21 @@ fn two_programs_take_turns_and_leave_a_pair() {
             assert!(request[name].get(field).is_some(), "{field} in {request}");
         }
     }
+}
+
+fn a_formula_that_the_old_program_lacks_is_skipped_there() {
+    let (sandbox, gelu) = (Sandbox::new(), "gelu/f32/1000");
+    let body = r#"tee -a asked | "$ck" "$@" | sed -u 's/"formulas":/"unknown":/g'"#;
+    script(&sandbox, body);
+    let flags = "-d cpu --hot --against old.sh --rounds 1 --fail-on missing";
+    let (printed, new) = sandbox.bench(&format!("{gelu} {SAXPY} {flags}"), 0);
+    let old = sandbox.json("run.old.json");
+    row(&new, gelu, "tuned", "ok");
+    row(&old, SAXPY, "tuned", "ok");
+    let reason = &row(&old, gelu, "tuned", "skipped")["reason"];
+    assert_eq!(reason, "this build has no gelu");
+    mentions(&printed.stdout, &["old run: skipped"]);
+    assert!(!sandbox.text("asked").contains(gelu));
 }
 
 fn a_slower_program_fails_and_settled_rows_get_no_more_rounds() {

@@ -4,6 +4,7 @@ use std::process::Command;
 
 use assert_cmd::prelude::{OutputAssertExt, OutputOkExt};
 use libtest_mimic::Trial;
+use serde_json::Value;
 
 use crate::einsum::{CHAIN, LIST, TRANSPOSE};
 use crate::require::absent;
@@ -11,6 +12,12 @@ use crate::sandbox::{Sandbox, list, mentions, row};
 
 const FILES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/numpy_files.py");
 const PEER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../benches/einsum_peer.py");
+const FORMULAS: [&str; 4] = [
+    "softmax/f32/9x257",
+    "layer-norm/f64/9x257",
+    "gelu/f32/5000",
+    "linear-gelu/f32/9x21x100",
+];
 
 pub fn trials() -> Vec<Trial> {
     match python().args(["-c", "import numpy"]).ok() {
@@ -25,6 +32,7 @@ pub fn trials() -> Vec<Trial> {
             numpy_alternates_with_us_by_rounds,
             the_script_alone_writes_a_run_file_with_our_counts,
             a_peer_that_is_wrong_or_imprecise_has_no_speed,
+            numpy_is_a_verified_peer_of_the_formulas,
         ],
         Err(_) => vec![absent("numpy", "python3 cannot import numpy")],
     }
@@ -95,11 +103,15 @@ fn numpy_alternates_with_us_by_rounds() {
 
 /// Runs the script on the list, after Python has run `prelude`.
 fn script(prelude: &str, status: i32) -> Sandbox {
+    script_on("--suite list.tsv --only a-", prelude, status)
+}
+
+fn script_on(work: &str, prelude: &str, status: i32) -> Sandbox {
     let (sandbox, mut python) = (Sandbox::new(), python());
     std::fs::write(sandbox.path("list.tsv"), LIST).unwrap();
     let program = format!("{prelude}\nimport runpy; runpy.run_path({PEER:?}, run_name='__main__')");
     python.args(["-c", &program]);
-    python.args("numpy --suite list.tsv --only a- --hot --out peer.json".split(' '));
+    python.args(format!("numpy {work} --hot --out peer.json").split(' '));
     python.current_dir(sandbox.path(".")).assert().code(status);
     sandbox
 }
@@ -134,6 +146,37 @@ fn a_peer_that_is_wrong_or_imprecise_has_no_speed() {
         for workload in [CHAIN, TRANSPOSE] {
             let reason = &row(&run, workload, "peer:numpy", "wrong")["reason"];
             mentions(&reason.to_string(), &[check]);
+        }
+    }
+}
+
+fn numpy_is_a_verified_peer_of_the_formulas() {
+    let (sandbox, narrow) = (Sandbox::new(), "layer-norm/bf16/3x5");
+    let work = FORMULAS.join(" ");
+    let (printed, run) = sandbox.bench(&format!("{work} {narrow} -d cpu --hot --peers"), 0);
+    for workload in FORMULAS {
+        row(&run, workload, "tuned", "ok");
+        row(&run, workload, "peer:numpy", "ok");
+    }
+    row(&run, narrow, "tuned", "ok");
+    row(&run, narrow, "peer:numpy", "skipped");
+    assert_eq!(list(&run["results"]).len(), 10);
+    mentions(&printed.stdout, &["x NumPy", "GB/s", "GFLOP/s"]);
+
+    // The script alone, with faults in the calls that only its formulas make, and not its reference.
+    let prelude = "import numpy as np\nfor name in ['exp', 'tanh']:\n \
+                   def rough(x, out=None, right=getattr(np, name)):\n  \
+                   return right(x) if out is None else right(x.astype('f2'), out=out)\n \
+                   setattr(np, name, rough)\n\
+                   np.einsum = lambda spec, a, b: (a * b)[:, 1:].sum(1)";
+    let (ours, run) = (run, script_on(&work, prelude, 1).json("peer.json"));
+    for name in FORMULAS {
+        let theirs = row(&run, name, "peer:numpy", "wrong");
+        mentions(&theirs["reason"].to_string(), &["an element is"]);
+        let count = |row: &Value, field: &str| row["work"][field].as_f64();
+        let ours = row(&ours, name, "tuned", "ok");
+        for field in ["flops", "bytes"] {
+            assert_eq!(count(theirs, field), count(ours, field), "{name}");
         }
     }
 }

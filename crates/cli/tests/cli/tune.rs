@@ -9,6 +9,7 @@ const MATMUL: &str = "matmul/f32/8x8x20000";
 pub fn trials() -> Vec<Trial> {
     crate::trials![
         bench_says_whether_a_winner_is_used,
+        a_formula_without_a_product_has_nothing_to_tune,
         tuning_without_a_cache_is_refused,
     ]
 }
@@ -24,6 +25,12 @@ fn bench_says_whether_a_winner_is_used() {
     assert_eq!(configuration.ends_with("autotuned"), has_winner);
     let removed = format!("winners {}", usize::from(has_winner));
     mentions(&sandbox.run("tune --clear", 0).stdout, &[&removed]);
+}
+
+fn a_formula_without_a_product_has_nothing_to_tune() {
+    let sandbox = Sandbox::new().set("CROSSKERN_CACHE", "cache");
+    let printed = sandbox.run("tune gelu/f32/1000 -d cpu", 0);
+    mentions(&printed.stdout, &["nothing to tune", "the default stays"]);
 }
 
 fn tuning_without_a_cache_is_refused() {

@@ -53,7 +53,7 @@ impl Trial {
         let setup = began.elapsed();
         let second = device.timed(false, &mut call.enqueue)?;
         let (began, mut third) = (Instant::now(), second);
-        verifier.check(Pass::Integers, &mut || {
+        verifier.check(verifier.passes()[0], &mut || {
             device.timed(false, &mut call.enqueue).map(|it| third = it)
         })?;
         Ok(Self {

@@ -84,7 +84,7 @@ vectorised! {
 }
 
 vectorised! {
-    pub(super) fn round_all(dtype: DType, values: &mut [f64]) {
+    pub(crate) fn round_all(dtype: DType, values: &mut [f64]) {
         with_element!(dtype, T => {
             for value in values {
                 *value = Element::to_f64(<T as Element>::from_f64(*value));

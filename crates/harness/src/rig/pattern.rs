@@ -28,6 +28,8 @@ pub(crate) struct Pattern {
     shift: u32,
     /// What each magnitude is multiplied by.
     scale: f64,
+    /// What is added to each value that is not zero.
+    centre: f64,
     /// The least magnitude, which keeps a value from being rounded to zero.
     least: f64,
     /// Of `2^BITS` values, this many are not zero.
@@ -43,6 +45,7 @@ impl Pattern {
             seed,
             shift: BITS - bits,
             scale,
+            centre: 0.0,
             least: power_of_two(exponents(dtype).0),
             kept: 1 << BITS,
             changed: usize::MAX,
@@ -71,6 +74,12 @@ impl Pattern {
         self
     }
 
+    /// Adds `centre` to the values. It must be beyond them, so that none comes near zero.
+    pub fn shifted(mut self, centre: f64) -> Self {
+        self.centre = centre;
+        self
+    }
+
     /// Keeps the share `density` of the values, and makes the others zero.
     pub fn thinned(mut self, density: f64) -> Self {
         self.kept = (self.kept as f64 * density.min(1.0)) as u64;
@@ -95,7 +104,7 @@ impl Pattern {
         } else {
             magnitude
         };
-        let signed = f64::from_bits(magnitude.to_bits() | bits << 63);
+        let signed = f64::from_bits(magnitude.to_bits() | bits << 63) + self.centre;
         let is_kept = bits.wrapping_mul(GOLDEN_RATIO) >> (64 - BITS) < self.kept;
         let (value, changed) = if is_kept {
             (signed, -signed)

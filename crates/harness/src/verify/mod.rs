@@ -6,6 +6,7 @@
 
 mod exact;
 mod factors;
+mod fused;
 mod network;
 mod non_finite;
 mod pass;
@@ -32,6 +33,7 @@ pub use witness::{Stretch, Watched, Witness};
 use crate::rig::{Contents, Elements, Pattern, Rig, Scale, Trespass, encode, encoded, random};
 use crate::{Operands, Problem};
 use exact::Exact;
+use fused::Fused;
 use non_finite::Spot;
 use reference::{Fault, Reference};
 use rounded::Rounded;
@@ -80,10 +82,15 @@ pub struct Objection {
 enum Judge {
     Exact(Exact),
     Rounded(Rounded),
+    Fused(Fused),
 }
 
 impl Judge {
     fn new(problem: &Problem, operands: &Operands, seed: u64, basis: Pass, rigor: Rigor) -> Self {
+        if let Some(formula) = problem.formula {
+            let seed = random(seed, u64::from(basis != Pass::Reals));
+            return Self::Fused(Fused::new(formula, problem, operands, seed, basis));
+        }
         // The probe has the seed of the reals, so that the two share all inputs but the first.
         match basis {
             Pass::Probe | Pass::Reals => Self::Rounded(Rounded::new(
@@ -104,6 +111,7 @@ impl Judge {
         match self {
             Self::Exact(exact) => &exact.reference,
             Self::Rounded(rounded) => &rounded.reference,
+            Self::Fused(fused) => &fused.reference,
         }
     }
 
@@ -111,7 +119,8 @@ impl Judge {
     fn contents(&self, operand: usize) -> Contents {
         let scale = match self {
             Self::Exact(exact) => exact.scales[operand].clone(),
-            Self::Rounded(_) => Scale::default(),
+            Self::Fused(fused) if operand == 0 => fused.scale.clone(),
+            Self::Rounded(_) | Self::Fused(_) => Scale::default(),
         };
         Contents::seeded(self.reference().patterns[operand], scale)
     }
@@ -347,6 +356,13 @@ impl<'d> Verifier<'d> {
         let lowest = self.operands.output.layout().span().start;
         let exact = match &self.judge {
             Judge::Exact(exact) => exact,
+            Judge::Fused(fused) => {
+                let result = Elements::new(dtype, self.rig.fetched(output));
+                return Ok(match spots {
+                    [] => fused.judge(result),
+                    _ => fused.judge_spread(spots, result),
+                });
+            }
             Judge::Rounded(rounded) => {
                 let result = Elements::new(dtype, self.rig.fetched(output));
                 // An algorithm that mixes rows, such as Strassen's, spreads NaN further.

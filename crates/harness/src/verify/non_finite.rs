@@ -49,7 +49,7 @@ pub(super) struct Spot {
     pub position: usize,
     pub value: f64,
     /// Its index along each axis of the output, then along each summed axis.
-    index: Vec<usize>,
+    pub index: Vec<usize>,
     /// The index that the elements which it reaches have along each axis, where they share one.
     reach: Vec<Option<usize>>,
 }

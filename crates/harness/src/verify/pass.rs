@@ -7,7 +7,7 @@ use crosskern_core::DeviceInfo;
 use super::exact::Exact;
 use super::non_finite::{self, Special};
 use super::rounded::Rounded;
-use crate::Problem;
+use crate::{Formula, Problem};
 
 /// How many passes a verification takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,7 +39,8 @@ pub enum Start {
     NearResult,
 }
 
-/// One set of contents, with the way in which its result is judged.
+/// One set of contents, with the way in which its result is judged. A formula has contents of its
+/// own for the few that it takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pass {
     /// Small integers, whose sums are exact.
@@ -69,6 +70,9 @@ pub enum Pass {
 impl Pass {
     /// The passes that `problem` takes on the device of `info`.
     pub(crate) fn list(problem: &Problem, info: &DeviceInfo, rigor: Rigor) -> Vec<Self> {
+        if let Some(formula) = problem.formula {
+            return Self::of_formula(formula, problem, info, rigor);
+        }
         let is_exact = Exact::applies(problem);
         let spoilt = Vec::from_iter(non_finite::operands(problem).filter(|_| info.has_non_finite));
         let non_finite = (!spoilt.is_empty()).then_some(Self::NonFinite(None));
@@ -103,9 +107,35 @@ impl Pass {
         passes
     }
 
+    /// The passes of a formula. Unless it is to be timed, the first compares every element.
+    fn of_formula(
+        formula: Formula,
+        problem: &Problem,
+        info: &DeviceInfo,
+        rigor: Rigor,
+    ) -> Vec<Self> {
+        let is_product = formula == Formula::LinearGelu;
+        let spoilt = non_finite::operands(problem)
+            .next()
+            .filter(|_| info.has_non_finite);
+        let with_nan = spoilt.map(|operand| Self::NonFinite(Some((operand, Special::Nan))));
+        let (probe, reals) = (is_product.then_some(Self::Probe), Some(Self::Reals));
+        let passes = match rigor {
+            Rigor::BeforeTiming => [probe, with_nan, reals, None],
+            _ => [probe, reals, with_nan, Some(Self::last(problem))],
+        };
+        passes.into_iter().flatten().collect()
+    }
+
     /// The pass that follows the timed runs. It has other inputs than they had, and covers every
     /// element.
     pub(crate) fn last(problem: &Problem) -> Self {
+        match problem.formula {
+            Some(Formula::Softmax | Formula::Gelu) => return Self::Large,
+            Some(Formula::LayerNorm) => return Self::LargeAndTiny,
+            Some(Formula::LinearGelu) => return Self::Integers,
+            None => {}
+        }
         match (Exact::applies(problem), problem.leeway.tolerance) {
             (false, _) => Self::Reals,
             (true, None) => Self::LargeAndTiny,

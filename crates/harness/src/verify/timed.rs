@@ -8,6 +8,7 @@ use rayon::prelude::*;
 
 use super::network::Arithmetic;
 use super::reference::only;
+use super::rounded::Rounded;
 use super::terms::Terms;
 use super::{Failure, Judge, Pass, Verifier};
 use crate::rig::{Elements, Pattern, encoded, has_no_gaps, precision};
@@ -179,26 +180,36 @@ impl Verifier<'_> {
 
     /// Holds one element to the reference.
     fn confirm(&mut self, suspect: &Suspect) -> Result<(), Failure> {
-        let Judge::Rounded(rounded) = &self.judge else {
-            return Ok(());
-        };
-        let (reference, layout) = (&rounded.reference, self.operands.output.layout());
+        let (reference, layout) = (self.judge.reference(), self.operands.output.layout());
         let along = |(&size, &stride): (&usize, &isize)| {
             suspect.element.checked_div(stride as usize).unwrap_or(0) % size
         };
         let index = Vec::from_iter(layout.shape().iter().zip(layout.strides()).map(along));
-        let product: Terms = reference.product(&only(&index), &|_| None);
-        let over = |old: f64| reference.combined(|| product, || Terms::of(old));
-        let loaded = reference.old(self.lowest() + suspect.element);
-        let (right, found) = (over(suspect.old.unwrap_or(loaded)), suspect.found);
-        if rounded.tolerance.excess(found, &right) > rounded.tolerance.most(&right) {
-            let element = reference.mismatch(&index, found, right.sum.high);
+        let found = suspect.found;
+        // The right value now, whether `found` will do for it, and the right value over what was loaded.
+        let (right, is_right, better) = match &self.judge {
+            Judge::Exact(_) => return Ok(()),
+            Judge::Fused(fused) => {
+                let (right, is_right) = fused.confirm(&index, found);
+                (right, is_right, right)
+            }
+            Judge::Rounded(Rounded { tolerance, .. }) => {
+                let product: Terms = reference.product(&only(&index), &|_| None);
+                let over = |old: f64| reference.combined(|| product, || Terms::of(old));
+                let loaded = reference.old(self.lowest() + suspect.element);
+                let right = over(suspect.old.unwrap_or(loaded));
+                let is_wrong = tolerance.excess(found, &right) > tolerance.most(&right);
+                (right.sum.high, !is_wrong, over(loaded).sum.high)
+            }
+        };
+        if !is_right {
+            let element = reference.mismatch(&index, found, right);
             let remark = self.unwritten(suspect);
             return Err(Failure::Wrong(format!("in a timed run, {element}{remark}")));
         }
         // So the verified result is off here. Whatever left it is found out in its own next run.
         let dtype = self.problem.result_type;
-        let better = encoded(dtype, &[over(loaded).sum.high]);
+        let better = encoded(dtype, &[better]);
         let verified = self.rig.result_mut(self.problem.output_place());
         verified[suspect.element * dtype.size()..][..dtype.size()].copy_from_slice(&better);
         Ok(())

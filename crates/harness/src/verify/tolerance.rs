@@ -93,13 +93,30 @@ impl Tolerance {
         }
     }
 
-    fn roundings(&self, right: &Terms) -> f64 {
-        (right.count.min(self.additions) + self.others).max(0.0)
+    fn roundings(&self, count: f64) -> f64 {
+        (count.min(self.additions) + self.others).max(0.0)
     }
 
     /// In unit roundoffs. Adding zeros cuts nothing off.
-    fn truncated(&self, right: &Terms) -> f64 {
-        2.0 * self.truncations.min(right.count)
+    fn truncated(&self, count: f64) -> f64 {
+        2.0 * self.truncations.min(count)
+    }
+
+    fn typical_share(&self, count: f64) -> f64 {
+        let units = self.roundings(count).sqrt() + self.truncated(count);
+        units * roundoff(self.bits) + self.narrowing[0]
+    }
+
+    fn worst_share(&self, count: f64) -> f64 {
+        let units = self.roundings(count) + self.truncated(count);
+        let share = (units * roundoff(self.bits) + self.narrowing[1]).exp_m1();
+        share.min(f64::MAX)
+    }
+
+    /// The shares of the terms' magnitudes and of their norm, neither of which the error of a plain
+    /// sum of `count` terms may pass.
+    pub fn shares(&self, count: f64) -> [f64; 2] {
+        [self.worst_share(count), OUTLIER * self.typical_share(count)]
     }
 
     /// How far `found` is from `right`, beyond the rounding of a 16-bit result.
@@ -119,9 +136,7 @@ impl Tolerance {
         if let Some((share, typical)) = self.given {
             return share * (right.sum.high.abs() + typical);
         }
-        let units = self.roundings(right).sqrt() + self.truncated(right);
-        let share = units * roundoff(self.bits) + self.narrowing[0];
-        share * right.squares.sqrt() + self.underflow * right.count.sqrt()
+        self.typical_share(right.count) * right.squares.sqrt() + self.underflow * right.count.sqrt()
     }
 
     /// The largest [`excess`](Self::excess) that one element may have.
@@ -129,9 +144,7 @@ impl Tolerance {
         if self.given.is_some() {
             return self.typical(right);
         }
-        let units = self.roundings(right) + self.truncated(right);
-        let share = (units * roundoff(self.bits) + self.narrowing[1]).exp_m1();
-        let worst = share.min(f64::MAX) * right.magnitudes + self.underflow * right.count;
+        let worst = self.worst_share(right.count) * right.magnitudes + self.underflow * right.count;
         worst.min(OUTLIER * self.typical(right))
     }
 }

@@ -1,6 +1,7 @@
 //! Named pieces of work, defined once for tests and benchmarks.
 
 mod einsum;
+mod fused;
 
 use std::fmt;
 use std::str::FromStr;
@@ -8,12 +9,13 @@ use std::str::FromStr;
 use crosskern_core::{DType, Error, Precision, Result};
 use crosskern_ops::Layout;
 
-use crate::{Mode, Problem};
+use crate::{Formula, Mode, Problem};
 pub use einsum::Einsum;
 
 /// Neither 1 nor a power of two, which would hide a factor that is dropped or rounded.
 const SAXPY_ALPHA: f64 = -3.0;
-const FORMS: &str = "saxpy/TYPE/N, matmul/TYPE/MxNxK and einsum/TYPE/SPEC/SIZES";
+const FORMS: &str = "saxpy/TYPE/N, matmul/TYPE/MxNxK, einsum/TYPE/SPEC/SIZES, softmax/TYPE/RxC, \
+                     layer-norm/TYPE/RxC, gelu/TYPE/N and linear-gelu/TYPE/MxNxK";
 /// The longest name that is parsed, in bytes.
 const LONGEST_NAME: usize = 4096;
 /// With fewer operations than this for each element moved, memory is the limit on most devices.
@@ -39,10 +41,31 @@ pub enum Operation {
     },
     /// A contraction of any number of dense row-major operands.
     Einsum(Box<Einsum>),
+    /// A formula of dense row-major operands, with the sizes in the order of its name.
+    Fused(Formula, Box<[usize]>),
 }
 
-/// An operation in one [`Mode`], written `saxpy/f32/N`, `matmul/f64/MxNxK` or
-/// `einsum/f32/ik,kj->ij/i=2,j=3,k=4`.
+impl Operation {
+    /// The first field of a workload's name.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Saxpy { .. } => "saxpy",
+            Self::Matmul { .. } => "matmul",
+            Self::Einsum(_) => "einsum",
+            Self::Fused(formula, _) => formula.name(),
+        }
+    }
+
+    fn may_have_product(&self) -> bool {
+        matches!(
+            self,
+            Self::Matmul { .. } | Self::Einsum(_) | Self::Fused(Formula::LinearGelu, _)
+        )
+    }
+}
+
+/// An operation in one [`Mode`], written `saxpy/f32/N`, `matmul/f64/MxNxK`,
+/// `einsum/f32/ik,kj->ij/i=2,j=3,k=4`, or with the name of a [`Formula`] as `softmax/f32/RxC`.
 ///
 /// None of its sizes or counts overflows.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -62,16 +85,23 @@ impl Workload {
         Self::new(mode.into(), Operation::Matmul { m, n, k })
     }
 
-    /// The same operation and sizes in another mode; an error for saxpy in `tf32` or `f32-split`.
+    /// The same operation and sizes in another mode; an error for `tf32` or `f32-split` without a product.
     pub fn in_mode(&self, mode: Mode) -> Result<Self> {
         Self::new(mode, self.operation.clone())
     }
 
     fn new(mode: Mode, operation: Operation) -> Result<Self> {
-        if matches!(operation, Operation::Saxpy { .. }) && mode.precision() != Precision::Full {
+        if !operation.may_have_product() && mode.precision() != Precision::Full {
+            let name = operation.name();
             return Err(Error::Invalid {
                 operation: "workload",
-                problem: format!("{mode} is for matmul and einsum; give saxpy f32"),
+                problem: format!("{mode} is for matmul, einsum and linear-gelu; give {name} f32"),
+            });
+        }
+        if matches!(&operation, Operation::Fused(Formula::Softmax, sizes) if sizes[1] == 0) {
+            return Err(Error::Shape {
+                operation: "workload",
+                problem: "an empty row has no softmax; give it at least one column".into(),
             });
         }
         let workload = Self { operation, mode };
@@ -107,9 +137,11 @@ impl Workload {
 
     /// Floating-point operations in one run; for an einsum, in the cheapest order found.
     pub fn flops(&self) -> f64 {
+        let volume = || self.sizes().iter().map(|&n| n as f64).product::<f64>();
         match &self.operation {
             Operation::Einsum(einsum) => einsum.flops as f64,
-            _ => 2.0 * self.sizes().iter().map(|&n| n as f64).product::<f64>(),
+            Operation::Fused(formula, _) => formula.flops() * volume(),
+            Operation::Saxpy { .. } | Operation::Matmul { .. } => 2.0 * volume(),
         }
     }
 
@@ -118,6 +150,7 @@ impl Workload {
         match self.operation {
             Operation::Saxpy { .. } => true,
             Operation::Matmul { .. } => false,
+            Operation::Fused(formula, _) => formula != Formula::LinearGelu,
             Operation::Einsum(_) => {
                 self.flops() < BALANCE * self.bytes() as f64 / self.dtype().size() as f64
             }
@@ -141,7 +174,7 @@ impl Workload {
             .fold(0, usize::saturating_add) as u64
     }
 
-    /// The contraction to verify. Its `beta` is 0 or 1, so repeated runs grow the output at most
+    /// What is verified. Its `beta` is 0 or 1, so repeated runs grow the output at most
     /// linearly, and it stays finite however many samples are taken. In `f16` it stops growing at
     /// 8192, where each step of saxpy is rounded away.
     pub fn problem(&self) -> Result<Problem> {
@@ -150,6 +183,7 @@ impl Workload {
             Operation::Saxpy { .. } => Ok(dense(&[&[0]], &[0])?.scaled(SAXPY_ALPHA, 1.0)),
             Operation::Matmul { .. } => dense(&[&[0, 2], &[2, 1]], &[0, 1]),
             Operation::Einsum(ref einsum) => einsum.problem(self.mode),
+            Operation::Fused(formula, ref sizes) => formula.problem(self.mode, sizes),
         }
     }
 
@@ -167,6 +201,7 @@ impl Workload {
                 k: sizes[2],
             },
             Operation::Einsum(einsum) => Operation::Einsum(einsum.resized(&sizes).into()),
+            Operation::Fused(formula, _) => Operation::Fused(*formula, sizes.into()),
         };
         Self { operation, ..*self }
     }
@@ -177,6 +212,7 @@ impl Workload {
             Operation::Saxpy { n } => vec![n],
             Operation::Matmul { m, n, k } => vec![m, n, k],
             Operation::Einsum(ref einsum) => einsum.sizes(),
+            Operation::Fused(_, ref sizes) => sizes.to_vec(),
         }
     }
 
@@ -186,18 +222,18 @@ impl Workload {
             Operation::Saxpy { n } => vec![vec![n]; 2],
             Operation::Matmul { m, n, k } => vec![vec![m, k], vec![k, n], vec![m, n]],
             Operation::Einsum(ref einsum) => einsum.shapes(),
+            Operation::Fused(formula, ref sizes) => formula.shapes(sizes),
         }
     }
 }
 
 impl fmt::Display for Workload {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mode = self.mode;
-        f.pad(&match self.operation {
-            Operation::Saxpy { n } => format!("saxpy/{mode}/{n}"),
-            Operation::Matmul { m, n, k } => format!("matmul/{mode}/{m}x{n}x{k}"),
-            Operation::Einsum(ref einsum) => format!("einsum/{mode}/{}", einsum.text),
-        })
+        let rest = match &self.operation {
+            Operation::Einsum(einsum) => einsum.text.clone(),
+            _ => Vec::from_iter(self.sizes().iter().map(usize::to_string)).join("x"),
+        };
+        f.pad(&format!("{}/{}/{rest}", self.operation.name(), self.mode))
     }
 }
 
@@ -220,11 +256,13 @@ impl FromStr for Workload {
             ),
         };
         let fields: Vec<_> = name.split('/').collect();
-        let count = match fields[0] {
-            "saxpy" => 1,
-            "matmul" => 3,
-            "einsum" => 0,
-            other => return Err(refused(format!("names the unknown operation `{other}`"))),
+        let formula = Formula::ALL.into_iter().find(|it| it.name() == fields[0]);
+        let count = match (fields[0], formula) {
+            (_, Some(formula)) => formula.rank(),
+            ("saxpy", _) => 1,
+            ("matmul", _) => 3,
+            ("einsum", _) => 0,
+            (other, _) => return Err(refused(format!("names the unknown operation `{other}`"))),
         };
         let (dtype, spec, sizes) = match fields[..] {
             ["einsum", dtype, spec, sizes] => (dtype, Some(spec), sizes),
@@ -251,6 +289,9 @@ impl FromStr for Workload {
             })
         };
         let sizes = sizes.split('x').map(size).collect::<Result<Vec<_>>>()?;
+        if let Some(formula) = formula.filter(|_| sizes.len() == count) {
+            return Self::new(mode, Operation::Fused(formula, sizes.into()));
+        }
         match (count, &sizes[..]) {
             (1, &[n]) => Self::new(mode, Operation::Saxpy { n }),
             (3, &[m, n, k]) => Self::matmul(mode, m, n, k),
@@ -284,7 +325,24 @@ mod tests {
             let name = matmul.in_mode(mode).unwrap().to_string();
             assert_eq!(name.parse::<Workload>().unwrap().mode(), mode);
         }
-        assert!(refusal("saxpy/tf32/9").contains("tf32 is for matmul and einsum"));
+        assert!(refusal("saxpy/tf32/9").contains("tf32 is for matmul, einsum and linear-gelu"));
+    }
+
+    #[test]
+    fn a_formula_counts_each_operand_once() {
+        for (name, flops, bytes, is_memory_bound) in [
+            ("softmax/f32/10x30", 1500.0, 2400, true),
+            ("layer-norm/bf16/10x30", 2100.0, 1320, true),
+            ("gelu/f64/100", 900.0, 1600, true),
+            ("linear-gelu/tf32/2x3x5", 60.0, 136, false),
+        ] {
+            let it: Workload = name.parse().unwrap();
+            let found = (it.to_string(), it.flops(), it.bytes(), it.is_memory_bound());
+            assert_eq!(found, (name.into(), flops, bytes, is_memory_bound));
+            assert!(it.halved().bytes() < bytes);
+        }
+        assert!(refusal("gelu/f32-split/9").contains("give gelu f32"));
+        assert!(refusal("softmax/f32/9x0").contains("at least one column"));
     }
 
     #[test]
@@ -321,6 +379,8 @@ mod tests {
             ("saxpy/f32/-3", "`-3`"),
             ("saxpy/f32/3x3x3", "3 sizes"),
             ("matmul/f32/3x3", "2 sizes"),
+            ("softmax/f32/3", "one size in place of 2"),
+            ("gelu/f32/3x3x3", "3 sizes in place of 1"),
         ] {
             let message = refusal(name);
             for part in [cause, FORMS, "f32, f64, f16, bf16, tf32 or f32-split"] {
@@ -346,6 +406,7 @@ mod tests {
             "saxpy/f64/18446744073709551615",
             "einsum/f32/i,j/i=4294967296,j=4294967296",
             "matmul/f32/4294967296x4294967296x0",
+            "layer-norm/f32/4294967296x4294967296",
             "matmul/f32/100000000x100000000x100000000",
         ] {
             assert!(refusal(name).contains("overflows"), "{name}");

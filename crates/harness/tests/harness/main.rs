@@ -2,4 +2,5 @@
 
 mod measure;
 mod planted;
+mod planted_fused;
 mod planted_narrow;

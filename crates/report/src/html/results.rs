@@ -5,7 +5,7 @@ use std::hash::Hash;
 
 use super::page::{Cell, Panel, Section};
 use crate::number;
-use crate::table::cell::{CARD_PEERS, card_peer_device, variant_name};
+use crate::table::cell::{CARD_PEERS, card_peer_device, card_peers, variant_name};
 use crate::{Clock, Device, Measurement, Report, Row, Run, TUNED};
 
 /// Tables with more lines than this start folded.
@@ -94,13 +94,14 @@ pub fn workloads(report: &Report) -> Vec<Workload<'_>> {
             let mut others: Vec<_> = here.collect();
             others.sort_by_key(|row| (row.variant != TUNED, row.is_peer()));
             let leads = others.first().is_some_and(|row| !row.is_peer());
-            let on_card = |&(variant, name): &(&str, &'static str)| {
-                Some((run.row(workload, &(*card)?.id, variant)?, name))
+            let fastest = card_peers(run, workload, *card).into_iter().next();
+            let named = |&(variant, name): &(&str, &'static str)| {
+                Some((fastest.filter(|row| row.variant == variant)?, name))
             };
             Entry {
                 lead: leads.then(|| others.remove(0)),
                 others,
-                card: CARD_PEERS.iter().find_map(on_card),
+                card: CARD_PEERS.iter().find_map(named),
             }
         };
         Workload {

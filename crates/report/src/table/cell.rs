@@ -4,8 +4,12 @@ use crate::number;
 use crate::{Clock, Device, Outcome, Row, Run, TUNED};
 
 /// The peers that every backend on an NVIDIA card is held against, with their names, and the backend
-/// that runs them. No workload has both.
-pub const CARD_PEERS: [(&str, &str); 2] = [("peer:cublas", "cuBLAS"), ("peer:torch", "PyTorch")];
+/// that runs them.
+pub const CARD_PEERS: [(&str, &str); 3] = [
+    ("peer:cublas", "cuBLAS"),
+    ("peer:torch", "PyTorch"),
+    ("peer:torch-compile", "torch.compile"),
+];
 const CARD_BACKEND: &str = "cuda";
 
 /// Whose figures a line shows.
@@ -16,7 +20,7 @@ pub enum Subject<'a> {
     Other(&'a str),
     /// The device's peers, fastest first.
     Peer(usize),
-    /// A peer on CUDA, where another backend reaches this card.
+    /// The fastest peer on CUDA, where another backend reaches this card.
     Card,
 }
 
@@ -58,7 +62,8 @@ pub struct Cell<'a> {
     mixed_clocks: bool,
     ours: Option<&'a Row>,
     peers: Vec<&'a Row>,
-    card: Option<&'a Row>,
+    /// Those on CUDA, fastest first.
+    card_peers: Vec<&'a Row>,
 }
 
 impl<'a> Cell<'a> {
@@ -75,15 +80,9 @@ impl<'a> Cell<'a> {
             .filter(here)
             .filter(shown)
             .collect();
-        let time = |row: &Row| row.measurement().map_or(f64::INFINITY, |m| m.median_s);
-        peers.sort_by(|a, b| time(a).total_cmp(&time(b)));
-        let card = (column.card)
-            .and_then(|card| {
-                CARD_PEERS
-                    .iter()
-                    .find_map(|peer| run.row(workload, &card.id, peer.0))
-            })
-            .filter(|peer| ours.is_some_and(|ours| ours.ratio_to(peer).is_some()));
+        sort_by_time(&mut peers);
+        let mut card_peers = card_peers(run, workload, column.card);
+        card_peers.retain(|peer| ours.is_some_and(|ours| ours.ratio_to(peer).is_some()));
         Self {
             run,
             workload,
@@ -91,7 +90,7 @@ impl<'a> Cell<'a> {
             mixed_clocks: column.mixed_clocks,
             ours,
             peers,
-            card,
+            card_peers,
         }
     }
 
@@ -122,7 +121,7 @@ impl<'a> Cell<'a> {
     /// Our speed over that of this variant on the same card.
     pub fn ratio_on_card(&self, variant: &str) -> Option<f64> {
         self.ours?
-            .ratio_to(self.card.filter(|row| row.variant == variant)?)
+            .ratio_to(self.card_peers.iter().find(|row| row.variant == variant)?)
     }
 
     fn row(&self, subject: Subject<'_>) -> Option<&'a Row> {
@@ -130,7 +129,7 @@ impl<'a> Cell<'a> {
             Subject::Ours => self.ours,
             Subject::Other(variant) => self.run.row(self.workload, &self.device.id, variant),
             Subject::Peer(index) => self.peers.get(index).copied(),
-            Subject::Card => self.card,
+            Subject::Card => self.card_peers.first().copied(),
         }
     }
 
@@ -161,6 +160,19 @@ impl<'a> Cell<'a> {
             Figure::Blank => return None,
         })
     }
+}
+
+fn sort_by_time(rows: &mut [&Row]) {
+    let time = |row: &Row| row.measurement().map_or(f64::INFINITY, |m| m.median_s);
+    rows.sort_by(|a, b| time(a).total_cmp(&time(b)));
+}
+
+/// The rows of the [`CARD_PEERS`] on `card`, fastest first.
+pub fn card_peers<'a>(run: &'a Run, workload: &str, card: Option<&Device>) -> Vec<&'a Row> {
+    let row = |peer: &(&str, &str)| run.row(workload, &card?.id, peer.0);
+    let mut rows = Vec::from_iter(CARD_PEERS.iter().filter_map(row));
+    sort_by_time(&mut rows);
+    rows
 }
 
 /// The device on which a peer ran on the same card, if that is another than `device`.

@@ -35,7 +35,8 @@ impl Visit<'_> {
     }
 
     pub(super) fn peers(&self) -> impl Iterator<Item = Peer> {
-        let are_wanted = (self.with_peers && !self.agenda.entries.iter().all(Entry::is_einsum))
+        let are_wanted = (self.with_peers
+            && !self.agenda.entries.iter().all(Entry::has_python_peers))
             || self.agenda.studies.contains_key(&Topic::MatmulLadder);
         peers::of_backend(&self.device.record.backend).filter(move |_| are_wanted)
     }

@@ -154,9 +154,12 @@ impl KernelEntry {
 }
 
 impl Entry {
-    /// Einsums have the peers in Python, and all other workloads the BLAS libraries.
-    pub fn is_einsum(&self) -> bool {
-        matches!(self.workload.operation(), Operation::Einsum(_))
+    /// Einsums and formulas have the peers in Python, and all other workloads the BLAS libraries.
+    pub fn has_python_peers(&self) -> bool {
+        matches!(
+            self.workload.operation(),
+            Operation::Einsum(_) | Operation::Fused(..)
+        )
     }
 }
 

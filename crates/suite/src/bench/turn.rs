@@ -19,12 +19,12 @@ const ASSUMED_MEMORY: u64 = 4 << 30;
 /// What a device does in one round.
 pub struct Steps<'a> {
     own: Vec<Step<'a>>,
-    python: Option<(Python, Vec<&'a Entry>)>,
+    python: Vec<(Python, Vec<&'a Entry>)>,
 }
 
 impl Steps<'_> {
     pub fn count(&self) -> usize {
-        self.own.len() + self.python.as_ref().map_or(0, |it| it.1.len())
+        self.own.len() + self.python.iter().map(|it| it.1.len()).sum::<usize>()
     }
 }
 
@@ -47,12 +47,15 @@ impl Session {
             let is_open = |step: &Step<'_>| {
                 (only.as_ref()).is_none_or(|it| it.contains(&(place, step.name())))
             };
-            let einsums = agenda.entries.iter().filter(|it| it.is_einsum());
+            let entries = |python: Python| {
+                let all = agenda.entries.iter();
+                (python, all.filter(|it| python.runs(&it.workload)).collect())
+            };
             let python = Python::of_backend(&device.backend);
             let python = python.filter(|_| plan.peers && only.is_none());
             Steps {
                 own: agenda.steps().filter(is_open).collect(),
-                python: python.map(|python| (python, einsums.collect())),
+                python: python.map(entries).collect(),
             }
         });
         steps.collect()
@@ -99,8 +102,8 @@ impl Session {
                 self.go_alone(visit(Host::Own), steps.own.iter().copied(), observer);
             }
         }
-        if let Some((python, einsums)) = &steps.python {
-            let steps = einsums.iter().map(|entry| Step::Workload(entry));
+        for (python, entries) in &steps.python {
+            let steps = entries.iter().map(|entry| Step::Workload(entry));
             self.go_alone(visit(Host::Python(*python)), steps, observer);
         }
     }

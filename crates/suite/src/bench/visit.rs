@@ -135,7 +135,7 @@ impl<'a> Visit<'a> {
             let kernels = kernels.filter(|name| self.plan.wants_kernel(name));
             variants.push(TUNED.to_owned());
             variants.extend(kernels.map(|name| Origin::Kernel(name).to_string()));
-            if company == Company::All && self.with_peers && !entry.is_einsum() {
+            if company == Company::All && self.with_peers && !entry.has_python_peers() {
                 variants.extend(self.peers().map(|peer| peer.variant));
             }
         }
@@ -220,6 +220,14 @@ impl<'a> Visit<'a> {
         observer: &mut Observer<'_>,
     ) {
         let workload = contest.workload;
+        if !self.device.knows(workload) {
+            let reason = format!("this build has no {}", workload.operation().name());
+            let skipped = Outcome::skipped(SkipCause::Unsupported, reason);
+            for row in self.failed(workload, &pending, &skipped).rows {
+                self.record(row, &contest.name, &contest.tags, run, observer);
+            }
+            return;
+        }
         while !pending.is_empty() {
             let record = &mut run.devices[self.index];
             let child = match self.host {

@@ -2,7 +2,7 @@
 
 use crosskern::Device;
 use crosskern_core::{DeviceInfo, Result};
-use crosskern_harness::Mode;
+use crosskern_harness::{Formula, Mode};
 use crosskern_ops::{Planner, Settings};
 use serde_json::Value;
 
@@ -66,6 +66,7 @@ fn describe(info: &DeviceInfo, all: &[DeviceInfo]) -> Listed {
             ..Default::default()
         },
         kernels: modes.map(kernels).collect(),
+        formulas: Formula::ALL.map(|it| it.name().into()).into(),
         details,
     }
 }

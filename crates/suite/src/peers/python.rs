@@ -2,46 +2,87 @@
 
 use std::{env, fs, io};
 
+use crosskern_harness::{Operation, Workload};
 use crosskern_report::{Device, Origin, Peer};
 use tempfile::TempDir;
 
 use crate::Launcher;
 
+macro_rules! modules {
+    ($($file:literal),*) => {
+        &[$(($file, include_str!(concat!("einsum_peer/", $file)))),*]
+    };
+}
+
 /// Python runs a folder that holds these.
-const MODULES: [(&str, &str); 6] = [
-    ("__main__.py", include_str!("einsum_peer/__main__.py")),
-    ("libraries.py", include_str!("einsum_peer/libraries.py")),
-    ("sampling.py", include_str!("einsum_peer/sampling.py")),
-    ("standalone.py", include_str!("einsum_peer/standalone.py")),
-    (
-        "verification.py",
-        include_str!("einsum_peer/verification.py"),
-    ),
-    ("workload.py", include_str!("einsum_peer/workload.py")),
-];
+const MODULES: &[(&str, &str)] = modules!(
+    "__main__.py",
+    "formulas.py",
+    "fused_verification.py",
+    "libraries.py",
+    "sampling.py",
+    "standalone.py",
+    "verification.py",
+    "workload.py"
+);
 const PROGRAM: &str = if cfg!(windows) { "python" } else { "python3" };
-/// The module, its name and the backend beside which it runs.
-const KNOWN: [(&str, &str, &str); 2] = [("torch", "PyTorch", "cuda"), ("numpy", "NumPy", "cpu")];
+const KNOWN: [Python; 3] = [
+    Python {
+        id: "torch",
+        name: "PyTorch",
+        backend: "cuda",
+        needs: "torch",
+        has_einsum: true,
+    },
+    Python {
+        id: "torch-compile",
+        name: "torch.compile",
+        backend: "cuda",
+        needs: "torch and triton, and a C compiler",
+        has_einsum: false,
+    },
+    Python {
+        id: "numpy",
+        name: "NumPy",
+        backend: "cpu",
+        needs: "numpy",
+        has_einsum: true,
+    },
+];
 /// The threads of the BLAS that NumPy may have been built with.
 const THREADS: [&str; 3] = ["OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS"];
 
-/// The einsum of a Python module, on one device.
+/// A Python library that computes the formulas, and mostly einsums.
 #[derive(Clone, Copy)]
 pub struct Python {
-    module: &'static str,
+    /// What its variant and the script call it.
+    id: &'static str,
     name: &'static str,
+    /// The backend beside which it runs.
+    backend: &'static str,
+    /// What to install, from PyPI first.
+    needs: &'static str,
+    has_einsum: bool,
 }
 
 impl Python {
-    pub fn of_backend(backend: &str) -> Option<Self> {
-        let known = KNOWN.into_iter().find(|known| known.2 == backend);
-        known.map(|(module, name, _)| Self { module, name })
+    pub fn of_backend(backend: &str) -> impl Iterator<Item = Self> {
+        KNOWN.into_iter().filter(move |it| it.backend == backend)
+    }
+
+    /// Whether it is a peer on `workload`.
+    pub fn runs(self, workload: &Workload) -> bool {
+        match workload.operation() {
+            Operation::Einsum(_) => self.has_einsum,
+            Operation::Fused(..) => true,
+            _ => false,
+        }
     }
 
     /// The peer by name only.
     pub fn record(self) -> Peer {
         Peer {
-            variant: Origin::Peer(self.module).to_string(),
+            variant: Origin::Peer(self.id).to_string(),
             name: self.name.into(),
             ..Peer::default()
         }
@@ -49,8 +90,8 @@ impl Python {
 
     /// What to do if it does not load.
     pub fn cure(self) -> String {
-        let module = self.module;
-        format!("install PyPI's {module}, or name a Python that has it in CROSSKERN_PYTHON")
+        let needs = self.needs;
+        format!("install PyPI's {needs}, or name a Python that has it in CROSSKERN_PYTHON")
     }
 
     /// The command that serves the peer on `device`. It can start while the folder lives.
@@ -63,7 +104,7 @@ impl Python {
         let program = python.unwrap_or(PROGRAM.into());
         let mut launcher = Launcher::new(program.into(), folder.path());
         let index = device.id.rsplit(':').next().unwrap_or_default();
-        (launcher.arguments).extend([self.module, "--serve", "--index", index].map(Into::into));
+        (launcher.arguments).extend([self.id, "--serve", "--index", index].map(Into::into));
         if let ("cpu", Some(threads)) = (device.backend.as_str(), device.compute_units) {
             launcher.variables = THREADS.map(|name| (name, threads.to_string())).into();
         }

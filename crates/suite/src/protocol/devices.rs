@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crosskern_harness::{Operation, Workload};
 use crosskern_report::Device;
 use serde::{Deserialize, Serialize};
 
@@ -34,11 +35,21 @@ pub struct Listed {
     pub record: Device,
     /// The kernel configurations that it can be made to use, for each element type that it has.
     pub kernels: BTreeMap<String, Vec<String>>,
+    /// The names of the formulas whose workloads its program knows.
+    pub formulas: Vec<String>,
     /// Every field of its [`DeviceInfo`](crosskern_core::DeviceInfo).
     pub details: serde_json::Map<String, serde_json::Value>,
 }
 
 impl Listed {
+    /// Whether the program that listed it can be asked for `workload`.
+    pub(crate) fn knows(&self, workload: &Workload) -> bool {
+        match workload.operation() {
+            Operation::Fused(formula, _) => self.formulas.iter().any(|it| it == formula.name()),
+            _ => true,
+        }
+    }
+
     /// Whether its work is done by the host's processor.
     pub(crate) fn is_cpu(&self) -> bool {
         matches!(self.record.kind.as_str(), "cpu" | "software")

@@ -15,7 +15,7 @@ pub struct Suite {
     pub workloads: &'static [(&'static str, On)],
 }
 
-pub const SUITES: [Suite; 2] = [
+pub const SUITES: [Suite; 3] = [
     Suite {
         name: "default",
         time_cap: Duration::from_secs(10),
@@ -49,6 +49,23 @@ pub const SUITES: [Suite; 2] = [
             ("matmul/f32/16x4096x4096", On::All),
             ("matmul/f32/128x128x65536", On::All),
             ("matmul/f32/8192x8192x64", On::All),
+        ],
+    },
+    Suite {
+        name: "fused",
+        time_cap: Duration::from_secs(30),
+        workloads: &[
+            ("softmax/f32/16384x4096", On::All),
+            ("softmax/f32/100003x257", On::All),
+            ("layer-norm/f32/16384x4096", On::All),
+            ("layer-norm/f32/100003x257", On::All),
+            ("gelu/f32/67108864", On::All),
+            ("softmax/bf16/16384x4096", On::All),
+            ("softmax/bf16/100003x257", On::All),
+            ("layer-norm/bf16/16384x4096", On::All),
+            ("layer-norm/bf16/100003x257", On::All),
+            ("gelu/bf16/67108864", On::All),
+            ("linear-gelu/bf16/16384x4096x1024", On::All),
         ],
     },
 ];

@@ -11,6 +11,7 @@ use std::process::Command;
 use crosskern_core::{DeviceInfo, Source};
 use crosskern_cuda::Compiler;
 use crosskern_hardware::{Api, Card, cards};
+use crosskern_harness::Operation;
 use libtest_mimic::Trial;
 use rayon::prelude::*;
 
@@ -104,7 +105,7 @@ fn trials_of(card: &Card, api: Api, info: &DeviceInfo) -> Vec<Trial> {
     }
 }
 
-/// The kernels that the suites' workloads get in every type, and how many those are. After them come
+/// The kernels that the suites' contractions get in every type, and how many those are. After them come
 /// products of other layouts, and the built-in kernels that are no products.
 fn chosen(info: &DeviceInfo) -> (Vec<Source>, usize) {
     let (device, mut all) = (simulated::open(info, None), Vec::<Source>::new());
@@ -122,6 +123,7 @@ fn chosen(info: &DeviceInfo) -> (Vec<Source>, usize) {
     };
     let defaults = add(suites::workloads(info)
         .into_iter()
+        .filter(|it| !matches!(it.operation(), Operation::Fused(..)))
         .flat_map(planned)
         .collect());
     for (layout, n) in ["ki,kj", "ik,jk", "ki,jk"]

@@ -1,7 +1,8 @@
-"""Verifies and times torch.einsum or numpy.einsum by crosskern's method (docs/method.md).
+"""Verifies and times einsums and formulas of PyTorch or NumPy by crosskern's method (docs/method.md).
 
     einsum_peer.py torch --suite LIST.tsv --out torch.json
     einsum_peer.py numpy 'einsum/f64/ik,kj->ij/i=300,j=300,k=300' --out numpy.json
+    einsum_peer.py torch-compile softmax/bf16/16384x4096 --out compiled.json
 
 `crosskern bench --peers` carries a copy of this program, and runs it with `--serve` as one of
 its child processes. Exit status: 0 fine; 1 a wrong or failed row; 2 bad input; 3 no peer.
@@ -17,10 +18,10 @@ import re
 import sys
 from pathlib import Path
 
-from libraries import Numpy, Peer, Torch, describe
+from libraries import PEERS, Peer, describe
 from sampling import measure
 from standalone import bench, read_list
-from workload import Workload
+from workload import parse
 
 # These would give a peer other kernels or less precision.
 OVERRIDES = re.compile(
@@ -51,8 +52,8 @@ def main() -> int:
         description=__doc__,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("peer", choices=["torch", "numpy"])
-    parser.add_argument("workloads", nargs="*", metavar="einsum/TYPE/SPEC/SIZES")
+    parser.add_argument("peer", choices=list(PEERS))
+    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD")
     parser.add_argument("--suite", type=Path, metavar="LIST.tsv")
     parser.add_argument("--only", action="append", metavar="PREFIX", help="of the ids")
     parser.add_argument("--out", type=Path, metavar="RUN.json", default="peer.json")
@@ -63,7 +64,7 @@ def main() -> int:
     options = parser.parse_intermixed_args()
     try:
         listed = read_list(options.suite, options.only) if options.suite else {}
-        listed = {Workload(name).name: {} for name in options.workloads} | listed
+        listed = {parse(name).name: {} for name in options.workloads} | listed
         if not (listed or options.serve):
             raise ValueError(
                 "no workload is named, and no row of a --suite is selected"
@@ -71,7 +72,7 @@ def main() -> int:
     except (OSError, ValueError, csv.Error) as error:
         parser.error(str(error))
     try:
-        peer = (Torch if options.peer == "torch" else Numpy)(options.index)
+        peer = PEERS[options.peer](options.index)
     except (ImportError, RuntimeError, OSError) as error:
         print(error, file=sys.stderr)
         return 3

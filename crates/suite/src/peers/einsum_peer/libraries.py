@@ -10,13 +10,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from formulas import Array, of_numpy, of_torch
 from workload import Record
-
-Array = Any
 
 
 class Numpy:
-    """numpy.einsum on the host's clock."""
+    """NumPy on the host's clock."""
 
     variant, name, backend, clock = "peer:numpy", "NumPy", "cpu", "host"
 
@@ -29,8 +28,8 @@ class Numpy:
             platform.machine(),
             False,
         )
-        threads = os.environ.get("OPENBLAS_NUM_THREADS", "all")
-        self.configuration = f"optimize=True, result in any layout, {threads} threads"
+        self.threads = os.environ.get("OPENBLAS_NUM_THREADS", "all") + " threads"
+        self.configuration = f"optimize=True, result in any layout, {self.threads}"
         caches = Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size")
         cache = max(
             (int(it.read_text().strip("K\n")) << 10 for it in caches), default=0
@@ -38,9 +37,15 @@ class Numpy:
         self.ballast = np.ones((max(3 * cache, 128 << 20) >> 14, 1 << 12), np.float32)
         self.generator = np.random.default_rng(1)
 
-    def enter(self, mode: str) -> str | None:
-        """The configuration for workloads of this type, if the peer has it."""
-        return self.configuration if mode in ("f32", "f64") else None
+    def enter(self, mode: str, is_einsum: bool) -> str | None:
+        """The configuration for such workloads, if the peer has their type."""
+        if mode not in ("f32", "f64"):
+            return None
+        in_place = f"in place on a new array, products on {self.threads}"
+        return self.configuration if is_einsum else in_place
+
+    def formula(self, name: str) -> Callable[..., Array]:
+        return of_numpy()[name]
 
     def uniform(self, shape: tuple[int, ...], dtype: str) -> Array:
         return self.generator.random(shape, self.lib.dtype(dtype))
@@ -69,10 +74,11 @@ class Numpy:
 
 
 class Torch:
-    """torch.einsum between CUDA events."""
+    """PyTorch in eager mode, between CUDA events."""
 
     variant, name, backend, clock = "peer:torch", "PyTorch", "cuda", "device"
     SHORTEST_GATE, LONGEST_GATE = 1 << 20, 1 << 26
+    FORMULAS = "eager"
 
     def __init__(self, index: int) -> None:
         import torch
@@ -96,12 +102,16 @@ class Torch:
         self.ballast = torch.ones(max(3 * cache, 256 << 20) // 4, device="cuda")
         self.gate_cycles, self.last_load = self.SHORTEST_GATE, -math.inf
 
-    def enter(self, mode: str) -> str | None:
-        """Prepares for workloads of this type, and returns the configuration."""
+    def enter(self, mode: str, is_einsum: bool) -> str | None:
+        """Prepares for such workloads, and returns the configuration."""
+        manner = self.manner if is_einsum else self.FORMULAS
         self.lib.backends.cuda.matmul.allow_tf32 = mode == "tf32"
         if mode in ("f16", "bf16"):
-            return f"sums and reductions in f32, {self.manner}"
-        return f"TF32 {'on' if mode == 'tf32' else 'off'}, {self.manner}"
+            return f"sums and reductions in f32, {manner}"
+        return f"TF32 {'on' if mode == 'tf32' else 'off'}, {manner}"
+
+    def formula(self, name: str) -> Callable[..., Array]:
+        return of_torch()[name]
 
     def uniform(self, shape: tuple[int, ...], dtype: str) -> Array:
         """In f32 at least, since 16 bits cannot draw a rare event."""
@@ -148,7 +158,39 @@ class Torch:
             self.gate_cycles *= 4
 
 
+class CompiledTorch(Torch):
+    """PyTorch with each formula under torch.compile."""
+
+    variant, name = "peer:torch-compile", "torch.compile"
+    FORMULAS = "default mode, one graph, static shapes"
+
+    def __init__(self, index: int) -> None:
+        # A pool of compiling processes would still be starting while we are timed.
+        os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
+        # Either would leave the eager calls to be timed under this name.
+        for variable in ("TORCHDYNAMO_DISABLE", "TORCH_COMPILE_DISABLE"):
+            os.environ.pop(variable, None)
+        super().__init__(index)
+        self.configuration = f"TF32 off except for tf32, {self.FORMULAS}"
+        # Without Triton or a C compiler, the peer is missing and no row fails.
+        self.formula("gelu")(self.uniform((8,), "float32"))
+
+    def enter(self, mode: str, is_einsum: bool) -> str | None:
+        return None if is_einsum else super().enter(mode, is_einsum)
+
+    def formula(self, name: str) -> Callable[..., Array]:
+        """Its first call compiles."""
+        # PyTorch compiles one function for only a few shapes and types.
+        self.lib.compiler.reset()
+        return self.lib.compile(super().formula(name), fullgraph=True, dynamic=False)
+
+
 Peer = Numpy | Torch
+PEERS: dict[str, type[Peer]] = {
+    "torch": Torch,
+    "torch-compile": CompiledTorch,
+    "numpy": Numpy,
+}
 
 
 def describe(peer: Peer) -> Record:

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from libraries import Peer, describe
 from sampling import measure
-from workload import TYPES, Record, Workload
+from workload import TYPES, Einsum, Record, parse
 
 COLUMNS = ("id", "family", "type", "spec", "sizes")
 NUMPY_NAMES = {TYPES[mode][0]: mode for mode in ("f32", "f64", "f16", "bf16")}
@@ -45,7 +45,7 @@ def read_list(path: Path, prefixes: list[str]) -> dict[str, Record]:
             mode = NUMPY_NAMES.get(mode, mode)
             name = f"einsum/{mode}/{cells['spec']}/{cells['sizes']}"
             try:
-                Workload(name)
+                Einsum(name)
             except ValueError as error:
                 raise ValueError(f"{path}, line {reader.line_num}: {error}") from None
             if cells.get("id", "").startswith(tuple(prefixes or [""])):
@@ -90,7 +90,7 @@ def bench(peer: Peer, listed: dict[str, Record], options: argparse.Namespace) ->
     write_run(options.out, run | {"complete": False})
     for name, tags in listed.items():
         row = measure(peer, name, cache, options.time_cap)
-        rows.append(row | tags | {"work": Workload(name).work()})
+        rows.append(row | tags | {"work": parse(name).work()})
         write_run(options.out, run | {"complete": len(rows) == len(listed)})
         print(
             tags.get("id", name), row.get("reason") or f"{row['median_s'] * 1e3:.4g} ms"

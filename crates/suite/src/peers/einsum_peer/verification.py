@@ -1,4 +1,4 @@
-"""Checks a peer's results on integers and on reals."""
+"""Checks a peer's einsums on integers and on reals."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import math
 import random
 
 from libraries import Array, Peer
-from workload import Workload
+from workload import Einsum
 
 Factor = tuple[Array, str]
 
@@ -20,7 +20,7 @@ class Wrong(Exception):
     """The peer's result failed a check."""
 
 
-def total(peer: Peer, workload: Workload, factors: list[Factor]) -> float:
+def total(peer: Peer, workload: Einsum, factors: list[Factor]) -> float:
     """The product of the factors summed over all labels, in f64, the cheapest pair first."""
     factors = [(peer.cast(array, "float64"), term) for array, term in factors]
 
@@ -37,7 +37,7 @@ def total(peer: Peer, workload: Workload, factors: list[Factor]) -> float:
     return float(peer.lib.einsum(f"{factors[0][1]}->", factors[0][0]))
 
 
-def check_integers(peer: Peer, workload: Workload) -> None:
+def check_integers(peer: Peer, workload: Einsum) -> None:
     """Covers every element by an exact projection of the result of small integers."""
 
     def integers(term: str, most: float, dtype: str) -> Array:
@@ -66,7 +66,7 @@ def check_integers(peer: Peer, workload: Workload) -> None:
 
 
 def check_reals(
-    peer: Peer, workload: Workload, inputs: list[Array], result: Array
+    peer: Peer, workload: Einsum, inputs: list[Array], result: Array
 ) -> float:
     """Holds both corners and random elements against f64, and returns their relative error."""
     shape = workload.shape(workload.output)

@@ -1,4 +1,4 @@
-"""An einsum workload, read from its name."""
+"""Workloads, read from their names."""
 
 from __future__ import annotations
 
@@ -24,6 +24,15 @@ TYPES = {
 BALANCE = 64
 LABELS = "A-Za-z\u00c0-\U0010ffff"
 
+# For each formula, the axes of its inputs and its output as indices into the sizes, and the
+# operations for each unit of the sizes' product.
+FORMULAS: dict[str, tuple[list[tuple[int, ...]], int]] = {
+    "softmax": ([(0, 1), (0, 1)], 5),
+    "layer-norm": ([(0, 1), (1,), (1,), (0, 1)], 7),
+    "gelu": ([(0,), (0,)], 9),
+    "linear-gelu": ([(0, 2), (2, 1), (1,), (0, 1)], 2),
+}
+
 
 class TooManyLabels(ValueError):
     """NumPy and PyTorch cannot be given this contraction."""
@@ -39,7 +48,7 @@ def to_letters(labels: str) -> dict[int, int]:
     return str.maketrans(others, free[: len(others)])
 
 
-class Workload:
+class Einsum:
     """`einsum/TYPE/SPEC/SIZES`."""
 
     def __init__(self, name: str) -> None:
@@ -95,3 +104,35 @@ class Workload:
             "bytes": moved * self.itemsize,
             "bound": "memory" if cost < BALANCE * moved else "compute",
         }
+
+
+class Fused:
+    """`FORMULA/TYPE/SIZES`, such as `softmax/f32/100x200`."""
+
+    def __init__(self, name: str) -> None:
+        found = re.fullmatch("([^/]*)/([^/]*)/([0-9]+(?:x[0-9]+)*)", name)
+        if not found or found[1] not in FORMULAS or found[2] not in TYPES:
+            raise ValueError(f"`{name}` is not FORMULA/TYPE/SIZES")
+        self.name, self.formula, self.mode = name, found[1], found[2]
+        self.dtype, self.itemsize, self.bits = TYPES[self.mode]
+        self.is_narrow, self.has_product = self.bits < 24, self.formula == "linear-gelu"
+        self.sizes = [int(size) for size in found[3].split("x")]
+        operands, self.flops_per_term = FORMULAS[self.formula]
+        count = 1 + max(operands[0])
+        if len(self.sizes) != count:
+            raise ValueError(f"`{name}` has {len(self.sizes)} sizes, not {count}")
+        if self.mode in ("tf32", "f32-split") and not self.has_product:
+            raise ValueError(f"`{name}` has no product for {self.mode}; give it f32")
+        self.shapes = [tuple(self.sizes[at] for at in axes) for axes in operands]
+        self.summed = self.sizes[-1] if count > 1 else 0
+
+    def work(self) -> Record:
+        return {
+            "flops": self.flops_per_term * math.prod(self.sizes),
+            "bytes": self.itemsize * sum(map(math.prod, self.shapes)),
+            "bound": "compute" if self.has_product else "memory",
+        }
+
+
+def parse(name: str) -> Einsum | Fused:
+    return Fused(name) if name.split("/")[0] in FORMULAS else Einsum(name)
