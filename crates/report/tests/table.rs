@@ -1,6 +1,6 @@
 //! What the table says about a run whose figures can be checked in the head.
 
-use crosskern_report::{Format, Report, Run, table};
+use crosskern_report::{Format, Measurement, Outcome, Report, Run, table};
 
 fn run() -> Run {
     serde_json::from_str(include_str!("format-1.json")).unwrap()
@@ -58,6 +58,28 @@ fn only_the_same_card_is_held_against_cublas() {
     assert!(cells(&run, "to cuBLAS").is_empty());
     run.devices.pop();
     assert_eq!(cells(&run, "to cuBLAS"), [["", "", "0.40x (2)"]]);
+}
+
+#[test]
+fn each_peer_on_the_card_has_its_mean_and_the_fastest_is_shown() {
+    let mut run = run();
+    let slower = Vec::from_iter(
+        run.results
+            .iter()
+            .filter(|it| it.variant == "peer:cublas")
+            .cloned(),
+    );
+    for mut row in slower {
+        let Some(halved) = row.measurement().map(|it| it.median_s / 2.0) else {
+            continue;
+        };
+        row.variant = "peer:torch-compile".into();
+        row.outcome = Outcome::Ok(Measurement::from_samples(vec![halved], 0));
+        run.record(row);
+    }
+    assert_eq!(cells(&run, "to cuBLAS")[0][2], "0.40x (2)");
+    assert_eq!(cells(&run, "to torch.compile")[0][2], "0.20x (2)");
+    assert!(table(&run, 300).contains("0.10x on wgpu:0 at matmul"));
 }
 
 #[test]
