@@ -1,15 +1,42 @@
-// The constants of functions.wgsl that both types share.
+// What both types share in functions.wgsl.
 
 const LN_2 = 0.6931471805599453;
 const LN_10 = 2.302585092994046;
 const HALF_PI = 1.5707963267948966;
 
-// The digits of 2 / pi in base 2^16, behind five zeros.
-const TWO_OVER_PI = array<u32, 78>(
-    0, 0, 0, 0, 0, 0xa2f9, 0x836e, 0x4e44, 0x1529, 0xfc27, 0x57d1, 0xf534, 0xddc0, 0xdb62, 0x9599, 0x3c43,
-    0x9041, 0xfe51, 0x63ab, 0xdebb, 0xc561, 0xb724, 0x6e3a, 0x424d, 0xd2e0, 0x0649, 0x2eea, 0x09d1, 0x921c,
-    0xfe1d, 0xeb1c, 0xb129, 0xa73e, 0xe882, 0x35f5, 0x2ebb, 0x4484, 0xe99c, 0x7026, 0xb45f, 0x7e41, 0x3991,
-    0xd639, 0x8353, 0x39f4, 0x9c84, 0x5f8b, 0xbdf9, 0x283b, 0x1ff8, 0x97ff, 0xde05, 0x980f, 0xef2f, 0x118b,
-    0x5a0a, 0x6d1f, 0x6d36, 0x7ecf, 0x27cb, 0x09b7, 0x4f46, 0x3f66, 0x9e5f, 0xea2d, 0x7527, 0xbac7, 0xebe5,
-    0xf17b, 0x3d07, 0x39f7, 0x8a52, 0x92ea, 0x6bfb, 0x5fb1, 0x1f8d, 0x5d08, 0x5603,
+// The digits of 2 / pi in base 2^16, two to a word, between five zeros and ten.
+const TWO_OVER_PI = array<vec4<u32>, 11>(
+    vec4(0x00000000u, 0x00000000u, 0x0000a2f9u, 0x836e4e44u),
+    vec4(0x1529fc27u, 0x57d1f534u, 0xddc0db62u, 0x95993c43u),
+    vec4(0x9041fe51u, 0x63abdebbu, 0xc561b724u, 0x6e3a424du),
+    vec4(0xd2e00649u, 0x2eea09d1u, 0x921cfe1du, 0xeb1cb129u),
+    vec4(0xa73ee882u, 0x35f52ebbu, 0x4484e99cu, 0x7026b45fu),
+    vec4(0x7e413991u, 0xd6398353u, 0x39f49c84u, 0x5f8bbdf9u),
+    vec4(0x283b1ff8u, 0x97ffde05u, 0x980fef2fu, 0x118b5a0au),
+    vec4(0x6d1f6d36u, 0x7ecf27cbu, 0x09b74f46u, 0x3f669e5fu),
+    vec4(0xea2d7527u, 0xbac7ebe5u, 0xf17b3d07u, 0x39f78a52u),
+    vec4(0x92ea6bfbu, 0x5fb11f8du, 0x5d085603u, 0x00000000u),
+    vec4(0x00000000u, 0x00000000u, 0x00000000u, 0x00000000u),
 );
+
+// Fourteen of those, from number `first` on, which is at most 64. Every index is a constant, since
+// lavapipe takes minutes to compile a few dozen that are not.
+fn digits_of_two_over_pi(first: i32) -> array<vec4<u32>, 2> {
+    var a = TWO_OVER_PI[0];
+    var b = TWO_OVER_PI[1];
+    var c = TWO_OVER_PI[2];
+    #for row in 1 2 3 4 5 6 7 8
+    a = select(a, TWO_OVER_PI[$row], first >= 8 * $row);
+    b = select(b, TWO_OVER_PI[$row + 1], first >= 8 * $row);
+    c = select(c, TWO_OVER_PI[$row + 2], first >= 8 * $row);
+    #end
+    a = select(a, vec4(a.zw, b.xy), (first & 4) != 0);
+    b = select(b, vec4(b.zw, c.xy), (first & 4) != 0);
+    c = select(c, c.zwxy, (first & 4) != 0);
+    a = select(a, vec4(a.yzw, b.x), (first & 2) != 0);
+    b = select(b, vec4(b.yzw, c.x), (first & 2) != 0);
+    let half = vec4(16u);
+    a = select(a, (a << half) | (vec4(a.yzw, b.x) >> half), (first & 1) != 0);
+    b = select(b, (b << half) | (b.yzwx >> half), (first & 1) != 0);
+    return array(a, b);
+}

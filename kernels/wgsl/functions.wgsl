@@ -231,7 +231,7 @@ fn angle_$T(x: $T) -> Angle_$T {
     const DIGITS = 3 + 2 * $F64;
     const COLUMNS = 5 + 4 * $F64;
     let parts = parts_$T(abs(x));
-    let first = clamp(parts.exponent >> 4, 0, 64);
+    let digits = digits_of_two_over_pi(clamp(parts.exponent >> 4, 0, 8 + 56 * $F64));
     var left = parts.fraction * $T(1 << u32(parts.exponent & 15));
     #for i below 5
     let digit$i = u32(left);
@@ -248,7 +248,8 @@ fn angle_$T(x: $T) -> Angle_$T {
         carry = 0u;
         #for i below 5
         if $i < DIGITS {
-            let product = digit$i * TWO_OVER_PI[first + ($c + 4 - $i)];
+            const AT = $c + 4 - $i;
+            let product = digit$i * ((digits[AT / 8][AT / 2 % 4] >> u32(16 - AT % 2 * 16)) & 0xffff);
             column += product & 0xffff;
             carry += product >> 16;
         }
