@@ -93,7 +93,7 @@ impl Case {
         let is_in = |parts: &[&str]| parts.iter().any(|part| self.name.contains(part));
         if is_in(&["every_kernel_is_timed", "over_2_31_elements"]) {
             Demand::WholeDevice
-        } else if is_in(&["candidates", "tensor::", "property::"]) {
+        } else if is_in(&["candidates", "tensor::", "property::", "epilogues"]) {
             Demand::ManyKernels
         } else {
             Demand::Little

@@ -34,10 +34,18 @@ impl Dice {
         self.pick(&choices)
     }
 
-    pub fn shuffled(&mut self, mut letters: Vec<char>) -> String {
-        for last in (1..letters.len()).rev() {
-            letters.swap(last, self.below(last + 1));
+    pub fn one_in(&mut self, times: usize) -> bool {
+        self.below(times) == 0
+    }
+
+    pub fn shuffle<T>(&mut self, items: &mut [T]) {
+        for last in (1..items.len()).rev() {
+            items.swap(last, self.below(last + 1));
         }
+    }
+
+    pub fn shuffled(&mut self, mut letters: Vec<char>) -> String {
+        self.shuffle(&mut letters);
         letters.into_iter().collect()
     }
 

@@ -1,6 +1,7 @@
 //! What a case works with: a device, a planner and an element type.
 
 use std::collections::HashSet;
+use std::hash::Hash;
 
 use crosskern_core::{
     DType, DeviceInfo, DeviceKind, Element, Error, Executor, Job, Language, Precision, Result,
@@ -88,18 +89,25 @@ pub(super) fn compile_ahead<'a>(
     problems: impl IntoIterator<Item = (&'a Session<'a>, &'a Problem)>,
     entry: Entry,
 ) {
-    let (mut known, mut jobs) = (HashSet::new(), Vec::new());
-    for (s, problem) in problems.into_iter().filter(|(s, _)| !s.is_native()) {
-        let Ok(job) = s.plan(problem, entry) else {
-            continue;
-        };
+    let problems = problems.into_iter().filter(|(s, _)| !s.is_native());
+    compile_jobs(problems.filter_map(|(s, it)| Some((s.device, s.plan(it, entry).ok()?))));
+}
+
+/// What tells the kernels of `job` from others.
+pub(super) fn kernels_of(job: &Job) -> impl Iterator<Item = impl Hash + Eq + use<>> {
+    let sources = job.plan().steps.iter().map(|step| &step.source);
+    sources.map(|it| (it.code().to_owned(), it.defines().to_vec()))
+}
+
+/// Compiles the kernels of many jobs side by side. Errors are left for their runs.
+pub(super) fn compile_jobs<'a>(jobs: impl IntoIterator<Item = (&'a dyn Executor, Job)>) {
+    let mut known = HashSet::new();
+    let has_new_kernel = |(_, job): &(_, Job)| {
         let before = known.len();
-        let sources = job.plan().steps.iter().map(|step| &step.source);
-        known.extend(sources.map(|it| (it.code().to_owned(), it.defines().to_vec())));
-        if known.len() > before {
-            jobs.push((s.device, job));
-        }
-    }
+        known.extend(kernels_of(job));
+        known.len() > before
+    };
+    let jobs = Vec::from_iter(jobs.into_iter().filter(has_new_kernel));
     let jobs = jobs.into_par_iter().with_max_len(1);
     jobs.for_each(|(device, job)| drop(device.prepare(job.plan())));
 }
@@ -153,6 +161,12 @@ impl<'s> Session<'s> {
             (_, false) => gpu,
             (_, true) => software,
         }
+    }
+
+    /// The element types that the device has.
+    pub fn dtypes(&self) -> Vec<DType> {
+        let all = DType::ALL.iter().copied();
+        all.filter(|&dtype| self.info().supports(dtype)).collect()
     }
 
     /// The same device under other settings.

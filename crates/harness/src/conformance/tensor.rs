@@ -17,12 +17,12 @@ const RAGGED: [usize; 3] = [200, 136, 1032];
 const DEEP: [usize; 3] = [136, 264, 8200];
 const REPEATS: usize = 8;
 
-fn generation(name: &str) -> TensorCores {
+pub(super) fn generation(name: &str) -> TensorCores {
     let known = GENERATIONS.iter().find(|it| name.starts_with(it.1));
     known.map_or(TensorCores::Off, |it| it.0)
 }
 
-fn forced<'a>(s: &'a Session<'_>) -> &'a str {
+pub(super) fn forced<'a>(s: &'a Session<'_>) -> &'a str {
     s.planner.settings().candidate.as_deref().unwrap_or("")
 }
 

@@ -1,128 +1,109 @@
-//! Arithmetic at the edges: no elements, many axes, lowered limits, wrong arguments, recordings.
+//! Arithmetic at the edges: no elements, many axes, large tables, wrong arguments, recordings.
 
-use std::collections::HashSet;
-
+use crosskern_core::DType;
 use crosskern_ops::Function::{Abs, Div, Exp, Sub};
+use crosskern_ops::Reduction;
 
-use super::elements::{Arrangement, check_arranged, moderate};
-use super::placed::Placed;
-use super::reductions::{self, Reduction, check_peaks};
-use super::reference::Operation;
+use super::placed::{Placed, integers};
+use super::trial::{Trial, run_all};
 use super::{map, max_axis};
 use crate::conformance::problems::View::{Dense, Offset, Reversed, Transposed};
-use crate::conformance::session::{Check, Session, Stop, each, ensure};
+use crate::conformance::session::{Check, Session, Stop, each};
 
-/// A function of one input and one of two, neither of which hides an exchange of its inputs.
-const BOTH: [Operation; 2] = [Operation::Map(Abs), Operation::Map(Sub)];
+const SMALL_BINDING: usize = 128 << 10;
 
 pub(super) fn empty(s: &Session<'_>) -> Check {
-    let arrangements: [Arrangement<'_>; 2] = [
-        [(&[0], Dense), (&[], Dense), (&[0], Dense)],
-        [(&[3, 1], Dense), (&[2, 1, 0], Dense), (&[2, 3, 0], Dense)],
-    ];
-    each(arrangements, |it| check_arranged(s, Operation::all(), it))?;
-    let none = Placed::input(s, &[3, 0], Dense, moderate(1))?;
-    reductions::check(s, Reduction::Sum, &none, 0)?;
-    reductions::check(s, Reduction::Sum, &none, 1)?;
-    reductions::check(s, Reduction::Max, &none, 0)?;
-    let (none, total) = (&none.array, s.array(&[], |_| f64::NAN)?);
-    s.expect_run(&s.planner.dot(none, none, &total)?, &total, |_| 0.0)?;
-    s.device.run(&s.planner.scale(2.0, none)?)?;
-    let maxima = max_axis(s, none, 1, &s.array(&[3, 1], |_| 0.0)?);
-    s.expect_refusal(maxima, &["max", "axis 1", "[3, 0]", "empty"])
+    let (none, total) = (s.array(&[3, 0], |_| 0.0)?, s.array(&[], |_| f64::NAN)?);
+    s.expect_run(&s.planner.dot(&none, &none, &total)?, &total, |_| 0.0)?;
+    let sums = s.array(&[3, 1], |_| f64::NAN)?;
+    s.expect_run(&s.planner.sum_axis(&none, 1, &sums)?, &sums, |_| 0.0)?;
+    s.device.run(&s.planner.scale(2.0, &none)?)?;
+    s.device
+        .run(&s.planner.mul(&none, &sums, &s.array(&[3, 0], |_| 0.0)?)?)?;
+    let mean = s.info().has_non_finite.then_some((Reduction::Mean, 1));
+    each(
+        [(Reduction::Sum, 1), (Reduction::Max, 0)]
+            .into_iter()
+            .chain(mean),
+        |(reduction, axis)| {
+            let mut placed = Placed::new(s);
+            let formula = placed
+                .input(s.dtype, &[3, 0], Dense, |_| 0.0)?
+                .reduce(reduction, &[axis])?;
+            Trial::new("no elements", placed, formula, Dense)?.run(s)
+        },
+    )?;
+    s.expect_refusal(
+        max_axis(s, &none, 1, &sums),
+        &["max", "axis 1", "[3, 0]", "empty"],
+    )
 }
 
-/// Broadcasts that alternate, so that no two axes merge.
+/// Broadcasts and reduced axes that alternate, so that no two axes merge.
 pub(super) fn many_axes(s: &Session<'_>) -> Check {
-    let (a, b) = ([2, 1, 2, 1, 3, 1, 2], [3, 1, 2, 1, 2, 1]);
-    let both = [2, 3, 2, 2, 3, 2, 2];
-    let arrangement = [(&a[..], Reversed), (&b, Dense), (&both, Dense)];
-    check_arranged(s, [Operation::Map(Sub)], arrangement)?;
-    check_peaks(s, &both, Transposed, 2, 0)
-}
-
-/// A new size costs no compilation.
-pub(super) fn shapes_share_kernels(s: &Session<'_>) -> Check {
-    let mut kernels = HashSet::new();
-    for shape in [
-        &[2, 2][..],
-        &[37, 43],
-        &[3, 1, 5, 7],
-        &[300, 1000],
-        &[64, 64],
-    ] {
-        let x = Placed::input(s, shape, Offset(shape[0]), moderate(1))?.array;
-        let (y, mut reduced) = (s.array(shape, |_| 0.0)?, shape.to_vec());
-        reduced[shape.len() - 1] = 1;
-        let most = s.array(&reduced, |_| 0.0)?;
-        for job in [
-            max_axis(s, &x, shape.len() - 1, &most)?,
-            map(s, Exp, [&x], &y)?,
-            map(s, Sub, [&x, &most], &y)?,
-        ] {
-            let sources = job.plan().steps.iter().map(|step| &step.source);
-            kernels.extend(sources.map(|it| (it.code().to_owned(), it.defines().to_vec())));
-        }
-    }
-    let count = kernels.len();
-    ensure!(count <= 3, "{count} kernels are compiled, where 3 would do");
-    Ok(())
-}
-
-/// Work that is large enough to meet lowered limits.
-fn assorted(s: &Session<'_>) -> Check {
-    let arrangements: [Arrangement<'_>; 3] = [
-        [
-            (&[100_003], Reversed),
-            (&[100_003], Offset(1)),
-            (&[100_003], Dense),
-        ],
-        [
-            (&[259, 261], Transposed),
-            (&[261], Dense),
-            (&[259, 261], Dense),
-        ],
-        [
-            (&[301, 1], Dense),
-            (&[303], Reversed),
-            (&[301, 303], Offset(3)),
-        ],
-    ];
-    each(arrangements, |it| check_arranged(s, BOTH, it))?;
-    each([0, 1], |axis| check_peaks(s, &[259, 517], Dense, axis, 0))?;
-    check_peaks(s, &[40_009, 2], Dense, 1, 0)?;
-    each([0, 50_000, 100_002], |peak| {
-        check_peaks(s, &[100_003], Offset(1), 0, peak)
+    let reduced: [&[usize]; 3] = [&[0, 2, 4, 6, 8], &[], &[3]];
+    each(reduced.into_iter().take(s.afford([3, 3, 1])), |axes| {
+        let mut placed = Placed::new(s);
+        let a = placed.input(
+            s.dtype,
+            &[2, 1, 2, 1, 3, 1, 2, 1, 2, 1],
+            Reversed,
+            integers(1, 99),
+        )?;
+        let b = placed.input(
+            s.dtype,
+            &[3, 1, 2, 1, 2, 1, 2, 1, 3],
+            Dense,
+            integers(2, 99),
+        )?;
+        let formula = a
+            .binary(Sub, &b)?
+            .unary(Abs)?
+            .reduce(Reduction::Sum, axes)?;
+        Trial::new("many axes", placed, formula, Transposed)?.run(s)
     })
 }
 
-pub(super) fn small_bindings(s: &Session<'_>) -> Check {
+pub(super) fn with_small_bindings(
+    s: &Session<'_>,
+    body: impl FnOnce(&Session<'_>) -> Check,
+) -> Check {
     if s.is_native() {
         return Err(Stop::Skipped(
             "a Rust kernel reaches all of a buffer".into(),
         ));
     }
-    s.reopened(|info| info.limits.binding_bytes = 128 << 10, assorted)
-}
-
-pub(super) fn small_grids(s: &Session<'_>) -> Check {
-    s.reopened(|info| info.limits.groups = [5, 3, 2], assorted)
-}
-
-/// Without a workspace one thread has much of an axis, and a driver may end its loop early.
-pub(super) fn long_axis(s: &Session<'_>) -> Check {
-    let check = |s: &Session<'_>, shape: &[usize]| {
-        let s = s.with(|settings| settings.workspace_bytes = 0)?;
-        each([0, shape[0] - shape[1]], |peak| {
-            check_peaks(&s, shape, Dense, 0, peak)
-        })
-    };
-    check(s, &[100_003, 3])?;
-    // With one thread in a workgroup, this passes 65,535 iterations.
     s.reopened(
-        |info| info.limits.workgroup_size = 1,
-        |s| check(s, &[600_011, 1]),
+        |info| info.limits.binding_bytes = SMALL_BINDING as u64,
+        body,
     )
+}
+
+/// Tables that no binding covers are read in parts. Each of their rows is taken, and some beyond them.
+pub(super) fn large_tables(s: &Session<'_>) -> Check {
+    let tables: [(DType, &[usize], _, usize); 5] = [
+        (DType::F32, &[2503, 33], Dense, 0),
+        (DType::F32, &[70_001], Reversed, 0),
+        (DType::BF16, &[5003, 33], Offset(1), 0),
+        (DType::U8, &[3, 100_003], Transposed, 1),
+        (DType::I32, &[41, 2003], Dense, 1),
+    ];
+    with_small_bindings(s, |s| {
+        let mut trials = Vec::new();
+        for (dtype, shape, view, axis) in tables.into_iter().take(s.afford([5, 5, 1])) {
+            let (mut placed, count) = (Placed::new(s), shape[axis] + 4);
+            let table = placed.input(dtype, shape, view, integers(1, 125))?;
+            let indices =
+                placed.input(DType::I32, &[count], Dense, |at| (count - at) as i64 - 3)?;
+            trials.push(Trial::new(
+                format!("{view:?}"),
+                placed,
+                table.take(axis, &indices)?,
+                Dense,
+            )?);
+        }
+        run_all(s, &trials)
+    })
 }
 
 pub(super) fn refusals(s: &Session<'_>) -> Check {

@@ -1,39 +1,71 @@
-//! Element-wise arithmetic and reductions, against references on the host.
+//! Expressions and the planner's plain arithmetic, against references on the host.
 //!
-//! A new [`Function`](crosskern_ops::Function) joins every case through its value in `reference`.
+//! A case builds a [`formula`] on [`placed`] operands. That is an expression with the [`value`] that each of
+//! its elements may have, and a [`trial`] holds the device to those. A new [`Function`] joins the cases
+//! through its row in [`reference`](mod@reference), or in [`value`] if it takes integers.
 
-mod elements;
+mod epilogues;
+mod formula;
+mod functions;
+mod generator;
 mod limits;
 mod placed;
+mod plain;
+mod plans;
+mod property;
+mod random;
 mod reductions;
 mod reference;
+mod series;
+mod sums;
+mod trial;
+mod value;
 
-use crosskern_core::{DType, Job, Result};
+use crosskern_core::{DType, Job, Precision, Result};
 use crosskern_ops::{Array, Expression, Function, Reduction};
 
 use super::session::Session;
 use super::{Body, Case};
 use crate::Mode;
 
-/// Cases that run for each element type.
+/// Cases that run for each float type.
 const TYPED: &[(&str, Body)] = &[
-    ("views", elements::views),
-    ("accuracy", elements::accuracy),
-    ("non_finite", elements::non_finite),
-    ("scale", elements::scale),
-    ("sums", reductions::sums),
-    ("maxima", reductions::maxima),
-    ("non_finite_maxima", reductions::non_finite_maxima),
+    ("accuracy", functions::accuracy),
+    ("non_finite_extremes", reductions::non_finite),
+    ("scale", plain::scale),
+    ("products_and_sums", plain::products_and_sums),
 ];
 
-/// Cases about something other than the element type, which run on `f32`.
+/// Cases that run for each precision of products too.
+const PRODUCTS: &[(&str, Body)] = &[
+    ("epilogues::whole_sums", epilogues::whole_sums),
+    ("epilogues::split_sums", epilogues::split_sums),
+    ("epilogues::cut_sums", epilogues::cut_sums),
+];
+
+/// Cases that choose their own types, or run on `f32`.
 const UNTYPED: &[(&str, Body)] = &[
+    ("property::small_arrays", property::small),
+    ("property::large_arrays", property::large),
+    ("property::many_operands", property::many_operands),
+    ("property::no_workspace", property::no_workspace),
+    ("property::small_grids", property::small_grids),
+    ("property::small_bindings", property::small_bindings),
+    ("property::few_bindings", property::few_bindings),
+    ("integer_functions", functions::integers),
+    ("casts", functions::casts),
+    ("integer_types", plain::integer_types),
+    ("extremes", reductions::extremes),
+    ("rows", reductions::rows),
+    ("long_axis", reductions::long_axis),
+    ("shapes_share_kernels", plans::shapes_share_kernels),
+    ("slices_share_plans", plans::slices_share_plans),
+    ("one_launch", plans::one_launch),
+    ("uniform", random::uniform),
+    ("normal", random::normal),
     ("empty", limits::empty),
     ("many_axes", limits::many_axes),
-    ("shapes_share_kernels", limits::shapes_share_kernels),
-    ("small_bindings", limits::small_bindings),
-    ("small_grids", limits::small_grids),
-    ("long_axis", limits::long_axis),
+    ("large_tables", limits::large_tables),
     ("refusals", limits::refusals),
     ("replay", limits::replay),
 ];
@@ -58,19 +90,19 @@ fn max_axis(s: &Session<'_>, input: &Array, axis: usize, output: &Array) -> Resu
 }
 
 pub(super) fn cases() -> Vec<Case> {
-    let case = |name, dtype, body| Case {
-        name,
-        mode: Mode::full(dtype),
-        body,
-    };
     let mut all = Vec::new();
-    for dtype in [DType::F32, DType::F64, DType::F16, DType::BF16] {
-        let typed = TYPED.iter();
-        all.extend(
-            typed.map(|&(name, body)| case(format!("arithmetic::{name}::{dtype}"), dtype, body)),
-        );
+    for mode in Mode::ALL {
+        let typed = TYPED.iter().filter(|_| mode.precision() == Precision::Full);
+        all.extend(typed.chain(PRODUCTS).map(|&(name, body)| Case {
+            name: format!("arithmetic::{name}::{mode}"),
+            mode,
+            body,
+        }));
     }
-    let untyped = UNTYPED.iter();
-    all.extend(untyped.map(|&(name, body)| case(format!("arithmetic::{name}"), DType::F32, body)));
+    all.extend(UNTYPED.iter().map(|&(name, body)| Case {
+        name: format!("arithmetic::{name}"),
+        mode: DType::F32.into(),
+        body,
+    }));
     all
 }

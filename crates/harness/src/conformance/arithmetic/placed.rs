@@ -1,102 +1,179 @@
-//! Operands with given elements, each on a rig of its own.
+//! Operands with given elements of any type, each on a rig of its own.
 
 use std::cell::RefCell;
+use std::sync::Arc;
 
-use crosskern_core::{Job, Result};
-use crosskern_ops::{Array, Layout};
+use bytemuck::pod_read_unaligned;
+use crosskern_core::{DType, Job, Number, Result};
+use crosskern_ops::{Array, Expression};
 
+use super::formula::Formula;
+use super::value::Value;
 use crate::conformance::problems::View;
-use crate::conformance::session::{Check, Session, ensure};
-use crate::rig::{Contents, Elements, Place, Rig};
+use crate::conformance::session::{Check, SEED, Session, ensure};
+use crate::rig::{Contents, Elements, Place, Rig, encode, random};
 
-/// What lies around the operands. It is above every input of a maximum, so a stray read shows.
-const FILLER: f64 = 24_576.0;
+/// The byte around and between the elements. It makes a large number in every type, so a stray read
+/// shows, and no `bool` that a kernel may write.
+const FILLER: u8 = 0x6f;
 
-pub(super) struct Placed<'s> {
-    pub array: Array,
-    rig: RefCell<Rig<'s>>,
-    /// What it was given, from its lowest element to its highest.
-    host: Vec<f64>,
+/// Seeded integers from `-most` to `most`, whose sums are exact in any order.
+pub(super) fn integers(stream: u64, most: i64) -> impl Fn(usize) -> i64 {
+    move |index| (random(SEED + stream, index as u64) >> 1) as i64 % (2 * most + 1) - most
 }
 
-/// Where the elements of `layout` lie from its lowest one, in row-major order.
-fn offsets(layout: &Layout) -> impl Iterator<Item = usize> {
-    let lowest = layout.span().start;
-    layout.positions().map(move |position| position - lowest)
+/// Rounds a float. An integer loses its high bits.
+fn store(dtype: DType, value: Number, bytes: &mut [u8]) {
+    match (dtype, value) {
+        (DType::I64, Number::Integer(whole)) => bytes[..8].copy_from_slice(&whole.to_ne_bytes()),
+        (DType::I32, Number::Integer(whole)) => {
+            bytes[..4].copy_from_slice(&(whole as i32).to_ne_bytes());
+        }
+        (DType::U8, Number::Integer(whole)) => bytes[0] = whole as u8,
+        (DType::Bool, Number::Integer(whole)) => bytes[0] = whole as u8 & 1,
+        _ => encode(dtype, &[value.to_f64()], bytes),
+    }
+}
+
+fn load(dtype: DType, bytes: &[u8]) -> Number {
+    match dtype {
+        DType::I64 => Number::Integer(pod_read_unaligned(&bytes[..8])),
+        DType::I32 => Number::Integer(pod_read_unaligned::<i32>(&bytes[..4]).into()),
+        DType::U8 | DType::Bool => Number::Integer(bytes[0].into()),
+        _ => Number::Float(Elements::new(dtype, bytes).at(0)),
+    }
+}
+
+struct Operand<'s> {
+    array: Array,
+    rig: RefCell<Rig<'s>>,
+    /// What it was given, from its lowest element to its highest.
+    host: Arc<Vec<u8>>,
+}
+
+impl Operand<'_> {
+    /// Undoes what an earlier run wrote.
+    fn restore(&self) -> Result<()> {
+        let contents = [Contents::bytes(Arc::clone(&self.host))];
+        (self.rig.borrow_mut()).load(&contents, |_| Contents::byte(FILLER))
+    }
+
+    /// Where the elements of `view` start in `host`, in row-major order.
+    fn offsets<'a>(&self, view: &'a Array) -> impl Iterator<Item = usize> + 'a {
+        let (lowest, size) = (self.array.layout().span().start, view.dtype().size());
+        (view.layout().positions()).map(move |position| (position - lowest) * size)
+    }
+}
+
+/// The operands of some jobs. The arrays that its methods take are those, or views of them.
+pub(super) struct Placed<'s> {
+    s: &'s Session<'s>,
+    operands: Vec<Operand<'s>>,
 }
 
 impl<'s> Placed<'s> {
-    /// `value(index)`, rounded to the type, at each index in row-major order.
-    pub fn input(
-        s: &Session<'s>,
+    pub fn new(s: &'s Session<'s>) -> Self {
+        let operands = Vec::new();
+        Self { s, operands }
+    }
+
+    /// An array with `value(index)` at each index in row-major order.
+    pub fn array<N: Into<Number>>(
+        &mut self,
+        dtype: DType,
         shape: &[usize],
         view: View,
-        value: impl Fn(usize) -> f64,
-    ) -> Result<Self> {
-        let layout = view.layout(shape);
-        let mut host = vec![FILLER; layout.span().len()];
-        for (index, offset) in offsets(&layout).enumerate() {
-            host[offset] = s.dtype.round(value(index));
+        value: impl Fn(usize) -> N,
+    ) -> Result<Array> {
+        let (layout, size) = (view.layout(shape), dtype.size());
+        let span = layout.span();
+        let mut host = vec![FILLER; span.len() * size];
+        for (index, position) in layout.positions().enumerate() {
+            let bytes = &mut host[(position - span.start) * size..];
+            store(dtype, value(index).into(), bytes);
         }
         let place = Place {
             name: "an operand".into(),
-            size: s.dtype.size(),
+            size,
             layout,
             host: None,
         };
         // SAFETY: it is loaded before its array is handed out.
-        let mut rig = unsafe { Rig::new(s.device, &[place], 0) }?;
-        let around = |_| Contents::number(s.dtype, FILLER);
-        rig.load(&[Contents::values(s.dtype, &host)], around)?;
-        Ok(Self {
-            array: rig.array(0, s.dtype)?,
+        let rig = unsafe { Rig::new(self.s.device, &[place], 0) }?;
+        let array = rig.array(0, dtype)?;
+        let operand = Operand {
+            array: array.clone(),
             rig: rig.into(),
-            host,
-        })
+            host: host.into(),
+        };
+        operand.restore()?;
+        self.operands.push(operand);
+        Ok(array)
     }
 
-    pub fn output(s: &Session<'s>, shape: &[usize], view: View) -> Result<Self> {
-        Self::input(s, shape, view, |_| FILLER)
+    /// The same as the start of a formula.
+    pub fn input<N: Into<Number>>(
+        &mut self,
+        dtype: DType,
+        shape: &[usize],
+        view: View,
+        value: impl Fn(usize) -> N,
+    ) -> Result<Formula> {
+        let array = self.array(dtype, shape, view, value)?;
+        Ok(self.read(&array))
     }
 
-    /// The elements as they were placed, broadcast to `shape`, in row-major order.
-    pub fn elements(&self, shape: &[usize]) -> Result<Vec<f64>> {
-        let layout = self.array.layout().broadcast_to(shape)?;
-        Ok(offsets(&layout).map(|offset| self.host[offset]).collect())
+    /// An array whose old elements are unlikely results.
+    pub fn output(&mut self, dtype: DType, shape: &[usize], view: View) -> Result<Array> {
+        self.array(dtype, shape, view, |index| 24_571 + index as i64 % 7)
     }
 
-    /// Runs a job that writes this operand, checks that it changes nothing around it or in `inputs`,
-    /// and returns the elements in row-major order.
-    pub fn after(&self, s: &Session<'_>, job: &Job, inputs: &[&Placed<'_>]) -> Check<Vec<f64>> {
-        let (plan, cap) = (job.plan(), s.planner.settings().workspace_bytes);
-        let (name, used) = (&plan.configuration, plan.workspace_bytes());
-        ensure!(
-            used <= cap,
-            "{name}: its workspace of {used} bytes is over the cap of {cap}"
-        );
-        let mut trespasses = self.rig.borrow_mut().observe(&[0], |_| s.device.run(job))?;
-        for input in inputs {
-            trespasses.extend(input.rig.borrow_mut().observe(&[], |_| Ok(()))?);
+    pub fn arrays(&self) -> impl Iterator<Item = &Array> {
+        self.operands.iter().map(|operand| &operand.array)
+    }
+
+    fn owner(&self, array: &Array) -> &Operand<'s> {
+        let mut all = self.operands.iter();
+        let owner = all.find(|it| it.array.buffer().is(array.buffer()));
+        owner.expect("the array is a view of an operand")
+    }
+
+    /// The elements as they were placed, in row-major order.
+    pub fn elements(&self, array: &Array) -> Vec<Number> {
+        let owner = self.owner(array);
+        let element = |at: usize| load(array.dtype(), &owner.host[at..]);
+        owner.offsets(array).map(element).collect()
+    }
+
+    /// Those as a formula.
+    pub fn read(&self, array: &Array) -> Formula {
+        let values = self.elements(array).into_iter().map(Value::from);
+        Formula::given(self.s, Expression::input(array.clone()), values)
+    }
+
+    /// Runs a job on the elements as they were placed, checks that it changes nothing but `output`, and
+    /// returns that in row-major order.
+    pub fn after(&self, job: &Job, output: &Array) -> Check<Vec<Number>> {
+        let owner = self.owner(output);
+        owner.restore()?;
+        let mut rig = owner.rig.borrow_mut();
+        let mut trespasses = rig.observe(&[0], |_| self.s.device.run(job))?;
+        for other in self.operands.iter().filter(|it| !std::ptr::eq(*it, owner)) {
+            trespasses.extend(other.rig.borrow_mut().observe(&[], |_| Ok(()))?);
         }
-        ensure!(trespasses.is_empty(), "{name}: {}", trespasses[0]);
-        let rig = self.rig.borrow();
-        let found = Elements::new(s.dtype, rig.result(0));
-        Ok(offsets(self.array.layout())
-            .map(|at| found.at(at))
-            .collect())
-    }
-}
-
-/// Checks that `found` equals `right` element by element, where any NaN equals any other.
-pub(super) fn expect_equal(what: &str, found: &[f64], right: &[f64]) -> Check {
-    let (len, needed) = (found.len(), right.len());
-    ensure!(len == needed, "{what}: {len} elements, not {needed}");
-    for (index, (found, right)) in found.iter().zip(right).enumerate() {
-        let is_equal = found == right || (found.is_nan() && right.is_nan());
+        ensure!(trespasses.is_empty(), "{}", trespasses[0]);
+        let (bytes, size) = (rig.result_mut(0), output.dtype().size());
+        let mut found = Vec::new();
+        for at in owner.offsets(output) {
+            found.push(load(output.dtype(), &bytes[at..]));
+            bytes[at..at + size].copy_from_slice(&owner.host[at..at + size]);
+        }
         ensure!(
-            is_equal,
-            "{what}: element {index} is {found:?}, not {right:?}"
+            **owner.host == *bytes,
+            "an element beside the output has changed"
         );
+        drop(rig);
+        owner.restore()?;
+        Ok(found)
     }
-    Ok(())
 }
