@@ -158,7 +158,9 @@ fn traversal(machine: &Machine, work: &Form, forced: Option<Path>) -> Traversal 
     let vectors = match work.is_plain {
         _ if forced == Some(Path::Scalar) => Vectors::None,
         true if has_aligned_vectors(work, &work.m) => Vectors::Aligned(M),
-        false if work.m.first().is_some_and(is_line) => Vectors::Checked(M, Some(C)),
+        false if machine.has_spare_bindings() && work.m.first().is_some_and(is_line) => {
+            Vectors::Checked(M, Some(C))
+        }
         _ => Vectors::None,
     };
     // Narrow elements come in more items, to have as many bytes in flight.

@@ -228,6 +228,12 @@ impl<'a> Machine<'a> {
         }
     }
 
+    /// Whether the smallest kernels, such as a choice between two arrays by a third, can bind their
+    /// output twice. WGSL needs that to store both vectors and single elements.
+    pub fn has_spare_bindings(&self) -> bool {
+        self.info.language != Language::Wgsl || self.info.limits.bindings > 4
+    }
+
     pub fn local_bytes(&self) -> u64 {
         self.info.limits.local_bytes.min(STATIC_LOCAL_BYTES)
     }
