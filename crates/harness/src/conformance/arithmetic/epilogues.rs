@@ -19,10 +19,10 @@ type Layer = ([usize; 4], [View; 3], bool);
 /// No side is a multiple of a tile, and each sum is long enough for `f32-split`.
 const LAYERS: [Layer; 5] = [
     ([1, 67, 41, 523], [Offset(1), Dense, Padded(3)], true),
-    ([1, 136, 264, 520], [Dense, Dense, Dense], false),
-    ([3, 72, 40, 520], [Dense, Transposed, Transposed], false),
-    ([1, 200, 136, 520], [Transposed, Transposed, Dense], true),
     ([2, 41, 138, 528], [Dense, Dense, Offset(2)], false),
+    ([3, 72, 40, 520], [Dense, Transposed, Transposed], false),
+    ([1, 136, 264, 520], [Dense, Dense, Dense], false),
+    ([1, 200, 136, 520], [Transposed, Transposed, Dense], true),
 ];
 /// Long enough to be split, and for its `b` to pass a small binding.
 const DEEP: [Layer; 2] = [
@@ -105,6 +105,11 @@ impl Fused<'_> {
                 bare.steps.len()
             );
         }
+        ensure!(
+            s.is_native() || s.planner.settings().splits == Some(1) || plan.steps.len() > 1,
+            "{name}: {} leaves the sum whole",
+            plan.configuration
+        );
         let is_converted = self.trial.output.dtype() != s.dtype;
         ensure!(
             is_converted || plan.uses(forced(s)) || !bare.uses(forced(s)),
@@ -116,16 +121,20 @@ impl Fused<'_> {
     }
 }
 
-/// A session for each candidate that computes products in this mode, with how many layers it is to try.
+/// A session for each candidate that computes products in this mode, with its share of five layers.
 fn contenders<'s>(s: &Session<'s>, probe: &Fused<'_>) -> Check<Vec<(Session<'s>, usize)>> {
     let mut all = Vec::new();
     for name in s.planner.candidates(s.dtype) {
-        let is_plain = generation(&name) == TensorCores::Off;
+        let count = match generation(&name) {
+            _ if s.is_native() => 3,
+            // They would repeat the cases of `f32`.
+            TensorCores::Off if s.mode().precision() != Precision::Full => continue,
+            TensorCores::Off => 1 + usize::from(s.dtype == DType::F32),
+            TensorCores::Mma => 3,
+            TensorCores::Wgmma => LAYERS.len(),
+        };
         let s = s.with(|settings| settings.candidate = Some(name))?;
-        let is_repeated = is_plain && s.mode().precision() != Precision::Full;
-        if !is_repeated && probe.bare_job(&s)?.plan().uses(forced(&s)) {
-            let plain = if s.dtype == DType::F32 { 3 } else { 1 };
-            let count = s.afford([2, if is_plain { plain } else { LAYERS.len() }, 1]);
+        if probe.bare_job(&s)?.plan().uses(forced(&s)) {
             all.push((s, count));
         }
     }
@@ -150,41 +159,32 @@ fn contenders<'s>(s: &Session<'s>, probe: &Fused<'_>) -> Check<Vec<(Session<'s>,
 }
 
 /// Tries the `layers` in turn on the contenders, with sums in so many `splits`.
-fn check(s: &Session<'_>, layers: &[Layer], splits: Option<usize>, most: usize) -> Check {
-    let layers: Vec<_> = layers
-        .iter()
-        .map(|&it| fused(s, it))
-        .collect::<Result<_>>()?;
+fn check(s: &Session<'_>, layers: &[Layer], splits: Option<usize>) -> Check {
+    let layers = layers.iter().map(|&layer| fused(s, layer));
+    let layers = layers.collect::<Result<Vec<_>>>()?;
     let s = s.with(|settings| settings.splits = splits)?;
-    let (contenders, mut turns, mut pairs) = (
-        contenders(&s, &layers[0])?,
-        layers.iter().cycle(),
-        Vec::new(),
-    );
-    for (s, count) in &contenders {
-        pairs.extend(
-            turns
-                .by_ref()
-                .take(most.min(*count))
-                .map(|layer| (s, layer)),
-        );
+    let contenders = contenders(&s, &layers[0])?;
+    let (mut turns, mut pairs) = (layers.iter().cycle(), Vec::new());
+    for (s, share) in &contenders {
+        let own = turns
+            .by_ref()
+            .take((share * layers.len()).div_ceil(LAYERS.len()));
+        pairs.extend(own.map(|layer| (s, layer)));
     }
-    let jobs = pairs
-        .iter()
-        .filter_map(|(s, it)| Some((s.device, it.trial.plan(s).ok()?)));
-    compile_jobs(jobs);
+    let jobs = pairs.iter().map(|(s, it)| (s.device, it.trial.plan(s)));
+    compile_jobs(jobs.filter_map(|(device, job)| Some((device, job.ok()?))));
     each(pairs, |(s, layer)| layer.check(s))
 }
 
 /// On a GPU, the epilogue takes no launch of its own.
 pub(super) fn whole_sums(s: &Session<'_>) -> Check {
-    let layers = match s.dtype {
-        _ if !s.is_software() => &LAYERS[..],
-        // The panel kernel stores no other type.
-        DType::F32 => &LAYERS[4..],
-        _ => &LAYERS[..1],
-    };
-    check(s, layers, Some(1), layers.len())
+    // The panel kernel stores no other type than its own.
+    let first = usize::from(s.dtype == DType::F32);
+    check(
+        s,
+        &LAYERS[s.afford([0..3, 0..5, first..first + 1])],
+        Some(1),
+    )
 }
 
 fn one_type_on_software(s: &Session<'_>) -> Check {
@@ -198,19 +198,14 @@ fn one_type_on_software(s: &Session<'_>) -> Check {
 
 pub(super) fn split_sums(s: &Session<'_>) -> Check {
     one_type_on_software(s)?;
-    check(s, &DEEP, Some(3), 2)
+    check(s, &DEEP, Some(3))
 }
 
 /// The pieces of a sum that the device's limits, or the CPU's workspace, cut into several launches.
 pub(super) fn cut_sums(s: &Session<'_>) -> Check {
     one_type_on_software(s)?;
     match s.is_native() {
-        true => check(
-            &s.with(|it| it.workspace_bytes = 128 << 10)?,
-            &DEEP,
-            None,
-            2,
-        ),
-        false => super::limits::with_small_bindings(s, |s| check(s, &DEEP, None, 1)),
+        true => check(&s.with(|it| it.workspace_bytes = 128 << 10)?, &DEEP, None),
+        false => super::limits::with_small_bindings(s, |s| check(s, &DEEP, None)),
     }
 }

@@ -84,6 +84,11 @@ impl Formula {
         self.values.iter().all(|value| value.is_moderate())
     }
 
+    /// Whether it has several values, and all are the same.
+    pub fn is_constant(&self) -> bool {
+        self.values.len() > 2 && self.values.iter().all(|it| *it == self.values[0])
+    }
+
     /// The values in `shape`, with the axes along those that `targets` name.
     fn along(&self, targets: &[usize], shape: &[usize]) -> impl Iterator<Item = Value> + use<'_> {
         let offsets = offsets(self.shape(), targets, &axes(shape.len()), shape);

@@ -43,7 +43,9 @@ struct Generator<'s> {
 
 /// The trial that `seed` stands for.
 pub(super) fn trial<'s>(s: &'s Session<'s>, mix: Mix, seed: usize) -> Result<Trial<'s>> {
-    let (mut dice, dtypes) = (Dice::numbered(seed), s.dtypes());
+    let (mut dice, mut dtypes) = (Dice::numbered(seed), s.dtypes());
+    // Floats have the most functions and kernels.
+    dtypes.extend(s.dtypes().into_iter().filter(|it| it.is_float()));
     let mut it = Generator {
         sizes: [(); 4].map(|()| dice.pick(mix.sizes)),
         dtypes: [(); 3].map(|()| dice.pick(&dtypes)),
@@ -55,7 +57,10 @@ pub(super) fn trial<'s>(s: &'s Session<'s>, mix: Mix, seed: usize) -> Result<Tri
         s,
     };
     let (dtype, mut shape) = (it.dtypes[0], Vec::new());
-    for _ in 0..it.dice.pick(&[0, 1, 1, 2, 2, 2, 2, 3, 3, 4, 6]) {
+    for _ in 0..it
+        .dice
+        .pick(&[0, 1, 1, 1, 2, 2, 2, 2, 2, 2, 3, 3, 3, 4, 4, 6])
+    {
         let size = it.size_beside(&shape);
         shape.insert(it.dice.below(shape.len() + 1), size);
     }
@@ -68,7 +73,7 @@ pub(super) fn trial<'s>(s: &'s Session<'s>, mix: Mix, seed: usize) -> Result<Tri
     } else {
         shape.clone()
     };
-    let depth = 1 + it.dice.below(mix.depth);
+    let depth = 1 + it.dice.below(mix.depth).max(it.dice.below(mix.depth));
     let mut formula = it.formula(dtype, &own, depth)?;
     for _ in 0..it.dice.below(mix.parts) {
         let part = it.partner(dtype, &own, depth - 1)?;
@@ -236,6 +241,11 @@ impl Generator<'_> {
         }
     }
 
+    /// A formula with one value throughout hides the faults below it, so few of those are kept.
+    fn is_worth_keeping(&mut self, formula: &Formula) -> bool {
+        formula.is_moderate() && (!formula.is_constant() || self.dice.one_in(16))
+    }
+
     /// A formula of this type and shape, all of whose values are known closely.
     fn formula(&mut self, dtype: DType, shape: &[usize], depth: usize) -> Result<Formula> {
         if self.dice.one_in(4) {
@@ -246,7 +256,7 @@ impl Generator<'_> {
         }
         for _ in 0..if depth > 0 { 3 } else { 0 } {
             let made = self.operation(dtype, shape, depth - 1)?;
-            if let Some(made) = made.filter(Formula::is_moderate) {
+            if let Some(made) = made.filter(|it| self.is_worth_keeping(it)) {
                 assert_eq!(
                     (made.dtype(), made.shape()),
                     (dtype, shape),
@@ -286,7 +296,7 @@ impl Generator<'_> {
                 Some(y) if self.dice.one_in(2) => x.binary(function, y),
                 Some(y) => y.binary(function, x),
             }?;
-            if result.is_moderate() {
+            if self.is_worth_keeping(&result) {
                 return Ok(Some(result));
             }
         }
@@ -301,7 +311,7 @@ impl Generator<'_> {
         };
         let result = match self.dice.one_in(3) {
             true => self.applied(x, Some(y), false)?,
-            false => Some(x.binary(plain, y)?).filter(Formula::is_moderate),
+            false => Some(x.binary(plain, y)?).filter(|it| self.is_worth_keeping(it)),
         };
         Ok(result.unwrap_or_else(|| x.clone()))
     }
@@ -313,7 +323,7 @@ impl Generator<'_> {
         shape: &[usize],
         depth: usize,
     ) -> Result<Option<Formula>> {
-        Ok(Some(match self.dice.below(24) {
+        Ok(Some(match self.dice.below(27) {
             0..=5 if dtype == DType::Bool => {
                 let compared = self.dtype();
                 let x = self.formula(compared, shape, depth)?;
@@ -321,7 +331,7 @@ impl Generator<'_> {
                 let y = (!self.dice.one_in(20)).then_some(&y);
                 return self.applied(&x, y, true);
             }
-            0..=2 => {
+            0..=2 | 24.. => {
                 let x = self.formula(dtype, shape, depth)?;
                 return self.applied(&x, None, false);
             }

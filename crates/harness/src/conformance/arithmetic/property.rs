@@ -9,7 +9,8 @@ const BATCH: usize = 128;
 
 const SMALL: Mix = Mix {
     sizes: &[
-        0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 7, 7, 8, 8, 12, 16, 17, 31, 32, 33, 64, 67, 130,
+        0, 1, 1, 2, 2, 2, 3, 3, 3, 4, 4, 4, 5, 5, 5, 6, 7, 7, 8, 8, 8, 9, 12, 13, 16, 16, 17, 20,
+        31, 32, 33, 64, 67, 128, 130,
     ],
     elements: 3000,
     depth: 4,
@@ -43,7 +44,7 @@ fn check(s: &Session<'_>, mix: Mix, first: usize, count: usize) -> Check {
 }
 
 pub(super) fn small(s: &Session<'_>) -> Check {
-    check(s, SMALL, 0, s.afford([3000, 300, 4]))
+    check(s, SMALL, 0, s.afford([2000, 300, 3]))
 }
 
 pub(super) fn large(s: &Session<'_>) -> Check {
@@ -54,7 +55,7 @@ pub(super) fn large(s: &Session<'_>) -> Check {
 pub(super) fn many_operands(s: &Session<'_>) -> Check {
     let mix = Mix {
         depth: 1,
-        parts: 100,
+        parts: s.afford([100, 100, 30]),
         elements: 500,
         ..SMALL
     };

@@ -69,7 +69,7 @@ pub(super) fn extremes(s: &Session<'_>) -> Check {
     let mut trials = Vec::new();
     // The layouts take turns, and each kind of reduction meets all of them in some type.
     for (nth, kind) in kinds.enumerate().take(s.afford([32, 32, 1])) {
-        for &lines in lines.iter().cycle().skip(nth).take(s.afford([2, 2, 1])) {
+        for &lines in lines.iter().cycle().skip(nth).take(s.afford([1, 2, 1])) {
             let len = lines.0[lines.2];
             for peak in [0, len / 3, len - 2] {
                 trials.push(peaks(s, kind, lines, peak)?);

@@ -12,7 +12,7 @@ use super::reference::{bounds, right};
 use super::series::{exponent_of, scaled};
 use crate::wide::Wide;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Value {
     Whole(i64),
     /// The lowest and the highest. Both are NaN for a NaN.
