@@ -10,6 +10,9 @@
 // next tile while the consumers store the last. A `full` barrier counts a stage's bytes, and an
 // `empty` one the warps of the whole cluster that have finished with it.
 //
+// With HIDES_EPILOGUE, the two consumers take whole tiles in turn, in place of half of each. One then
+// has the tensor cores to itself while the other runs its epilogue.
+//
 // wgmma reads 32-bit operands from shared memory only along k. An `a` that lies otherwise goes
 // through registers, and so does one that is split there; split.cu has split b beforehand.
 
@@ -22,7 +25,7 @@
 #define STAGE_BYTES (A_BYTES + PLANES * B_BYTES)
 #define WARPS (4 * CONSUMERS)
 // Registers move from the producer to the consumers where those need more than an even share.
-#define SHIFTS_REGISTERS (CONSUMERS == 2 && PLANES * TILE_N >= 192)
+#define SHIFTS_REGISTERS (CONSUMERS == 2 && PLANES * BLOCKS * TILE_N >= 192)
 
 typedef struct {
     // Along m, in clusters.
@@ -110,16 +113,25 @@ INLINE uint64 at_step(const uint operand, const bool along_k, const int step) {
     return descriptor(operand) + step * (along_k ? 32 : 16 * 128) / 16;
 }
 
+// Which block of a tile's rows is a warp's `nth`.
+INLINE uint block_of(const uint warp, const int nth) { return HIDES_EPILOGUE ? nth : warp / 4; }
+
+// Waits until the tensor cores are this consumer's, or hands them to the other.
+INLINE void await_turn(const uint warp) { asm volatile("bar.sync %0, 256;" ::"r"(1 + warp / 4) : "memory"); }
+INLINE void pass_turn(const uint warp) { asm volatile("bar.arrive %0, 256;" ::"r"(2 - warp / 4) : "memory"); }
+
 #if !A_IN_REGISTERS
 // One slice's products run while the next one's are issued, so a stage is released a turn late.
-INLINE void sum_up(Sums &sums, Ring &ring, const Item &item, const uint warp) {
+INLINE void sum_up(Sums (&sums)[BLOCKS], Ring &ring, const Item &item, const uint warp, const bool passes_turn) {
     Ring before = ring;
     for (uint term = item.start; term < item.end; term += SLICE) {
         barrier_wait(ring.full(), ring.parity);
         products_begin();
         UNROLL for (int step = 0; step < STEPS; step++) {
-            multiply(sums, at_step(ring.a() + warp / 4 * 64 * 128, A_ALONG_K, step),
-                     at_step(ring.b(), B_ALONG_K, step), step > 0 || term > item.start);
+            UNROLL for (int nth = 0; nth < BLOCKS; nth++) {
+                multiply(sums[nth], at_step(ring.a() + block_of(warp, nth) * 64 * 128, A_ALONG_K, step),
+                         at_step(ring.b(), B_ALONG_K, step), step > 0 || term > item.start);
+            }
         }
         products_commit();
         await_products<1>();
@@ -127,8 +139,9 @@ INLINE void sum_up(Sums &sums, Ring &ring, const Item &item, const uint warp) {
         before = ring;
         ring.advance();
     }
+    if (passes_turn) pass_turn(warp);
     await_products<0>();
-    pin(sums);
+    UNROLL for (int nth = 0; nth < BLOCKS; nth++) pin(sums[nth]);
     before.release();
 }
 #else
@@ -162,7 +175,8 @@ INLINE void fetch(Fragments &raw, const Ring &ring, const uint warp) {
 // The next slice's fragments are fetched while this one's products run. The tensor core truncates
 // its sums, so split products start from zero in each slice, the small ones first, and are added
 // up outside.
-INLINE void sum_up(Sums &sums, Ring &ring, const Item &item, const uint warp) {
+INLINE void sum_up(Sums (&all)[1], Ring &ring, const Item &item, const uint warp, bool) {
+    Sums &sums = all[0];
     Fragments raw;
     fetch(raw, ring, warp);
 #if IS_SPLIT
@@ -237,7 +251,7 @@ void hopper(const float *a, const float *b, OF_C(stored) *c, const __grid_consta
         if (C_MAPPED) prefetch_map(c_map);
         for (Ring each = ring; each.parity == 0; each.advance()) {
             barrier_init(each.full(), 1);
-            barrier_init(each.empty(), WARPS * CLUSTER);
+            barrier_init(each.empty(), WARPS / BLOCKS * CLUSTER);
         }
         asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
     }
@@ -251,19 +265,32 @@ void hopper(const float *a, const float *b, OF_C(stored) *c, const __grid_consta
         __syncwarp();
     } else {
         if (SHIFTS_REGISTERS) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
-        const auto finished = [&](float sum, const Item &item, const uint m, const uint n) {
 #if EPILOGUE
-            sum = epilogue(sum, place_batch(item.batch, true), place_m(m, m < problem.m), place_n(n, n < problem.n));
-#endif
-            return sum;
+        const bool adds_one_to_tanh = ADDS_ONE_TO_TANH;
+        const auto column_at = [&](const uint n) { return place_n(n, n < problem.n); };
+        const auto finished = [&](const float sum, const Item &item, const uint m, const Place column, const bool adds_one) {
+            return hinted_epilogue(sum, place_batch(item.batch, true), place_m(m, m < problem.m), column, adds_one);
         };
+#else
+        const bool adds_one_to_tanh = false;
+        const auto column_at = [](const uint n) { return n; };
+        const auto finished = [](const float sum, const Item &, uint, uint, bool) { return sum; };
+#endif
         const uint staging = ring.staging() + (warp - 4) * STAGING_BYTES;
-        Outlet<decltype(finished)> outlet = {a, b, c, problem, c_map, alpha, beta, finished, staging};
+        Outlet<decltype(finished), decltype(column_at)> outlet = {
+            a, b, c, problem, c_map, alpha, beta, finished, column_at, adds_one_to_tanh, staging};
+        uint turn = 0;
         FOR_EACH_ITEM(index) {
             Item item = item_at(problem, schedule, index);
-            Sums sums;
-            sum_up(sums, ring, item, warp - 4);
-            item.m += 16 * (warp - 4);
+            if (HIDES_EPILOGUE && turn++ % 2 != warp / 4 - 1) {
+                for (uint term = item.start; term < item.end; term += SLICE) ring.advance();
+                continue;
+            }
+            if (HIDES_EPILOGUE && turn > 1) await_turn(warp - 4);
+            Sums sums[BLOCKS];
+            const bool is_last = index + gridDim.x / CLUSTER >= items_of(problem, schedule);
+            sum_up(sums, ring, item, warp - 4, HIDES_EPILOGUE && !is_last);
+            item.m += 64 * block_of(warp - 4, 0) + 16 * (warp % 4);
             outlet.store(sums, item);
         }
         if (C_MAPPED) await_stores<0>();

@@ -2,17 +2,23 @@
 //
 // Parameters: C_MAPPED (c is a stack of aligned matrices, whose rows TMA can store);
 // C_ALONG_M (otherwise, neighbouring threads store neighbouring rows rather than columns); C_PAIRS
-// (otherwise, c has 16 bits, and two of its columns are contiguous and aligned).
+// (otherwise, c has 16 bits, and two of its columns are contiguous and aligned); HIDES_EPILOGUE (a warp
+// has 16 rows of both halves of a mapped tile).
 //
 // The sums pass in chunks of 16 lines of 128 bytes. TMA stores one chunk while the warp
 // writes the next.
 
 #define TILE_M (64 * CONSUMERS)
+// The blocks of 64 rows that a consumer has.
+#define BLOCKS (1 + HIDES_EPILOGUE)
 #define IS_SPLIT (OPERANDS == 3)
 #define A_IN_REGISTERS (IS_SPLIT || (OPERANDS == 2 && !A_ALONG_K))
 #define CHUNK_BYTES 2048
 #define STAGING_BYTES (2 * CHUNK_BYTES)
 #define OUTSIDE (-1)
+// The columns whose epilogue is computed at once.
+#define PIECE 32
+#define PIECES (TILE_N / PIECE)
 
 // One tile with one split of k.
 typedef struct {
@@ -55,14 +61,29 @@ template <int BYTES> INLINE void write_pair(const uint address, const float x, c
     asm volatile("st.shared.b32 [%0], %1;" ::"r"(address), "r"(rounded_pair(x, y)) : "memory");
 }
 
-// `finished(sum, item, m, n)` is the epilogue of the sum at that row and column.
-template <typename Finished> struct Outlet {
+// Copies the sums of one of the pieces from FIRST to END. Registers have no index, so this is a tree of
+// branches, which the volatile moves keep from becoming a choice for each sum.
+template <int FIRST, int END> INLINE void pick(float (&values)[PIECE / 2], const Sums (&sums)[BLOCKS], const int piece) {
+    if constexpr (END - FIRST > 1) {
+        if (piece < (FIRST + END) / 2) pick<FIRST, (FIRST + END) / 2>(values, sums, piece);
+        else pick<(FIRST + END) / 2, END>(values, sums, piece);
+    } else if constexpr (END > FIRST) {
+        UNROLL for (int i = 0; i < PIECE / 2; i++) {
+            asm volatile("mov.f32 %0, %1;" : "=f"(values[i]) : "f"(sums[FIRST / PIECES][FIRST % PIECES * PIECE / 2 + i]));
+        }
+    }
+}
+
+// `finished(sum, item, m, column_at(n), adds_one)` is the epilogue of the sum at that row and column.
+template <typename Finished, typename Column> struct Outlet {
     const float *a, *b;
     OF_C(stored) *c;
     const Problem &problem;
     const Map &c_map;
     float alpha, beta;
     const Finished &finished;
+    const Column &column_at;
+    bool adds_one_to_tanh;
     // The chunk to write next, and the way to the other one.
     uint staging;
     int flip = CHUNK_BYTES;
@@ -89,6 +110,38 @@ template <typename Finished> struct Outlet {
             __syncwarp();
             if (threadIdx.x % 32 == 0) store_tile(staging, c_map, item.n + chunk * columns, item.m, item.layer);
         }
+    }
+
+#if EPILOGUE
+    // Each lane has found the place of one `column` of the piece.
+    template <bool ADDS_ONE> INLINE void finish(float (&values)[PIECE / 2], const Item &item, const Place column) const {
+        UNROLL for (int i = 0; i < PIECE / 4; i++) {
+            const Place own = shuffled(column, i / 2 * 8 + threadIdx.x % 4 * 2 + i % 2);
+            UNROLL for (int nth = 0; nth < 2; nth++) {
+                float &value = values[i / 2 * 4 + 2 * nth + i % 2];
+                value = finished(value, item, item.m + row_of(nth), own, ADDS_ONE);
+            }
+        }
+    }
+#endif
+
+    // Stages the `values` of piece number `piece` of the columns, and stores the chunk that they complete.
+    INLINE void store_piece(const float (&values)[PIECE / 2], const Item &item, const int piece) {
+        const int bytes = sizeof(OF_C(stored)), in_chunk = 128 / bytes / PIECE;
+        const uint own = threadIdx.x % 4 * 2;
+        if (piece % in_chunk == 0) {
+            await_stores<1>();
+            __syncwarp();
+        }
+        UNROLL for (int i = 0; i < PIECE / 2; i += 2) {
+            const uint byte = bytes * (piece % in_chunk * PIECE + i / 4 * 8 + own);
+            write_pair<bytes>(staging + swizzled(row_of(i / 2 % 2), byte), values[i], values[i + 1]);
+        }
+        if (piece % in_chunk < in_chunk - 1) return;
+        fence_for_engine();
+        __syncwarp();
+        if (threadIdx.x % 32 == 0) store_tile(staging, c_map, item.n + (piece + 1 - in_chunk) * PIECE, item.m, item.layer);
+        staging += flip, flip = -flip;
     }
 
     // Sums the staged chunk again in plain f32, where split operands have left a value that is not
@@ -140,7 +193,7 @@ template <typename Finished> struct Outlet {
                 places[i] = (down | across) < 0 ? OUTSIDE : down + across;
                 values[i] = read_shared(staging + swizzled(line, 4 * word));
                 // Split sums are final only now.
-                if (IS_SPLIT) values[i] = finished(values[i], item, item.m + line, item.n + 32 * chunk + word);
+                if (IS_SPLIT) values[i] = finished(values[i], item, item.m + line, column_at(item.n + 32 * chunk + word), false);
                 values[i] *= alpha;
             }
             if (beta != 0) {
@@ -195,17 +248,36 @@ template <typename Finished> struct Outlet {
     }
 #endif
 
-    INLINE void store(Sums &sums, const Item &item) {
+    INLINE void store(Sums (&all)[BLOCKS], const Item &item) {
+#if EPILOGUE && C_MAPPED
+        // A loop keeps the code within the instruction cache. What a column needs is loaded a piece ahead.
+        Place next = column_at(item.n + threadIdx.x % 32);
+#pragma unroll 1
+        for (int piece = 0; piece < BLOCKS * PIECES; piece++) {
+            Item block = item;
+            block.m += piece / PIECES * 64;
+            if (block.m >= problem.m) break;
+            const Place column = next;
+            next = column_at(item.n + (piece + 1) % PIECES * PIECE + threadIdx.x % 32);
+            float values[PIECE / 2];
+            pick<0, BLOCKS * PIECES>(values, all, piece);
+            if (sizeof(OF_C(stored)) == 2 && adds_one_to_tanh) finish<true>(values, block, column);
+            else finish<false>(values, block, column);
+            store_piece(values, block, piece % PIECES);
+        }
+#else
         if (item.m >= problem.m) return;
+        Sums &sums = all[0];
         UNROLL for (int i = 0; EPILOGUE && !IS_SPLIT && i < SUMS; i++) {
             const uint n = item.n + i / 4 * 8 + threadIdx.x % 4 * 2 + i % 2;
-            sums[i] = finished(sums[i], item, item.m + row_of(i / 2 % 2), n);
+            sums[i] = finished(sums[i], item, item.m + row_of(i / 2 % 2), column_at(n), false);
         }
 #if C_PAIRS
         store_pairs(sums, item);
 #else
-        if (C_MAPPED && (EPILOGUE || beta == 0)) store_mapped(sums, item);
+        if (C_MAPPED && beta == 0) store_mapped(sums, item);
         else store_scattered(sums, item);
+#endif
 #endif
     }
 };

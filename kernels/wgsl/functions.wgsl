@@ -67,28 +67,23 @@ fn small_exponential_$T(x: $T) -> $T {
     return x * series;
 }
 
-// Either half of the exponent is within the type's range.
-fn scaled_$T(x: $T, exponent: i32) -> $T {
-    let half = exponent >> 1;
-    #if $F64
-    return ldexp(x, half) * ldexp(f64(1), exponent - half);
-    #else
-    return bitcast<f32>(bitcast<i32>(x) + (half << 23)) * bitcast<f32>((exponent - half + 127) << 23);
-    #end
-}
-
 fn exponential_$T(x: $T) -> $T {
-    // Beyond that reach, the result is 0 or infinite.
-    const REACH = 105.0 + 645.0 * $F64;
-    let parts = in_octaves_$T(clamp(x, -REACH, REACH));
     #if $F64
-    let near_one = 1.0 + small_exponential_f64(parts.fraction);
-    #else
-    // So near 0, WGSL holds exp2 to 4 units.
-    let near_one = exp2(parts.fraction * (1.0 / LN_2));
-    #end
+    // Beyond 750, the result is 0 or infinite. Either half of the exponent is within the type's range.
+    let parts = in_octaves_f64(clamp(x, -750.0, 750.0));
+    let half = parts.exponent >> 1;
+    let value = ldexp(1.0 + small_exponential_f64(parts.fraction), half) * ldexp(f64(1), parts.exponent - half);
     // Where the driver has NaN, this keeps one that the clamp has lost.
-    return select(x, scaled_$T(near_one, parts.exponent), abs(x) >= 0.0);
+    return select(x, value, abs(x) >= 0.0);
+    #else
+    // The exponent, from -127 to 128. It errs towards 0, so that only results beyond the normal numbers get
+    // that of 0 or of infinity. A sum with 1.5 * 2^23 holds a whole number in its low bits.
+    let whole = floor(saturate(x * (1.442692 / 255) + 127.0001 / 255) * 255 - 127);
+    let near = x - whole * 0x1.62ep-1;
+    let rest = select(near, -1.0, near < -1.0) * (1.0 / LN_2) - whole * (3.1946184945309415e-5 / LN_2);
+    // So near 0, WGSL holds exp2 to 5 units.
+    return exp2(rest) * bitcast<f32>(bitcast<u32>(whole + (0x1.8p23 + 127.0)) << 23);
+    #end
 }
 
 fn exponential_less_one_$T(x: $T) -> $T {

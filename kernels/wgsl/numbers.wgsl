@@ -53,5 +53,5 @@ fn narrow_bool(value: i32) -> u32 {
 
 // A compiler may take it that no number differs from itself, but not that none has these bits.
 fn is_not_a_number(x: f32) -> bool {
-    return (bitcast<u32>(x) & 0x7fffffff) > 0x7f800000;
+    return bitcast<u32>(x) * 2 > 0xff000000;
 }

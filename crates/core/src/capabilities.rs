@@ -31,6 +31,10 @@ pub struct Capabilities {
     /// Whether the backend encodes the tensor maps that TMA copies take.
     #[doc(hidden)]
     pub has_tensor_maps: bool,
+    /// Whether OpenCL C can name NVIDIA's instruction that rounds two `f32` to 16 bits.
+    #[doc(hidden)]
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub rounds_pairs: bool,
 }
 
 impl Default for Capabilities {
@@ -45,6 +49,7 @@ impl Default for Capabilities {
             megahertz: None,
             matrix_units: Vec::new(),
             has_tensor_maps: false,
+            rounds_pairs: false,
         }
     }
 }
@@ -66,6 +71,7 @@ impl Capabilities {
         self.registers = self.registers.min(other.registers);
         (self.matrix_units).retain(|unit| other.matrix_units.contains(unit));
         self.has_tensor_maps &= other.has_tensor_maps;
+        self.rounds_pairs &= other.rounds_pairs;
     }
 }
 

@@ -136,6 +136,7 @@ fn capabilities(info: &DeviceInfo) -> Capabilities {
             let rates = profile.map_or(GEFORCE_MATRICES, |it| it.matrix_rates);
             found.matrix_units = tensor_cores(rates, generation == 90);
         }
+        (Language::OpenClC, Some(80..)) => found.rounds_pairs = true,
         (Language::Wgsl, Some(_)) => found.unit_local_bytes = Some(VULKAN_LOCAL_BYTES),
         _ => {}
     }

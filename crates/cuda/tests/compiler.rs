@@ -6,7 +6,7 @@ mod require;
 use std::collections::HashSet;
 use std::process::ExitCode;
 
-use crosskern_core::{DeviceInfo, DeviceKind, Error, Language, ParameterKind, Source};
+use crosskern_core::{DeviceInfo, DeviceKind, Error, Language, ParameterKind, Slot, Source};
 use crosskern_cuda::{Compiler, Image};
 use libtest_mimic::{Arguments, Failed, Trial};
 
@@ -40,10 +40,6 @@ fn main() -> ExitCode {
         for (name, case) in [
             ("reads_signatures", reads_signatures as fn(&Compiler)),
             ("errors_carry_the_log", errors_carry_the_log),
-            (
-                "arithmetic_takes_its_arguments",
-                arithmetic_takes_its_arguments,
-            ),
             ("caches_kernels_on_disk", caches_kernels_on_disk),
             (
                 "compiles_the_backends_own_kernels",
@@ -55,6 +51,10 @@ fn main() -> ExitCode {
                 Ok(())
             }));
         }
+        let name = format!("{what}::expressions_take_their_arguments");
+        trials.push(Trial::test(name, move || {
+            expressions_take_their_arguments(oldest)
+        }));
         for &target in targets {
             let name = format!("{what}::built_in_kernels_compile_for_sm_{}", target.0);
             // Only Hopper has all the kernels.
@@ -124,7 +124,7 @@ fn card(capability: u32, shared: u64) -> DeviceInfo {
     info.architecture = Some(format!("sm_{capability}"));
     info.vendor = "NVIDIA".into();
     info.kind = DeviceKind::DiscreteGpu;
-    info.has_f64 = true;
+    (info.has_f64, info.has_i64) = (true, true);
     info.limits.binding_alignment = 1;
     info.limits.local_bytes = shared << 10;
     info.limits.workgroup_size = 1024;
@@ -135,28 +135,29 @@ fn card(capability: u32, shared: u64) -> DeviceInfo {
     info
 }
 
-/// Each type's kernels take values of the sizes that the planner passes.
-fn arithmetic_takes_its_arguments(compiler: &Compiler) {
-    let sources = crosskern_ops::shipped_sources(&card(75, 64));
-    // Three origins, six counts, and seven slots for axes.
-    let problem = 3 * 8 + 6 * 4 + 7 * 16;
-    let mut compiled = 0;
-    for source in &sources {
-        let is_f64 = source.defines().contains(&("F64".into(), "1".into()));
-        let real = if is_f64 { 8 } else { 4 };
-        let right = match source.entry() {
-            "map" => vec![0, 0, 0, problem, 4],
-            "largest" => vec![0, 0, 0, problem, 16, real, real],
-            _ => continue,
-        };
-        assert_eq!(
-            sizes(&compiler.compile(source).unwrap()),
-            right,
-            "{source:?}"
-        );
-        compiled += 1;
+/// Printed kernels and epilogues take values of the sizes that the planner passes. The oldest compiler
+/// gets those of a card without tensor cores, and the other Hopper's.
+fn expressions_take_their_arguments(oldest: u32) -> Result<(), Failed> {
+    let (capability, shared) = if oldest < 75 { (oldest, 48) } else { (90, 227) };
+    let (compiler, mut seen) = (Compiler::new(capability)?, HashSet::new());
+    let plans = crosskern_ops::sample_plans(&card(capability, shared))?;
+    for step in plans.iter().flat_map(|plan| &plan.steps) {
+        // The kernels that only make the samples' operands are all alike.
+        if step.source.label().starts_with("index") || !seen.insert(step.source.code()) {
+            continue;
+        }
+        let found = sizes(&compiler.compile(&step.source)?);
+        assert_eq!(found.len(), step.args.len(), "{:?}", step.source);
+        for (found, slot) in found.into_iter().zip(&step.args) {
+            match slot {
+                Slot::Value(bytes) => assert_eq!(found, bytes.len(), "{:?}", step.source),
+                Slot::Scalar(_) => assert!(matches!(found, 4 | 8)),
+                Slot::Operand(..) | Slot::Temporary(..) => assert_eq!(found, 0),
+            }
+        }
     }
-    assert!(compiled >= 3 * 4, "only {compiled} kernels are listed");
+    assert!(seen.len() >= 8, "only {} kernels are planned", seen.len());
+    Ok(())
 }
 
 fn built_in_kernels_compile(

@@ -71,7 +71,7 @@ fn class_of(info: &DeviceInfo, settings: &Settings, work: &Form) -> Class {
     let device = (info.backend, &info.name, &info.driver, info.compute_units);
     let modes = (settings.precision, settings.tensor_cores, &settings.simd);
     let (kernels, workspace) = (crosskern_kernels::SOURCE_HASH, settings.workspace_bytes);
-    let kind = (work.types(), work.inputs, work.shares_buffer);
+    let kind = (work.types(), work.inputs, work.shares_buffer, work.is_plain);
     // Sizes go in steps of half an octave, with the powers of two in the middle of theirs.
     let step = |size: usize| (2.0 * (size as f64).log2()).round() as u32;
     let shape = work.groups().map(|it| (it.len(), step(extent(it))));

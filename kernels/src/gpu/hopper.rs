@@ -67,6 +67,9 @@ pub struct Hopper {
     /// Whether `c` is otherwise stored in aligned pairs along n. It then has 16 bits, and the
     /// tile's `n` is a multiple of 64.
     pub c_pairs: bool,
+    /// Whether a tile's epilogue runs beside the next one's products. That takes 128 rows, whose sums all fit
+    /// in one warpgroup's registers, and an `a` that needs none.
+    pub hides_epilogue: bool,
 }
 
 impl Hopper {
@@ -121,6 +124,7 @@ impl Hopper {
             ("C_MAPPED", self.c_mapped.into()),
             ("C_ALONG_M", self.c_along_m.into()),
             ("C_PAIRS", self.c_pairs.into()),
+            ("HIDES_EPILOGUE", self.hides_epilogue.into()),
         ]
     }
 }

@@ -20,5 +20,7 @@ pub use hopper::{
 };
 pub use kernel::{Kernel, PEAK_CHAINS, PEAK_STEPS, Variant};
 pub use mma::{Mma, MmaAccess, MmaOperands, MmaSchedule, MmaTile};
-pub use print::{Binding, Epilogue, Interface, Pace, Placement, Printed, Value, Vectors, Word};
+pub use print::{
+    Binding, Epilogue, Interface, LOOSE_LANES, Pace, Placement, Printed, Value, Vectors, Word,
+};
 pub use tile::{Access, Tile};

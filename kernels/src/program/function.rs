@@ -304,7 +304,7 @@ functions! {
             x.tan()
         );
     /// The hyperbolic tangent.
-    Tanh = "tanh" [x], 16, false, float("tanh(x)", "hyperbolic_tangent_$T(x)", x.hyperbolic_tangent());
+    Tanh = "tanh" [x], 16, false, float("TANH_$T(x)", "hyperbolic_tangent_$T(x)", x.hyperbolic_tangent());
     /// `1 / (1 + exp(-x))`
     Sigmoid = "sigmoid" [x], 14, false,
         float(

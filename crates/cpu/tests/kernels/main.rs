@@ -93,8 +93,8 @@ fn only_small_dense_products_start_without_the_helpers() {
 
     let [x, y] = [0; 2].map(|_| zeros(&[50_000]));
     assert!(is_brief(planner.copy(&x, &y)));
-    let tanh = Expression::apply(Function::Tanh, [Expression::input(x.clone())]).unwrap();
-    assert!(!is_brief(planner.evaluate("tanh", &tanh, &y)));
+    let tan = Expression::apply(Function::Tan, [Expression::input(x.clone())]).unwrap();
+    assert!(!is_brief(planner.evaluate("tan", &tan, &y)));
     let matrix = zeros(&[50_000, 32]);
     let column = matrix.view(matrix.layout().select(1, 0).unwrap()).unwrap();
     assert!(!is_brief(planner.copy(&column, &y)));

@@ -41,8 +41,8 @@ impl Rig {
             let case = Case::new(spec, sizes, storage, *scalars);
             let loaded = case.load(device, dtype);
             for (planner, runs) in planners.iter().zip(&mut runs) {
-                let forced = planner.settings().candidate.as_deref().unwrap_or_default();
-                if loaded.job(planner).plan().uses(forced) {
+                let forced = planner.settings().candidate.as_deref();
+                if forced.is_none_or(|name| loaded.job(planner).plan().uses(name)) {
                     // A spare buffer would bring the right values of the run before.
                     device.release_pooled();
                     loaded.check(device, planner);

@@ -71,7 +71,7 @@ fn verify_on_each(sessions: &[Session<'_>], problems: &[Problem]) -> Check {
 fn ensure_used(s: &Session<'_>, problems: &[Problem]) -> Check {
     let (name, mut jobs) = (forced(s), problems.iter().flat_map(|it| s.plan(it, EINSUM)));
     ensure!(
-        jobs.any(|job| job.plan().uses(name)),
+        jobs.any(|job| name.is_empty() || job.plan().uses(name)),
         "no problem makes the planner use {name}"
     );
     Ok(())

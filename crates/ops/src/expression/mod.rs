@@ -14,6 +14,8 @@ mod node;
 mod plan;
 mod product;
 mod random;
+mod samples;
 
 pub use indices::IndexCheck;
 pub use node::{Distribution, Expression, MAX_NODES, Reduction};
+pub use samples::sample_plans;

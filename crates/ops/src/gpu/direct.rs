@@ -21,6 +21,15 @@ const THREADS: u32 = 256;
 const ITEMS: u32 = 8;
 /// The registers that the values of a kept row may take in a thread.
 const KEPT_REGISTERS: usize = 64;
+/// Those that a thread needs besides these and its late loads, for a program of up to so many
+/// instructions, and those of a multiprocessor.
+const OTHER_REGISTERS: usize = 32;
+const LIGHT_PROGRAM: u32 = 48;
+const UNIT_REGISTERS: usize = 1 << 16;
+/// The lanes that a row needs for the elements outside its whole vectors.
+const LOOSE_LANES: usize = crosskern_kernels::gpu::LOOSE_LANES as usize;
+/// Rows of fewer elements fill under a third of those lanes' items.
+const SHORT_ROW: usize = 80;
 /// Threads per multiprocessor that hide the latency of memory.
 const BUSY_THREADS: usize = 2048;
 /// A split runs this many iterations at the least, to be worth its partial result.
@@ -143,7 +152,7 @@ fn lead(machine: &Machine, work: &mut Form, streams: &[usize]) -> (bool, f64) {
     (along_k, sectors)
 }
 
-fn vectors(work: &Form, streams: &[usize], group: usize) -> Vectors {
+fn vectors(machine: &Machine, work: &Form, streams: &[usize], group: usize) -> Vectors {
     let line = work.groups()[group];
     let is_unit = |&operand: &usize| {
         line.first()
@@ -157,11 +166,17 @@ fn vectors(work: &Form, streams: &[usize], group: usize) -> Vectors {
             Vectors::None
         };
     }
-    match streams.first().copied().filter(is_unit) {
-        None => Vectors::None,
-        Some(_) if group == M => Vectors::Checked(M, None),
-        // A narrow output is slow to write singly.
-        Some(largest) => Vectors::Checked(K, Some(Some(C).filter(is_unit).unwrap_or(largest))),
+    let Some(largest) = streams.first().copied().filter(is_unit) else {
+        return Vectors::None;
+    };
+    // A narrow output is slow to write singly.
+    let anchor = Some(C).filter(is_unit).unwrap_or(largest);
+    match (group, line.len()) {
+        (M, _) => Vectors::Checked(M, None),
+        // Many short rows would leave most of a thread's items empty. Few stay on the usual kernel.
+        _ if extent(line) < SHORT_ROW && work.terms() > SMALL_PRODUCT => Vectors::None,
+        (_, 1) if machine.threads(THREADS) as usize >= LOOSE_LANES => Vectors::Trimmed(K, anchor),
+        _ => Vectors::Checked(K, Some(anchor)),
     }
 }
 
@@ -208,7 +223,7 @@ impl Choice {
         let streams = streams(&work);
         let (along_k, sectors) = lead(machine, &mut work, &streams);
         let group = if along_k { K } else { M };
-        let vectors = vectors(&work, &streams, group);
+        let vectors = vectors(machine, &work, &streams, group);
         let [outputs, terms] = items(&work, vectors);
         let width = if vectors == Vectors::None { 1 } else { 4 };
 
@@ -227,20 +242,24 @@ impl Choice {
         };
         let mut traversal = Traversal {
             threads: machine.threads(THREADS),
-            items: affordable(
-                machine,
-                &program,
-                vectors,
-                crate::gpu::machine::knob("RI", wanted),
-            ),
+            items: affordable(machine, &program, vectors, wanted),
             keeps: false,
+            resident: 1,
             vectors,
         };
+        // Smaller workgroups wait less for each other, as long as they hold a row.
+        let narrower = THREADS / 2;
+        if sweeps > 1 && along_k && terms <= (narrower * traversal.items) as usize {
+            traversal.threads = traversal.threads.min(narrower);
+        }
         let fits = |it: Traversal| {
             it.describe(machine, &work, 1)
                 .is_ok_and(|it| it.0.local_bytes() <= machine.local_bytes())
         };
-        while !work.is_plain && traversal.threads > warp as u32 && !fits(traversal) {
+        while !work.is_plain
+            && traversal.threads as usize > warp.max(LOOSE_LANES)
+            && !fits(traversal)
+        {
             traversal.threads /= 2;
         }
 
@@ -258,13 +277,19 @@ impl Choice {
         if sweeps > 1 {
             let keeping = terms.div_ceil(traversal.items as usize).next_power_of_two();
             traversal.keeps = keeping <= most;
-            lanes = filling
-                .min(useful)
-                .max(keeping)
-                .max(fewest.min(SECTOR))
-                .min(most)
-                .max(1);
-            lanes = crate::gpu::machine::knob("RL", lanes as u32) as usize;
+            // Left alone, a compiler spends registers on hoisted loads, and too few rows are in flight.
+            if traversal.keeps && program.cost() <= LIGHT_PROGRAM && widest == 4 {
+                let registers = traversal.items as usize * width * kept
+                    + OTHER_REGISTERS
+                    + 4 * work.dtype.size();
+                traversal.resident = (UNIT_REGISTERS / (registers * threads))
+                    .clamp(1, BUSY_THREADS / 2 / threads.max(64))
+                    as u32;
+            }
+            lanes = filling.min(useful).max(keeping).min(most).max(1);
+        }
+        if let Vectors::Trimmed(..) = vectors {
+            lanes = lanes.max(LOOSE_LANES);
         }
 
         let products = outputs as f64 * terms as f64;

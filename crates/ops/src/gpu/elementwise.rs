@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crosskern_core::{Language, Source, Step};
-use crosskern_kernels::gpu::{Kernel, Vectors};
+use crosskern_kernels::gpu::{Kernel, LOOSE_LANES, Vectors};
 
 use super::access::{SECTOR, has_aligned_vectors, run, spacing, waste};
 use super::family::{Family, Offer, SMALL_PRODUCT, named};
@@ -155,24 +155,31 @@ fn traversal(machine: &Machine, work: &Form, forced: Option<Path>) -> Traversal 
     // Items of a line that is shorter than they are would leave most of their work undone.
     let is_line =
         |axis: &Axis| axis.strides[C] == 1 && (axis.size >= 4 || work.terms() <= SMALL_PRODUCT);
+    let is_narrow = work.operands[C].dtype.size() < 4;
     let vectors = match work.is_plain {
         _ if forced == Some(Path::Scalar) => Vectors::None,
         true if has_aligned_vectors(work, &work.m) => Vectors::Aligned(M),
-        false if machine.has_spare_bindings() && work.m.first().is_some_and(is_line) => {
-            Vectors::Checked(M, Some(C))
-        }
-        _ => Vectors::None,
+        // Narrow elements are slow to write singly, which repays a large plain form another kernel.
+        true if !is_narrow || work.terms() <= SMALL_PRODUCT => Vectors::None,
+        _ if !machine.has_spare_bindings() || !work.m.first().is_some_and(is_line) => Vectors::None,
+        _ if work.m.len() == 1 && machine.threads(THREADS) >= LOOSE_LANES => Vectors::Trimmed(M, C),
+        _ => Vectors::Checked(M, Some(C)),
     };
     // Narrow elements come in more items, to have as many bytes in flight.
     let wanted = match vectors {
         Vectors::None => SCALAR_ITEMS,
         Vectors::Aligned(_) => 1,
-        Vectors::Checked(..) => super::machine::knob("MI", 2),
+        Vectors::Checked(..) | Vectors::Trimmed(..) => 2,
     } * (4 / machine.dtype.size() as u32).clamp(1, 2);
     Traversal {
-        threads: machine.threads(THREADS),
+        threads: machine.threads(if matches!(vectors, Vectors::Trimmed(..)) {
+            THREADS / 2
+        } else {
+            THREADS
+        }),
         items: affordable(machine, &work.program, vectors, wanted),
         keeps: false,
+        resident: 1,
         vectors,
     }
 }

@@ -259,10 +259,3 @@ impl<'a> Machine<'a> {
 fn seconds(seconds: f64) -> Duration {
     Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)
 }
-
-pub(crate) fn knob(name: &str, default: u32) -> u32 {
-    std::env::var(format!("K_{name}"))
-        .ok()
-        .and_then(|it| it.parse().ok())
-        .unwrap_or(default)
-}

@@ -10,7 +10,7 @@ use super::interface::{Described, Line, RANK_STEP, check_arguments, rank};
 use super::machine::Machine;
 use super::steps::{Excess, Extent, Texts, grid};
 use super::watchdog;
-use crate::form::{Form, K, M};
+use crate::form::{Axis, Form, K, M};
 
 /// A longer text takes a compiler too long. It counts the instructions of all of a thread's items.
 const MOST_INSTRUCTIONS: usize = 4000;
@@ -22,6 +22,7 @@ pub(super) struct Traversal {
     pub threads: u32,
     pub items: u32,
     pub keeps: bool,
+    pub resident: u32,
 }
 
 /// The most of `wanted` items for which the text of `program` stays short enough.
@@ -46,6 +47,12 @@ pub(super) fn affordable(
 fn line(work: &Form, vectors: Vectors) -> Option<Line> {
     let group = vectors.group()?;
     let length = work.groups()[group].first().map_or(1, |axis| axis.size);
+    if let Vectors::Trimmed(..) = vectors {
+        return Some(Line {
+            group,
+            items: (length / 4).max(1),
+        });
+    }
     let early = match vectors {
         Vectors::Checked(_, Some(anchor)) => {
             let unaligned = work
@@ -90,10 +97,13 @@ impl Traversal {
             threads,
             items,
             keeps,
+            resident,
         } = self;
         // A row is found once in a thread, and an expression keeps its kernel when a size changes.
         let (kept, reduced, name) = match (rank(work.m.len()), work.k.is_empty()) {
-            (kept, true) if work.is_plain => (kept, 0, "elementwise"),
+            (kept, true) if work.is_plain || matches!(vectors, Vectors::Trimmed(..)) => {
+                (kept, 0, "elementwise")
+            }
             (kept, true) => (kept.max(RANK_STEP), 0, "elementwise"),
             (kept, false) => (kept.max(RANK_STEP), rank(work.k.len()), "direct"),
         };
@@ -114,9 +124,21 @@ impl Traversal {
                 threads,
                 items,
                 keeps,
+                resident,
+                rounds_pairs: machine.info.capabilities.rounds_pairs,
             },
             described,
         ))
+    }
+
+    /// Whether `operand` is aligned wherever the anchor is.
+    fn is_in_step(self, work: &Form, operand: usize) -> bool {
+        let Vectors::Trimmed(_, anchor) = self.vectors else {
+            return false;
+        };
+        let agree = |axis: &Axis| (work.stride(axis, operand) - work.stride(axis, anchor)) % 4 == 0;
+        work.operands[operand].offset % 4 == work.operands[anchor].offset % 4
+            && work.axes().all(agree)
     }
 
     /// A launch on `work`. `schedule` gives the words that share out its rows.
@@ -136,6 +158,7 @@ impl Traversal {
         }
         let args = described.arguments(printed.windows(), &printed.words(), |word| match word {
             Word::EndWorkgroup => extent.workgroups,
+            Word::InStep(operand) => self.is_in_step(work, operand).into(),
             other => schedule(other),
         });
         check_arguments(machine, work, &args)?;

@@ -70,6 +70,8 @@ pub enum Word {
     SplitStride,
     /// An operand's element at index zero, counted from the start of its window.
     Origin(usize),
+    /// 1 if this operand's fours are aligned wherever the anchor's are, and else 0.
+    InStep(usize),
     /// A walk's stride along the line.
     Step(usize),
     /// The size of a group's slot. Its outermost axis has the last slot, and spare ones have size 1.
@@ -111,6 +113,7 @@ impl Word {
             Self::SplitItems => "split_items".into(),
             Self::SplitStride => "split_stride".into(),
             Self::Origin(operand) => format!("origin{operand}"),
+            Self::InStep(operand) => format!("in_step{operand}"),
             Self::Step(walk) => format!("step{walk}"),
             Self::Size(group, slot) => format!("{}{slot}", GROUPS[group]),
             Self::Stride(group, slot, walk) => format!("{}{slot}_stride{walk}", GROUPS[group]),
@@ -257,6 +260,8 @@ impl Interface {
         }
         text.open("");
         text.variable("u32", "rest", index);
+        let sizes = Vec::from_iter((0..last).map(|slot| Word::Size(group, slot).to_string()));
+        text.open_if(format!("({}) > 1u", sizes.join(" | ")));
         for slot in 0..last {
             let size = Word::Size(group, slot);
             text.open_if(format!("{size} > 1u"));
@@ -266,6 +271,7 @@ impl Interface {
             text.line("rest = outer;");
             text.close();
         }
+        text.close();
         advance(text, last, "i32(rest)");
         text.close();
     }

@@ -1,10 +1,12 @@
 //! Prints what a thread does with one item: one element of each operand, or four along the line.
 
+use crosskern_core::Language;
+
 use super::dialect::{Text, say};
 use super::interface::{Interface, Pace, Placement, Value, Word};
 use super::memory::{Buffer, packed, raw_type, raws_in_four, widened};
 use super::values::expression;
-use crate::program::{Id, Level, Node, Op, Schedule};
+use crate::program::{Function, Id, Level, Node, Op, Reducer, Schedule};
 
 /// An item, as the suffixes of the variables that describe it.
 #[derive(Clone)]
@@ -66,12 +68,18 @@ impl Item {
 
     /// The condition under which the four elements from `at` are one vector, if they may not be.
     fn is_vector(&self, operand: usize, at: &str) -> Option<String> {
-        self.edge
-            .as_ref()
-            .map(|edge| match self.anchor == Some(operand) {
-                true => format!("whole{edge}"),
-                false => format!("whole{edge} && (({at}) & 3) == 0"),
-            })
+        match (&self.edge, self.anchor == Some(operand)) {
+            (None, _) => self.is_in_step(operand),
+            (Some(edge), true) => Some(format!("whole{edge}")),
+            (Some(edge), false) => Some(format!("whole{edge} && (({at}) & 3) == 0")),
+        }
+    }
+
+    /// That condition, where it is the same for all items of a launch.
+    fn is_in_step(&self, operand: usize) -> Option<String> {
+        let may_differ =
+            self.width == 4 && self.edge.is_none() && self.anchor.is_some_and(|it| it != operand);
+        may_differ.then(|| format!("{} != 0u", Word::InStep(operand)))
     }
 }
 
@@ -103,55 +111,137 @@ impl Printer<'_> {
         format!("raw{id}{}_{nth}", item.name)
     }
 
-    /// Issues the loads among `nodes`.
-    pub fn fetch(&mut self, nodes: &[Id], item: &Item) {
-        let program = &*self.interface.program;
-        let mut loads = Vec::new();
-        for id in Schedule::loads(program, nodes) {
-            let op = program.nodes[id].op;
-            let (placement, buffer) = self.stored(op.operand().expect("it is a load"));
-            let dtype = buffer.binding.dtype;
-            let is_single = item.width == 1 || placement.pace == Pace::Still;
-            let count = if is_single { 1 } else { raws_in_four(dtype) };
-            let raws = Vec::from_iter((0..count).map(|nth| Self::raw(id, item, nth)));
-            (raws.iter()).for_each(|raw| self.text.variable(raw_type(dtype), raw, 0));
-            loads.push((op, placement, buffer, raws, is_single));
+    /// Issues the loads among `nodes`, for each of `items`.
+    pub fn fetch(&mut self, nodes: &[Id], items: &[Item]) {
+        let loads = Vec::from_iter(Schedule::loads(&self.interface.program, nodes));
+        for (&id, item) in loads
+            .iter()
+            .flat_map(|id| items.iter().map(move |it| (id, it)))
+        {
+            let dtype = self.loaded(id).1.binding.dtype;
+            self.raws(id, item)
+                .iter()
+                .for_each(|raw| self.text.variable(raw_type(dtype), raw, 0));
         }
-        if loads.is_empty() {
-            return;
+        // One branch serves all items, so that each side is a run of loads.
+        let choice = |printer: &Self, id: Id, item: &Item| {
+            let placement = printer.loaded(id).0;
+            item.is_in_step(placement.operand)
+                .filter(|_| placement.pace == Pace::Unit)
+        };
+        for item in items {
+            let own = Vec::from_iter(loads.iter().filter(|&&id| choice(self, id, item).is_none()));
+            if !own.is_empty() {
+                self.text.open_if(item.live());
+                own.into_iter().for_each(|&id| self.load(id, item, None));
+                self.text.close();
+            }
         }
-        let text = &mut self.text;
-        text.open_if(item.live());
-        for (op, placement, buffer, raws, is_single) in loads {
-            let at = item.first(placement);
-            let singly = |text: &mut Text| {
-                let element =
-                    |nth| buffer.load(text, &(at.clone() + &item.distance(placement, nth, true)));
-                let elements = Vec::from_iter((0..4).map(element));
-                for (raw, value) in raws.iter().zip(packed(buffer.binding.dtype, &elements)) {
-                    say!(text, "{raw} = {value};");
-                }
+        for &id in &loads {
+            let chosen =
+                Vec::from_iter(items.iter().filter(|item| choice(self, id, item).is_some()));
+            let Some(condition) = chosen.first().and_then(|item| choice(self, id, item)) else {
+                continue;
             };
-            if let Op::LoadUnless(_, scalar) = op {
-                text.open_if(format!("v{scalar} != 0"));
-            }
-            match (placement.pace, item.is_vector(placement.operand, &at)) {
-                _ if is_single => say!(text, "{} = {};", raws[0], buffer.load(text, &at)),
-                (Pace::Unit, None) => buffer.load_four(text, &at, &raws),
-                (Pace::Unit, Some(condition)) => {
-                    text.open_if(condition);
-                    buffer.load_four(text, &at, &raws);
-                    text.otherwise();
-                    singly(text);
-                    text.close();
+            self.text.open_if(condition);
+            for is_vector in [true, false] {
+                for item in &chosen {
+                    self.text.open_if(item.live());
+                    self.load(id, item, Some(is_vector));
+                    self.text.close();
                 }
-                _ => singly(text),
+                if is_vector {
+                    self.text.otherwise()
+                } else {
+                    self.text.close()
+                }
             }
-            if let Op::LoadUnless(..) = op {
+        }
+    }
+
+    fn loaded(&self, id: Id) -> (Placement, Buffer) {
+        self.stored(
+            self.interface.program.nodes[id]
+                .op
+                .operand()
+                .expect("it is a load"),
+        )
+    }
+
+    /// The variables that the load `id` sets for `item`.
+    fn raws(&self, id: Id, item: &Item) -> Vec<String> {
+        let (placement, buffer) = self.loaded(id);
+        let is_single = item.width == 1 || placement.pace == Pace::Still;
+        let count = if is_single {
+            1
+        } else {
+            raws_in_four(buffer.binding.dtype)
+        };
+        (0..count).map(|nth| Self::raw(id, item, nth)).collect()
+    }
+
+    /// Issues one load of a live item. Whether it `is_vector` may be known.
+    fn load(&mut self, id: Id, item: &Item, is_vector: Option<bool>) {
+        let ((placement, buffer), raws) = (self.loaded(id), self.raws(id, item));
+        let (op, text, at) = (
+            self.interface.program.nodes[id].op,
+            &mut self.text,
+            item.first(placement),
+        );
+        let singly = |text: &mut Text| {
+            let element =
+                |nth| buffer.load(text, &(at.clone() + &item.distance(placement, nth, true)));
+            let elements = Vec::from_iter((0..4).map(element));
+            for (raw, value) in raws.iter().zip(packed(buffer.binding.dtype, &elements)) {
+                say!(text, "{raw} = {value};");
+            }
+        };
+        if let Op::LoadUnless(_, scalar) = op {
+            text.open_if(format!("v{scalar} != 0"));
+        }
+        match (
+            placement.pace,
+            is_vector,
+            item.is_vector(placement.operand, &at),
+        ) {
+            (pace, ..) if item.width == 1 || pace == Pace::Still => {
+                say!(text, "{} = {};", raws[0], buffer.load(text, &at))
+            }
+            (Pace::Unit, Some(true), _) | (Pace::Unit, None, None) => {
+                buffer.load_four(text, &at, &raws)
+            }
+            (Pace::Unit, None, Some(condition)) => {
+                text.open_if(condition);
+                buffer.load_four(text, &at, &raws);
+                text.otherwise();
+                singly(text);
                 text.close();
             }
+            (Pace::Unit, Some(false), _) if text.is_wgsl() && buffer.binding.dtype.size() == 2 => {
+                buffer.load_four_halves(text, &at, &raws);
+            }
+            _ => singly(text),
         }
-        text.close();
+        if let Op::LoadUnless(..) = op {
+            text.close();
+        }
+    }
+
+    /// Whether node `id` is a term over its row's sum, which goes straight into 16 bits. CUDA would round
+    /// that quotient correctly, at three times the cost.
+    fn is_rough_share(&self, id: Id) -> bool {
+        let program = &*self.interface.program;
+        let Op::Apply(Function::Div, [_, divisor, ..]) = program.nodes[id].op else {
+            return false;
+        };
+        let is_rounded = |&(operand, value): &(usize, Id)| {
+            let dtype = self.stored(operand).1.binding.dtype;
+            value == id && dtype != dtype.unrounded()
+        };
+        self.text.language == Language::CudaC
+            && self.schedule.levels[id] == Level::Term
+            && matches!(program.nodes[divisor].op, Op::Reduce(Reducer::Sum, _))
+            && program.stores.iter().any(is_rounded)
     }
 
     /// Declares the variables of node `id`, for [`compute`](Self::compute) to set inside a block.
@@ -196,6 +286,13 @@ impl Printer<'_> {
                     format!(
                         "{} + {compute}({offset})",
                         self.text.argument(Value::Start(operand))
+                    )
+                }
+                Op::Apply(_, [x, y, ..]) if self.is_rough_share(id) => {
+                    format!(
+                        "rough_quotient({}, {})",
+                        self.value(x, item, element),
+                        self.value(y, item, element)
                     )
                 }
                 _ => expression(&self.text, program, id, |arg| {

@@ -12,15 +12,18 @@ use crosskern_core::{Compute, Language, Source};
 
 use super::dialect::{Text, say};
 use super::interface::{Interface, Pace, Word};
-use super::item::{Item, Printer};
+use super::item::Printer;
 use super::memory::Buffer;
 use super::reduction::state_types;
 use super::values::{define_functions, expression};
 use crate::gpu::assemble::{Assembly, numbers};
 use crate::program::{Op, Pass, Schedule};
 
-const M: usize = 1;
-const K: usize = 3;
+pub(super) const M: usize = 1;
+pub(super) const K: usize = 3;
+
+/// The fewest lanes of a [trimmed](Vectors::Trimmed) row. So many share each run of its items.
+pub const LOOSE_LANES: u32 = 8;
 
 /// How items of four elements lie along the line, which is the first axis of a group.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -33,6 +36,9 @@ pub enum Vectors {
     /// If an operand is named, items start where that one is aligned, so the first of a line may start
     /// before it.
     Checked(usize, Option<usize>),
+    /// Along this group, which is one axis and the last. Items are the whole vectors of this operand, and
+    /// so need no checks. The up to six elements around them are one more item each, for as many threads.
+    Trimmed(usize, usize),
 }
 
 impl Vectors {
@@ -40,7 +46,7 @@ impl Vectors {
     pub fn group(self) -> Option<usize> {
         match self {
             Self::None => None,
-            Self::Aligned(group) | Self::Checked(group, _) => Some(group),
+            Self::Aligned(group) | Self::Checked(group, _) | Self::Trimmed(group, _) => Some(group),
         }
     }
 }
@@ -60,10 +66,14 @@ pub struct Printed {
     pub items: u32,
     /// Whether those are all of its items of a row, and stay in its registers from pass to pass.
     pub keeps: bool,
+    /// The workgroups whose registers must fit in a compute unit, where a language can ask for that.
+    pub resident: u32,
+    /// Whether the device [rounds pairs](crosskern_core::Capabilities::rounds_pairs).
+    pub rounds_pairs: bool,
 }
 
 impl Printed {
-    fn has_terms(&self) -> bool {
+    pub(super) fn has_terms(&self) -> bool {
         self.interface.ranks[K] > 0
     }
 
@@ -73,7 +83,7 @@ impl Printed {
     }
 
     /// The elements of an item of m, and of an item of k.
-    fn widths(&self) -> [usize; 2] {
+    pub(super) fn widths(&self) -> [usize; 2] {
         match self.vectors.group() {
             None => [1, 1],
             Some(M) => [4, 4],
@@ -103,7 +113,7 @@ impl Printed {
                 buffer.has_vectors |= is_vector;
                 if program.writes(it.operand) {
                     buffer.stores[0] |= is_vector;
-                    buffer.stores[1] |= !is_vector || matches!(self.vectors, Vectors::Checked(..));
+                    buffer.stores[1] |= !is_vector || !matches!(self.vectors, Vectors::Aligned(_));
                 }
             }
             buffer
@@ -139,6 +149,14 @@ impl Printed {
                 Word::RowShift,
             ]);
             words.extend([Word::Blocks, Word::SplitItems, Word::SplitStride]);
+        }
+        if let Vectors::Trimmed(_, anchor) = self.vectors {
+            let others = self
+                .interface
+                .operands
+                .iter()
+                .filter(|it| it.pace == Pace::Unit && it.operand != anchor);
+            words.extend(others.map(|it| Word::InStep(it.operand)));
         }
         self.interface.words(words, self.vectors.group())
     }
@@ -198,6 +216,7 @@ impl Printed {
         }
         printer.text.close();
         let assembly = Assembly::new(self.language, Compute::F32).using(&self.interface.program);
+        let assembly = assembly.with(vec![("ROUNDS_PAIRS", self.rounds_pairs.into())]);
         let files = [numbers(self.language), &printer.text.text];
         assembly
             .source(entry, &files)
@@ -245,7 +264,10 @@ impl Printed {
                 == 1;
             let buffers = printer.buffers.iter().map(|it| it.parameter(is_alone));
             let parameters = Vec::from_iter(buffers.chain(values)).join(", ");
-            text.open(format!("KERNEL({threads}, 1) {entry}({parameters})"));
+            text.open(format!(
+                "KERNEL({threads}, {}) {entry}({parameters})",
+                self.resident
+            ));
             partials.for_each(|(ty, len)| say!(text, "SHARED {ty} partial_{ty}[{len}];"));
             say!(
                 text,
@@ -258,224 +280,5 @@ impl Printed {
             "has_work",
             format!("group < {}", Word::EndWorkgroup),
         );
-    }
-
-    /// Finds the item at `index` of `group`, which exists under the condition `live`. An item of k is
-    /// in a `row`.
-    fn item(
-        &self,
-        text: &mut Text,
-        name: String,
-        (group, index): (usize, &str),
-        live: &str,
-        row: Option<&Item>,
-    ) -> Item {
-        let width = self.widths()[usize::from(group == K)];
-        let has_line = self.vectors.group() == Some(group);
-        let (is_checked, anchor) = match self.vectors {
-            Vectors::Checked(_, anchor) => (width == 4, anchor),
-            _ => (false, None),
-        };
-        let with_line = row.filter(|_| !has_line).map_or(&name, |row| &row.name);
-        let item = Item {
-            row: row.map_or((name.clone(), width), |row| row.row.clone()),
-            edge: is_checked.then(|| with_line.clone()),
-            name,
-            width,
-            anchor,
-        };
-        let walks = || self.interface.walks();
-        for it in walks() {
-            text.variable(
-                "i32",
-                item.offset(it.walk),
-                row.map_or("0".into(), |row| row.offset(it.walk)),
-            );
-        }
-        let column = format!("column{}", item.name);
-        if has_line {
-            text.variable("i32", &column, 0);
-        }
-        let line = Some(&column[..]).filter(|_| has_line);
-        self.interface
-            .locate(text, group, index, |walk| item.offset(walk), line);
-        let mut live = live.to_owned();
-        if has_line {
-            if let Some(anchor) = anchor.map(|it| self.interface.placement(it)) {
-                say!(
-                    text,
-                    "{column} -= ({} + {}) & 3;",
-                    Word::Origin(anchor.operand),
-                    item.offset(anchor.walk)
-                );
-            }
-            for it in walks() {
-                match it.pace {
-                    Pace::Still => {}
-                    Pace::Unit => say!(text, "{} += {column};", item.offset(it.walk)),
-                    Pace::Strided => say!(
-                        text,
-                        "{} += {column} * {};",
-                        item.offset(it.walk),
-                        Word::Step(it.walk)
-                    ),
-                }
-            }
-            if is_checked {
-                let whole = format!("{column} >= 0 && {column} <= {} - 4", Word::Length);
-                text.constant("bool", format!("whole{}", item.name), whole);
-                live += &format!(" && {column} < {}", Word::Length);
-            }
-        }
-        text.constant("bool", item.live(), live);
-        item
-    }
-
-    /// The body where nothing is reduced. Every load is issued before the first store.
-    fn map(&self, printer: &mut Printer<'_>) {
-        let nodes = &printer.schedule.passes[0].rows;
-        let text = &mut printer.text;
-        text.line("if (!has_work) { return; }");
-        text.constant(
-            "u32",
-            "first",
-            format!("group * {}u + thread", self.threads * self.items),
-        );
-        let mut items = Vec::new();
-        for nth in 0..self.items {
-            let index = format!("first + {}u", nth * self.threads);
-            let live = format!("{index} < {}", Word::Items(M));
-            items.push(self.item(
-                &mut printer.text,
-                format!("_m{nth}"),
-                (M, &index),
-                &live,
-                None,
-            ));
-            printer.fetch(nodes, &items[nth as usize]);
-        }
-        for item in &items {
-            printer.text.open_if(item.live());
-            printer.compute(nodes, item, &[]);
-            printer.store(item, "");
-            printer.text.close();
-        }
-    }
-
-    /// The body where the lanes of a row reduce it. Threads without a row still reach every barrier.
-    fn rows(&self, printer: &mut Printer<'_>) {
-        use Word::{Blocks, Items, LaneShift, Lanes, RowShift, Rows, SplitItems, SplitStride};
-        let (text, schedule) = (&mut printer.text, printer.schedule);
-        text.variable("u32", "flip", "0u");
-        text.constant(
-            "u32",
-            "lane",
-            format!("(thread >> {LaneShift}) & ({Lanes} - 1u)"),
-        );
-        text.constant("u32", "split", format!("group / {Blocks}"));
-        let within = format!("(thread >> {RowShift}) & ({Rows} - 1u)");
-        text.constant(
-            "u32",
-            "row",
-            format!("(group - split * {Blocks}) * {Rows} + ({within})"),
-        );
-        let row = self.item(
-            text,
-            "_m".into(),
-            (M, "row"),
-            &format!("has_work && row < {}", Items(M)),
-            None,
-        );
-        text.constant("u32", "start", format!("split * {SplitItems}"));
-        let end = text.select(
-            &row.live(),
-            &format!("min(start + {SplitItems}, {})", Items(K)),
-            "0u",
-        );
-        text.constant("u32", "end", end);
-
-        let kept = self.keeps.then(|| self.terms(text, &row, "start + lane"));
-        let shuffles = self.language == Language::CudaC && self.threads >= 32;
-        for (nth, pass) in schedule.passes.iter().enumerate() {
-            if pass.reductions.is_empty() && !schedule.stores_terms {
-                printer
-                    .text
-                    .open_if(format!("{} && lane == 0u", row.live()));
-                printer.fetch(&pass.rows, &row);
-                printer.compute(&pass.rows, &row, &[]);
-                printer.store(&row, &format!(" + i32(split) * {SplitStride}"));
-                return printer.text.close();
-            }
-            if !pass.rows.is_empty() {
-                printer.fetch(&pass.rows, &row);
-                pass.rows.iter().for_each(|&id| printer.declare(id, &row));
-                printer.text.open_if(row.live());
-                printer.compute(&pass.rows, &row, &pass.rows);
-                printer.text.close();
-            }
-            printer.start_rows(&pass.reductions, &row);
-            match &kept {
-                Some(items) => self.sweep(printer, nth, &row, items),
-                None => {
-                    let (text, stride) = (&mut printer.text, format!("{}u * {Lanes}", self.items));
-                    let first = text.declared("u32", "first");
-                    text.open(format!(
-                        "for ({first} = start + lane; first < end; first += {stride})"
-                    ));
-                    let items = self.terms(text, &row, "first");
-                    self.sweep(printer, nth, &row, &items);
-                    printer.text.close();
-                }
-            }
-            if !pass.reductions.is_empty() {
-                printer.exchange(&pass.reductions, &row, self.threads, shuffles);
-            }
-        }
-    }
-
-    /// Finds a thread's items of `row` from index `first` on.
-    fn terms(&self, text: &mut Text, row: &Item, first: &str) -> Vec<Item> {
-        let item = |nth| {
-            let index = format!("{first} + {nth}u * {}", Word::Lanes);
-            self.item(
-                text,
-                format!("_k{nth}"),
-                (K, &index),
-                &format!("{index} < end"),
-                Some(row),
-            )
-        };
-        (0..self.items).map(item).collect()
-    }
-
-    /// Takes `items` through pass number `nth`.
-    fn sweep(&self, printer: &mut Printer<'_>, nth: usize, row: &Item, items: &[Item]) {
-        let (schedule, width) = (printer.schedule, self.widths()[1]);
-        let Pass {
-            terms, reductions, ..
-        } = &schedule.passes[nth];
-        let is_kept = |id: &usize| schedule.is_kept(&self.interface.program, nth, *id);
-        let kept = Vec::from_iter(terms.iter().copied().filter(is_kept));
-        // What a row's last pass loads is mostly in a cache, and would only take registers to wait in.
-        let is_late = self.keeps && nth > 0;
-        items
-            .iter()
-            .filter(|_| !is_late)
-            .for_each(|item| printer.fetch(terms, item));
-        printer.start_blocks(reductions, width);
-        for item in items {
-            if is_late {
-                printer.fetch(terms, item);
-            }
-            kept.iter().for_each(|&id| printer.declare(id, item));
-            printer.text.open_if(item.live());
-            printer.compute(terms, item, &kept);
-            printer.accumulate(reductions, item);
-            if reductions.is_empty() {
-                printer.store(item, "");
-            }
-            printer.text.close();
-        }
-        printer.finish_blocks(reductions, row, width);
     }
 }

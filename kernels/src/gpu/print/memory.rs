@@ -141,15 +141,42 @@ impl Buffer {
     /// The raw value of the element at `at`.
     pub fn load(&self, text: &Text, at: &str) -> String {
         let (number, dtype) = (self.number, self.dtype());
-        if !text.is_wgsl() {
-            return format!("{}(buffer{number}[{at}])", raw_type(dtype));
+        match (text.is_wgsl(), is_narrow(dtype)) {
+            (false, _) => format!("{}(buffer{number}[{at}])", raw_type(dtype)),
+            (true, true) => format!(
+                "(({} >> {}) & {}u)",
+                self.word(at),
+                self.shift(at),
+                self.mask()
+            ),
+            (true, false) => self.word(at),
         }
+    }
+
+    /// Sets `raws` from the four 16-bit elements from `at` on, in WGSL. They lie in two or three words.
+    pub fn load_four_halves(&self, text: &mut Text, at: &str, raws: &[String]) {
+        let words = [0, 1, 3].map(|further| self.word(&format!("{at} + {further}")));
+        let is_odd = format!("(({at}) & 1) != 0");
+        for (raw, [low, high], even) in [(&raws[0], [0, 1], 0), (&raws[1], [1, 2], 2)] {
+            say!(
+                text,
+                "{raw} = select({}, ({} >> 16u) | ({} << 16u), {is_odd});",
+                words[even],
+                words[low],
+                words[high]
+            );
+        }
+    }
+
+    /// In WGSL, the element at `at`, or the word that holds it.
+    fn word(&self, at: &str) -> String {
+        let (number, dtype) = (self.number, self.dtype());
         let within = (4 / raws_in_four(dtype)).ilog2();
         let index = match within {
             0 => format!("({at})"),
             _ => format!("(({at}) >> {within}u)"),
         };
-        let raw = match (self.views()[1], self.components()) {
+        match (self.views()[1], self.components()) {
             (true, _) if self.is_atomic() => format!("atomicLoad(&buffer{number}[{index}])"),
             (true, _) => format!("buffer{number}[{index}]"),
             (false, 1) => format!("vectors{number}[{index}]"),
@@ -160,10 +187,6 @@ impl Buffer {
                     count - 1
                 )
             }
-        };
-        match is_narrow(dtype) {
-            true => format!("(({raw} >> {}) & {}u)", self.shift(at), self.mask()),
-            false => raw,
         }
     }
 

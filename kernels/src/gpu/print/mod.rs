@@ -8,8 +8,9 @@ mod item;
 mod kernel;
 mod memory;
 mod reduction;
+mod traversal;
 mod values;
 
 pub use epilogue::Epilogue;
 pub use interface::{Binding, Interface, Pace, Placement, Value, Word};
-pub use kernel::{Printed, Vectors};
+pub use kernel::{LOOSE_LANES, Printed, Vectors};

@@ -10,6 +10,9 @@ use super::item::{Item, Printer};
 use super::values::{identity, name_of};
 use crate::program::{Function, Id, Op, Program, Reducer};
 
+/// The order in which four partial results are joined into the first.
+const PAIRS: [(usize, usize); 3] = [(0, 1), (2, 3), (0, 2)];
+
 /// The types of the variables that hold a partial result of the reduction `id`.
 pub(super) fn state_types(program: &Program, id: Id) -> Vec<Compute> {
     let args = program.nodes[id].op.args().iter();
@@ -115,10 +118,7 @@ impl Printer<'_> {
     pub fn finish_blocks(&mut self, reductions: &[Id], row: &Item, width: usize) {
         let program = &*self.interface.program;
         for &id in reductions {
-            for (to, from) in [(0, 1), (2, 3), (0, 2)]
-                .into_iter()
-                .filter(|_| width > row.width)
-            {
+            for (to, from) in PAIRS.into_iter().filter(|_| width > row.width) {
                 let (to, from) = (self.block(id, to), self.block(id, from));
                 join(&mut self.text, program, id, &to, &from);
             }
@@ -129,8 +129,8 @@ impl Printer<'_> {
         }
     }
 
-    /// Gives each lane of a row the results of all. In each step, lanes swap theirs in pairs: through
-    /// the two halves of local memory in turn, or with `shuffles` within a warp through its registers.
+    /// Gives each lane of a row the results of all. Lanes swap theirs in eights, through the two halves
+    /// of local memory in turn, or with `shuffles` first in pairs, through the registers of a warp.
     ///
     /// The loop runs at least once: where a path avoids a barrier, PoCL takes the branches of the first
     /// thread for those of all.
@@ -150,15 +150,6 @@ impl Printer<'_> {
             states.push((id, self.state(id, row, element), places));
         }
         let text = &mut self.text;
-        let join_all = |text: &mut Text, other: &dyn Fn(&str, Compute, u32) -> String| {
-            for (id, state, places) in &states {
-                let others = Vec::from_iter(state.iter().map(|own| format!("{own}_other")));
-                for ((name, own), &(compute, first)) in others.iter().zip(state).zip(places) {
-                    text.constant(compute, name, other(own, compute, first));
-                }
-                join(text, program, *id, state, &others);
-            }
-        };
         text.open("");
         text.variable("u32", "apart", format!("1u << {}", Word::LaneShift));
         text.constant(
@@ -167,11 +158,17 @@ impl Printer<'_> {
             format!("{} << {}", Word::Lanes, Word::LaneShift),
         );
         if shuffles {
-            text.open("for (; apart < min(reach, 32u); apart *= 2u)");
-            join_all(text, &|own, _, _| {
-                format!("__shfl_xor_sync(~0u, {own}, apart)")
-            });
-            text.close();
+            for bit in [1, 2, 4, 8, 16] {
+                text.open_if(format!("((reach - apart) & {bit}u) != 0u"));
+                for (id, state, _) in &states {
+                    let others = copies(text, program, *id, state, 0, |nth| {
+                        format!("__shfl_xor_sync(~0u, {}, {bit})", state[nth])
+                    });
+                    join(text, program, *id, state, &others);
+                }
+                text.close();
+            }
+            text.line("apart = max(apart, 32u);");
             text.open_if("apart < reach");
         }
         text.open_loop();
@@ -181,14 +178,48 @@ impl Printer<'_> {
             }
         }
         text.barrier();
-        text.open_if("apart < reach");
-        join_all(text, &|_, compute, first| {
-            format!("partial_{compute}[{first}u + flip + (thread ^ apart)]")
-        });
-        text.close();
+        for count in [1, 2, 4] {
+            text.open_if(format!("{count}u * apart < reach"));
+            for (id, state, places) in &states {
+                let others = Vec::from_iter((count..2 * count).map(|partner| {
+                    copies(text, program, *id, state, partner, |nth| {
+                        let (compute, first) = places[nth];
+                        format!(
+                            "partial_{compute}[{first}u + flip + (thread ^ ({partner}u * apart))]"
+                        )
+                    })
+                }));
+                for (to, from) in PAIRS.into_iter().filter(|pair| pair.1 < count) {
+                    join(text, program, *id, &others[to], &others[from]);
+                }
+                join(text, program, *id, state, &others[0]);
+            }
+            text.close();
+        }
         say!(text, "flip ^= {threads}u;");
-        text.line("apart *= 2u;");
+        text.line("apart *= 8u;");
         text.line("if (apart >= reach) { break; }");
         (0..2 + usize::from(shuffles)).for_each(|_| text.close());
     }
+}
+
+/// Declares variables like `state` for another lane's partial result, and gives their names.
+fn copies(
+    text: &mut Text,
+    program: &Program,
+    id: Id,
+    state: &[String],
+    partner: usize,
+    value: impl Fn(usize) -> String,
+) -> Vec<String> {
+    let declare = |(nth, compute)| {
+        let name = format!("{}_of{partner}", state[nth]);
+        text.variable(compute, &name, value(nth));
+        name
+    };
+    state_types(program, id)
+        .into_iter()
+        .enumerate()
+        .map(declare)
+        .collect()
 }

@@ -138,6 +138,11 @@ fn chosen(info: &DeviceInfo) -> (Vec<Source>, usize) {
     }
     let others = crosskern_ops::shipped_sources(info).into_iter();
     add(others.filter(|source| !is_product(source)).collect());
+    if crate::require::is_full() {
+        let plans = crosskern_ops::sample_plans(info).unwrap();
+        let steps = plans.iter().flat_map(|plan| &plan.steps);
+        add(steps.map(|it| Source::clone(&it.source)).collect());
+    }
     (all, defaults)
 }
 

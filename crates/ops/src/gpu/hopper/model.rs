@@ -47,6 +47,12 @@ const TURNAROUND: f64 = 75.0;
 const CHUNK_CYCLES: [f64; 4] = [150.0, 330.0, 670.0, 950.0];
 /// The factor on a warp's own stores where they start inside sectors.
 const RAGGED_STORES: f64 = 1.5;
+/// The instructions of an epilogue that a multiprocessor gets through in a cycle, with its few warps.
+const EPILOGUE_RATE: f64 = 96.0;
+/// The factor on the time for that and for the store, where half of them do it all.
+const LONE_FINISHING: f64 = 1.5;
+/// The sums of 128 rows of this width fit in the registers of one warpgroup.
+const WIDEST_HIDING: u32 = 192;
 
 /// What the kernel would multiply for this machine, if it can run there.
 pub(super) fn operands(machine: &Machine) -> Option<HopperOperands> {
@@ -90,11 +96,25 @@ pub(super) fn kernel(
         c_mapped,
         c_along_m,
         c_pairs: has_rows && !c_mapped && has_halves && aligned_run(work, &work.n, C) >= 2,
+        hides_epilogue: c_mapped
+            && tile.m == 128
+            && tile.n <= WIDEST_HIDING
+            && epilogue_instructions(work, splits) > 0.0
+            && !is_a_in_registers(operands, work, along_k),
     };
     let limits = &machine.info.limits;
     let fits = u64::from(kernel.local_bytes()) <= limits.local_bytes
         && kernel.threads() <= machine.max_threads();
     (fits && (is_wide || along_k[B])).then_some(kernel)
+}
+
+fn is_a_in_registers(operands: HopperOperands, work: &Form, along_k: [bool; 2]) -> bool {
+    operands == HopperOperands::Split || (work.dtype.size() == 4 && !along_k[A])
+}
+
+/// Those for one sum. After a split, the epilogue is another kernel's.
+fn epilogue_instructions(work: &Form, splits: usize) -> f64 {
+    f64::from(work.program.cost()) * f64::from(!work.is_plain && splits == 1)
 }
 
 /// Whether a warp's 16 rows of the output have longer runs than its 32 columns.
@@ -137,7 +157,7 @@ pub(super) fn cycles(machine: &Machine, way: &Way, kernel: Hopper, splits: usize
 
     // A wgmma takes a cycle for two columns, or else as long as it reads shared memory.
     let is_split = kernel.operands == HopperOperands::Split;
-    let in_registers = is_split || (work.dtype.size() == 4 && !kernel.along_k[A]);
+    let in_registers = is_a_in_registers(kernel.operands, work, kernel.along_k);
     let products = if is_split { 12.0 } else { 4.0 };
     let own = products * (n / 2.0).max(16.0 + n / 4.0);
     let alone = own + f64::from(in_registers) * TURNAROUND * planes;
@@ -158,8 +178,18 @@ pub(super) fn cycles(machine: &Machine, way: &Way, kernel: Hopper, splits: usize
     let scatter = waste(run(&work.m, C, 16).max(run(&work.n, C, 32)).min(SECTOR));
     let scatter = if splits == 1 { scatter } else { 1.0 };
     let store = (n / 32.0).ceil() * chunk_cycles(work, kernel, splits) * scatter;
-    let item = counts.slices.div_ceil(splits) as f64 * slice + store;
+    let epilogue = epilogue_instructions(work, splits) * m * n / EPILOGUE_RATE;
+    let (summing, finishing) = (
+        counts.slices.div_ceil(splits) as f64 * slice,
+        store + epilogue,
+    );
     let rounds = items.div_ceil(counts.places) as f64;
+    // One warpgroup alone takes longer over a tile, and nothing hides the last one.
+    let alone = LONE_FINISHING * finishing;
+    let item = match kernel.hides_epilogue {
+        true => summing.max((summing + alone) / 2.0) + alone / rounds,
+        false => summing + finishing,
+    };
     let memory =
         machine.traffic_cycles(work, |operand| [1.0, planes * 2.0 - 1.0, scatter][operand]);
 
@@ -205,6 +235,7 @@ pub(super) fn samples(machine: &Machine) -> Vec<Source> {
             c_mapped: is_wide && nth % 3 == 0 && operands != Split,
             c_along_m: nth % 3 == 1,
             c_pairs: is_wide && nth % 3 == 2 && dtype.size() == 2,
+            hides_epilogue: false,
         };
         (dtype == machine.dtype).then_some(Kernel::Hopper(kernel))
     };
