@@ -6,7 +6,7 @@
 use std::env;
 use std::error::Error;
 
-use crosskern::{Device, Result, Tensor, einsum};
+use crosskern::{Device, Expr, Result, Tensor, einsum};
 
 /// The sizes of the axes, whose labels are `b`; `t` for a query and `s` for a key; `d`; `h`; `e`.
 const BATCH: usize = 2;
@@ -27,32 +27,23 @@ struct Layer<Data> {
 }
 
 /// The layer's result, with the axes `btd`. Nothing leaves the device.
-fn attention(layer: &Layer<Tensor<f32>>, mask: &Tensor<f32>) -> Result<Tensor<f32>> {
+fn attention(layer: &Layer<Tensor<f32>>) -> Result<Tensor<f32>> {
     let project = |weights| einsum("btd,dhe->bhte", &[&layer.input, weights]);
-    let mut queries = project(&layer.query)?;
-    let keys = project(&layer.key)?;
-    let values = project(&layer.value)?;
-    queries.scale(1.0 / (HEAD_WIDTH as f32).sqrt())?;
+    let (queries, keys, values) = (
+        project(&layer.query)?,
+        project(&layer.key)?,
+        project(&layer.value)?,
+    );
 
-    // The mask has the axes `ts`, and is broadcast over the batch and the heads.
-    let scores = einsum("bhte,bhse->bhts", &[&queries, &keys])?.add(mask)?;
-    let shares = softmax(&scores, 3)?;
+    let scores = Expr::einsum("bhte,bhse->bhts", [&queries, &keys]) / (HEAD_WIDTH as f32).sqrt();
+    // No token sees those that follow it. The number is finite, since WGSL promises no infinity.
+    let scores = scores.index(3).le(scores.index(2)).where_(&scores, -1e9);
+    // In `f32`, `exp` overflows from 89 on. Taking the largest score away first prevents that, and
+    // changes no quotient. Both reductions keep their axis with length 1, so they broadcast.
+    let powers = (&scores - scores.max(3)).exp();
+    let shares = (&powers / powers.sum(3)).eval()?;
     // Given three operands, einsum chooses which two to multiply first.
     einsum("bhts,bhse,dhe->btd", &[&shares, &values, &layer.output])
-}
-
-/// In `f32`, `exp` overflows from 89 on. Taking the largest score away first prevents that, and
-/// changes no quotient. Both reductions keep their axis with length 1, so they broadcast.
-fn softmax(scores: &Tensor<f32>, axis: usize) -> Result<Tensor<f32>> {
-    let powers = scores.sub(&scores.max_axis(axis)?)?.exp()?;
-    powers.div(&powers.sum_axis(axis)?)
-}
-
-/// Hides from each token those that follow it. The number is finite, since WGSL promises no infinity.
-fn causal_mask(dev: &Device) -> Result<Tensor<f32>> {
-    let entry = |at| if at % TOKENS > at / TOKENS { -1e9 } else { 0.0 };
-    let entries: Vec<_> = (0..TOKENS * TOKENS).map(entry).collect();
-    dev.upload(&entries, [TOKENS, TOKENS])
 }
 
 /// The same result, one token at a time. The range of `f64` allows softmax as it is defined.
@@ -143,7 +134,7 @@ fn run(dev: &Device) -> Result<(), Box<dyn Error>> {
         value: upload_weights(&host.value)?,
         output: upload_weights(&host.output)?,
     };
-    let result = attention(&layer, &causal_mask(dev)?)?;
+    let result = attention(&layer)?;
     check(&result.to_vec()?, &attention_on_host(&host))
 }
 

@@ -40,12 +40,8 @@ fn window<T: Element>(grid: &Tensor<T>, top: usize, left: usize) -> Result<Tenso
 
 /// The matrix of the problem times `grid`: four times each inner point, less its four neighbours.
 fn stencil<T: Element>(grid: &Tensor<T>) -> Result<Tensor<T>> {
-    let mut product = window(grid, 1, 1)?.copy()?;
-    product.scale(4.0)?;
-    for (top, left) in [(0, 1), (2, 1), (1, 0), (1, 2)] {
-        product.saxpy(-1.0, &window(grid, top, left)?)?;
-    }
-    Ok(product)
+    let at = |top, left| window(grid, top, left);
+    (&at(1, 1)? * 4 - at(0, 1)? - at(2, 1)? - at(1, 0)? - at(1, 2)?).eval()
 }
 
 /// The `x` for which the stencil gives `b`, with a residual of at most `goal` times the norm of `b`.
@@ -64,12 +60,11 @@ fn solve<T: Element>(b: &Tensor<T>, goal: f64) -> Result<Tensor<T>, Box<dyn Erro
     // iteration needs is overwritten in place: `rr = next_rr` would change nothing on the device.
     let iteration = dev.record(|| {
         let ap = stencil(&bordered)?;
-        let alpha = rr.div(&p.dot(&ap)?)?;
-        x.saxpy(1.0, &alpha.mul(&p)?)?;
-        r.saxpy(-1.0, &alpha.mul(&ap)?)?;
+        let alpha = &rr / p.dot(&ap)?;
+        x.assign(&x + &alpha * &p)?;
+        r.assign(&r - alpha * ap)?;
         let next_rr = r.dot(&r)?;
-        let beta = next_rr.div(&rr)?;
-        p.copy_from(&r.add(&beta.mul(&p)?)?)?;
+        p.assign(&r + &next_rr / &rr * &p)?;
         rr.copy_from(&next_rr)
     })?;
     let (launches, method) = (iteration.launches(), iteration.method());

@@ -150,6 +150,10 @@ struct Readme;
 #[doc = include_str!("../../../docs/library.md")]
 struct Manual;
 
+#[cfg(all(doctest, feature = "cpu"))]
+#[doc = include_str!("../../../docs/expressions.md")]
+struct ExpressionsPage;
+
 #[cfg(all(doctest, feature = "cpu", feature = "criterion"))]
 #[doc = include_str!("../../../docs/timing.md")]
 struct TimingPage;

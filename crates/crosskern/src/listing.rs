@@ -22,9 +22,7 @@ pub(crate) fn of_kernels<'a>(launches: impl Iterator<Item = (String, &'a Source)
 fn listing(source: &Source) -> String {
     let (name, language) = (source.entry(), source.language());
     if language == Language::Rust {
-        return format!(
-            "kernel `{name}`, in Rust, from the module `cpu::{name}` of crosskern-kernels\n"
-        );
+        return format!("kernel `{name}`, in Rust, from kernels/src/cpu/{name}.rs\n");
     }
     let define = |(name, value): &(String, String)| match language {
         Language::Wgsl => format!("// override {name} = {value}\n"),

@@ -1,6 +1,7 @@
 //! The library as its user sees it, on the CPU, and the examples' own tests.
 
 mod einsum;
+mod expressions;
 mod fixtures;
 mod halves;
 #[cfg(feature = "ndarray")]

@@ -5,8 +5,13 @@ mod arithmetic;
 mod check;
 mod conformance;
 mod devices;
+#[allow(dead_code, reason = "its `main` is not called")]
+#[path = "../../examples/gpt2/main.rs"]
+mod gpt2;
 mod numpy_cases;
 mod queues;
+#[path = "../../../core/tests/contract/require.rs"]
+mod require;
 #[cfg(feature = "criterion")]
 mod timing;
 #[cfg(feature = "harness")]
@@ -16,8 +21,19 @@ mod verdicts_by_files;
 
 use std::process::ExitCode;
 
-use crosskern::DeviceInfo;
+use crosskern::{Device, DeviceInfo};
 use libtest_mimic::Trial;
+
+fn gpt2_trial(info: DeviceInfo) -> Trial {
+    let numpy = gpt2::reference::python()
+        .args(["-c", "import numpy"])
+        .output();
+    if !numpy.is_ok_and(|output| output.status.success()) {
+        return require::absent("numpy", "python3 cannot import numpy");
+    }
+    let name = format!("{}::gpt2_matches_numpy", info.id());
+    Trial::test(name, move || Ok(gpt2::test_on(&Device::from_info(&info)?)?))
+}
 
 fn trials_of(info: DeviceInfo) -> impl Iterator<Item = Trial> {
     let groups = [
@@ -25,6 +41,7 @@ fn trials_of(info: DeviceInfo) -> impl Iterator<Item = Trial> {
         Vec::from_iter(arithmetic::trials_of(info.clone())),
         #[cfg(feature = "harness")]
         Vec::from_iter(check::trials_of(info.clone())),
+        vec![gpt2_trial(info.clone())],
         Vec::from_iter(numpy_cases::trials_of(info.clone())),
         Vec::from_iter(queues::trials_of(info.clone())),
         #[cfg(feature = "criterion")]

@@ -1,0 +1,65 @@
+//! Holds the scores against those of `reference.py`.
+
+use std::env;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use super::Outcome;
+
+/// The Python that `CROSSKERN_PYTHON` names, or the usual one.
+pub fn python() -> Command {
+    let named = env::var_os("CROSSKERN_PYTHON").filter(|path| !path.is_empty());
+    Command::new(named.unwrap_or(if cfg!(windows) { "python" } else { "python3" }.into()))
+}
+
+/// Fails unless each step's `logits` after `tokens` are NumPy's, within `tolerance` times their spread.
+pub fn check(file: &Path, tokens: &[i32], logits: &[f32], tolerance: f64) -> Outcome {
+    let mut command = python();
+    command
+        .args(["-c", include_str!("reference.py")])
+        .arg(file)
+        .args(tokens.iter().map(i32::to_string));
+    let output = command
+        .stderr(Stdio::inherit())
+        .output()
+        .ok()
+        .filter(|output| output.status.success());
+    let bytes = output
+        .ok_or("the check needs NumPy, in `python3` or in the Python that CROSSKERN_PYTHON names")?
+        .stdout;
+    let right = Vec::from_iter(
+        bytes
+            .as_chunks()
+            .0
+            .iter()
+            .map(|&bytes| f64::from_ne_bytes(bytes)),
+    );
+    if right.len() != logits.len() {
+        return Err(format!(
+            "wrong: {} scores, where NumPy has {}",
+            logits.len(),
+            right.len()
+        )
+        .into());
+    }
+    let (words, mut worst) = (right.len() / tokens.len(), 0.0_f64);
+    for (found, right) in logits.chunks(words).zip(right.chunks(words)) {
+        // All scores share a large offset, which says nothing.
+        let mean = right.iter().sum::<f64>() / words as f64;
+        let spread: f64 = right.iter().map(|right| (right - mean).powi(2)).sum();
+        let misses = found
+            .iter()
+            .zip(right)
+            .map(|(&found, right)| (f64::from(found) - right).powi(2));
+        let error = (misses.sum::<f64>() / spread).sqrt();
+        if error.is_nan() || error > tolerance {
+            return Err(format!(
+                "wrong: a step's scores miss NumPy's by {error:.1e} of their spread"
+            )
+            .into());
+        }
+        worst = worst.max(error);
+    }
+    println!("right: the scores miss NumPy's by at most {worst:.1e} of their spread");
+    Ok(())
+}
