@@ -1,21 +1,16 @@
 //! Collects the steps of a plan and keeps its memory within the workspace.
 
 use crosskern_core::{Grid, Plan, Slot, Source, Step, Window};
-use crosskern_kernels::cpu::{Axes, Frame};
+use crosskern_kernels::cpu::Frame;
 
 use super::candidate::Candidate;
 use super::machine::{Machine, is_brief};
-use super::vector;
-use crate::form::{A, ALPHA, Axis, B, BETA, C, Form, Partials, extent};
+use crate::form::{A, ALPHA, B, BETA, C, Form, Partials, extent};
 
 /// Scattered small pages collide in the physically indexed cache that a thread's blocks are sized
 /// for. Scratch memory of this size therefore gets a whole huge page, where room is plenty.
 const CACHE_SIZED: usize = 128 << 10;
 const HUGE_PAGE: usize = 2 << 20;
-
-pub(super) fn axes(group: &[Axis]) -> Axes {
-    Axes::new(group.iter().map(|axis| (axis.size, axis.main_strides())))
-}
 
 /// How a sum is cut into parts that run side by side.
 #[derive(Clone, Copy)]
@@ -143,20 +138,22 @@ impl<'a> Builder<'a> {
     /// Adds the steps that carry out `work`, of about `cycles`, with the kernel that `make` returns.
     ///
     /// With several parts, `make` is given the same work with a dense temporary as its output, in
-    /// which the axes keep their order.
-    pub fn push(
+    /// which the axes keep their order. The sum of the parts is returned, for the caller to add next.
+    #[must_use]
+    pub fn push_parts(
         &mut self,
         work: &Form,
         split: Split,
         cycles: usize,
         make: impl FnOnce(&Form, Frame) -> (Source, Grid),
-    ) {
+    ) -> Option<Form> {
         let make = |work: &Form, frame| {
             let (source, grid) = make(work, frame);
             (source.with_brief(is_brief(work, cycles)), grid)
         };
         if split.parts == 1 {
-            return self.step(work, Split::NONE, 0, make);
+            self.step(work, Split::NONE, 0, make);
+            return None;
         }
         let stride = self.part_stride(work);
         let [partial, total] = work.separated(&Partials {
@@ -168,7 +165,7 @@ impl<'a> Builder<'a> {
         self.step(&partial, split, stride, make);
         // With no room left, this sum is not cut again.
         self.workspace = 0;
-        vector::sum(self, &total, None);
+        Some(total)
     }
 
     fn step(

@@ -2,8 +2,12 @@
 
 use crosskern_kernels::cpu::Axes;
 
-use super::builder::axes;
 use crate::form::{Axis, Group, extent};
+
+/// The group as one index.
+pub(super) fn axes(group: &[Axis]) -> Axes {
+    Axes::new(group.iter().map(|axis| (axis.size, axis.main_strides())))
+}
 
 /// The position of the axis along which `operand` is contiguous.
 pub(super) fn contiguous(group: &[Axis], operand: usize) -> Option<usize> {

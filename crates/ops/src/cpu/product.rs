@@ -3,10 +3,10 @@
 use crosskern_kernels::cpu::Matmul;
 
 use super::blocking::{Chunk, Model, Packing, compact};
-use super::builder::{Builder, Configuration, axes};
+use super::builder::{Builder, Configuration};
 use super::candidate::Candidate;
 use super::machine::Machine;
-use super::order::{contiguous, even_run, in_strips, interleaved, leads, woven};
+use super::order::{axes, contiguous, even_run, in_strips, interleaved, leads, woven};
 use super::vector;
 use crate::form::{A, Axis, B, C, Form, Group, Home, Operand, extent, sorted_for};
 
@@ -86,7 +86,7 @@ impl Product {
         // An input in place needs its runs whole.
         let room = |packed: bool, block: usize| if packed { block } else { usize::MAX };
         let depth_block = room(self.packing.a && self.packing.b, blocking.depth);
-        builder.push(work, split, self.cycles as usize, |work, frame| {
+        vector::push(builder, work, split, self.cycles as usize, |work, frame| {
             let kernel = Matmul {
                 batch: axes(&work.batch),
                 rows: axes(&work.m),

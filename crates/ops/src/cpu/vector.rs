@@ -1,11 +1,12 @@
 //! Plans for work that uses each element about once, and so runs at the speed of memory.
 
-use crosskern_kernels::cpu::{Dot, Permute, Stream, Sweep};
+use crosskern_core::{Grid, Source};
+use crosskern_kernels::cpu::{Dot, Frame, Permute, Stream, Sweep};
 
-use super::builder::{Builder, Configuration, Split, axes};
+use super::builder::{Builder, Configuration, Split};
 use super::candidate::Candidate;
 use super::machine::Machine;
-use super::order::contiguous;
+use super::order::{axes, contiguous};
 use crate::form::{A, Axis, B, Form, Group, extent, led_by, sorted_for};
 
 /// These tasks cost nothing to set up, so there can be enough to even out the threads.
@@ -52,7 +53,9 @@ pub(super) fn elementwise(
             uncached,
         };
         kernel.chunk = kernel.patches().div_ceil(tasks);
-        builder.push(work, Split::NONE, cycles, |_, frame| kernel.launch(frame));
+        push(builder, work, Split::NONE, cycles, |_, frame| {
+            kernel.launch(frame)
+        });
         return (Candidate::Permute, Split::NONE, String::new());
     }
     let kernel = Stream {
@@ -60,7 +63,9 @@ pub(super) fn elementwise(
         chunk: len.div_ceil(tasks).next_multiple_of(machine.line()),
         uncached,
     };
-    builder.push(work, Split::NONE, cycles, |_, frame| kernel.launch(frame));
+    push(builder, work, Split::NONE, cycles, |_, frame| {
+        kernel.launch(frame)
+    });
     (Candidate::Stream, Split::NONE, String::new())
 }
 
@@ -128,6 +133,19 @@ pub(super) fn sum_cycles(machine: &Machine, work: &Form) -> f64 {
     terms as f64 * along.cycles.min(across.cycles)
 }
 
+/// Adds the steps of [`Builder::push_parts`], and then those that add the parts up.
+pub(super) fn push(
+    builder: &mut Builder,
+    work: &Form,
+    split: Split,
+    cycles: usize,
+    make: impl FnOnce(&Form, Frame) -> (Source, Grid),
+) {
+    if let Some(total) = builder.push_parts(work, split, cycles, make) {
+        sum(builder, &total, None);
+    }
+}
+
 /// Adds the steps for any work as a sum for each output, and returns the configuration.
 pub(super) fn sum(builder: &mut Builder, work: &Form, forced: Option<Candidate>) -> Configuration {
     let machine = builder.machine;
@@ -152,7 +170,7 @@ pub(super) fn sum(builder: &mut Builder, work: &Form, forced: Option<Candidate>)
         .div_ceil(tasks.div_ceil(split.parts))
         .next_multiple_of(unit);
 
-    builder.push(work, split, cycles, |work, frame| match dot {
+    push(builder, work, split, cycles, |work, frame| match dot {
         true => Dot {
             outputs: axes(&work.output_axes()),
             depth: axes(&led_by(work.k.clone(), along.position)),

@@ -8,10 +8,11 @@ use crosskern_kernels::program::Schedule;
 use super::access::{SECTOR, has_aligned_vectors, in_blocks, run, spacing, waste};
 use super::elementwise;
 use super::family::{Family, Offer, SMALL_PRODUCT};
+use super::limits::Excess;
 use super::machine::{LATENCY, LAUNCH, Machine};
 use super::model::overlapped;
 use super::printed::{Traversal, affordable, items};
-use super::steps::{Builder, Excess, Extent};
+use super::steps::{Builder, Extent};
 use super::workspace;
 use crate::form::{A, Axis, B, C, Form, K, M, extent, led_by, sorted_for};
 

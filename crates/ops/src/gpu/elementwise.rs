@@ -7,9 +7,10 @@ use crosskern_kernels::gpu::{Kernel, LOOSE_LANES, Vectors};
 
 use super::access::{SECTOR, has_aligned_vectors, run, spacing, waste};
 use super::family::{Family, Offer, SMALL_PRODUCT, named};
+use super::limits::Excess;
 use super::machine::{LAUNCH, Machine};
 use super::printed::{Traversal, affordable, items};
-use super::steps::{self, Builder, Excess, Extent, sampled};
+use super::steps::{self, Builder, Extent, sampled};
 use crate::form::{A, Axis, B, C, Form, Group, M, extent, sorted_for};
 
 const THREADS: u32 = 256;

@@ -2,8 +2,9 @@
 
 use crosskern_core::Source;
 
+use super::limits::Excess;
 use super::machine::Machine;
-use super::steps::{Builder, Excess};
+use super::steps::Builder;
 use crate::form::Form;
 
 /// Up to this many multiply-adds, any kernel takes about as long as its launch. Such products all

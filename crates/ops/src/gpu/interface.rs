@@ -7,8 +7,8 @@ use crosskern_core::{DType, Language, Slot, Window};
 use crosskern_kernels::gpu::{Binding, Interface, Pace, Placement, Value, Word};
 use crosskern_kernels::program::Program;
 
+use super::limits::{Excess, aligned_window};
 use super::machine::{MAX_INDEX, Machine};
-use super::steps::{Excess, aligned_window};
 use crate::form::{A, Axis, Form, Home, K, M};
 
 /// Groups of up to this many axes share one compiled kernel, and so do each further as many.

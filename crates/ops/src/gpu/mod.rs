@@ -12,6 +12,7 @@ mod elementwise;
 mod family;
 mod hopper;
 mod interface;
+mod limits;
 mod machine;
 mod mma;
 mod model;

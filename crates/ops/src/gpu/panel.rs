@@ -4,8 +4,9 @@ use crosskern_core::{DType, DeviceKind, Language, Source};
 use crosskern_kernels::gpu::Kernel;
 
 use super::family::{Family, Offer, is_for_tiles};
+use super::limits::Excess;
 use super::machine::Machine;
-use super::steps::{self, Builder, Excess, Extent, sampled};
+use super::steps::{self, Builder, Extent, sampled};
 use crate::form::{A, B, C, Form, extent, sorted_for};
 
 const NAME: &str = "panel";

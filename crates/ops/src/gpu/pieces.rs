@@ -2,8 +2,8 @@
 
 use crosskern_core::Error;
 
+use super::limits::{Excess, window};
 use super::machine::{MAX_INDEX, Machine};
-use super::steps::{Excess, window};
 use super::workspace::through_totals;
 use crate::form::{Axis, C, Form, Home, K, Obstacle, extent};
 

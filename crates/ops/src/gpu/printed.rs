@@ -7,8 +7,9 @@ use crosskern_kernels::gpu::{Printed, Vectors, Word};
 use crosskern_kernels::program::Program;
 
 use super::interface::{Described, Line, RANK_STEP, check_arguments, rank};
+use super::limits::{Excess, grid};
 use super::machine::Machine;
-use super::steps::{Excess, Extent, Texts, grid};
+use super::steps::{Extent, Texts};
 use super::watchdog;
 use crate::form::{Axis, Form, K, M};
 

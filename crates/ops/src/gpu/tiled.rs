@@ -10,9 +10,10 @@ use super::arrange::{Arrangement, arrangements};
 use super::catalog;
 use super::direct::{packing_steps, split_steps};
 use super::family::{Family, Offer, is_for_tiles, named};
+use super::limits::Excess;
 use super::machine::Machine;
 use super::model::{Model, Traffic, slices, tile_counts};
-use super::steps::{self, Builder, Excess, Extent, sampled};
+use super::steps::{self, Builder, Extent, sampled};
 use crate::form::{A, B, C, Form, extent};
 
 /// What a caller can ask of the kernel.

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use crosskern_core::{Slot, Step};
 
+use super::limits::{Excess, grid};
 use super::machine::Machine;
-use super::steps::{Excess, grid};
 use crate::form::{Form, extent};
 
 /// A sum of up to this many terms is not cut, since a launch's fixed costs are then most of its time.

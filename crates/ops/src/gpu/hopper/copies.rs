@@ -3,14 +3,16 @@
 use crosskern_core::Step;
 use crosskern_kernels::gpu::Kernel;
 
-use super::matrices::ALIGNMENT;
 use crate::form::{A, Axis, C, Form, Group, extent};
 use crate::gpu::access::CACHE_LINE;
 use crate::gpu::elementwise;
+use crate::gpu::limits::Excess;
 use crate::gpu::machine::Machine;
-use crate::gpu::steps::{self, Excess, Extent};
+use crate::gpu::steps::{self, Extent};
 use crate::gpu::workspace::relocate;
 
+/// TMA's addresses and strides are multiples of this many bytes.
+pub(super) const ALIGNMENT: usize = 16;
 /// Copies 16-bit lines. One by one, so small elements cost more in instructions than in traffic.
 pub(super) const LINES: Kernel = Kernel::Lines { threads: 256 };
 

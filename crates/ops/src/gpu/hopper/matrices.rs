@@ -3,13 +3,10 @@
 use crosskern_core::{Slot, Step, TensorMap};
 use crosskern_kernels::gpu::Hopper;
 
-use super::copies::pack_in_lines;
+use super::copies::{ALIGNMENT, pack_in_lines};
 use crate::form::{A, Axis, B, C, Form, extent, merge};
 use crate::gpu::access::{CACHE_LINE, spacing};
 use crate::gpu::arrange::orders;
-
-/// TMA's addresses and strides are multiples of this many bytes.
-pub(super) const ALIGNMENT: usize = 16;
 
 /// An operand as a stack of matrices whose lines are contiguous.
 #[derive(Clone, Copy)]

@@ -11,9 +11,10 @@ use crosskern_kernels::gpu::{
 
 use super::direct::split_steps;
 use super::family::{Family, Offer, is_for_tiles};
+use super::limits::{Excess, window};
 use super::machine::{MAX_INDEX, Machine};
 use super::mma::is_too_short_to_split;
-use super::steps::{self, Builder, Excess, Extent, window};
+use super::steps::{self, Builder, Extent};
 use super::workspace::{WORKSPACE, first_free};
 use crate::form::{A, B, C, Form};
 use copies::pitch;
