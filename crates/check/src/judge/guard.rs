@@ -2,9 +2,7 @@
 //!
 //! An overrun beyond them may crash a software device, in place of being reported.
 
-use crosskern_harness::Problem;
-
-use super::probe::operands;
+use crosskern_harness::{Operand, Problem};
 
 /// The rows and columns by which a tile may stick out of a matrix.
 const TILE: usize = 128;
@@ -23,6 +21,11 @@ pub(super) fn guard_len<'a>(shapes: impl Iterator<Item = &'a [usize]>) -> usize 
         astray.max(TILE.saturating_mul(rows + TILE)).min(MOST)
     };
     shapes.map(room).fold(0, usize::max)
+}
+
+/// The operands of `problem`: its inputs, then its output.
+pub(super) fn operands(problem: &Problem) -> impl Iterator<Item = &Operand> {
+    problem.inputs().iter().chain([problem.output()])
 }
 
 /// The elements that each guard zone of `problem` takes.

@@ -16,6 +16,7 @@ mod precision;
 mod probe;
 mod region;
 mod sizes;
+mod survey;
 mod terms;
 #[cfg(test)]
 mod tests;

@@ -3,7 +3,7 @@
 use crosskern_harness::{Operand, Problem};
 use crosskern_ops::Layout;
 
-use super::probe::operands;
+use super::guard::operands;
 use super::region::index_of;
 
 /// Of more operands than this, no other orders are tried.

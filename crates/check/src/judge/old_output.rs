@@ -1,7 +1,7 @@
 //! Finds what a kernel makes of the values that its output held.
 
-use super::diagnose::{OLD, Survey, sample};
 use super::probe::{Prober, Trial};
+use super::survey::{OLD, Survey, sample};
 use super::verdict::{Cause, Finding};
 use crate::CheckError;
 

@@ -1,8 +1,8 @@
 //! Finds the order in which a kernel takes the axes of its operands.
 
-use super::diagnose::{Survey, sample, small};
 use super::model::Model;
 use super::probe::{Prober, Trial};
+use super::survey::{Survey, sample, small};
 use super::verdict::{Cause, Finding};
 use crate::CheckError;
 

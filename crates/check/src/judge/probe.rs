@@ -11,11 +11,6 @@ use crate::CheckError;
 /// Binds the kernel to operands.
 pub(super) type Bind<'a> = &'a dyn Fn(&Operands) -> Result<Call<'a>, CheckError>;
 
-/// The operands of `problem`: its inputs, then its output.
-pub(super) fn operands(problem: &Problem) -> impl Iterator<Item = &Operand> {
-    problem.inputs().iter().chain([problem.output()])
-}
-
 /// The contents of one run, each array in the order of its memory.
 #[derive(Clone, Copy)]
 pub(super) struct Trial<'a> {

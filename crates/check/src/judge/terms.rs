@@ -3,10 +3,10 @@
 use crosskern_core::DType;
 use crosskern_harness::rig::precision;
 
-use super::diagnose::{Survey, sample};
 use super::model::Model;
 use super::probe::{Prober, Trial};
 use super::region::{index_of, indices};
+use super::survey::{Survey, sample};
 use super::verdict::{Cause, Finding};
 use crate::CheckError;
 

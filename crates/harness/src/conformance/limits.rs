@@ -5,9 +5,9 @@ use std::time::Duration;
 use crosskern_core::{DeviceInfo, Error};
 use crosskern_ops::Array;
 
+use super::generations::without_wgmma;
 use super::problems::View::{Offset, Reversed, Transposed};
 use super::session::{CONTRACT, Check, Session, Stop, each, ensure};
-use super::tensor;
 use crate::rig::random;
 use crate::{Pass, Problem};
 
@@ -124,7 +124,7 @@ pub(super) fn watchdog(s: &Session<'_>) -> Check {
                 Ok((job, values))
             };
             // Hopper's own kernels are not cut, and so are not chosen.
-            let (whole, right) = run(&tensor::without_wgmma(s)?)?;
+            let (whole, right) = run(&without_wgmma(s)?)?;
             let (parts, found) = run(cut)?;
             let [whole, parts] = [whole, parts].map(|job| job.plan().steps.len());
             ensure!(parts > whole, "{problem} is not cut");

@@ -9,6 +9,7 @@ mod candidates;
 mod einsum;
 mod errors;
 mod faults;
+mod generations;
 mod limits;
 mod operations;
 mod problems;

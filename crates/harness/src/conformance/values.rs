@@ -2,8 +2,8 @@
 
 use crosskern_core::{DType, Language};
 
+use super::generations::contenders;
 use super::session::{Check, Session, Stop, each, ensure};
-use super::tensor::contenders;
 
 /// Small integers that are never zero, with `special` values at some positions.
 fn sprinkled(special: &[(usize, f64)]) -> impl Fn(usize) -> f64 {

@@ -9,14 +9,13 @@
 
 use std::num::Wrapping;
 
-use crosskern_core::Precision;
 use rayon::prelude::*;
 
+use super::Pass;
 use super::network::{Arithmetic, Values};
+use super::range::{self, RESIDUE_BITS, exact_bits};
 use super::reference::{Fault, Reference, Region, only, remark_on};
 use super::terms::Terms;
-use super::tolerance::TF32_BITS;
-use super::{Pass, range};
 use crate::rig::{Elements, Pattern, Scale, encode, precision, random};
 use crate::{Operands, Problem};
 
@@ -27,8 +26,6 @@ const MOST_BITS: u32 = 4;
 const DEVIATIONS: f64 = 10.0;
 /// The terms that are not zero in a sum of the sparse pass, on average. Half of the sums have none.
 const SPARSE_TERMS: f64 = 0.7;
-/// Integers of up to this many bits become residues.
-const RESIDUE_BITS: u32 = 51;
 /// Elements per parallel task.
 const BLOCK: usize = 1 << 12;
 
@@ -88,19 +85,6 @@ vectorised! {
             *term *= Wrapping((random(seed, first.wrapping_add(step) as u64) | 1) as i64);
         }
     }
-}
-
-/// Integers of this many bits are exact in the result and in every intermediate, or under a user's
-/// tolerance are nearer to the result than any other integer is.
-pub(super) fn exact_bits(problem: &Problem) -> u32 {
-    let bits = match (problem.is_one_step(), problem.precision) {
-        (true, _) => precision(problem.result_type),
-        (false, Precision::Tf32) => TF32_BITS,
-        (false, _) => precision(problem.dtype),
-    };
-    let tolerated = |share: f64| ((0.4 / share).log2() as u32).max(2);
-    bits.min(problem.leeway.tolerance.map_or(RESIDUE_BITS, tolerated))
-        .min(RESIDUE_BITS)
 }
 
 /// The bits of the inputs' magnitudes, and the share of them that is not zero, with which the

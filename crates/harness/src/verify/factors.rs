@@ -5,7 +5,7 @@ use std::f64::consts::{E, FRAC_1_PI, FRAC_1_SQRT_2, PI};
 use crosskern_core::DType;
 
 use super::Rigor;
-use super::exact::exact_bits;
+use super::range::exact_bits;
 use crate::Problem;
 use crate::wide::power_of_two;
 

@@ -13,6 +13,7 @@ mod pass;
 mod range;
 mod reference;
 mod rounded;
+mod schedule;
 mod terms;
 mod timed;
 mod tolerance;

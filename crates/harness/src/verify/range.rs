@@ -7,8 +7,8 @@
 use crosskern_core::{DType, Precision};
 
 use super::Pass;
-use super::exact::exact_bits;
 use super::reference::Reference;
+use super::tolerance::TF32_BITS;
 use crate::rig::{Along, Exponents, Scale, exponents, has_no_gaps, precision, random};
 use crate::{Operand, Problem};
 
@@ -16,6 +16,8 @@ use crate::{Operand, Problem};
 const HEADROOM: i32 = 8;
 /// `f32-split` is far slower below 2^-110, and has conformance cases of its own there.
 const LEAST_WHEN_SPLIT: i32 = -108;
+/// Integers of up to this many bits become residues.
+pub(super) const RESIDUE_BITS: u32 = 51;
 
 impl Problem {
     /// The type whose range the data spans: the inputs' own or, under a user's tolerance, the
@@ -29,6 +31,19 @@ impl Problem {
         let mut narrower = narrower.filter(|dtype| dtype.size() < self.dtype.size());
         narrower.find(meets).unwrap_or(self.dtype)
     }
+}
+
+/// Integers of this many bits are exact in the result and in every intermediate, or under a user's
+/// tolerance are nearer to the result than any other integer is.
+pub(super) fn exact_bits(problem: &Problem) -> u32 {
+    let bits = match (problem.is_one_step(), problem.precision) {
+        (true, _) => precision(problem.result_type),
+        (false, Precision::Tf32) => TF32_BITS,
+        (false, _) => precision(problem.dtype),
+    };
+    let tolerated = |share: f64| ((0.4 / share).log2() as u32).max(2);
+    bits.min(problem.leeway.tolerance.map_or(RESIDUE_BITS, tolerated))
+        .min(RESIDUE_BITS)
 }
 
 /// The least and the greatest exponent for the scale of an input, and for that of a result.

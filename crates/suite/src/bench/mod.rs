@@ -14,6 +14,7 @@ mod row_set;
 mod saving;
 mod session;
 mod side;
+mod state;
 mod study;
 mod turn;
 mod user;
@@ -32,8 +33,8 @@ pub use session::{Finished, Session};
 
 use crate::{Failure, Launcher, Listed, Survey, Work, machine};
 use plan::{Agenda, Entry, KernelEntry, Plan, Rounds};
-use resume::{Binary, State};
 use side::Side;
+use state::{Binary, State};
 
 /// Among [`Bench::kernels`], every kernel that can compute the workload.
 const ALL_KERNELS: &str = "all";

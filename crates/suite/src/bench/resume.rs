@@ -1,68 +1,14 @@
 //! What an unfinished run file says about the rest of the run, and the checks before it goes on.
 
-use std::collections::HashSet;
-use std::fs::File;
-use std::hash::{DefaultHasher, Hasher};
-use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use crosskern_report::{Device, Run};
-use serde::{Deserialize, Serialize};
 
-use super::baseline::Baseline;
-use super::plan::Plan;
 use super::row_set::is_same;
 use super::session::Session;
 use super::side::{Side, old_path};
+use super::state::{Binary, State};
 use crate::{Failure, Launcher, Survey, machine};
-
-/// The contents of [`Run::resume`]. Only the binary that wrote it reads it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct State {
-    pub binary: Binary,
-    pub against: Option<Binary>,
-    pub baseline: Option<Baseline>,
-    pub command: Vec<String>,
-    pub plan: Plan,
-    /// The round in hand. The rows tell how far it has come.
-    pub round: u32,
-    /// The devices' places and the steps that it is limited to.
-    pub only: Option<HashSet<(usize, String)>>,
-    pub spent: Duration,
-    pub spent_on_least: Duration,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Binary {
-    path: String,
-    fingerprint: Option<String>,
-}
-
-impl Binary {
-    pub fn of(launcher: &Launcher) -> Self {
-        Self {
-            path: launcher.program().to_string_lossy().into(),
-            fingerprint: fingerprint(launcher.program()).ok(),
-        }
-    }
-}
-
-/// A hash of the length and of pieces from all over the file, the first of which holds the build id.
-fn fingerprint(path: &Path) -> io::Result<String> {
-    const PIECE: u64 = 4096;
-    const PIECES: u64 = 256;
-    let mut file = File::open(path)?;
-    let length = file.metadata()?.len();
-    let mut bytes = Vec::new();
-    for start in (0..length).step_by((length / PIECES).max(PIECE) as usize) {
-        file.seek(SeekFrom::Start(start))?;
-        (&mut file).take(PIECE).read_to_end(&mut bytes)?;
-    }
-    let mut hasher = DefaultHasher::new();
-    hasher.write(&bytes);
-    Ok(format!("{length}-{:016x}", hasher.finish()))
-}
 
 impl Session {
     /// The rest of the run in the file at `path`, if program, machine and devices are still the same.

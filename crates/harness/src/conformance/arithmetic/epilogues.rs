@@ -9,9 +9,9 @@ use crosskern_ops::{Array, TensorCores};
 use super::formula::Formula;
 use super::placed::{Placed, integers};
 use super::trial::{Trial, within_workspace};
+use crate::conformance::generations::{forced, generation};
 use crate::conformance::problems::View::{self, Dense, Offset, Padded, Transposed};
 use crate::conformance::session::{Check, Session, Stop, compile_jobs, each, ensure};
-use crate::conformance::tensor::{forced, generation};
 
 /// The batch, `m`, `n` and `k`; the views of `a`, `b` and the output; and whether that has another type.
 type Layer = ([usize; 4], [View; 3], bool);

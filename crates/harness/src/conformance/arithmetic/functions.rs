@@ -5,10 +5,10 @@ use crosskern_ops::{Array, Expression, Function};
 
 use super::formula::Formula;
 use super::placed::Placed;
-use super::reference::{allowed, functions};
+use super::reference::functions;
 use super::series::scaled;
 use super::trial::{Trial, expect, run_all};
-use super::value::Value;
+use super::value::{Value, allowed};
 use crate::conformance::problems::View::{Dense, Offset};
 use crate::conformance::session::{Check, SEED, Session, Stop, each};
 use crate::rig::random;

@@ -2,11 +2,10 @@
 //!
 //! The basic operations are the processor's, which IEEE 754 defines, and the others are [`series`].
 
-use crosskern_core::{DType, DeviceInfo, Language};
+use crosskern_core::{DType, Language};
 use crosskern_ops::Function;
 
 use super::series::{self, exponent_of, scaled};
-use super::value::Value;
 
 /// The functions that users can apply to elements of `dtype`.
 pub(super) fn functions(dtype: DType) -> Vec<Function> {
@@ -65,7 +64,7 @@ pub(super) fn right(function: Function, x: f64, y: f64) -> f64 {
 }
 
 /// The error that is allowed, in units in the last place of `real`, the type that computes.
-fn units(language: Language, real: DType, function: Function, x: f64, y: f64) -> f64 {
+pub(super) fn units(language: Language, real: DType, function: Function, x: f64, y: f64) -> f64 {
     use Function::*;
     let rounds_quotients = matches!(
         (language, real),
@@ -86,7 +85,7 @@ fn units(language: Language, real: DType, function: Function, x: f64, y: f64) ->
 }
 
 /// The digits of `real`, and the exponent of its least normal number.
-fn format(real: DType) -> (i32, i32) {
+pub(super) fn format(real: DType) -> (i32, i32) {
     match real {
         DType::F64 => (f64::MANTISSA_DIGITS as i32, f64::MIN_EXP - 1),
         _ => (f32::MANTISSA_DIGITS as i32, f32::MIN_EXP - 1),
@@ -108,50 +107,4 @@ pub(super) fn bounds(
     let unit = scaled(1.0, exponent_of(right).max(lowest) + 1 - digits);
     let slack = units(language, real, function, x, y) * unit;
     [right - slack, right + slack].map(|end| real.round(end))
-}
-
-/// The same at the ends of the range too, where a device may flush subnormal numbers or lack infinities.
-pub(super) fn allowed(info: &DeviceInfo, real: DType, function: Function, x: f64, y: f64) -> Value {
-    let y = if function.inputs() == 2 { y } else { x };
-    let [low, high] = bounds(info.language, real, function, x, y);
-    let least = scaled(1.0, format(real).1);
-    let is_flushed = |value: f64| {
-        let may_flush = matches!(
-            (info.language, real),
-            (Language::Wgsl, _) | (Language::OpenClC, DType::F32)
-        );
-        may_flush && value != 0.0 && value.abs() < least
-    };
-    let is_finite = [x, y, low, high].iter().all(|it| it.is_finite());
-    if is_flushed(x) || is_flushed(y) || !(is_finite || info.has_non_finite) {
-        Value::Any
-    } else if is_flushed(low) || is_flushed(high) {
-        Value::Between(low.min(-least), high.max(least))
-    } else {
-        Value::Between(low, high)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_result_of_lower_precision_is_refused() {
-        let (info, x, y) = (
-            DeviceInfo::new("test", 0, "any", Language::Wgsl),
-            0.875,
-            3.125,
-        );
-        let is_inexact = |&it: &Function| units(info.language, DType::F32, it, x, y) > 0.0;
-        for function in functions(DType::F32).into_iter().filter(is_inexact) {
-            for (real, lower) in [(DType::F64, DType::F32), (DType::F32, DType::F16)] {
-                let (right, allowed) =
-                    (right(function, x, y), allowed(&info, real, function, x, y));
-                let found = [real.round(right), lower.round(right), f64::NAN];
-                let verdicts = found.map(|found| allowed.admits(found.into()));
-                assert_eq!(verdicts, [true, false, false], "{function:?} {real}");
-            }
-        }
-    }
 }

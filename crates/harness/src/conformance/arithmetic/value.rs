@@ -5,10 +5,10 @@
 
 use std::fmt;
 
-use crosskern_core::{DType, Language, Number, bf16, f16};
+use crosskern_core::{DType, DeviceInfo, Language, Number, bf16, f16};
 use crosskern_ops::Function;
 
-use super::reference::{bounds, right};
+use super::reference::{bounds, format, right};
 use super::series::{exponent_of, scaled};
 use crate::wide::Wide;
 
@@ -161,6 +161,28 @@ fn of_floats(
     }
 }
 
+/// The [`bounds`] at the ends of the range too, where a device may flush subnormal numbers or lack infinities.
+pub(super) fn allowed(info: &DeviceInfo, real: DType, function: Function, x: f64, y: f64) -> Value {
+    let y = if function.inputs() == 2 { y } else { x };
+    let [low, high] = bounds(info.language, real, function, x, y);
+    let least = scaled(1.0, format(real).1);
+    let is_flushed = |value: f64| {
+        let may_flush = matches!(
+            (info.language, real),
+            (Language::Wgsl, _) | (Language::OpenClC, DType::F32)
+        );
+        may_flush && value != 0.0 && value.abs() < least
+    };
+    let is_finite = [x, y, low, high].iter().all(|it| it.is_finite());
+    if is_flushed(x) || is_flushed(y) || !(is_finite || info.has_non_finite) {
+        Any
+    } else if is_flushed(low) || is_flushed(high) {
+        Between(low.min(-least), high.max(least))
+    } else {
+        Between(low, high)
+    }
+}
+
 impl Value {
     /// `function` of this and, if it has two inputs, `other`, which are of `dtype`.
     pub fn apply(self, language: Language, function: Function, dtype: DType, other: Self) -> Self {
@@ -265,6 +287,7 @@ pub(super) fn position_of_extreme(values: &[Value], is_largest: bool) -> Value {
 
 #[cfg(test)]
 mod tests {
+    use super::super::reference::{functions, units};
     use super::*;
 
     fn apply(function: Function, x: Value, y: Value) -> Value {
@@ -292,5 +315,24 @@ mod tests {
             position_of_extreme(&[inexact, one], true),
             Whole(0)
         ));
+    }
+
+    #[test]
+    fn a_result_of_lower_precision_is_refused() {
+        let (info, x, y) = (
+            DeviceInfo::new("test", 0, "any", Language::Wgsl),
+            0.875,
+            3.125,
+        );
+        let is_inexact = |&it: &Function| units(info.language, DType::F32, it, x, y) > 0.0;
+        for function in functions(DType::F32).into_iter().filter(is_inexact) {
+            for (real, lower) in [(DType::F64, DType::F32), (DType::F32, DType::F16)] {
+                let (right, allowed) =
+                    (right(function, x, y), allowed(&info, real, function, x, y));
+                let found = [real.round(right), lower.round(right), f64::NAN];
+                let verdicts = found.map(|found| allowed.admits(found.into()));
+                assert_eq!(verdicts, [true, false, false], "{function:?} {real}");
+            }
+        }
     }
 }

@@ -1,0 +1,36 @@
+//! The sessions that force each generation of kernels for tensor cores.
+
+use crosskern_core::DType;
+use crosskern_ops::TensorCores;
+
+use super::session::{Check, Session, Stop};
+
+/// The start of the names of each generation's candidates.
+const GENERATIONS: [(TensorCores, &str); 2] =
+    [(TensorCores::Mma, "mma-"), (TensorCores::Wgmma, "hopper-")];
+
+pub(super) fn generation(name: &str) -> TensorCores {
+    let known = GENERATIONS.iter().find(|it| name.starts_with(it.1));
+    known.map_or(TensorCores::Off, |it| it.0)
+}
+
+pub(super) fn forced<'a>(s: &'a Session<'_>) -> &'a str {
+    s.planner.settings().candidate.as_deref().unwrap_or("")
+}
+
+/// The planner's own choice, and then each candidate for tensor cores.
+pub(super) fn contenders<'s>(s: &Session<'s>) -> Check<Vec<Session<'s>>> {
+    let mut sessions = s.candidates()?;
+    sessions.retain(|s| generation(forced(s)) != TensorCores::Off);
+    if sessions.is_empty() && (!s.info().kind.is_gpu() || s.dtype == DType::F64) {
+        let why = format!("no kernel for {} uses tensor cores here", s.mode());
+        return Err(Stop::Skipped(why));
+    }
+    sessions.insert(0, s.with(|_| ())?);
+    Ok(sessions)
+}
+
+/// The same session with the kernels of the generation before Hopper.
+pub(super) fn without_wgmma<'s>(s: &Session<'s>) -> Check<Session<'s>> {
+    Ok(s.with(|it| it.tensor_cores = it.tensor_cores.min(TensorCores::Mma))?)
+}
