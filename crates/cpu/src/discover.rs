@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::{env, fs, thread};
 
-use crosskern_core::{Backend, DeviceInfo, DeviceKind, Language};
+use crosskern_core::{DeviceInfo, DeviceKind, Language};
 use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
 
-use crate::{Cpu, quota};
+use crate::quota;
 
+/// The name of the backend.
+pub(crate) const NAME: &str = "cpu";
 /// Where Linux describes the caches. Elsewhere their sizes stay unknown.
 const TOPOLOGY: &str = "/sys/devices/system/cpu";
 /// Far more than any cache, so that no kernel's blocking is bound by it.
@@ -32,7 +34,7 @@ pub(crate) fn processor() -> DeviceInfo {
         false => Caches::new(),
     };
 
-    let mut info = DeviceInfo::new(Cpu::NAME, 0, name, Language::Rust);
+    let mut info = DeviceInfo::new(NAME, 0, name, Language::Rust);
     info.vendor = first.map_or("", |cpu| cpu.vendor_id()).into();
     info.driver = format!("rayon, {threads} threads");
     info.identity = format!("{} {}", env::consts::ARCH, info.name);

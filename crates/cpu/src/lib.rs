@@ -9,6 +9,7 @@
 
 mod affinity;
 mod discover;
+mod kernel;
 mod memory;
 mod quota;
 mod solo;
@@ -21,12 +22,13 @@ use std::ptr;
 use std::time::Instant;
 
 use crosskern_core::{
-    Backend, DeviceInfo, Error, Event, Foreign, Grid, NativeArg, NativeFn, RawLaunch, ReplayMethod,
-    Result, Source,
+    Backend, DeviceInfo, Error, Event, Foreign, Grid, NativeArg, RawLaunch, ReplayMethod, Result,
+    Source,
 };
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
+pub use kernel::Kernel;
 pub use memory::Memory;
 use step::Step;
 use task::{Failure, Task};
@@ -37,14 +39,6 @@ pub struct Cpu {
     info: DeviceInfo,
     workers: Workers,
     caller: Mutex<Caller>,
-}
-
-/// A Rust kernel with its name.
-#[derive(Clone)]
-pub struct Kernel {
-    function: NativeFn,
-    label: String,
-    is_brief: bool,
 }
 
 /// Launches with their arguments resolved.
@@ -127,7 +121,7 @@ impl Cpu {
 // SAFETY: every call finishes its work before it returns, `Task` passes arguments in order, and
 // `alloc` makes an allocation of its own, aligned to at least 64 bytes.
 unsafe impl Backend for Cpu {
-    const NAME: &'static str = "cpu";
+    const NAME: &'static str = discover::NAME;
 
     type Buffer = Memory;
     type Kernel = Kernel;

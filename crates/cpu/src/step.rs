@@ -1,9 +1,10 @@
 //! A recorded launch, with its windows resolved to addresses.
 
-use crosskern_core::{Grid, NativeArg, RawLaunch};
+use crosskern_core::{Grid, Launch, NativeArg};
 
+use crate::kernel::Kernel;
+use crate::memory::Memory;
 use crate::task;
-use crate::{Cpu, Kernel};
 
 enum Kept {
     Window(NativeArg<'static>),
@@ -17,7 +18,7 @@ pub(crate) struct Step {
 }
 
 impl Step {
-    pub fn new(launch: &RawLaunch<'_, Cpu>) -> Self {
+    pub fn new(launch: &Launch<'_, Kernel, Memory>) -> Self {
         let keep = |arg| match arg {
             NativeArg::Buffer(window) => Kept::Window(NativeArg::Buffer(window)),
             NativeArg::Value(bytes) => Kept::Value(bytes.into()),

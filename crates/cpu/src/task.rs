@@ -7,9 +7,9 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::{hint, ptr};
 
-use crosskern_core::{Arg, Grid, NativeArg, NativeFn, RawLaunch, Workgroup};
+use crosskern_core::{Arg, Grid, Launch, NativeArg, NativeFn, Workgroup};
 
-use crate::Cpu;
+use crate::kernel::Kernel;
 use crate::memory::Memory;
 
 /// A thread takes this fraction of its share of the remaining workgroups at a time, so that many
@@ -44,7 +44,9 @@ pub(crate) enum Failure {
 struct Counter(AtomicU64);
 
 /// The arguments of `launch`, as its kernel sees them.
-pub(crate) fn arguments<'a>(launch: &RawLaunch<'a, Cpu>) -> impl Iterator<Item = NativeArg<'a>> {
+pub(crate) fn arguments<'a>(
+    launch: &Launch<'a, Kernel, Memory>,
+) -> impl Iterator<Item = NativeArg<'a>> {
     launch.args().iter().map(|arg| match *arg {
         Arg::Buffer(memory, window) => NativeArg::Buffer(ptr::slice_from_raw_parts_mut(
             memory.at(window.offset),

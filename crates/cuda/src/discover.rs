@@ -3,13 +3,15 @@
 use std::ffi::{CStr, c_char, c_int};
 use std::fs;
 
-use crosskern_core::{Backend, DeviceInfo, DeviceKind, Error, Language, Limits, Result};
+use crosskern_core::{DeviceInfo, DeviceKind, Error, Language, Limits, Result};
 
+use crate::Compiler;
 use crate::driver::device::*;
 use crate::driver::{self, Device, Status, code, output};
 use crate::stream::describe;
-use crate::{Compiler, Cuda};
 
+/// The name of the backend.
+pub(crate) const NAME: &str = "cuda";
 const INSTALL_DRIVER: &str = "install NVIDIA's driver, version 525 or later, on a machine with an \
     NVIDIA GPU (in a container, pass the GPU in)";
 
@@ -22,7 +24,7 @@ pub(crate) struct Card {
 
 fn unavailable(cause: impl Into<String>, cure: &str) -> Error {
     Error::Unavailable {
-        device: Cuda::NAME.into(),
+        device: NAME.into(),
         cause: cause.into(),
         cure: cure.into(),
     }
@@ -123,7 +125,7 @@ fn card(index: i32, (major, minor): (u32, u32)) -> Status<Card> {
     let compiler = Compiler::for_driver(capability, major);
 
     let name = text(driver::cuDeviceGetName, device)?;
-    let mut info = DeviceInfo::new(Cuda::NAME, index as usize, name, Language::CudaC);
+    let mut info = DeviceInfo::new(NAME, index as usize, name, Language::CudaC);
     info.vendor = "NVIDIA".into();
     info.driver = format!("CUDA {major}.{minor}");
     if cfg!(target_os = "linux")

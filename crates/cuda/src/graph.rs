@@ -9,11 +9,12 @@
 use std::ptr;
 use std::sync::Arc;
 
-use crosskern_core::{RawLaunch, Result};
+use crosskern_core::{Launch, Result};
 
+use crate::buffer::Buffer;
 use crate::driver::{self, Handle, KernelNode, Status};
+use crate::kernel::{self, Kernel};
 use crate::stream::Stream;
-use crate::{Cuda, kernel};
 
 /// A short sequence is repeated in graphs of up to this many nodes. The step from one graph to the
 /// next costs as much as a few tiny kernels, and each node costs microseconds to prepare.
@@ -32,7 +33,10 @@ unsafe impl Send for Graph {}
 unsafe impl Sync for Graph {}
 
 impl Graph {
-    pub(crate) fn new(stream: &Arc<Stream>, launches: &[RawLaunch<'_, Cuda>]) -> Result<Self> {
+    pub(crate) fn new(
+        stream: &Arc<Stream>,
+        launches: &[Launch<'_, Kernel, Buffer>],
+    ) -> Result<Self> {
         launches.iter().try_for_each(kernel::check)?;
         let doublings = (UNROLLED_NODES / launches.len().max(1)).max(1).ilog2();
         let mut recorded = Self {
@@ -84,7 +88,7 @@ fn levels(times: u64, top: usize) -> impl Iterator<Item = usize> {
 /// # Safety
 ///
 /// The launches must have passed [`kernel::check`], and the context be current.
-unsafe fn instantiate(launches: &[RawLaunch<'_, Cuda>], times: usize) -> Status<Handle> {
+unsafe fn instantiate(launches: &[Launch<'_, Kernel, Buffer>], times: usize) -> Status<Handle> {
     let (mut template, mut executable) = (ptr::null_mut(), ptr::null_mut());
     // SAFETY: an executable graph does not refer to the template, which is destroyed once.
     unsafe {
@@ -101,7 +105,7 @@ unsafe fn instantiate(launches: &[RawLaunch<'_, Cuda>], times: usize) -> Status<
 /// # Safety
 ///
 /// `graph` must be alive, and the launches must have passed [`kernel::check`].
-unsafe fn chain(graph: Handle, launches: &[RawLaunch<'_, Cuda>], times: usize) -> Status {
+unsafe fn chain(graph: Handle, launches: &[Launch<'_, Kernel, Buffer>], times: usize) -> Status {
     let mut last: Option<Handle> = None;
     for launch in (0..times).flat_map(|_| launches) {
         let grid = launch.grid();

@@ -5,14 +5,14 @@ use std::ptr;
 use std::sync::Arc;
 
 use crosskern_core::{
-    Arg, Error, Grid, KernelInfo, Occupancy, Parameter, ParameterKind, RawLaunch, Result,
-    Signature, Source, TensorMap,
+    Arg, Error, Grid, KernelInfo, Launch, Occupancy, Parameter, ParameterKind, Result, Signature,
+    Source, TensorMap,
 };
 use smallvec::SmallVec;
 
 use crate::driver::{self, Address, Handle, Status, function, output};
 use crate::stream::Stream;
-use crate::{Compiler, Cuda, discover, tensor_map};
+use crate::{Buffer, Compiler, discover, tensor_map};
 
 /// Up to this many arguments are passed without an allocation.
 const INLINE_ARGUMENTS: usize = 16;
@@ -134,7 +134,7 @@ impl Drop for Kernel {
 }
 
 /// Compares a launch with what its kernel takes.
-pub(crate) fn check(launch: &RawLaunch<'_, Cuda>) -> Result<()> {
+pub(crate) fn check(launch: &Launch<'_, Kernel, Buffer>) -> Result<()> {
     let (kernel, args) = (launch.kernel(), launch.args());
     let invalid = |problem| {
         Err(Error::Invalid {
@@ -179,7 +179,7 @@ pub(crate) fn check(launch: &RawLaunch<'_, Cuda>) -> Result<()> {
 
 /// Calls `call` with the driver's form of the arguments: the address of each one's bytes.
 pub(crate) fn with_arguments(
-    launch: &RawLaunch<'_, Cuda>,
+    launch: &Launch<'_, Kernel, Buffer>,
     call: impl FnOnce(*mut *mut c_void) -> Status,
 ) -> Status {
     let args = launch.args();
@@ -208,7 +208,7 @@ pub(crate) fn with_arguments(
 /// # Safety
 ///
 /// As for `Backend::launch`. The launch must have passed [`check`], and the context be current.
-pub(crate) unsafe fn enqueue(launch: &RawLaunch<'_, Cuda>) -> Status {
+pub(crate) unsafe fn enqueue(launch: &Launch<'_, Kernel, Buffer>) -> Status {
     let (kernel, grid) = (launch.kernel(), launch.grid());
     let ([x, y, z], [width, height, depth]) = (grid.groups, grid.workgroup);
     // SAFETY: as the caller promises. The driver copies the arguments before it returns.

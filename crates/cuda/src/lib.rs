@@ -76,7 +76,7 @@ impl Cuda {
 // driver aligns allocations to 256 bytes, and every handle keeps the context alive and waits for the
 // streams before it frees anything.
 unsafe impl Backend for Cuda {
-    const NAME: &'static str = "cuda";
+    const NAME: &'static str = discover::NAME;
 
     type Buffer = Buffer;
     type Kernel = Kernel;

@@ -2,13 +2,13 @@
 
 use std::ffi::c_void;
 
-use crosskern_core::{Arg, RawLaunch, TensorMap};
+use crosskern_core::{Arg, Launch, TensorMap};
 
-use crate::Cuda;
+use crate::buffer::Buffer;
 use crate::driver::{self, EncodedMap, Status, code, output, tensor};
 
 /// The map that `bytes`, a [`TensorMap`] among the arguments of `launch`, describes.
-pub(crate) fn encode(launch: &RawLaunch<'_, Cuda>, bytes: &[u8]) -> Status<EncodedMap> {
+pub(crate) fn encode<K>(launch: &Launch<'_, K, Buffer>, bytes: &[u8]) -> Status<EncodedMap> {
     let map: TensorMap = bytemuck::try_pod_read_unaligned(bytes).or(Err(code::INVALID_VALUE))?;
     let Some(Arg::Buffer(buffer, window)) = launch.args().get(map.argument as usize) else {
         return Err(code::INVALID_VALUE);

@@ -1,14 +1,14 @@
 //! Lists the devices of all platforms.
 
 use cl3::device::CL_FP_INF_NAN;
-use crosskern_core::{Backend, DeviceInfo, DeviceKind, Error, Language, Limits, Result};
+use crosskern_core::{DeviceInfo, DeviceKind, Error, Language, Limits, Result};
 use opencl3::device::{CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU, Device};
 use opencl3::error_codes::{CL_PLATFORM_NOT_FOUND_KHR, ClError};
 use opencl3::platform::{Platform, get_platforms};
 use parking_lot::Mutex;
 
-use crate::OpenCl;
-
+/// The name of the backend.
+pub(crate) const NAME: &str = "opencl";
 const INSTALL_DRIVER: &str = "install the GPU's OpenCL driver (Debian: nvidia-opencl-icd, \
     mesa-opencl-icd or intel-opencl-icd), or pocl-opencl-icd to run on the CPU";
 
@@ -22,7 +22,7 @@ const PCI_DOMAIN_NV: u32 = 0x400a;
 
 fn unavailable(cause: String, cure: impl Into<String>) -> Error {
     Error::Unavailable {
-        device: OpenCl::NAME.into(),
+        device: NAME.into(),
         cause,
         cure: cure.into(),
     }
@@ -127,12 +127,7 @@ fn obstacle(device: Device) -> opencl3::Result<Option<&'static str>> {
 
 fn describe(platform: &Platform, device: Device, index: usize) -> opencl3::Result<DeviceInfo> {
     let (platform, nvidia) = (platform.name()?, is_nvidia(device));
-    let mut info = DeviceInfo::new(
-        OpenCl::NAME,
-        index,
-        device.name()?.trim(),
-        Language::OpenClC,
-    );
+    let mut info = DeviceInfo::new(NAME, index, device.name()?.trim(), Language::OpenClC);
     info.kind = kind(device)?;
     info.vendor = match info.kind {
         DeviceKind::Software => platform.clone(),

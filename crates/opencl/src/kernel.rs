@@ -12,11 +12,10 @@ use cl3::kernel::{
     CL_KERNEL_LOCAL_MEM_SIZE, CL_KERNEL_PRIVATE_MEM_SIZE, get_kernel_work_group_info,
     set_kernel_arg,
 };
-use crosskern_core::{Arg, Grid, KernelInfo, RawLaunch, Result, Source, Window};
+use crosskern_core::{Arg, Grid, KernelInfo, Launch, Result, Source, Window};
 use parking_lot::Mutex;
 
-use crate::OpenCl;
-use crate::buffer::{SubBuffers, View};
+use crate::buffer::{Buffer, SubBuffers, View};
 use crate::handle::Handle;
 use crate::program::{Program, refusal};
 use crate::queue::Queue;
@@ -77,7 +76,7 @@ impl Kernel {
     }
 
     /// Finds every fault of `launch` that shows without running it.
-    pub(crate) fn rehearse(&self, queue: &Queue, launch: &RawLaunch<'_, OpenCl>) -> Result<()> {
+    pub(crate) fn rehearse(&self, queue: &Queue, launch: &Launch<'_, Self, Buffer>) -> Result<()> {
         self.set_args(queue, &mut self.instance.lock(), launch)
             .map(drop)
     }
@@ -88,7 +87,7 @@ impl Kernel {
     pub(crate) unsafe fn launch(
         &self,
         queue: &Queue,
-        launch: &RawLaunch<'_, OpenCl>,
+        launch: &Launch<'_, Self, Buffer>,
         event: EventSlot<'_>,
     ) -> Result<()> {
         let mut instance = self.instance.lock();
@@ -107,7 +106,7 @@ impl Kernel {
         }
     }
 
-    pub(crate) fn bind(&self, queue: &Queue, launch: &RawLaunch<'_, OpenCl>) -> Result<Bound> {
+    pub(crate) fn bind(&self, queue: &Queue, launch: &Launch<'_, Self, Buffer>) -> Result<Bound> {
         let instance = self.program.instantiate(&self.entry);
         let mut instance = instance.map_err(queue.failure("record"))?;
         Ok(Bound {
@@ -123,7 +122,7 @@ impl Kernel {
         &self,
         queue: &Queue,
         instance: &mut Handle,
-        launch: &RawLaunch<'_, OpenCl>,
+        launch: &Launch<'_, Self, Buffer>,
     ) -> Result<Vec<View>> {
         self.demands.check(queue, launch)?;
         let set = |index: usize, bytes: usize, value: *const u8| {

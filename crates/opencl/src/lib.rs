@@ -143,7 +143,7 @@ impl Drop for OpenCl {
 // convention, the standard aligns buffers to at least 64 bytes, and the driver counts references to
 // every object, so that one in use outlives its handle.
 unsafe impl Backend for OpenCl {
-    const NAME: &'static str = "opencl";
+    const NAME: &'static str = discover::NAME;
 
     type Buffer = Buffer;
     type Kernel = Kernel;

@@ -7,9 +7,9 @@ use cl3::kernel::{
     CL_KERNEL_NUM_ARGS, CL_KERNEL_WORK_GROUP_SIZE, get_kernel_arg_info, get_kernel_info,
     get_kernel_work_group_info,
 };
-use crosskern_core::{Arg, Error, Parameter, ParameterKind, RawLaunch, Result, Signature, Source};
+use crosskern_core::{Arg, Error, Launch, Parameter, ParameterKind, Result, Signature, Source};
 
-use crate::OpenCl;
+use crate::buffer::Buffer;
 use crate::handle::{Handle, Status};
 use crate::program::Recipe;
 use crate::queue::Queue;
@@ -80,7 +80,7 @@ impl Demands {
         }
     }
 
-    pub fn check(&self, queue: &Queue, launch: &RawLaunch<'_, OpenCl>) -> Result<()> {
+    pub fn check<K>(&self, queue: &Queue, launch: &Launch<'_, K, Buffer>) -> Result<()> {
         let (grid, args) = (launch.grid(), launch.args());
         let all = &self.signature.parameters[..];
         let last = all.split_last().map(|(last, rest)| (last.kind, rest));

@@ -3,17 +3,17 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use crosskern_core::{Arg, Error, RawLaunch, Result, Window};
+use crosskern_core::{Arg, Error, Result, Window};
 use smallvec::SmallVec;
 use wgpu::{BindGroup, BindGroupLayout, Buffer, BufferBindingType, BufferSize, BufferUsages};
 
-use crate::Wgpu;
 use crate::bindings::{Storage, alignment};
 use crate::gpu::Gpu;
+use crate::kernel::Kernel;
 use crate::queue::{Commands, Queue, Write};
 use crate::staging::PIECE;
 
-type Launch<'a> = RawLaunch<'a, Wgpu>;
+pub(crate) type Launch<'a> = crosskern_core::Launch<'a, Kernel, crate::buffer::Buffer>;
 /// The buffer, offset and size of each binding.
 type Ranges = SmallVec<[(Buffer, u64, u64); 6]>;
 /// The dynamic offsets of a dispatch.

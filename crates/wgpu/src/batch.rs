@@ -3,10 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Release};
 
-use crosskern_core::{RawLaunch, Result};
+use crosskern_core::Result;
 
-use crate::Wgpu;
-use crate::arguments::{Arena, Offsets};
+use crate::arguments::{Arena, Launch, Offsets};
 use crate::gpu::Gpu;
 use crate::queue::Queue;
 use crate::stamps::{Stamp, Stamps};
@@ -32,7 +31,7 @@ pub(crate) struct Dispatch {
 }
 
 impl Dispatch {
-    fn new(gpu: &Gpu, arena: &mut Arena, launch: &RawLaunch<'_, Wgpu>) -> Result<Self> {
+    fn new(gpu: &Gpu, arena: &mut Arena, launch: &Launch<'_>) -> Result<Self> {
         let grid = launch.grid();
         let extents = grid.groups.into_iter().chain(grid.workgroup);
         Ok(Self {
@@ -47,7 +46,7 @@ impl Dispatch {
 }
 
 /// Prepares checked launches, with their values in a buffer of their own.
-pub(crate) fn record(queue: &Queue, launches: &[RawLaunch<'_, Wgpu>]) -> Result<Vec<Dispatch>> {
+pub(crate) fn record(queue: &Queue, launches: &[Launch<'_>]) -> Result<Vec<Dispatch>> {
     let gpu = &queue.gpu;
     let mut arena = Arena::holding(gpu, launches)?;
     let prepare = |launch| Dispatch::new(gpu, &mut arena, launch);
@@ -80,7 +79,7 @@ impl Batch {
     }
 
     /// Takes the values of a checked launch, which is to be pushed next.
-    pub fn prepare(&mut self, launch: &RawLaunch<'_, Wgpu>) -> Result<Dispatch> {
+    pub fn prepare(&mut self, launch: &Launch<'_>) -> Result<Dispatch> {
         if !self.arena.has_room(launch) {
             self.flush()?;
         }

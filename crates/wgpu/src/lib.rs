@@ -17,6 +17,7 @@
 mod arguments;
 mod batch;
 mod bindings;
+mod buffer;
 mod copy;
 mod discover;
 mod gpu;
@@ -42,6 +43,7 @@ use parking_lot::Mutex;
 use wgpu::BufferUsages;
 
 use batch::{Batch, Dispatch};
+pub use buffer::Buffer;
 use copy::Copier;
 use gpu::Gpu;
 pub use kernel::Kernel;
@@ -65,18 +67,6 @@ pub struct Wgpu {
     gpu: Arc<Gpu>,
 }
 
-/// An allocation on a wgpu device.
-pub struct Buffer {
-    raw: wgpu::Buffer,
-    dropped_bytes: Arc<AtomicU64>,
-}
-
-impl Drop for Buffer {
-    fn drop(&mut self) {
-        self.dropped_bytes.fetch_add(self.raw.size(), Relaxed);
-    }
-}
-
 /// Dispatches with their bind groups and values in place.
 pub struct Recording(Vec<Dispatch>);
 
@@ -84,7 +74,7 @@ pub struct Recording(Vec<Dispatch>);
 // that share a written buffer, `arguments` follows the WGSL convention, and wgpu keeps every object
 // alive while work uses it. Kernels cannot see addresses.
 unsafe impl Backend for Wgpu {
-    const NAME: &'static str = "wgpu";
+    const NAME: &'static str = discover::NAME;
 
     type Buffer = Buffer;
     type Kernel = Kernel;

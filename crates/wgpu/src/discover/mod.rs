@@ -16,11 +16,13 @@ mod vulkan;
 
 use std::sync::OnceLock;
 
-use crosskern_core::{Backend, DeviceInfo, DeviceKind, Error, Language, Limits, Result};
+use crosskern_core::{DeviceInfo, DeviceKind, Error, Language, Limits, Result};
 use wgpu::{Adapter, Backends, DeviceType, DownlevelFlags, Features, InstanceFlags};
 
-use crate::Wgpu;
 use duplicates::Sighting;
+/// The name of the backend.
+pub(crate) const NAME: &str = "wgpu";
+
 pub(crate) use maker::is_apple;
 
 /// llvmpipe ends a shader's loops once they have made this many iterations.
@@ -64,7 +66,7 @@ fn enumerate(backends: Backends) -> Vec<Adapter> {
 pub(crate) fn devices() -> Result<Vec<DeviceInfo>> {
     if adapters().is_empty() {
         return Err(Error::Unavailable {
-            device: Wgpu::NAME.into(),
+            device: NAME.into(),
             cause: "no Vulkan, Metal or Direct3D 12 driver offers a device".into(),
             cure:
                 "install the Vulkan loader and the GPU's Vulkan driver (Debian: libvulkan1, with \
@@ -89,7 +91,7 @@ pub(crate) fn find(info: &DeviceInfo) -> Result<&'static Adapter> {
 
 fn describe(adapter: &Adapter) -> DeviceInfo {
     let (raw, offered) = (adapter.get_info(), adapter.limits());
-    let mut info = DeviceInfo::new(Wgpu::NAME, 0, &raw.name, Language::Wgsl);
+    let mut info = DeviceInfo::new(NAME, 0, &raw.name, Language::Wgsl);
     info.vendor = maker::vendor(&raw);
     info.architecture = maker::architecture(&raw).map(String::from);
     let driver = format!("{:?} {} {}", raw.backend, raw.driver, raw.driver_info);
