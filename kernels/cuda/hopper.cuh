@@ -47,7 +47,7 @@ INLINE void sync_cluster() {
 }
 
 // Orders this thread's writes to shared memory before what TMA does next.
-INLINE void fence_for_engine() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+INLINE void fence_async_proxy() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 INLINE void prefetch_map(const Map &map) {
     asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");

@@ -106,7 +106,7 @@ template <typename Finished, typename Column> struct Outlet {
             await_stores<1>();
             __syncwarp();
             stage<sizeof(OF_C(stored))>(sums, chunk, alpha);
-            fence_for_engine();
+            fence_async_proxy();
             __syncwarp();
             if (threadIdx.x % 32 == 0) store_tile(staging, c_map, item.n + chunk * columns, item.m, item.layer);
         }
@@ -138,7 +138,7 @@ template <typename Finished, typename Column> struct Outlet {
             write_pair<bytes>(staging + swizzled(row_of(i / 2 % 2), byte), values[i], values[i + 1]);
         }
         if (piece % in_chunk < in_chunk - 1) return;
-        fence_for_engine();
+        fence_async_proxy();
         __syncwarp();
         if (threadIdx.x % 32 == 0) store_tile(staging, c_map, item.n + (piece + 1 - in_chunk) * PIECE, item.m, item.layer);
         staging += flip, flip = -flip;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Search, Sizes, Speed, Tuning, Verdict};
+use crate::{Correctness, Search, Sizes, Speed, Tuning};
 
 /// A sanitizer needs a process of its own, so the caller that starts one replaces this reason.
 pub(crate) const NO_SANITIZER: &str = "the library runs no sanitizer, but `crosskern check` does";
@@ -22,7 +22,7 @@ pub struct Findings {
     /// The tuning candidate that the verdict and the speed are about.
     pub tuning: Tuning,
     /// Whether the kernel is right.
-    pub verdict: Verdict,
+    pub verdict: Correctness,
     /// How fast it is. A wrong kernel has no speed.
     pub speed: Option<Speed>,
     /// What tuning tried.
@@ -41,7 +41,7 @@ impl Findings {
 
     /// The least and the greatest value of each size at which a right kernel was verified.
     pub fn size_ranges(&self) -> Vec<(&str, [usize; 2])> {
-        let Verdict::Right(right) = &self.verdict else {
+        let Correctness::Right(right) = &self.verdict else {
             return Vec::new();
         };
         let mut ranges: Vec<(&str, [usize; 2])> = Vec::new();

@@ -33,7 +33,7 @@ pub use argument::DataSlot;
 pub use description::Description;
 pub use error::{CheckError, Refusal};
 pub use findings::Findings;
-pub use judge::{Cause, Fault, Finding, Right, Verdict, WrongElement};
+pub use judge::{Cause, Correctness, Fault, Finding, Right, WrongElement};
 pub use operation::Kind;
 pub use progress::{Progress, Stage};
 pub use run::Check;

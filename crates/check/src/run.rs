@@ -6,7 +6,8 @@ use crosskern_ops::Planner;
 
 use crate::judge;
 use crate::{
-    Cause, CheckError, Description, Fault, Progress, Right, Sizes, Stage, Subject, Tuning, Verdict,
+    Cause, CheckError, Correctness, Description, Fault, Progress, Right, Sizes, Stage, Subject,
+    Tuning,
 };
 
 /// How a kernel is checked. The default does everything.
@@ -53,12 +54,12 @@ impl Run<'_> {
     }
 
     /// The full judgement.
-    pub fn judge(&mut self, subject: &Subject) -> Result<Verdict, CheckError> {
+    pub fn judge(&mut self, subject: &Subject) -> Result<Correctness, CheckError> {
         self.tell(Stage::Verifying, subject.tuning());
         if self.check.one_size
             && let Ok(rel_error) = judge::quick(self.device, subject, &self.sizes)?
         {
-            return Ok(Verdict::Right(Right {
+            return Ok(Correctness::Right(Right {
                 rel_error,
                 sizes: vec![self.sizes.clone()],
                 notes: Vec::new(),
@@ -77,8 +78,8 @@ impl Run<'_> {
     }
 
     /// The verdict on a failure, at the sizes asked for, that the judge did not see.
-    pub fn wrong(&self, cause: Cause, evidence: String) -> Verdict {
-        Verdict::Wrong(Box::new(Fault {
+    pub fn wrong(&self, cause: Cause, evidence: String) -> Correctness {
+        Correctness::Wrong(Box::new(Fault {
             cause,
             evidence,
             further: Vec::new(),

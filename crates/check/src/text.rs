@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::speed::units::{byte_rate, count, flop_rate, percent, time, times};
-use crate::{Fate, Findings, Resources, Search, Speed, Verdict};
+use crate::{Correctness, Fate, Findings, Resources, Search, Speed};
 
 const WIDTH: usize = 100;
 /// The width of the column of labels.
@@ -180,8 +180,8 @@ impl fmt::Display for Findings {
         page.0.push(format!("{word:MARGIN$}{what}"));
         page.row("device", &self.device);
         match &self.verdict {
-            Verdict::Wrong(fault) => page.row("cause", fault),
-            Verdict::Right(right) => {
+            Correctness::Wrong(fault) => page.row("cause", fault),
+            Correctness::Right(right) => {
                 let grounds = match (&self.workload, right.sizes.len() as u64) {
                     (None, _) => "against the expected files".into(),
                     (_, ..2) => "at this size".into(),

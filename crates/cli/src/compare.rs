@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use crosskern_report::{CompareOptions, Comparison, Run, Verdict};
+use crosskern_report::{ChangeKind, CompareOptions, Comparison, Run};
 use crosskern_suite::Failure;
 use serde_json::json;
 
@@ -47,7 +47,7 @@ pub struct Gate {
 }
 
 #[derive(Clone)]
-struct Verdicts(Vec<Verdict>);
+struct Verdicts(Vec<ChangeKind>);
 
 impl Gate {
     pub fn options(&self) -> CompareOptions {
@@ -82,10 +82,10 @@ fn verdicts(list: &str) -> Result<Verdicts, String> {
     if spelling(list) == "none" {
         return Ok(Verdicts(Vec::new()));
     }
-    let names = Verdict::ALL.map(|verdict| spelling(verdict.name()));
+    let names = ChangeKind::ALL.map(|verdict| spelling(verdict.name()));
     let verdict = |word: &str| match names.iter().position(|name| *name == spelling(word)) {
-        Some(at) => Ok(Verdict::ALL[at]),
-        None if spelling(word) == "wrong" => Ok(Verdict::NowWrong),
+        Some(at) => Ok(ChangeKind::ALL[at]),
+        None if spelling(word) == "wrong" => Ok(ChangeKind::NowWrong),
         None => Err(format!(
             "`{word}` is no verdict; choose from {}, or give none alone",
             names.join(", ")

@@ -1,7 +1,7 @@
 //! `crosskern selftest`
 
 use crosskern_suite::{
-    Destination, Event, Failure, Launcher, Selftest, SelftestReport, Survey, Tally, Verdict,
+    CaseResult, Destination, Event, Failure, Launcher, Selftest, SelftestReport, Survey, Tally,
 };
 
 use crate::arguments;
@@ -99,9 +99,9 @@ fn case_line(event: Event<'_>) -> Option<String> {
         return None;
     };
     Some(match verdict {
-        Verdict::Passed => format!("ok      {device} {name} ({:.2} s)", elapsed.as_secs_f64()),
-        Verdict::Failed(reason) => format!("FAILED  {device} {name}: {reason}"),
-        Verdict::Skipped(reason) => format!("skipped {device} {name}: {reason}"),
+        CaseResult::Passed => format!("ok      {device} {name} ({:.2} s)", elapsed.as_secs_f64()),
+        CaseResult::Failed(reason) => format!("FAILED  {device} {name}: {reason}"),
+        CaseResult::Skipped(reason) => format!("skipped {device} {name}: {reason}"),
     })
 }
 

@@ -12,8 +12,8 @@ mod discover;
 mod kernel;
 mod memory;
 mod quota;
+mod recorded;
 mod solo;
-mod step;
 mod task;
 mod workers;
 
@@ -30,7 +30,7 @@ use smallvec::SmallVec;
 
 pub use kernel::Kernel;
 pub use memory::Memory;
-use step::Step;
+use recorded::RecordedLaunch;
 use task::{Failure, Task};
 use workers::{Caller, Workers};
 
@@ -42,7 +42,7 @@ pub struct Cpu {
 }
 
 /// Launches with their arguments resolved.
-pub struct Recording(Vec<Step>);
+pub struct Recording(Vec<RecordedLaunch>);
 
 /// Work that has run, with the host's times around it.
 struct Finished(Range<Instant>);
@@ -194,7 +194,9 @@ unsafe impl Backend for Cpu {
     }
 
     unsafe fn record(&self, launches: &[RawLaunch<'_, Self>]) -> Result<Option<Recording>> {
-        Ok(Some(Recording(launches.iter().map(Step::new).collect())))
+        Ok(Some(Recording(
+            launches.iter().map(RecordedLaunch::new).collect(),
+        )))
     }
 
     unsafe fn replay(&self, recording: &Recording, times: u64) -> Result<()> {

@@ -57,9 +57,9 @@ impl Case {
     /// The cases of one list run one at a time, whichever threads call this.
     pub fn run(&self) -> Verdict {
         match self.case.run(&self.subject.lock()) {
-            suite::Verdict::Passed => Verdict::Passed,
-            suite::Verdict::Failed(what) => Verdict::Failed(what),
-            suite::Verdict::Skipped(why) => Verdict::Skipped(why),
+            suite::CaseResult::Passed => Verdict::Passed,
+            suite::CaseResult::Failed(what) => Verdict::Failed(what),
+            suite::CaseResult::Skipped(why) => Verdict::Skipped(why),
         }
     }
 }

@@ -30,5 +30,5 @@ pub use error::{Error, Marked, Result};
 pub use limits::{MAX_LABELS, MAX_OPERANDS, MAX_TEXT_BYTES};
 pub use name::{Name, is_label};
 pub use network::{Label, Network};
-pub use order::{Order, Source, Step};
+pub use order::{Order, OrderStep, Source};
 pub use spec::Spec;

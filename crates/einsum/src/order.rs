@@ -13,7 +13,7 @@ pub enum Source {
 
 /// Multiplies its inputs and sums every label that its result does not keep, also one that only one input has.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Step {
+pub struct OrderStep {
     /// One or two inputs. Each operand and each intermediate is the input of exactly one step.
     pub inputs: Vec<Source>,
     /// The labels of the result, none twice. The last step has the network's output. The others have no label of
@@ -29,7 +29,7 @@ pub struct Step {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Order {
     /// At least one step, in the order of execution. The last gives the result.
-    pub steps: Vec<Step>,
+    pub steps: Vec<OrderStep>,
     /// The sum of the costs of all steps. A unary step counts like a pairwise one, and with several operands it is
     /// chosen only where it lowers this sum.
     pub cost: u128,
@@ -128,7 +128,7 @@ impl<'a> Builder<'a> {
         self.order.peak_elements = self.order.peak_elements.max(self.live);
         self.live = self.live.saturating_sub(freed);
         self.order.cost = self.order.cost.saturating_add(cost);
-        self.order.steps.push(Step {
+        self.order.steps.push(OrderStep {
             inputs: inputs.to_vec(),
             labels,
             elements,

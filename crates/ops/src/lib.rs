@@ -47,4 +47,4 @@ pub use planner::{Labelled, Planner};
 pub use probe::PeakProbe;
 pub use settings::{Settings, TensorCores};
 pub use speed::with_speed;
-pub use winners::{Choice, Class, Winners};
+pub use winners::{Class, TuningPoint, Winners};

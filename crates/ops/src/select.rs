@@ -6,7 +6,7 @@ use crosskern_core::{DeviceInfo, Language, Plan, Precision, Result};
 
 use crate::form::{A, Axis, B, C, Form, Obstacle, extent};
 use crate::winners::MARK;
-use crate::{Choice, Class, Settings, cpu, gpu};
+use crate::{Class, Settings, TuningPoint, cpu, gpu};
 
 /// No kernel has a wider access, in bytes.
 const WIDEST_ACCESS: usize = 16;
@@ -47,9 +47,9 @@ fn plan_with_winner(
             || class_of(info, settings, work),
             || work.outputs() * extent(&work.k),
         ),
-        _ => Choice::default(),
+        _ => TuningPoint::default(),
     };
-    if choice == Choice::default() {
+    if choice == TuningPoint::default() {
         return Ok(default);
     }
     let is_granted = |plan: &Plan| choice.candidate.as_ref().is_none_or(|name| plan.uses(name));

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use crosskern_core::{DeviceInfo, Error, Precision, Result};
 
-use crate::{Choice, Winners};
+use crate::{TuningPoint, Winners};
 
 /// The generations of NVIDIA's matrix instructions.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -110,7 +110,7 @@ impl Settings {
     }
 }
 
-impl Choice {
+impl TuningPoint {
     /// `settings` with this choice forced on every contraction.
     pub fn forced_on(&self, settings: &Settings) -> Settings {
         Settings {

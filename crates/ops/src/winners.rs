@@ -17,14 +17,14 @@ pub(crate) const MARK: &str = ", autotuned";
 
 /// A point in the tuning space. The default leaves everything to the planner.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Choice {
+pub struct TuningPoint {
     /// As [`Settings::candidate`](crate::Settings::candidate).
     pub candidate: Option<String>,
     /// As [`Settings::splits`](crate::Settings::splits).
     pub splits: Option<usize>,
 }
 
-impl fmt::Display for Choice {
+impl fmt::Display for TuningPoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.candidate.as_deref().unwrap_or("default"))?;
         (self.splits).map_or(Ok(()), |splits| write!(f, " with splits={splits}"))
@@ -46,7 +46,7 @@ struct Table {
     /// Asked once, so that a user who never tunes pays for no class and no file.
     is_stocked: OnceLock<bool>,
     /// What this process has set, which comes before the disk.
-    own: Mutex<HashMap<Class, Choice>>,
+    own: Mutex<HashMap<Class, TuningPoint>>,
     /// In a trial, each class that was planned, with its multiply-adds.
     asked: Option<Mutex<Vec<(Class, usize)>>>,
 }
@@ -75,7 +75,7 @@ impl Winners {
     }
 
     /// A table of `choices` alone, which notes the classes that it is [`asked`](Self::asked) for.
-    pub fn trial(choices: HashMap<Class, Choice>) -> Self {
+    pub fn trial(choices: HashMap<Class, TuningPoint>) -> Self {
         Self(Arc::new(Table {
             own: Mutex::new(choices),
             asked: Some(Mutex::default()),
@@ -93,12 +93,12 @@ impl Winners {
     }
 
     /// The winner of `class`, or the default.
-    pub fn get(&self, class: &Class) -> Choice {
+    pub fn get(&self, class: &Class) -> TuningPoint {
         let own = self.0.own.lock().get(class).cloned();
         let stored = || {
             let [candidate, splits] = self.0.disk.as_ref()?.read(&class.0)?;
             let text = |bytes| String::from_utf8(bytes).ok().filter(|it| !it.is_empty());
-            Some(Choice {
+            Some(TuningPoint {
                 candidate: text(candidate),
                 splits: text(splits).and_then(|it| it.parse().ok()),
             })
@@ -107,12 +107,12 @@ impl Winners {
     }
 
     /// Sets the winner of `class` for plans made from now on, even if writing it to disk fails.
-    pub fn set(&self, class: &Class, choice: &Choice) -> io::Result<()> {
+    pub fn set(&self, class: &Class, choice: &TuningPoint) -> io::Result<()> {
         self.0.own.lock().insert(class.clone(), choice.clone());
         let Some(disk) = &self.0.disk else {
             return Ok(());
         };
-        if *choice == Choice::default() {
+        if *choice == TuningPoint::default() {
             return disk.remove(&class.0);
         }
         let candidate = choice.candidate.as_deref().unwrap_or_default();
@@ -125,12 +125,12 @@ impl Winners {
         &self,
         class: impl FnOnce() -> Class,
         products: impl FnOnce() -> usize,
-    ) -> Choice {
+    ) -> TuningPoint {
         let table = &*self.0;
         let exists = || table.disk.as_ref().is_some_and(DiskCache::exists);
         let is_bare = !*table.is_stocked.get_or_init(exists) && table.own.lock().is_empty();
         if is_bare && table.asked.is_none() {
-            return Choice::default();
+            return TuningPoint::default();
         }
         let class = class();
         if let Some(asked) = &table.asked {

@@ -23,7 +23,7 @@ mod study;
 mod table;
 mod validity;
 
-pub use compare::{Change, CompareError, CompareOptions, Comparison, Verdict, counterparts};
+pub use compare::{Change, ChangeKind, CompareError, CompareOptions, Comparison, counterparts};
 pub use crosskern_records::{
     Cache, Ceilings, Clock, Measurement, Origin, Outcome, Phases, Skip, SkipCause, TUNED,
 };

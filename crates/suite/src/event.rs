@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crosskern_report::Row;
 
-use crate::{Failure, Tuned, Verdict};
+use crate::{CaseResult, Failure, Tuned};
 
 /// One piece of news from a running command.
 #[derive(Clone, Copy, Debug)]
@@ -26,7 +26,7 @@ pub enum Event<'a> {
         /// The case's name.
         name: &'a str,
         /// How it ended.
-        verdict: &'a Verdict,
+        verdict: &'a CaseResult,
         /// How long it took.
         elapsed: Duration,
     },

@@ -31,7 +31,7 @@ pub use child::{check_variables, serve};
 pub use crosskern::{DType, Precision};
 pub use crosskern_check::Description;
 pub use crosskern_harness::Mode;
-pub use crosskern_harness::conformance::Verdict;
+pub use crosskern_harness::conformance::CaseResult;
 pub use destination::Destination;
 pub use einsum::{Einsum, Explanation};
 pub use event::{Event, TuneRow};

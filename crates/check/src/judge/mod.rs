@@ -29,7 +29,7 @@ use crosskern_harness::Rigor;
 pub use data::Data;
 pub(crate) use data::buffers_of;
 pub(crate) use guard::guard_of;
-pub use verdict::{Cause, Fault, Finding, Right, Verdict, WrongElement};
+pub use verdict::{Cause, Correctness, Fault, Finding, Right, WrongElement};
 
 use crate::{CheckError, Sizes, Subject};
 use explain::explain;
@@ -44,8 +44,8 @@ pub fn quick(
 ) -> Result<Result<f64, String>, CheckError> {
     if subject.description().is_data() {
         return Ok(match Data::load(device, subject)?.judge()? {
-            Verdict::Right(right) => Ok(right.rel_error),
-            Verdict::Wrong(fault) => Err(format!("{}: {}", fault.cause, fault.evidence)),
+            Correctness::Right(right) => Ok(right.rel_error),
+            Correctness::Wrong(fault) => Err(format!("{}: {}", fault.cause, fault.evidence)),
         });
     }
     let outcome = verify(device, subject, sizes, Rigor::Standard)?.map_err(|it| it.message);
@@ -81,7 +81,7 @@ pub fn judge(
     subject: &Subject,
     asked: &Sizes,
     progress: &mut dyn FnMut(&Sizes),
-) -> Result<Verdict, CheckError> {
+) -> Result<Correctness, CheckError> {
     subject.grid(asked)?;
     if subject.description().is_data() {
         progress(asked);
@@ -100,7 +100,7 @@ pub fn judge(
             (Err(CheckError::Device(error)), Some((findings, element))) => {
                 let notes = vec![format!("the search for smaller sizes ended early: {error}")];
                 let fault = Fault::new(findings, asked.clone(), element, notes);
-                Ok(Verdict::Wrong(fault.into()))
+                Ok(Correctness::Wrong(fault.into()))
             }
             (verdict, _) => verdict,
         }
@@ -108,7 +108,7 @@ pub fn judge(
 }
 
 /// Tries the awkward sizes, and concludes from all outcomes.
-fn sweep(trials: &mut Trials<'_>, space: &Space<'_>) -> Result<Verdict, CheckError> {
+fn sweep(trials: &mut Trials<'_>, space: &Space<'_>) -> Result<Correctness, CheckError> {
     let (device, subject, asked) = (trials.device, trials.subject, space.asked);
     trials.try_all(space)?;
     trials.deepen()?;
@@ -140,7 +140,7 @@ fn sweep(trials: &mut Trials<'_>, space: &Space<'_>) -> Result<Verdict, CheckErr
             notes.push("no other size can be launched, so only this one was verified".into());
         }
         notes.extend(subject.narrowings());
-        return Ok(Verdict::Right(Right {
+        return Ok(Correctness::Right(Right {
             rel_error,
             sizes,
             notes,
@@ -161,7 +161,7 @@ fn sweep(trials: &mut Trials<'_>, space: &Space<'_>) -> Result<Verdict, CheckErr
         );
         let findings = vec![Cause::Varying.shown_by(evidence)];
         let fault = Fault::new(findings, passed, charge.element(), notes);
-        return Ok(Verdict::Wrong(fault.into()));
+        return Ok(Correctness::Wrong(fault.into()));
     }
 
     let mut findings = explain(trials, space)?;
@@ -174,5 +174,5 @@ fn sweep(trials: &mut Trials<'_>, space: &Space<'_>) -> Result<Verdict, CheckErr
         multiple_of,
         ..Fault::new(findings, sizes, element, notes)
     };
-    Ok(Verdict::Wrong(fault.into()))
+    Ok(Correctness::Wrong(fault.into()))
 }

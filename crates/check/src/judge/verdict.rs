@@ -10,14 +10,14 @@ use crate::Sizes;
 /// Whether a kernel computes what it should.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Verdict {
+pub enum Correctness {
     /// It passed at every size that was tried.
     Right(Right),
     /// It failed at some size.
     Wrong(Box<Fault>),
 }
 
-impl Verdict {
+impl Correctness {
     /// Whether the kernel passed.
     pub fn is_right(&self) -> bool {
         matches!(self, Self::Right(_))

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::judge::{Data, guard_of};
 use crate::run::{Checked, Run};
-use crate::{CheckError, Stage, Subject, Verdict};
+use crate::{CheckError, Correctness, Stage, Subject};
 
 /// A slow kernel takes only as many of the method's fewest samples as fit in this many times the
 /// sampling time.
@@ -184,8 +184,10 @@ impl<'r> Run<'r> {
         };
         let mut data = data.into_inner();
         let rel_error = match data.judge()? {
-            Verdict::Right(right) => right.rel_error,
-            Verdict::Wrong(fault) => return Ok(Err(format!("after sampling, {}", fault.evidence))),
+            Correctness::Right(right) => right.rel_error,
+            Correctness::Wrong(fault) => {
+                return Ok(Err(format!("after sampling, {}", fault.evidence)));
+            }
         };
         let entrant = Entrant {
             call,

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::recipe::Recipe;
 use crate::run::Run;
-use crate::{Cause, CheckError, Subject, Tuning, Verdict};
+use crate::{Cause, CheckError, Correctness, Subject, Tuning};
 use space::{Point, Walk};
 
 const DEFAULT_BUDGET: Duration = Duration::from_secs(30);
@@ -86,7 +86,7 @@ struct Trial {
 
 impl Run<'_> {
     /// The fastest candidate that passes the full judgement or, failing that, a wrong one.
-    pub fn tune(&mut self) -> Result<(Subject, Verdict, Search), CheckError> {
+    pub fn tune(&mut self) -> Result<(Subject, Correctness, Search), CheckError> {
         let (began, description) = (Instant::now(), self.description);
         let budget = description.time_budget()?.unwrap_or(DEFAULT_BUDGET);
         let space = description.space()?;
@@ -190,7 +190,7 @@ impl Run<'_> {
         &mut self,
         trials: &mut [Trial],
         budget: Duration,
-    ) -> Result<Option<(usize, Verdict)>, CheckError> {
+    ) -> Result<Option<(usize, Correctness)>, CheckError> {
         let (began, mut first_wrong) = (Instant::now(), None);
         for (index, trial) in trials.iter_mut().enumerate() {
             let (Ok(subject), fate) = (&trial.subject, &mut trial.candidate.fate) else {
@@ -201,7 +201,7 @@ impl Run<'_> {
                 break;
             }
             let verdict = match (self.judge(subject)?, &*fate) {
-                (Verdict::Right(_), Fate::Wrong(what)) => self.wrong(
+                (Correctness::Right(_), Fate::Wrong(what)) => self.wrong(
                     Cause::Varying,
                     format!("it passed once, and once not: {what}"),
                 ),

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use crosskern::DeviceInfo;
-use crosskern_harness::conformance::{Subject, Verdict, cases};
+use crosskern_harness::conformance::{CaseResult, Subject, cases};
 use libtest_mimic::{Completion, Trial};
 
 pub fn trials_of(info: DeviceInfo) -> impl Iterator<Item = Trial> {
@@ -13,9 +13,9 @@ pub fn trials_of(info: DeviceInfo) -> impl Iterator<Item = Trial> {
     cases().into_iter().map(move |case| {
         let (name, subject) = (format!("{id}::{}", case.name()), Arc::clone(&subject));
         Trial::ignorable_test(name, move || match case.run(&subject.lock().unwrap()) {
-            Verdict::Passed => Ok(Completion::Completed),
-            Verdict::Skipped(why) => Ok(Completion::ignored_with(why)),
-            Verdict::Failed(what) => Err(what.into()),
+            CaseResult::Passed => Ok(Completion::Completed),
+            CaseResult::Skipped(why) => Ok(Completion::ignored_with(why)),
+            CaseResult::Failed(what) => Err(what.into()),
         })
     })
 }

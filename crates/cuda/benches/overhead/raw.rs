@@ -22,7 +22,7 @@ pub struct Array {
 }
 
 /// A loaded kernel of step.cu.
-pub struct Step(CUfunction);
+pub struct StepKernel(CUfunction);
 
 /// A graph of [`STEPS`] steps.
 pub struct Graph(CUgraphExec);
@@ -35,11 +35,11 @@ impl Raw {
         stream::create(StreamKind::NonBlocking).map(Self)
     }
 
-    pub fn load(&self, image: &Image) -> Status<Step> {
+    pub fn load(&self, image: &Image) -> Status<StepKernel> {
         // SAFETY: the image is a cubin, or PTX that ends in a NUL.
         unsafe {
             let module = module::load_data(image.code().as_ptr().cast())?;
-            module::get_function(module, c"step".into()).map(Step)
+            module::get_function(module, c"step".into()).map(StepKernel)
         }
     }
 
@@ -78,7 +78,7 @@ impl Raw {
     }
 
     /// Enqueues [`STEPS`] steps with `cuLaunchKernel`.
-    pub fn launch(&self, step: &Step, pair: &[Array; 2]) -> Status {
+    pub fn launch(&self, step: &StepKernel, pair: &[Array; 2]) -> Status {
         let (grid, block) = ((GROUPS, 1, 1), (WORKGROUP, 1, 1));
         // SAFETY: these are the kernel's arguments, and they cover the grid.
         each_step(pair, |arguments| unsafe {
@@ -87,7 +87,7 @@ impl Raw {
     }
 
     /// As [`launch`](Self::launch), for a kernel that waits for its predecessor by itself.
-    pub fn launch_overlapping(&self, step: &Step, pair: &[Array; 2]) -> Status {
+    pub fn launch_overlapping(&self, step: &StepKernel, pair: &[Array; 2]) -> Status {
         // SAFETY: all zeros are a valid attribute.
         let mut overlap: sys::CUlaunchAttribute = unsafe { std::mem::zeroed() };
         overlap.id =

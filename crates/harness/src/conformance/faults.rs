@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crosskern_core::{Error, Job, Plan};
-use crosskern_ops::{Array, Choice, Winners};
+use crosskern_ops::{Array, TuningPoint, Winners};
 
 use super::Body;
 use super::problems::View::Offset;
 use super::session::{Check, MATMUL, SAXPY, Session, Stop, each, ensure};
-use crate::tune::Verdict;
+use crate::tune::CandidateResult;
 use crate::tune::arena::{Arena, heat};
 use crate::{Bench, Cache, Call, Failure, Method, Operands, Outcome, Tuned, Workload};
 
@@ -171,7 +171,7 @@ fn half_written_candidates(s: &Session<'_>) -> Check {
         // A leader has just filled all of the output.
         device.run(&arena.operands()?.job(planner)?)?;
         let verdict = arena.challenge([&whole, &half], SLOW_LEADER, &heat())?;
-        let is_rejected = matches!(verdict, Verdict::Wrong(_));
+        let is_rejected = matches!(verdict, CandidateResult::Wrong(_));
         ensure!(is_rejected, "writing only rows {rows:?} got {verdict:?}");
         Ok(())
     })
@@ -194,8 +194,12 @@ fn candidate_too_large(s: &Session<'_>) -> Check {
         };
         let first = arena.challenge([&plain, &greedy], SLOW_LEADER, &heat())?;
         let next = arena.challenge([&plain, &plain], SLOW_LEADER, &heat())?;
-        let is_skipped = matches!(&first, Verdict::Failed(why) if why.contains("out of memory"));
-        let goes_on = matches!(next, Verdict::Slower | Verdict::Faster { .. });
+        let is_skipped =
+            matches!(&first, CandidateResult::Failed(why) if why.contains("out of memory"));
+        let goes_on = matches!(
+            next,
+            CandidateResult::Slower | CandidateResult::Faster { .. }
+        );
         ensure!(is_skipped && goes_on, "it got {first:?}, the next {next:?}");
         Ok(())
     };
@@ -213,7 +217,7 @@ fn winner_misaligned(s: &Session<'_>) -> Check {
     planned()?;
     let class = winners.asked().remove(0);
     for name in s.planner.candidates(s.dtype).into_iter().rev() {
-        let choice = Choice {
+        let choice = TuningPoint {
             candidate: Some(name),
             splits: None,
         };

@@ -33,7 +33,7 @@ pub type Opener = dyn Fn(DeviceInfo) -> Result<Box<dyn Executor>> + Send + Sync;
 
 /// How a case ended.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub enum Verdict {
+pub enum CaseResult {
     /// The device did all that was asked.
     Passed,
     /// What went wrong, and where.
@@ -102,9 +102,9 @@ impl Case {
     }
 
     /// Runs the case. An error or a panic is a failure.
-    pub fn run(&self, subject: &Subject) -> Verdict {
+    pub fn run(&self, subject: &Subject) -> CaseResult {
         if !self.mode.is_on(&subject.info) {
-            return Verdict::Skipped(format!("{} is unsupported", self.mode));
+            return CaseResult::Skipped(format!("{} is unsupported", self.mode));
         }
         let run = || {
             let open = || (subject.open)(subject.info.clone());
@@ -113,13 +113,13 @@ impl Case {
             (self.body)(&Session::new(device, &*subject.open, self.mode)?)
         };
         match catch_unwind(AssertUnwindSafe(run)) {
-            Ok(Ok(())) => Verdict::Passed,
-            Ok(Err(Stop::Skipped(why))) => Verdict::Skipped(why),
-            Ok(Err(Stop::Failed(what))) => Verdict::Failed(what),
+            Ok(Ok(())) => CaseResult::Passed,
+            Ok(Err(Stop::Skipped(why))) => CaseResult::Skipped(why),
+            Ok(Err(Stop::Failed(what))) => CaseResult::Failed(what),
             Err(panic) => {
                 let text = panic.downcast_ref::<String>().map(String::as_str);
                 let text = text.or(panic.downcast_ref::<&str>().copied());
-                Verdict::Failed(format!("panic: {}", text.unwrap_or("no message")))
+                CaseResult::Failed(format!("panic: {}", text.unwrap_or("no message")))
             }
         }
     }

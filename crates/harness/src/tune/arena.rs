@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use crosskern_core::{Error, Executor, Result};
 use crosskern_ops::Planner;
 
-use super::Verdict;
+use super::CandidateResult;
 use crate::{Bench, Call, Failure, Method, Operands, Problem, Rigor, Series, Verifier, Watched};
 
 /// A gain below this share of the leader's time does not outlast the process.
@@ -74,7 +74,7 @@ impl<'d> Arena<'d> {
         [leader, challenger]: [Entrant<'_, 'd>; 2],
         pace: Duration,
         method: &Method,
-    ) -> Result<Verdict> {
+    ) -> Result<CandidateResult> {
         let (device, verifier) = (self.device, RefCell::new(self.take_verifier()?));
         let mut is_hopeless = false;
         let mut contest = || -> Result<[Series; 2], Failure> {
@@ -108,14 +108,14 @@ impl<'d> Arena<'d> {
                 self.verifier = Some(verifier.into_inner());
                 let [leader, time] = both.each_ref().map(Series::median);
                 Ok(match beats(&both) {
-                    true => Verdict::Faster { leader, time },
-                    false => Verdict::Slower,
+                    true => CandidateResult::Faster { leader, time },
+                    false => CandidateResult::Slower,
                 })
             }
-            Err(_) if is_hopeless => Ok(Verdict::Slower),
-            Err(Failure::Wrong(what)) => Ok(Verdict::Wrong(what)),
+            Err(_) if is_hopeless => Ok(CandidateResult::Slower),
+            Err(Failure::Wrong(what)) => Ok(CandidateResult::Wrong(what)),
             Err(Failure::Error(error)) => match device.sync() {
-                Ok(()) => Ok(Verdict::Failed(error.to_string())),
+                Ok(()) => Ok(CandidateResult::Failed(error.to_string())),
                 Err(_) => Err(error),
             },
         }

@@ -12,7 +12,7 @@ use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use crosskern_core::{Error, Executor, Job, Plan, Result};
-use crosskern_ops::{Choice, Class, Planner, Settings, Winners};
+use crosskern_ops::{Class, Planner, Settings, TuningPoint, Winners};
 
 use crate::{Call, Failure, Operands, Verifier, Workload};
 use arena::Arena;
@@ -30,11 +30,11 @@ const HALVINGS: usize = 6;
 const SCREEN_SHARE: u32 = 8;
 
 /// The choice for each class that has one.
-type Choices = HashMap<Class, Choice>;
+type Choices = HashMap<Class, TuningPoint>;
 
 /// How a candidate fared.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum CandidateResult {
     /// Right, and faster beyond noise than the best so far.
     Faster {
         /// The time of the best so far.
@@ -58,7 +58,7 @@ pub struct Attempt<'a> {
     /// How many have run before it.
     pub tried: usize,
     /// `None` before it runs.
-    pub verdict: Option<&'a Verdict>,
+    pub verdict: Option<&'a CandidateResult>,
 }
 
 /// What a search found.
@@ -165,11 +165,11 @@ impl Search<'_> {
             for turn in 0..=names.len() + SPLITS.len() {
                 let choice = match turn.checked_sub(1) {
                     None => winners.get(class),
-                    Some(nth) if nth < names.len() => Choice {
+                    Some(nth) if nth < names.len() => TuningPoint {
                         candidate: Some(names[nth].clone()),
                         splits: None,
                     },
-                    Some(nth) => Choice {
+                    Some(nth) => TuningPoint {
                         splits: Some(SPLITS[nth - names.len()]),
                         ..best[class].clone()
                     },
@@ -199,16 +199,16 @@ impl Search<'_> {
                 let is_screened = classes.len() == 1 && pace > LONG_RUN;
                 let small = is_screened.then(|| space.small_time(workload, &choice));
                 let verdict = match small {
-                    Some(Ok(time)) if time > pace / SCREEN_SHARE => Verdict::Slower,
+                    Some(Ok(time)) if time > pace / SCREEN_SHARE => CandidateResult::Slower,
                     _ => space.duel(&mut arena, [&best, &trial], pace, &arena::heat())?,
                 };
                 attempt.verdict = Some(&verdict);
                 progress(attempt);
                 tuning.tried += 1;
                 match verdict {
-                    Verdict::Faster { time, .. } => (best, pace) = (trial, time),
-                    Verdict::Slower => {}
-                    Verdict::Wrong(reason) | Verdict::Failed(reason) => {
+                    CandidateResult::Faster { time, .. } => (best, pace) = (trial, time),
+                    CandidateResult::Slower => {}
+                    CandidateResult::Wrong(reason) | CandidateResult::Failed(reason) => {
                         tuning.rejected.push(TuneRejection {
                             candidate: name,
                             reason,
@@ -218,21 +218,24 @@ impl Search<'_> {
             }
         }
 
-        if best.values().any(|choice| *choice != Choice::default()) {
+        if best
+            .values()
+            .any(|choice| *choice != TuningPoint::default())
+        {
             let (pace, method) = (tuning.default_time, arena::decider());
             let job = space.job(Winners::trial(best.clone()), &arena.operands()?)?;
             let configuration = job.plan().configuration.clone();
             drop(job);
             match space.duel(&mut arena, [&shipped, &best], pace, &method)? {
-                Verdict::Faster { leader, time } => {
+                CandidateResult::Faster { leader, time } => {
                     tuning.default_time = leader;
                     tuning.winner = Some(TuneWinner {
                         configuration,
                         time,
                     });
                 }
-                Verdict::Slower => {}
-                Verdict::Wrong(reason) | Verdict::Failed(reason) => {
+                CandidateResult::Slower => {}
+                CandidateResult::Wrong(reason) | CandidateResult::Failed(reason) => {
                     tuning.rejected.push(TuneRejection {
                         candidate: configuration,
                         reason,
@@ -243,7 +246,7 @@ impl Search<'_> {
         for (class, choice) in best {
             let choice = tuning.winner.as_ref().map(|_| choice).unwrap_or_default();
             // A step may be too small a part of an einsum for its earlier winner to show.
-            if classes.len() > 1 && choice == Choice::default() {
+            if classes.len() > 1 && choice == TuningPoint::default() {
                 continue;
             }
             if let Err(error) = winners.set(&class, &choice) {
@@ -280,14 +283,14 @@ impl<'d> Space<'d> {
         [leader, challenger]: [&Choices; 2],
         pace: Duration,
         method: &crate::Method,
-    ) -> Result<Verdict> {
+    ) -> Result<CandidateResult> {
         let leader = |operands: &Operands| self.call(leader, operands);
         let challenger = |operands: &Operands| self.call(challenger, operands);
         arena.challenge([&leader, &challenger], pace, method)
     }
 
     /// The time of `choice` on a far smaller instance. It can only rule a candidate out.
-    fn small_time(&self, workload: &Workload, choice: &Choice) -> Result<Duration> {
+    fn small_time(&self, workload: &Workload, choice: &TuningPoint) -> Result<Duration> {
         let small = (0..HALVINGS).fold(workload.clone(), |it, _| it.halved());
         let verifier = Verifier::new(self.device, &small.problem()?, 0)?;
         let planner = Planner::new(self.device.info(), choice.forced_on(self.settings))?;

@@ -44,7 +44,7 @@ fn a_cached_winner_is_used_in_its_class_and_spoils_no_other() {
     let default = verified(&square(1024, 0), watch.clone());
     let root = tempfile::tempdir().unwrap();
     let cache = || Winners::in_cache(root.path());
-    let named = |name: &str| Choice {
+    let named = |name: &str| TuningPoint {
         candidate: Some(name.into()),
         splits: None,
     };
@@ -114,7 +114,7 @@ fn an_einsum_leaves_the_winners_of_its_small_steps_alone() {
     let verifier = Verifier::new(device, &problem(workload), 1).unwrap();
     verifier.operands().job(&planner).unwrap();
     let class = winners.asked().pop().unwrap();
-    let earlier = Choice {
+    let earlier = TuningPoint {
         candidate: Some("dot".into()),
         splits: None,
     };
@@ -124,5 +124,5 @@ fn an_einsum_leaves_the_winners_of_its_small_steps_alone() {
         skip: &[],
     };
     (search.run(device, &planner, &workload.parse().unwrap(), &mut |_| ())).unwrap();
-    assert_ne!(winners.get(&class), Choice::default());
+    assert_ne!(winners.get(&class), TuningPoint::default());
 }

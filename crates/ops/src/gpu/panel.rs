@@ -54,7 +54,7 @@ impl Family for Panel {
         demand: Option<&str>,
     ) -> Option<Box<dyn Offer>> {
         let bids = is_for_tiles(work, demand) && !work.k.is_empty();
-        let choice = bids.then(|| Choice::new(machine, work))??;
+        let choice = bids.then(|| PanelChoice::new(machine, work))??;
         (demand.is_some() || choice.suits(machine)).then(|| Box::new(choice) as _)
     }
 
@@ -64,14 +64,14 @@ impl Family for Panel {
 }
 
 /// A way to run the panel kernel.
-struct Choice {
+struct PanelChoice {
     kernel: Kernel,
     /// The problem, with the axes that vectors run along in `n`.
     work: Form,
     workgroups: usize,
 }
 
-impl Choice {
+impl PanelChoice {
     /// The way for `work`, if the kernel can compute it.
     fn new(machine: &Machine, work: &Form) -> Option<Self> {
         let kernel = kernel(machine).filter(|_| work.types() == [work.dtype; 3])?;
@@ -106,7 +106,7 @@ impl Choice {
     }
 }
 
-impl Offer for Choice {
+impl Offer for PanelChoice {
     /// The model of a GPU says nothing of a CPU, where this kernel is the fastest whenever it bids.
     fn cycles(&self) -> f64 {
         0.0

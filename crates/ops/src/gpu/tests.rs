@@ -9,7 +9,7 @@ use crosskern_kernels::program::{Id, Op, Program, Reducer};
 use super::*;
 use crate::form::{Analysis, Axis, C, Home, Operand};
 use crate::select::plan_kernels;
-use crate::{Choice, Function, Layout, Winners};
+use crate::{Function, Layout, TuningPoint, Winners};
 
 fn card(architecture: &str, local_kib: u64) -> DeviceInfo {
     let mut info = DeviceInfo::new("cuda", 0, architecture, Language::CudaC);
@@ -124,7 +124,7 @@ fn no_winner_splits_a_short_sum() {
         plan_kernels(&info, &settings, &work).unwrap();
         let names = candidates(&info, &settings, DType::F32);
         let name = names.iter().rfind(|it| it.starts_with("hopper-")).unwrap();
-        let choice = Choice {
+        let choice = TuningPoint {
             candidate: Some(name.clone()),
             splits: None,
         };
@@ -191,7 +191,7 @@ fn only_contiguous_lines_of_16_bits_are_copied_in_pieces() {
 }
 
 #[test]
-fn the_copy_engine_stores_each_split_as_a_matrix_of_sums() {
+fn tma_stores_each_split_as_a_matrix_of_sums() {
     let plan = on_hopper(DType::BF16, [200, 136, 4096], 4);
     let step = hopper_step(&plan);
     let Some(Slot::Value(bytes)) = step.args.last() else {

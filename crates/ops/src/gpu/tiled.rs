@@ -58,7 +58,7 @@ impl Family for Tiled {
         demand: Option<&str>,
     ) -> Option<Box<dyn Offer>> {
         let best = || {
-            Choice::best(
+            TiledChoice::best(
                 machine,
                 work,
                 demand.and_then(|_| named(demands(machine), demand)),
@@ -79,7 +79,7 @@ impl Family for Tiled {
     }
 }
 
-impl Offer for Choice {
+impl Offer for TiledChoice {
     fn cycles(&self) -> f64 {
         self.cycles
     }
@@ -105,7 +105,7 @@ impl Offer for Choice {
 }
 
 /// A way to run the tiled kernel.
-struct Choice {
+struct TiledChoice {
     way: Arrangement,
     tile: Tile,
     splits: usize,
@@ -113,7 +113,7 @@ struct Choice {
     cycles: f64,
 }
 
-impl Choice {
+impl TiledChoice {
     /// The fastest way; among those that meet `demand`, if any does.
     fn best(machine: &Machine, work: &Form, demand: Option<Demand>) -> Option<Self> {
         let tiles = match demand {

@@ -288,8 +288,8 @@ fn fitting_order(
 
 fn buffers_of(order: &Order, element_bytes: u64) -> Buffers {
     let steps = &order.steps;
-    let need = |(index, step): (usize, &einsum::Step)| {
-        let reads = |reader: &einsum::Step| reader.inputs.contains(&Source::Step(index));
+    let need = |(index, step): (usize, &einsum::OrderStep)| {
+        let reads = |reader: &einsum::OrderStep| reader.inputs.contains(&Source::Step(index));
         let elements = u64::try_from(step.elements).unwrap_or(u64::MAX);
         Some(Need {
             bytes: elements.saturating_mul(element_bytes),

@@ -7,7 +7,7 @@ use serde::Serialize;
 /// The judgement on one row. The order is that of interest to a reader.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Verdict {
+pub enum ChangeKind {
     /// The new result failed verification.
     NowWrong,
     /// The new run has no result: the row is absent, failed, timed out or was skipped.
@@ -26,7 +26,7 @@ pub enum Verdict {
     Same,
 }
 
-impl Verdict {
+impl ChangeKind {
     /// All of them, in order.
     pub const ALL: [Self; 8] = [
         Self::NowWrong,
@@ -54,7 +54,7 @@ impl Verdict {
     }
 }
 
-impl fmt::Display for Verdict {
+impl fmt::Display for ChangeKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.name())
     }
@@ -74,7 +74,7 @@ pub struct Change {
     /// The variant.
     pub variant: String,
     /// The judgement.
-    pub verdict: Verdict,
+    pub verdict: ChangeKind,
     /// Whether this row fails the comparison.
     pub fails: bool,
     /// The new time over the old: above 1 is slower.

@@ -6,7 +6,7 @@ use super::devices::Basis;
 use super::rows::Pair;
 use super::statistics::{self, Design, Estimate, FEW_ROUNDS, Series};
 use super::tails::{self, Tails};
-use super::{Change, CompareOptions, Verdict};
+use super::{Change, ChangeKind, CompareOptions};
 use crate::{Device, Measurement, Outcome, Row, Run};
 
 const DEFAULT_THRESHOLD: f64 = 0.05;
@@ -62,7 +62,7 @@ impl Judge<'_> {
         let mut verdicts = vec![verdict];
         if let Some((old, new)) = pair.measurements() {
             if lost_accuracy(old, new, &row.workload) {
-                verdicts.push(Verdict::LessAccurate);
+                verdicts.push(ChangeKind::LessAccurate);
                 let (before, after) = (old.rel_error, new.rel_error);
                 reasons.push(format!("error {before:.1e} -> {after:.1e}"));
             }
@@ -77,7 +77,7 @@ impl Judge<'_> {
             new_device: id(&pair.devices.new),
             variant: row.variant.clone(),
             fails: verdicts.iter().any(|it| self.options.fail_on.contains(it)),
-            verdict: verdicts.into_iter().fold(verdict, Verdict::min),
+            verdict: verdicts.into_iter().fold(verdict, ChangeKind::min),
             ratio: estimate.as_ref().map(|it| it.ratio),
             interval: estimate.map(|it| it.interval),
             threshold,
@@ -92,7 +92,7 @@ impl Judge<'_> {
         &mut self,
         pair: &Pair<'_>,
         threshold: f64,
-    ) -> Option<(Estimate, Verdict, Option<String>)> {
+    ) -> Option<(Estimate, ChangeKind, Option<String>)> {
         let ((old, new), (old_device, new_device)) = (pair.measurements()?, pair.devices.both()?);
         let old = Series::of(old, &old_device.kind)?;
         let new = Series::of(new, &new_device.kind)?;
@@ -122,14 +122,14 @@ impl Judge<'_> {
             ));
         };
         let verdict = match correction.is_gross {
-            true => Verdict::Slower,
+            true => ChangeKind::Slower,
             false => on_interval(correction.estimate.interval, threshold),
         };
         Some((correction.estimate, verdict, Some(correction.reason)))
     }
 
     /// The verdict on rows whose times give no ratio, and its reason.
-    fn on_statuses(&self, pair: &Pair<'_>) -> Option<(Verdict, String)> {
+    fn on_statuses(&self, pair: &Pair<'_>) -> Option<(ChangeKind, String)> {
         use Outcome::{Error, Ok, Skipped, Timeout, Wrong};
         let (old, new) = (pair.old.map(|r| &r.outcome), pair.new.map(|r| &r.outcome));
         let before = match old {
@@ -139,19 +139,19 @@ impl Judge<'_> {
         };
         let (verdict, now) = match (old, new) {
             (None | Some(Skipped(_)), None | Some(Skipped(_))) => return None,
-            (_, Some(Wrong { reason })) => (Verdict::NowWrong, reason.clone()),
+            (_, Some(Wrong { reason })) => (ChangeKind::NowWrong, reason.clone()),
             (_, Some(it @ (Skipped(_) | Error { .. } | Timeout { .. }))) => {
                 let reason = it.reason().unwrap_or_default();
-                (Verdict::Missing, format!("{}: {reason}", it.status()))
+                (ChangeKind::Missing, format!("{}: {reason}", it.status()))
             }
-            (_, None) => (Verdict::Missing, self.absence(pair).into()),
+            (_, None) => (ChangeKind::Missing, self.absence(pair).into()),
             (Some(Ok(_)), Some(Ok(_))) if pair.is_resized() => {
                 let other = &pair.old?.workload;
                 let why = format!("the study chose other sizes than in {other}");
-                (Verdict::Inconclusive, why)
+                (ChangeKind::Inconclusive, why)
             }
-            (Some(Ok(_)), Some(Ok(_))) => (Verdict::Inconclusive, "a time of zero".into()),
-            (_, Some(Ok(_))) => (Verdict::New, String::new()),
+            (Some(Ok(_)), Some(Ok(_))) => (ChangeKind::Inconclusive, "a time of zero".into()),
+            (_, Some(Ok(_))) => (ChangeKind::New, String::new()),
         };
         let parts = [now, before].into_iter().filter(|part| !part.is_empty());
         Some((verdict, parts.collect::<Vec<_>>().join("; ")))
@@ -169,16 +169,16 @@ impl Judge<'_> {
     }
 }
 
-fn on_interval((low, high): (f64, f64), threshold: f64) -> Verdict {
+fn on_interval((low, high): (f64, f64), threshold: f64) -> ChangeKind {
     let (least, most) = (1.0 / (1.0 + threshold), 1.0 + threshold);
     if low > most {
-        Verdict::Slower
+        ChangeKind::Slower
     } else if high < least {
-        Verdict::Faster
+        ChangeKind::Faster
     } else if least <= low && high <= most {
-        Verdict::Same
+        ChangeKind::Same
     } else {
-        Verdict::Inconclusive
+        ChangeKind::Inconclusive
     }
 }
 

@@ -11,7 +11,7 @@ mod tails;
 
 use serde::Serialize;
 
-pub use change::{Change, Verdict};
+pub use change::{Change, ChangeKind};
 pub use devices::counterparts;
 
 use devices::{Basis, Counterparts};
@@ -27,7 +27,7 @@ pub struct CompareOptions {
     /// The share by which every time may change. Without it a row has its own, or else 0.05.
     pub threshold: Option<f64>,
     /// The verdicts that fail the comparison.
-    pub fail_on: Vec<Verdict>,
+    pub fail_on: Vec<ChangeKind>,
     /// Whether the rows of other libraries are left out.
     pub ignore_peers: bool,
     /// Selectors of one old and one new device, to compare these whatever their identities.
@@ -38,7 +38,11 @@ impl Default for CompareOptions {
     fn default() -> Self {
         Self {
             threshold: None,
-            fail_on: vec![Verdict::Slower, Verdict::NowWrong, Verdict::Missing],
+            fail_on: vec![
+                ChangeKind::Slower,
+                ChangeKind::NowWrong,
+                ChangeKind::Missing,
+            ],
             ignore_peers: false,
             devices: None,
         }
@@ -175,7 +179,7 @@ fn grounds(judge: &Judge<'_>, changes: &[Change]) -> Vec<String> {
             notes::rows(judge.assumed)
         ));
     }
-    let is_unproven = |change: &&Change| change.is_open() && change.verdict != Verdict::Slower;
+    let is_unproven = |change: &&Change| change.is_open() && change.verdict != ChangeKind::Slower;
     let open = changes.iter().filter(is_unproven).count();
     if open > 0 {
         notes.push(format!(

@@ -1,7 +1,7 @@
 //! The verdicts for a terminal.
 
 use super::notes::rows;
-use super::{Change, Comparison, Verdict};
+use super::{Change, ChangeKind, Comparison};
 use crate::TUNED;
 use crate::number::seconds;
 
@@ -41,7 +41,7 @@ fn cells(change: &Change) -> [String; 7] {
 impl Comparison {
     /// How many rows have each verdict, as in `1 slower, 40 same`.
     pub fn summary(&self) -> String {
-        let counted = Verdict::ALL.into_iter().filter_map(|verdict| {
+        let counted = ChangeKind::ALL.into_iter().filter_map(|verdict| {
             let count = self.changes.iter().filter(|c| c.verdict == verdict).count();
             (count > 0).then(|| format!("{count} {verdict}"))
         });
@@ -57,7 +57,7 @@ impl Comparison {
             let Change { fails, verdict, .. } = group[0];
             let is_dull = matches!(
                 verdict,
-                Verdict::Same | Verdict::New | Verdict::Inconclusive
+                ChangeKind::Same | ChangeKind::New | ChangeKind::Inconclusive
             );
             let shown = match is_dull && !fails {
                 true => &group[..group.len().min(LONGEST_LIST)],

@@ -4,7 +4,7 @@ use super::page::{Cell, Panel, Section, Tile, counted};
 use super::results::{grouped, name, status};
 use crate::number;
 use crate::table::cell::variant_name;
-use crate::{Change, Outcome, Report, Run, Verdict};
+use crate::{Change, ChangeKind, Outcome, Report, Run};
 
 pub fn wrong(run: &Run) -> (Tile, Section) {
     let mut rows: Vec<_> = run.results.iter().filter(|it| it.has_failed()).collect();
@@ -42,7 +42,7 @@ pub fn wrong(run: &Run) -> (Tile, Section) {
 }
 
 fn is_regression(change: &Change) -> bool {
-    change.fails || change.verdict <= Verdict::LessAccurate
+    change.fails || change.verdict <= ChangeKind::LessAccurate
 }
 
 pub fn regressed(report: &Report) -> (Tile, Section) {
@@ -75,7 +75,7 @@ pub fn regressed(report: &Report) -> (Tile, Section) {
 
     let open = others
         .iter()
-        .filter(|it| it.verdict == Verdict::Inconclusive);
+        .filter(|it| it.verdict == ChangeKind::Inconclusive);
     let (label, calm) = match open.count() {
         0 => ("regressed".into(), "good"),
         open => (format!("regressed ({open} inconclusive)"), ""),
@@ -88,7 +88,7 @@ fn table(changes: &[&Change]) -> Panel {
     let line = |change: &&Change| {
         let class = match change.verdict {
             _ if is_regression(change) => "bad",
-            Verdict::Faster => "good",
+            ChangeKind::Faster => "good",
             _ => "n",
         };
 

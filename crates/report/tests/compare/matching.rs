@@ -1,6 +1,6 @@
 //! Which devices and rows are held against each other, and what is said of them.
 
-use crosskern_report::Verdict::*;
+use crosskern_report::ChangeKind::*;
 use crosskern_report::{Cache, CompareOptions, Comparison, Row, Run, Study};
 
 use crate::runs::*;

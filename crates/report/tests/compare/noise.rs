@@ -2,7 +2,7 @@
 
 use std::f64::consts::TAU;
 
-use crosskern_report::{Clock, Measurement, Outcome, Run, Verdict};
+use crosskern_report::{ChangeKind, Clock, Measurement, Outcome, Run};
 
 use crate::runs::*;
 
@@ -186,8 +186,8 @@ fn pairing_cancels_what_both_runs_suffer() {
     let rounds = [1.0, 1.6, 1.2, 2.0, 1.4];
     let mut old = single(timed(&rounds));
     let mut new = single(timed(&rounds.map(|time| time * 1.1)));
-    assert_eq!(verdicts(&compare(&old, &new)), [Verdict::Inconclusive]);
+    assert_eq!(verdicts(&compare(&old, &new)), [ChangeKind::Inconclusive]);
     (old.id, new.paired_with) = ("old".into(), Some("old".into()));
-    assert_eq!(verdicts(&compare(&old, &new)), [Verdict::Slower]);
-    assert_eq!(verdicts(&compare(&new, &old)), [Verdict::Faster]);
+    assert_eq!(verdicts(&compare(&old, &new)), [ChangeKind::Slower]);
+    assert_eq!(verdicts(&compare(&new, &old)), [ChangeKind::Faster]);
 }

@@ -1,7 +1,7 @@
 //! Runs to compare.
 
 use crosskern_report::{
-    Clock, CompareOptions, Comparison, Device, Measurement, Outcome, Row, Run, TUNED, Verdict,
+    ChangeKind, Clock, CompareOptions, Comparison, Device, Measurement, Outcome, Row, Run, TUNED,
 };
 
 pub const GPU: &str = "cuda:0";
@@ -64,7 +64,7 @@ pub fn compare(old: &Run, new: &Run) -> Comparison {
     Comparison::new(old, new, &CompareOptions::default()).unwrap()
 }
 
-pub fn verdicts(comparison: &Comparison) -> Vec<Verdict> {
+pub fn verdicts(comparison: &Comparison) -> Vec<ChangeKind> {
     comparison.changes.iter().map(|it| it.verdict).collect()
 }
 

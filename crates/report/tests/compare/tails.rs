@@ -1,6 +1,6 @@
 //! Slowdowns of only some samples or some rounds.
 
-use crosskern_report::Verdict::{self, *};
+use crosskern_report::ChangeKind::{self, *};
 use crosskern_report::{CompareOptions, Comparison, Measurement, Outcome, Run};
 
 use crate::runs::*;
@@ -40,7 +40,7 @@ fn slow_rounds(rounds: u32, slow: u32, factor: f64) -> Run {
 
 /// Holds whether or not the runs alternated.
 #[track_caller]
-fn assert_verdict(mut old: Run, mut new: Run, verdict: Verdict) {
+fn assert_verdict(mut old: Run, mut new: Run, verdict: ChangeKind) {
     old.id = "old".into();
     for paired_with in [None, Some("old".into())] {
         new.paired_with = paired_with;

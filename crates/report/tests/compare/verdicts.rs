@@ -1,6 +1,6 @@
 //! Each verdict, what fails, and the table.
 
-use crosskern_report::Verdict::*;
+use crosskern_report::ChangeKind::*;
 use crosskern_report::{CompareError, CompareOptions, Comparison, Measurement, Outcome, Run};
 
 use crate::runs::*;

@@ -1,10 +1,10 @@
 //! Which rows a report shows, and which runs it compares.
 
-use crosskern_report::{CompareOptions, Outcome, Report, Run, Verdict};
+use crosskern_report::{ChangeKind, CompareOptions, Outcome, Report, Run};
 
 use crate::{ok, report, row, run, wrong};
 
-fn verdicts(report: &Report) -> Vec<(&str, &str, Verdict)> {
+fn verdicts(report: &Report) -> Vec<(&str, &str, ChangeKind)> {
     let changes = report.comparisons().iter().flat_map(|it| &it.changes);
     let mut all: Vec<_> = (changes.map(|it| (it.device(), &*it.workload, it.verdict))).collect();
     all.sort();
@@ -40,7 +40,7 @@ fn a_device_is_followed_by_its_identity_and_not_its_index() {
     let report = report([run("m", 3, [ok("a", 2.0)]), other, moved]);
     assert_eq!(report.history("cuda:0").count(), 2);
     assert_eq!(report.history("cuda:0 (2)").count(), 1);
-    assert_eq!(verdicts(&report), [("cuda:0", "a", Verdict::Slower)]);
+    assert_eq!(verdicts(&report), [("cuda:0", "a", ChangeKind::Slower)]);
 }
 
 #[test]
@@ -50,8 +50,8 @@ fn only_rows_that_the_latest_run_asked_for_can_be_missing() {
     new.method.workloads.push("b".into());
     let report = report([new, old]);
     let expected = [
-        ("cuda:0", "a", Verdict::Same),
-        ("cuda:0", "b", Verdict::Missing),
+        ("cuda:0", "a", ChangeKind::Same),
+        ("cuda:0", "b", ChangeKind::Missing),
     ];
     assert_eq!(verdicts(&report), expected);
     let started = |at: usize| &report.source(&report.latest().results[at]).started[..10];
@@ -98,7 +98,7 @@ fn a_paired_run_is_held_against_its_pair_in_either_order() {
     (old.id, new.id, new.paired_with) = ("old".into(), "new".into(), Some("old".into()));
     let between = run("m", 2, [ok("a", 2.0)]);
     let report = report([new, between, old]);
-    assert_eq!(verdicts(&report), [("cuda:0", "a", Verdict::Slower)]);
+    assert_eq!(verdicts(&report), [("cuda:0", "a", ChangeKind::Slower)]);
 }
 
 #[test]
@@ -112,7 +112,10 @@ fn a_baseline_meets_all_files_of_its_machine_and_hides_no_missing_row() {
     ];
     let report = Report::new(runs, Some(old), &CompareOptions::default()).unwrap();
     let found: Vec<_> = verdicts(&report).iter().map(|it| it.2).collect();
-    assert_eq!(found, [Verdict::Same, Verdict::Faster, Verdict::Missing]);
+    assert_eq!(
+        found,
+        [ChangeKind::Same, ChangeKind::Faster, ChangeKind::Missing]
+    );
 }
 
 #[test]

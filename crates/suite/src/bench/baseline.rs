@@ -9,7 +9,7 @@ use crosskern_report::{Device, Origin, Row, Run, Topic, counterparts};
 use serde::{Deserialize, Serialize};
 
 use super::host;
-use super::plan::{Agenda, Entry, KernelEntry, Plan, Step};
+use super::plan::{Agenda, AgendaItem, Entry, KernelEntry, Plan};
 use crate::check::step_name;
 use crate::{Destination, Failure, Listed, Survey, UserKernel};
 
@@ -121,7 +121,7 @@ impl Baseline {
                 None => &[],
             };
             let steps = agendas.iter().flat_map(Agenda::steps);
-            asked.extend(steps.map(|step| (device.id.clone(), Step::name(step))));
+            asked.extend(steps.map(|step| (device.id.clone(), AgendaItem::name(step))));
         }
         let is_asked = |row: &&Row| {
             let is_wanted = match row.origin().kernel() {
@@ -217,7 +217,7 @@ pub(super) fn destination(path: &Path) -> Destination<'_> {
     Destination::new(path, VARIABLE)
 }
 
-/// The [`Step::name`] of the step that measures `row`.
+/// The [`AgendaItem::name`] of the step that measures `row`.
 pub(super) fn step_of(row: &Row) -> String {
     match row.origin() {
         Origin::User(_) => step_name(&row.workload, &row.variant),

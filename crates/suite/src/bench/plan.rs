@@ -55,7 +55,7 @@ pub struct Entry {
 
 /// The things of an agenda that are measured in one go.
 #[derive(Clone, Copy)]
-pub enum Step<'a> {
+pub enum AgendaItem<'a> {
     Workload(&'a Entry),
     Study(Topic),
     Kernel(&'a KernelEntry),
@@ -139,10 +139,10 @@ impl Plan {
 }
 
 impl Agenda {
-    pub fn steps(&self) -> impl Iterator<Item = Step<'_>> {
-        let studies = self.studies.keys().copied().map(Step::Study);
-        let workloads = self.entries.iter().map(Step::Workload);
-        (workloads.chain(self.kernels.iter().map(Step::Kernel))).chain(studies)
+    pub fn steps(&self) -> impl Iterator<Item = AgendaItem<'_>> {
+        let studies = self.studies.keys().copied().map(AgendaItem::Study);
+        let workloads = self.entries.iter().map(AgendaItem::Workload);
+        (workloads.chain(self.kernels.iter().map(AgendaItem::Kernel))).chain(studies)
     }
 }
 
@@ -163,7 +163,7 @@ impl Entry {
     }
 }
 
-impl Step<'_> {
+impl AgendaItem<'_> {
     /// What tells its rows from those of other steps.
     pub fn name(self) -> String {
         match self {
@@ -174,7 +174,7 @@ impl Step<'_> {
     }
 }
 
-/// The [`Step::name`] of a user's kernel.
+/// The [`AgendaItem::name`] of a user's kernel.
 pub fn kernel_step(kernel: &UserKernel) -> String {
     step_name(&kernel.workload(), &kernel.variant())
 }

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::plan::{Entry, Plan, Step};
+use super::plan::{AgendaItem, Entry, Plan};
 use super::row_set::Counterpart;
 use super::session::Session;
 use super::visit::{Company, Host, Visit};
@@ -18,7 +18,7 @@ const ASSUMED_MEMORY: u64 = 4 << 30;
 
 /// What a device does in one round.
 pub struct Steps<'a> {
-    own: Vec<Step<'a>>,
+    own: Vec<AgendaItem<'a>>,
     python: Vec<(Python, Vec<&'a Entry>)>,
 }
 
@@ -44,7 +44,7 @@ impl Session {
         let only = &self.state.only;
         let agendas = plan.agendas.iter().zip(&self.new.run.devices).enumerate();
         let steps = agendas.map(|(place, (agenda, device))| {
-            let is_open = |step: &Step<'_>| {
+            let is_open = |step: &AgendaItem<'_>| {
                 (only.as_ref()).is_none_or(|it| it.contains(&(place, step.name())))
             };
             let entries = |python: Python| {
@@ -103,7 +103,7 @@ impl Session {
             }
         }
         for (python, entries) in &steps.python {
-            let steps = entries.iter().map(|entry| Step::Workload(entry));
+            let steps = entries.iter().map(|entry| AgendaItem::Workload(entry));
             self.go_alone(visit(Host::Python(*python)), steps, observer);
         }
     }
@@ -111,7 +111,7 @@ impl Session {
     fn go_alone<'a>(
         &mut self,
         mut visit: Visit<'_>,
-        steps: impl Iterator<Item = Step<'a>>,
+        steps: impl Iterator<Item = AgendaItem<'a>>,
         observer: &mut Observer<'_>,
     ) {
         for step in steps {
@@ -132,15 +132,20 @@ impl Session {
         self.end(visit);
     }
 
-    fn alternate(&mut self, pair: &mut Pair<'_>, step: Step<'_>, observer: &mut Observer<'_>) {
+    fn alternate(
+        &mut self,
+        pair: &mut Pair<'_>,
+        step: AgendaItem<'_>,
+        observer: &mut Observer<'_>,
+    ) {
         let Some(old_side) = &mut self.old else {
             return;
         };
         let (start, round) = (Instant::now(), self.state.round);
         let (new, old) = (&mut self.new.run, &mut old_side.run);
         let bytes = match step {
-            Step::Workload(entry) => entry.workload.bytes(),
-            Step::Study(_) | Step::Kernel(_) => 0,
+            AgendaItem::Workload(entry) => entry.workload.bytes(),
+            AgendaItem::Study(_) | AgendaItem::Kernel(_) => 0,
         };
         pair.bytes = pair.bytes.saturating_add(bytes);
         let crowded = is_crowded(pair.new.device, pair.bytes);

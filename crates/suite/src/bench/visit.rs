@@ -6,7 +6,7 @@ use std::time::Duration;
 use crosskern_harness::Workload;
 use crosskern_report::{Ceilings, Origin, Outcome, Peer, Row, Run, SkipCause, TUNED, Tags};
 
-use super::plan::{Agenda, Entry, Plan, Step};
+use super::plan::{Agenda, AgendaItem, Entry, Plan};
 use super::row_set::{self, Counterpart, Duty};
 use crate::child::work_of;
 use crate::event::Observer;
@@ -95,33 +95,35 @@ impl<'a> Visit<'a> {
     /// Whether `run` lacks rows of `step` that this round should give.
     pub fn owes(
         &self,
-        step: Step<'_>,
+        step: AgendaItem<'_>,
         company: Company,
         run: &Run,
         other: Option<Counterpart<'_>>,
     ) -> bool {
         match step {
-            Step::Workload(entry) => !self
+            AgendaItem::Workload(entry) => !self
                 .duties(&self.contest(entry, company), run, other)
                 .is_empty(),
-            Step::Study(topic) => self.owes_study(topic, run),
-            Step::Kernel(entry) => self.owes_kernel(entry, run),
+            AgendaItem::Study(topic) => self.owes_study(topic, run),
+            AgendaItem::Kernel(entry) => self.owes_kernel(entry, run),
         }
     }
 
     /// Adds the rows of `step` that this round owes to `run`.
     pub fn take(
         &mut self,
-        step: Step<'_>,
+        step: AgendaItem<'_>,
         company: Company,
         run: &mut Run,
         other: Option<Counterpart<'_>>,
         observer: &mut Observer<'_>,
     ) {
         match step {
-            Step::Workload(entry) => self.hold(&self.contest(entry, company), run, other, observer),
-            Step::Study(topic) => self.study(topic, run, other, observer),
-            Step::Kernel(entry) => self.kernel(entry, run, observer),
+            AgendaItem::Workload(entry) => {
+                self.hold(&self.contest(entry, company), run, other, observer)
+            }
+            AgendaItem::Study(topic) => self.study(topic, run, other, observer),
+            AgendaItem::Kernel(entry) => self.kernel(entry, run, observer),
         }
     }
 

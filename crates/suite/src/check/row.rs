@@ -1,6 +1,6 @@
 //! A user's kernel in the terms of the run file.
 
-use crosskern_check::{Findings, Speed, Verdict};
+use crosskern_check::{Correctness, Findings, Speed};
 use crosskern_core::DType;
 use crosskern_harness::Workload;
 use crosskern_report::{Bound, Ceilings, Origin, Outcome, Row, SkipCause, Work};
@@ -89,7 +89,7 @@ fn declared(speed: Option<&Speed>) -> Work {
 
 fn outcome(findings: &Findings, round: u32) -> Outcome {
     let timed = match (&findings.verdict, &findings.speed) {
-        (Verdict::Wrong(fault), _) => {
+        (Correctness::Wrong(fault), _) => {
             let reason = fault.to_string();
             return Outcome::Wrong { reason };
         }

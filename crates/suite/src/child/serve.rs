@@ -18,7 +18,7 @@ use super::{check, describe, handicap, tune, watch};
 use crate::process::group;
 use crate::protocol::{Doing, MARKER, Message, Request, Setback};
 use crate::studies::Lab;
-use crate::{Failure, Verdict};
+use crate::{CaseResult, Failure};
 
 /// How long a child may outlive its input, which ends at the latest when its parent dies.
 const GRACE: Duration = Duration::from_secs(5);
@@ -127,12 +127,12 @@ fn serve_device(
                     report(Doing::new(stretch, Vec::new()));
                 });
                 let failed =
-                    |failure: crosskern_harness::Failure| Verdict::Failed(failure.to_string());
-                reply(outcome.map_or_else(failed, |()| Verdict::Passed))
+                    |failure: crosskern_harness::Failure| CaseResult::Failed(failure.to_string());
+                reply(outcome.map_or_else(failed, |()| CaseResult::Passed))
             }
             Request::Case { name } => {
                 let case = cases().into_iter().find(|case| case.name() == name);
-                let missing = || Verdict::Failed("there is no such case".into());
+                let missing = || CaseResult::Failed("there is no such case".into());
                 reply(case.map_or_else(missing, |c| c.run(&subject)))
             }
             Request::Check(task) => reply(check::check(&capped, planner, *task, &mut report)),

@@ -1,7 +1,7 @@
 //! The child's part in tuning.
 
 use crosskern_core::Executor;
-use crosskern_harness::tune::{Attempt, Search, Verdict};
+use crosskern_harness::tune::{Attempt, CandidateResult, Search};
 use crosskern_ops::Planner;
 
 use crate::protocol::{Doing, Halt, Standing, TuneTask, Tuned};
@@ -15,10 +15,10 @@ pub fn tune(
     let mut progress = |attempt: Attempt<'_>| {
         let standing = match attempt.verdict {
             None => Standing::Running,
-            Some(Verdict::Faster { .. }) => Standing::Faster,
-            Some(Verdict::Slower) => Standing::Slower,
-            Some(Verdict::Wrong(what)) => Standing::Rejected(format!("it is wrong {what}")),
-            Some(Verdict::Failed(why)) => Standing::Rejected(why.clone()),
+            Some(CandidateResult::Faster { .. }) => Standing::Faster,
+            Some(CandidateResult::Slower) => Standing::Slower,
+            Some(CandidateResult::Wrong(what)) => Standing::Rejected(format!("it is wrong {what}")),
+            Some(CandidateResult::Failed(why)) => Standing::Rejected(why.clone()),
         };
         report(Doing {
             standing: Some(standing),

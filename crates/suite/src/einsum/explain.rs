@@ -19,7 +19,7 @@ pub struct Explanation {
     shapes: Vec<Vec<usize>>,
     output_shape: Vec<usize>,
     cost: u128,
-    steps: Vec<Step>,
+    steps: Vec<ExplainedStep>,
     #[serde(flatten)]
     resources: Option<Resources>,
     /// The text of the kernels, if the device can run the plan.
@@ -28,7 +28,7 @@ pub struct Explanation {
 }
 
 #[derive(Clone, Debug, Serialize)]
-struct Step {
+struct ExplainedStep {
     /// Of `n` operands each has its position, and step `i` makes number `n + i`.
     inputs: Vec<usize>,
     spec: String,
@@ -104,7 +104,7 @@ impl Einsum {
 
 impl Explanation {
     fn with_plan<T: Element>(self, plan: &EinsumPlan<T>, device: &Device) -> Self {
-        let steps = plan.steps().iter().cloned().map(|step| Step {
+        let steps = plan.steps().iter().cloned().map(|step| ExplainedStep {
             inputs: step.inputs,
             spec: step.spec,
             shape: step.shape,
@@ -139,7 +139,7 @@ impl Explanation {
             let from: String = inputs.iter().map(|input| format!(" #{input}")).collect();
             let result = number(&Source::Step(at));
             self.text += &format!("#{result} from{from}: {spec}, shape {shape:?}, cost {cost}\n");
-            self.steps.push(Step {
+            self.steps.push(ExplainedStep {
                 inputs,
                 spec,
                 shape,

@@ -52,7 +52,7 @@ pub(crate) enum Request {
     StartTrace,
     /// The reply is `Result<Vec<Traced>, String>`.
     FinishTrace,
-    /// The reply is [`Verdict`](crate::Verdict).
+    /// The reply is [`CaseResult`](crate::CaseResult).
     Case { name: String },
     /// The reply is `Result<Findings, Setback>`.
     Check(Box<CheckTask>),

@@ -13,7 +13,7 @@ use crosskern_harness::conformance::{Demand, cases};
 use crosskern_harness::soak;
 
 use crate::event::Observer;
-use crate::{Event, Failure, Launcher, Survey, Verdict, interrupt};
+use crate::{CaseResult, Event, Failure, Launcher, Survey, interrupt};
 pub use report::SelftestReport;
 use worker::{News, Queue, Worker};
 
@@ -158,9 +158,9 @@ fn note(
         }
         News::Ended(name, verdict, elapsed) => {
             match (tally, &verdict) {
-                (Ok(tally), Verdict::Passed) => tally.passed += 1,
-                (Ok(tally), Verdict::Skipped(_)) => tally.skipped += 1,
-                (Ok(tally), Verdict::Failed(_)) => tally.failed.push(name.into()),
+                (Ok(tally), CaseResult::Passed) => tally.passed += 1,
+                (Ok(tally), CaseResult::Skipped(_)) => tally.skipped += 1,
+                (Ok(tally), CaseResult::Failed(_)) => tally.failed.push(name.into()),
                 (Err(_), _) => {}
             }
             observer(Event::Case {

@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 
 use super::Tally;
 use crate::machine::{self, environment};
-use crate::{Destination, Event, Failure, Found, Listed, Verdict};
+use crate::{CaseResult, Destination, Event, Failure, Found, Listed};
 
 /// Variables that choose drivers or limit them, beside those that a run file records.
 const DRIVER_VARIABLES: [&str; 8] = [
@@ -98,9 +98,9 @@ impl SelftestReport {
             } => {
                 self.running.retain(|it| *it != format!("{device} {name}"));
                 let (verdict, reason) = match verdict {
-                    Verdict::Passed => ("passed", None),
-                    Verdict::Failed(why) => ("failed", Some(why.clone())),
-                    Verdict::Skipped(why) => ("skipped", Some(why.clone())),
+                    CaseResult::Passed => ("passed", None),
+                    CaseResult::Failed(why) => ("failed", Some(why.clone())),
+                    CaseResult::Skipped(why) => ("skipped", Some(why.clone())),
                 };
                 self.cases.push(Case {
                     device: device.into(),

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use crate::process::{Child, Heard};
 use crate::protocol::Request;
-use crate::{Event, Failure, Launcher, Listed, Verdict};
+use crate::{CaseResult, Event, Failure, Launcher, Listed};
 
 /// For each device, the names of the cases that nobody has taken yet.
 pub(super) struct Queue<'a>(Mutex<Vec<VecDeque<&'a str>>>);
@@ -36,7 +36,7 @@ impl<'a> Queue<'a> {
 pub(super) enum News<'a> {
     Started(&'a str),
     Notice(String),
-    Ended(&'a str, Verdict, Duration),
+    Ended(&'a str, CaseResult, Duration),
     /// The device did not open, and its other cases are given up.
     Unopened(Failure),
 }
@@ -79,9 +79,9 @@ impl<'a> Worker<'_, 'a> {
                 }
                 chatter => Heard::relay(id, &mut notices)(chatter),
             });
-            let verdict = reply.unwrap_or_else(|death| Verdict::Failed(death.to_string()));
+            let verdict = reply.unwrap_or_else(|death| CaseResult::Failed(death.to_string()));
             // A failure may have poisoned the context, which must not fail the next case too.
-            healthy = (!matches!(verdict, Verdict::Failed(_))).then_some(child);
+            healthy = (!matches!(verdict, CaseResult::Failed(_))).then_some(child);
             tell(News::Ended(name, verdict, start.elapsed()));
         }
     }

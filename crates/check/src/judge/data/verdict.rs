@@ -3,7 +3,7 @@
 use super::expected::Expected;
 use super::{Data, MARK, POISON, SPARSE, Setting};
 use crate::judge::region::region;
-use crate::judge::verdict::{Cause, Fault, Finding, Right, Verdict, WrongElement};
+use crate::judge::verdict::{Cause, Correctness, Fault, Finding, Right, WrongElement};
 use crate::{CheckError, Sizes};
 
 /// The runs after the first plain one. Those that show most come first.
@@ -41,7 +41,7 @@ impl Record {
 
 impl Data<'_> {
     /// Runs the kernel a few times, and compares its outputs with the expected arrays.
-    pub fn judge(&mut self) -> Result<Verdict, CheckError> {
+    pub fn judge(&mut self) -> Result<Correctness, CheckError> {
         let mut record = Record::default();
         let trespasses = self.start()?;
         record.findings.extend(trespasses);
@@ -185,7 +185,7 @@ impl Data<'_> {
         Ok(())
     }
 
-    fn conclude(&self, mut record: Record) -> Verdict {
+    fn conclude(&self, mut record: Record) -> Correctness {
         let mut findings = std::mem::take(&mut record.findings);
         findings.sort_by_key(|finding| finding.cause);
         findings.dedup_by_key(|finding| finding.cause);
@@ -200,7 +200,7 @@ impl Data<'_> {
         }
         if findings.is_empty() {
             let varies = |name| format!("{name} varies between runs, within the tolerance");
-            return Verdict::Right(Right {
+            return Correctness::Right(Right {
                 rel_error: record.rel_error,
                 sizes: vec![self.subject.sizes().clone()],
                 notes: record.unsteady.iter().map(varies).collect(),
@@ -220,6 +220,6 @@ impl Data<'_> {
         {
             notes.push(format!("this driver silently ends a work item's loops after {cap} iterations; if they are that long here, the result is no evidence against the kernel"));
         }
-        Verdict::Wrong(Fault::new(findings, Sizes::default(), record.element, notes).into())
+        Correctness::Wrong(Fault::new(findings, Sizes::default(), record.element, notes).into())
     }
 }

@@ -89,9 +89,9 @@ enum Argument {
 }
 
 /// A launch that owns its arguments.
-struct Step(NativeFn, Grid, Vec<Argument>);
+struct OwnedLaunch(NativeFn, Grid, Vec<Argument>);
 
-impl Step {
+impl OwnedLaunch {
     fn new(launch: &RawLaunch<'_, Mock>) -> Self {
         let own = |arg: &Arg<'_, Arc<Counted<Block>>>| match *arg {
             Arg::Buffer(buffer, at) => Argument::Buffer(Arc::clone(buffer), at.offset, at.bytes),
@@ -156,7 +156,7 @@ unsafe impl Backend for Mock {
     const NAME: &'static str = "mock";
     type Buffer = Arc<Counted<Block>>;
     type Kernel = Counted<NativeFn>;
-    type Recording = Counted<Vec<Step>>;
+    type Recording = Counted<Vec<OwnedLaunch>>;
 
     fn discover() -> Result<Vec<DeviceInfo>> {
         call("discover")?;
@@ -200,7 +200,7 @@ unsafe impl Backend for Mock {
     }
 
     unsafe fn launch(&self, launches: &[RawLaunch<'_, Self>]) -> Result<()> {
-        let steps = launches.iter().map(Step::new);
+        let steps = launches.iter().map(OwnedLaunch::new);
         // SAFETY: the caller's promises are passed on.
         self.enqueue("launch", || steps.for_each(|step| unsafe { step.run() }))
     }
@@ -221,7 +221,7 @@ unsafe impl Backend for Mock {
 
     unsafe fn record(&self, launches: &[RawLaunch<'_, Self>]) -> Result<Option<Self::Recording>> {
         call("record")?;
-        let steps = launches.iter().map(Step::new).collect();
+        let steps = launches.iter().map(OwnedLaunch::new).collect();
         Ok(Some(counted(steps, Entry::new(Kind::Recording))))
     }
 

@@ -47,7 +47,7 @@ impl Family for Wgmma {
     ) -> Option<Box<dyn Offer>> {
         let forced = demand.and_then(|demand| tiles(machine).find(|&tile| name(tile) == demand));
         Some(Box::new(
-            is_for_tiles(work, demand).then(|| Choice::best(machine, work, forced))??,
+            is_for_tiles(work, demand).then(|| HopperChoice::best(machine, work, forced))??,
         ))
     }
 
@@ -57,7 +57,7 @@ impl Family for Wgmma {
 }
 
 /// A way to run the kernel.
-struct Choice {
+struct HopperChoice {
     way: Way,
     tile: HopperTile,
     splits: usize,
@@ -66,7 +66,7 @@ struct Choice {
     cycles: f64,
 }
 
-impl Choice {
+impl HopperChoice {
     /// The fastest way, with the tile `forced` if there is one.
     fn best(machine: &Machine, work: &Form, forced: Option<HopperTile>) -> Option<Self> {
         let operands = model::operands(machine)?;
@@ -118,7 +118,7 @@ impl Choice {
     }
 }
 
-impl Offer for Choice {
+impl Offer for HopperChoice {
     fn cycles(&self) -> f64 {
         self.cycles
     }
@@ -154,7 +154,7 @@ impl Offer for Choice {
     }
 }
 
-impl Choice {
+impl HopperChoice {
     fn step(
         &self,
         machine: &Machine,

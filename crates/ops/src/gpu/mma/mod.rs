@@ -69,7 +69,7 @@ impl Family for MmaSync {
         demand: Option<&str>,
     ) -> Option<Box<dyn Offer>> {
         let best = || {
-            Choice::best(
+            MmaChoice::best(
                 machine,
                 work,
                 demand.and_then(|_| named(demands(machine), demand)),
@@ -83,7 +83,7 @@ impl Family for MmaSync {
     }
 }
 
-impl Offer for Choice {
+impl Offer for MmaChoice {
     fn cycles(&self) -> f64 {
         self.cycles
     }
@@ -153,7 +153,7 @@ fn samples(
 }
 
 /// A way to run the kernel.
-struct Choice {
+struct MmaChoice {
     way: Arrangement,
     kernel: Mma,
     splits: usize,
@@ -161,7 +161,7 @@ struct Choice {
     cycles: f64,
 }
 
-impl Choice {
+impl MmaChoice {
     /// The fastest way; among those that meet `demand`, if any does.
     fn best(machine: &Machine, work: &Form, demand: Option<Demand>) -> Option<Self> {
         let is_short = is_too_short_to_split(machine.precision, work);

@@ -7,7 +7,7 @@ use comment::Section;
 use text::code;
 
 use crate::number;
-use crate::{Change, Device, Outcome, Report, Row, Run, TUNED, Verdict};
+use crate::{Change, ChangeKind, Device, Outcome, Report, Row, Run, TUNED};
 
 const NOT_OK: &[&str] = &["Status", "Workload", "Device", "Variant", "Reason"];
 const CHANGES: &[&str] = &[
@@ -42,9 +42,10 @@ pub fn render(report: &Report) -> String {
     failed.sort_by_key(|row| !matches!(row.outcome, Outcome::Wrong { .. }));
     let head = head(report, failed.len(), &changes);
 
-    let is_regression = |change: &&Change| change.fails || change.verdict < Verdict::Inconclusive;
+    let is_regression =
+        |change: &&Change| change.fails || change.verdict < ChangeKind::Inconclusive;
     let (regressions, mut others): (Vec<_>, Vec<_>) = changes.into_iter().partition(is_regression);
-    others.retain(|change| change.verdict != Verdict::Same);
+    others.retain(|change| change.verdict != ChangeKind::Same);
     let is_skipped = |row: &&Row| matches!(row.outcome, Outcome::Skipped(_));
     let skipped = run.results.iter().filter(is_skipped).map(not_ok).collect();
     let timed = run
@@ -102,7 +103,7 @@ fn head(report: &Report, failed: usize, changes: &[&Change]) -> String {
         let count = changes.iter().filter(|it| it.verdict == verdict).count();
         (count > 0).then(|| format!("{count} {verdict}"))
     };
-    let tallies: Vec<_> = Verdict::ALL.into_iter().filter_map(tally).collect();
+    let tallies: Vec<_> = ChangeKind::ALL.into_iter().filter_map(tally).collect();
     let compared = match (tallies.join(", "), report.baseline()) {
         (tallies, _) if tallies.is_empty() => "Nothing was compared with an earlier run.".into(),
         (tallies, Some(_)) => format!("Against the baseline: {tallies}."),

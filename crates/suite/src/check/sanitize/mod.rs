@@ -10,7 +10,7 @@ use std::path::Path;
 use std::time::Duration;
 use std::{fmt, panic, thread};
 
-use crosskern_check::{Description, Sizes, Tuning, Verdict, printable};
+use crosskern_check::{Correctness, Description, Sizes, Tuning, printable};
 use serde::{Deserialize, Serialize};
 
 use super::{Ending, Trial};
@@ -125,7 +125,7 @@ fn lead(ending: &Ending) -> (Tuning, Option<Sizes>) {
     match ending {
         Ending::Judged(findings) => {
             let sizes = match &findings.verdict {
-                Verdict::Wrong(fault) => &fault.sizes,
+                Correctness::Wrong(fault) => &fault.sizes,
                 _ => &findings.sizes,
             };
             (findings.tuning.clone(), Some(sizes.clone()))

@@ -11,13 +11,13 @@ enum Kept {
     Value(Box<[u8]>),
 }
 
-pub(crate) struct Step {
+pub(crate) struct RecordedLaunch {
     pub kernel: Kernel,
     pub grid: Grid,
     args: Vec<Kept>,
 }
 
-impl Step {
+impl RecordedLaunch {
     pub fn new(launch: &Launch<'_, Kernel, Memory>) -> Self {
         let keep = |arg| match arg {
             NativeArg::Buffer(window) => Kept::Window(NativeArg::Buffer(window)),
