@@ -167,6 +167,12 @@ impl DType {
         self.compute().is_float()
     }
 
+    /// Whether it is `f16` or `bf16`.
+    #[doc(hidden)]
+    pub const fn is_16_bit_float(self) -> bool {
+        matches!(self.format(), Format::Half | Format::Brain)
+    }
+
     /// The type that stores a value of an expression with no rounding: `f32` for the 16-bit types.
     #[doc(hidden)]
     pub const fn unrounded(self) -> Self {

@@ -17,8 +17,6 @@ const AT_CEILING: f64 = 0.75;
 const SHORTEST_LAUNCH_S: f64 = 5e-6;
 /// Fewer bytes than this are more often a small array or a call's frame than a spilled tile.
 const FEWEST_SPILLED: u64 = 32;
-/// The narrowest group that fills a GPU's vector unit.
-const WARP: u64 = 32;
 /// A unit with fewer work items than this has nothing to run while they wait for memory.
 const FEWEST_ITEMS_PER_UNIT: u64 = 128;
 /// The fewest units assumed of a GPU whose API does not count them.
@@ -79,6 +77,7 @@ pub struct Diagnosis {
 pub(super) struct Figures {
     pub is_gpu: bool,
     pub units: Option<u32>,
+    pub subgroup_size: u32,
     pub kernel_s: f64,
     pub enqueue_s: f64,
     pub copies_s: f64,
@@ -232,10 +231,10 @@ impl Figures {
     }
 
     fn thin_groups(&self) -> Option<Finding> {
-        let size = self.resources.group_size;
-        if self.is_gpu && 2 * size <= WARP {
+        let (size, lanes) = (self.resources.group_size, u64::from(self.subgroup_size));
+        if self.is_gpu && 2 * size <= lanes {
             let items = count(size, "work item");
-            let evidence = format!("a group of {items} leaves most of a warp's {WARP} lanes idle");
+            let evidence = format!("a group of {items} leaves most of a warp's {lanes} lanes idle");
             let next = "use groups of 128 or 256 work items";
             return Some((self.limit_of_problem(), evidence, next));
         }
@@ -302,6 +301,7 @@ mod tests {
         let mut figures = Figures {
             is_gpu: true,
             units: Some(132),
+            subgroup_size: 32,
             kernel_s,
             enqueue_s: 3e-6,
             copies_s: bytes / 1e10,
@@ -371,6 +371,14 @@ mod tests {
             figures.grows_with_size = false;
             assert!(!figures.diagnose().next.contains("--size"), "{figures:?}");
         }
+    }
+
+    #[test]
+    fn a_group_is_thin_by_the_subgroups_of_its_device() {
+        let mut figures = gpu(2e9, 1.2e7, 1e-3, |it| it.resources.group_size = 32);
+        assert!(!figures.diagnose().evidence.contains("lanes idle"));
+        figures.subgroup_size = 64;
+        assert!(figures.diagnose().evidence.contains("64 lanes idle"));
     }
 
     #[test]

@@ -131,6 +131,7 @@ impl Run<'_> {
         Figures {
             is_gpu: info.kind.is_gpu(),
             units: info.compute_units,
+            subgroup_size: info.capabilities.subgroup_size,
             kernel_s: timed.median_s,
             enqueue_s: timed.enqueue_s,
             copies_s: timed.upload_s + timed.download_s,

@@ -61,7 +61,8 @@ fn the_profile_is_near_the_makers_figures(card: &Card, info: &DeviceInfo) {
 /// and any other, such as the sum of a split, moves the workspace. In 16 bits, the slowest tensor cores
 /// have twice the rate of `f32`.
 fn true_times(card: &Card, workload: &Workload, plan: &Plan) -> Vec<Duration> {
-    let on_tensor_cores = plan.configuration.starts_with("mma") && workload.dtype().size() == 2;
+    let on_tensor_cores =
+        plan.configuration.starts_with("mma") && workload.dtype().is_16_bit_float();
     let peak =
         card.gflops[usize::from(workload.dtype() == DType::F64)] << u8::from(on_tensor_cores);
     let moving = |bytes: u64| bytes as f64 / card.gb_per_s as f64;

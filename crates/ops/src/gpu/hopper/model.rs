@@ -88,7 +88,7 @@ pub(super) fn kernel(
     // Split sums are looked at before they are stored.
     let has_rows = is_wide && !c_along_m && operands != HopperOperands::Split;
     let c_mapped = has_rows && Matrices::of_output(work, splits).is_some();
-    let has_halves = work.operands[C].dtype.size() == 2 && splits == 1;
+    let has_halves = work.operands[C].dtype.is_16_bit_float() && splits == 1;
     let kernel = Hopper {
         operands,
         tile,
@@ -234,7 +234,7 @@ pub(super) fn samples(machine: &Machine) -> Vec<Source> {
             along_k: [nth % 3 != 1, !is_wide || nth % 4 > 0],
             c_mapped: is_wide && nth % 3 == 0 && operands != Split,
             c_along_m: nth % 3 == 1,
-            c_pairs: is_wide && nth % 3 == 2 && dtype.size() == 2,
+            c_pairs: is_wide && nth % 3 == 2 && dtype.is_16_bit_float(),
             hides_epilogue: false,
         };
         (dtype == machine.dtype).then_some(Kernel::Hopper(kernel))
