@@ -104,11 +104,13 @@ impl Description {
     /// The element type, if the description names one.
     pub fn element_type(&self) -> Result<Option<DType>, CheckError> {
         let parse = |text: &str| match &*text.trim().to_lowercase() {
-            "f32" | "float" | "float32" => Ok(DType::F32),
-            "f64" | "double" | "float64" => Ok(DType::F64),
-            "f16" | "half" | "float16" => Ok(DType::F16),
-            "bf16" | "bfloat16" => Ok(DType::BF16),
-            _ => Err(format!("--type takes f32, f64, f16 or bf16, not `{text}`")),
+            "float" => Ok(DType::F32),
+            "double" => Ok(DType::F64),
+            "half" => Ok(DType::F16),
+            name => [DType::F32, DType::F64, DType::F16, DType::BF16]
+                .into_iter()
+                .find(|it| it.name() == name || it.numpy_name() == name)
+                .ok_or_else(|| format!("--type takes f32, f64, f16 or bf16, not `{text}`")),
         };
         (self.dtype.as_deref().map(parse).transpose()).map_err(CheckError::Input)
     }

@@ -296,3 +296,24 @@ macro_rules! scalar_from {
 }
 
 scalar_from!(i32, u32, i64, u64, f32, f64);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn dlpack_codes_are_those_of_its_header() {
+        // `kDLInt`, `kDLUInt`, `kDLFloat`, `kDLBfloat` and `kDLBool` of `DLDataTypeCode`.
+        let codes = [
+            ("int", 0),
+            ("uint", 1),
+            ("float", 2),
+            ("bfloat", 4),
+            ("bool", 6),
+        ];
+        for dtype in DType::ALL {
+            let kind = dtype.numpy_name().trim_end_matches(char::is_numeric);
+            assert!(codes.contains(&(kind, dtype.dlpack_code())), "{dtype}");
+        }
+    }
+}

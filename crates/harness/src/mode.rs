@@ -55,14 +55,15 @@ impl Mode {
 
     /// What NumPy, PyTorch and C call it. `float` and `f8` are left out, since they mean different
     /// types to different readers.
-    pub fn aliases(self) -> &'static [&'static str] {
-        match (self.dtype, self.precision) {
-            (DType::F32, Precision::Full) => &["float32", "single", "fp32", "<f4"],
-            (DType::F64, _) => &["float64", "double", "fp64", "<f8"],
-            (DType::F16, _) => &["float16", "half", "fp16", "<f2"],
-            (DType::BF16, _) => &["bfloat16"],
-            _ => &[],
-        }
+    pub fn aliases(self) -> Vec<&'static str> {
+        let others: &[&str] = match (self.dtype, self.precision) {
+            (DType::F32, Precision::Full) => &["single", "fp32", "<f4"],
+            (DType::F64, _) => &["double", "fp64", "<f8"],
+            (DType::F16, _) => &["half", "fp16", "<f2"],
+            (DType::BF16, _) => &[],
+            _ => return Vec::new(),
+        };
+        [&[self.dtype.numpy_name()], others].concat()
     }
 
     /// Whether the device of `info` has it.
