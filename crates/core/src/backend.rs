@@ -222,7 +222,7 @@ pub unsafe trait Backend: Sized + Send + Sync + 'static {
     ///
     /// As for [`launch`](Self::launch).
     unsafe fn launch_traced(&self, launch: &RawLaunch<'_, Self>) -> Result<Option<Box<dyn Event>>> {
-        // SAFETY: the caller's promises are passed on.
+        // SAFETY: the caller vouches that the kernel ends, stays in its windows and has no race.
         unsafe { self.launch(std::slice::from_ref(launch)) }.map(|()| None)
     }
 
@@ -237,7 +237,7 @@ pub unsafe trait Backend: Sized + Send + Sync + 'static {
         recording: &Self::Recording,
         times: u64,
     ) -> Result<Option<Box<dyn Event>>> {
-        // SAFETY: the caller's promises are passed on.
+        // SAFETY: the caller keeps the recorded buffers alive, and the kernels in their windows.
         unsafe { self.replay(recording, times) }.map(|()| None)
     }
 

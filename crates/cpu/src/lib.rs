@@ -85,7 +85,7 @@ impl Cpu {
         for arg in args {
             list.push(arg);
         }
-        // SAFETY: the caller answers for the kernel and its arguments.
+        // SAFETY: the caller vouches that the kernel ends, stays in its windows and has no race.
         let mut task = unsafe { Task::new(&kernel.function, grid, &list, self.workers.threads()) };
         self.workers.run(&task, kernel.is_brief, caller);
         task.finish()
@@ -156,7 +156,7 @@ unsafe impl Backend for Cpu {
     }
 
     unsafe fn download(&self, buffer: &Memory, offset: u64, data: &mut [u8]) -> Result<()> {
-        // SAFETY: as for `upload`, and the bytes have been written.
+        // SAFETY: the caller has checked the range and written it, and keeps other work off it.
         unsafe { ptr::copy_nonoverlapping(buffer.at(offset), data.as_mut_ptr(), data.len()) };
         Ok(())
     }
@@ -181,7 +181,7 @@ unsafe impl Backend for Cpu {
         let mut caller = self.caller.lock();
         for launch in launches {
             let args = task::arguments(launch);
-            // SAFETY: the caller's promises are passed on.
+            // SAFETY: the caller vouches that the kernel ends, stays in its windows and has no race.
             unsafe { self.run(launch.kernel(), launch.grid(), args, &mut caller) }?;
         }
         Ok(())
@@ -212,7 +212,7 @@ unsafe impl Backend for Cpu {
     }
 
     unsafe fn launch_traced(&self, launch: &RawLaunch<'_, Self>) -> Result<Option<Box<dyn Event>>> {
-        // SAFETY: the caller's promises are passed on.
+        // SAFETY: the caller vouches that the kernel ends, stays in its windows and has no race.
         Finished::after(|| unsafe { self.launch(std::slice::from_ref(launch)) })
     }
 
@@ -221,7 +221,7 @@ unsafe impl Backend for Cpu {
         recording: &Recording,
         times: u64,
     ) -> Result<Option<Box<dyn Event>>> {
-        // SAFETY: the caller's promises are passed on.
+        // SAFETY: the caller keeps the recorded buffers alive, and the kernels in their windows.
         Finished::after(|| unsafe { self.replay(recording, times) })
     }
 

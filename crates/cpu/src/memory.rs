@@ -25,7 +25,7 @@ enum Origin {
 
 // SAFETY: it hands out only raw pointers, and a shared reference does not reach the owner.
 unsafe impl Send for Memory {}
-// SAFETY: as for `Send`.
+// SAFETY: a shared reference gives only raw pointers, and does not reach the owner.
 unsafe impl Sync for Memory {}
 
 impl Memory {

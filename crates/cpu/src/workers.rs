@@ -60,7 +60,7 @@ struct Posted(*const Task<'static>);
 
 // SAFETY: this stands for a shared reference, and `Task` is `Sync`.
 unsafe impl Send for Posted {}
-// SAFETY: as for `Send`.
+// SAFETY: threads get only a shared reference to the `Task`, which is `Sync`.
 unsafe impl Sync for Posted {}
 
 /// Takes the task down when dropped, after the last helper has let go of it.

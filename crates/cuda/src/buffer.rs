@@ -61,7 +61,7 @@ impl Buffer {
         let stream = &self.stream;
         let (to, from) = (self.address + offset, data.as_ptr().cast());
         stream.enter("upload", || {
-            // SAFETY: as the caller promises. The wait ends the use of `data`, even if it is pinned.
+            // SAFETY: the caller has checked the range. The wait ends the use of `data`, pinned or not.
             unsafe { driver::cuMemcpyHtoDAsync_v2(to, from, data.len(), stream.raw) }?;
             stream.wait()
         })
@@ -74,7 +74,7 @@ impl Buffer {
         let stream = &self.stream;
         let (to, from) = (data.as_mut_ptr().cast(), self.address + offset);
         stream.enter("download", || {
-            // SAFETY: as the caller promises. The wait ends the use of `data`.
+            // SAFETY: the caller has checked the range. The wait ends the use of `data`.
             unsafe { driver::cuMemcpyDtoHAsync_v2(to, from, data.len(), stream.raw) }?;
             stream.wait()
         })

@@ -162,7 +162,7 @@ macro_rules! functions {
                 [stringify!($name) $(, $older)?].into_iter().find_map(find)
             });
             let function = FUNCTION.ok_or(code::SYMBOL_NOT_FOUND)?;
-            // SAFETY: the caller answers for the arguments.
+            // SAFETY: the caller passes live handles, and pointers that are valid for their sizes.
             match unsafe { function($($argument),*) } {
                 0 => Ok(()),
                 status => Err(Code(status)),

@@ -59,7 +59,7 @@ impl Graph {
     ///
     /// As for `Backend::replay`. The context must be current.
     pub(crate) unsafe fn enqueue(&self, times: u64) -> Status {
-        // SAFETY: as the caller promises.
+        // SAFETY: the caller has made the context current, and keeps the graph's buffers alive.
         let launch =
             |level: usize| unsafe { driver::cuGraphLaunch(self.unrolled[level], self.stream.raw) };
         levels(times, self.unrolled.len() - 1).try_for_each(launch)

@@ -211,7 +211,7 @@ pub(crate) fn with_arguments(
 pub(crate) unsafe fn enqueue(launch: &Launch<'_, Kernel, Buffer>) -> Status {
     let (kernel, grid) = (launch.kernel(), launch.grid());
     let ([x, y, z], [width, height, depth]) = (grid.groups, grid.workgroup);
-    // SAFETY: as the caller promises. The driver copies the arguments before it returns.
+    // SAFETY: the caller has checked the launch and bound the context. The driver copies the arguments.
     with_arguments(launch, |arguments| unsafe {
         driver::cuLaunchKernel(
             kernel.function,

@@ -170,7 +170,7 @@ unsafe impl Backend for Cuda {
     }
 
     unsafe fn start_copy(&self, copy: &PinnedCopy<'_, Buffer>) -> Result<Box<dyn Event>> {
-        // SAFETY: the caller's promises are passed on.
+        // SAFETY: the caller keeps both ranges valid, and to this copy alone, until the event is done.
         unsafe { transfer::start(&self.stream, self.clock.as_ref(), copy) }
     }
 
@@ -193,7 +193,7 @@ unsafe impl Backend for Cuda {
         recording: &Graph,
         times: u64,
     ) -> Result<Option<Box<dyn Event>>> {
-        // SAFETY: as for `replay`.
+        // SAFETY: the caller keeps the recorded buffers alive, and the kernels in their windows.
         self.traced("replay", || unsafe { recording.enqueue(times) })
     }
 

@@ -20,7 +20,7 @@ pub(crate) struct Stream {
 
 // SAFETY: the driver is thread-safe, and each call binds the context to its own thread first.
 unsafe impl Send for Stream {}
-// SAFETY: as for `Send`.
+// SAFETY: the driver takes calls from many threads at once, and each binds the context first.
 unsafe impl Sync for Stream {}
 
 impl Stream {

@@ -220,7 +220,7 @@ unsafe fn enqueue(
         unsafe { set_kernel_arg(kernel.raw(), view.argument as u32, bytes, value) }
             .map_err(queue.failure("launch"))?;
     }
-    // SAFETY: as the caller promises.
+    // SAFETY: the caller has set the other arguments, and keeps other threads off `kernel`.
     unsafe { queue.enqueue(kernel, grid, event) }.map_err(|code| match code {
         CL_INVALID_WORK_GROUP_SIZE | CL_INVALID_WORK_ITEM_SIZE => demands.invalid(format!(
             "cannot run in workgroups of {:?} on {}; use smaller ones",

@@ -127,7 +127,7 @@ fn identity<'a>(launch: &RawLaunch<'a, OpenCl>) -> impl Hash + Eq + use<'a> {
 unsafe fn traced(launch: impl FnOnce(EventSlot<'_>) -> Result<()>) -> Result<Command> {
     Command::enqueue(|| {
         let mut raw = ptr::null_mut();
-        // SAFETY: as the caller promises.
+        // SAFETY: the caller's `launch` leaves a new event in the slot when it succeeds.
         launch(Some(&mut raw)).map(|()| unsafe { handle::event(raw) })
     })
 }
@@ -179,7 +179,7 @@ unsafe impl Backend for OpenCl {
             launch.kernel().rehearse(&self.queue, launch)?;
         }
         for launch in launches {
-            // SAFETY: the caller answers for the kernel.
+            // SAFETY: the caller vouches that the kernel ends, stays in its windows and has no race.
             unsafe { launch.kernel().launch(&self.queue, launch, None) }?;
         }
         self.queue.start()
@@ -246,7 +246,7 @@ unsafe impl Backend for OpenCl {
     }
 
     unsafe fn start_copy(&self, copy: &PinnedCopy<'_, Buffer>) -> Result<Box<dyn Event>> {
-        // SAFETY: the caller's promises are passed on.
+        // SAFETY: the caller keeps both ranges valid, and to this copy alone, until the event is done.
         unsafe { transfer::start(&self.queue, copy) }
     }
 
@@ -264,7 +264,7 @@ unsafe impl Backend for OpenCl {
 
     unsafe fn launch_traced(&self, launch: &RawLaunch<'_, Self>) -> Result<Option<Box<dyn Event>>> {
         if self.queue.shared.clock.get().is_none() {
-            // SAFETY: the caller answers for the kernel.
+            // SAFETY: the caller vouches that the kernel ends, stays in its windows and has no race.
             return unsafe { self.launch(std::slice::from_ref(launch)) }.map(|()| None);
         }
         // SAFETY: the caller answers for the kernel, and a launch fills its slot.
@@ -284,13 +284,13 @@ unsafe impl Backend for OpenCl {
             return unsafe { self.replay(recording, times) }.map(|()| None);
         }
         let mut steps = (0..times).flat_map(|_| &recording.0);
-        // SAFETY: as for `replay`, and a launch fills its slot.
+        // SAFETY: the caller keeps the recorded buffers alive, and a launch fills its slot.
         let trace = |bound: &Arc<Bound>| unsafe { traced(|slot| bound.launch(&self.queue, slot)) };
         let Some(last) = steps.next_back() else {
             return Ok(None);
         };
         let first = steps.next().map(trace).transpose()?;
-        // SAFETY: as for `replay`.
+        // SAFETY: the caller keeps the recorded buffers alive, and the kernels in their windows.
         steps.try_for_each(|bound| unsafe { bound.launch(&self.queue, None) })?;
         let last = trace(last)?;
         self.queue.start()?;

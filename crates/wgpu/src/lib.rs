@@ -184,7 +184,7 @@ unsafe impl Backend for Wgpu {
 
     unsafe fn launch_traced(&self, launch: &RawLaunch<'_, Self>) -> Result<Option<Box<dyn Event>>> {
         let Some(tracer) = &self.tracer else {
-            // SAFETY: the caller's promises are passed on.
+            // SAFETY: the caller vouches that the kernel ends, stays in its windows and has no race.
             return unsafe { self.launch(std::slice::from_ref(launch)) }.map(|()| None);
         };
         arguments::check(launch)?;
@@ -201,7 +201,7 @@ unsafe impl Backend for Wgpu {
         let steps = (0..times).flat_map(|_| &recording.0).cloned();
         match &self.tracer {
             Some(tracer) => tracer.push(&mut self.batch.lock(), steps),
-            // SAFETY: the caller's promises are passed on.
+            // SAFETY: the caller keeps the recorded buffers alive, and the kernels in their windows.
             None => unsafe { self.replay(recording, times) }.map(|()| None),
         }
     }

@@ -167,7 +167,7 @@ impl<B: Backend> Runtime<B> {
         launches: &[Launch<'_>],
         lowered: &[RawLaunch<'_, B>],
     ) -> Result<()> {
-        // SAFETY: the caller's promises are passed on.
+        // SAFETY: the caller vouches that the kernels end, stay in their windows and have no race.
         unsafe {
             match self.info.limits.submission_time() {
                 Some(budget) => self.enqueue_paced(order, budget, launches, lowered),
@@ -185,7 +185,7 @@ impl<B: Backend> Runtime<B> {
         launches: &[Launch<'_>],
         lowered: &[RawLaunch<'_, B>],
     ) -> Result<()> {
-        // SAFETY: the caller's promises are passed on.
+        // SAFETY: the caller vouches that the kernels end, stay in their windows and have no race.
         unsafe {
             match self.observer.is_on() {
                 true => self.launch_observed(launches, lowered),
@@ -237,7 +237,7 @@ unsafe impl<B: Backend> Executor for Runtime<B> {
         is_read_only: bool,
         owner: Box<dyn Send>,
     ) -> Result<Buffer> {
-        // SAFETY: the caller's promises are passed on.
+        // SAFETY: the caller keeps the memory at `addresses` valid until `owner` is dropped.
         unsafe { self.wrap(addresses, is_read_only, owner) }
     }
 
@@ -268,7 +268,7 @@ unsafe impl<B: Backend> Executor for Runtime<B> {
         offset: u64,
         host: &PinnedMemory,
     ) -> Result<Arc<dyn Event>> {
-        // SAFETY: the caller's promises are passed on.
+        // SAFETY: the caller leaves `host` alone until the event is done.
         unsafe { self.copy_beside(direction, buffer, offset, host) }
     }
 

@@ -54,7 +54,7 @@ impl<B: Backend> Runtime<B> {
     ) -> Result<()> {
         if let Some(time) = self.predict(launches).filter(|&time| time <= budget) {
             self.make_room(order, budget, time)?;
-            // SAFETY: the caller answers for these launches.
+            // SAFETY: the caller vouches that the kernels end, stay in their windows and have no race.
             return unsafe { self.enqueue_whole(launches, lowered) };
         }
         if lowered.len() > 1 && launches.iter().any(|launch| launch.predicted.is_none()) {

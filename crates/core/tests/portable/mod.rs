@@ -41,11 +41,11 @@ pub fn check_spans<B: Backend>(f: &Fixture) {
     // The longest round fills more than one batch, and more than one set of timestamps.
     for (launches, times) in [(1, 1), (2, 2), (600, 20)] {
         let before = Instant::now();
-        // SAFETY: as above.
+        // SAFETY: the kernel stays inside `y`, which is written above.
         let mut events: Vec<_> = (0..launches)
             .map(|_| unsafe { backend.launch_traced(&short) })
             .collect();
-        // SAFETY: as above.
+        // SAFETY: the recorded kernel stays inside `y`, which outlives the recording.
         events.push(unsafe { backend.replay_traced(&recording, times) });
         let events: Vec<_> = events
             .into_iter()

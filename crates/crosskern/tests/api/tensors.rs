@@ -160,7 +160,7 @@ fn a_rust_kernel_runs_on_tensors() -> Result<()> {
         unsafe { (*x)[group.id()[0] as usize] += by };
     });
     let (shift, mut x) = (dev.compile(&source)?, counting(&dev, &[4]));
-    // SAFETY: as above.
+    // SAFETY: the grid has one workgroup for each of the four elements.
     unsafe {
         dev.launch(
             &shift,

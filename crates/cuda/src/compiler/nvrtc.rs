@@ -39,7 +39,7 @@ pub(super) struct Nvrtc {
 ///
 /// `F` must be the type of the function, and the library must stay loaded.
 unsafe fn function<F: Copy>(library: &Library, name: &str) -> Outcome<F> {
-    // SAFETY: as the caller promises.
+    // SAFETY: the caller gives the function's type as `F`, and keeps the library loaded.
     let symbol = unsafe { library.get::<F>(name) };
     symbol.map(|f| *f).map_err(|_| format!("it has no {name}"))
 }
@@ -77,7 +77,7 @@ impl Nvrtc {
         type Pair = unsafe extern "C" fn(*mut u32, *mut u32) -> c_int;
         type List = unsafe extern "C" fn(*mut u32) -> c_int;
         let (mut major, mut minor, mut count) = (0, 0, 0);
-        // SAFETY: as above, with `u32` for integers that are never negative. The list has room.
+        // SAFETY: the types are those of nvrtc.h, with `u32` for counts, and the list has room.
         unsafe {
             nvrtc.check(function::<Pair>(library, "nvrtcVersion")?(
                 &mut major, &mut minor,
@@ -93,7 +93,7 @@ impl Nvrtc {
         }
         // NVRTC opens its builtins by name, which outside the system's folders finds them only if
         // they are loaded already. If they are missing, the first compilation says so.
-        // SAFETY: as for NVRTC itself.
+        // SAFETY: this runs the initialisers of a part of the NVRTC that is loaded already.
         mem::forget(unsafe { Library::new(path.with_file_name(search::builtins(nvrtc.version))) });
         Ok(nvrtc)
     }

@@ -45,12 +45,12 @@ unsafe impl<const PERCENT: u32> Backend for Clocked<PERCENT> {
     }
 
     unsafe fn upload(&self, buffer: &Self::Buffer, offset: u64, data: &[u8]) -> Result<()> {
-        // SAFETY: the caller's promises are passed on.
+        // SAFETY: the caller has checked the range, and keeps other work off the buffer.
         unsafe { self.0.upload(buffer, offset, data) }
     }
 
     unsafe fn download(&self, buffer: &Self::Buffer, offset: u64, data: &mut [u8]) -> Result<()> {
-        // SAFETY: the caller's promises are passed on.
+        // SAFETY: the caller has checked the range and written it, and keeps other work off it.
         unsafe { self.0.download(buffer, offset, data) }
     }
 
@@ -64,7 +64,7 @@ unsafe impl<const PERCENT: u32> Backend for Clocked<PERCENT> {
             _ => 0,
         });
         LAST_WINDOW.set(windows.fold(0, u64::max));
-        // SAFETY: the caller's promises are passed on.
+        // SAFETY: the caller vouches that the kernels end, stay in their windows and have no race.
         unsafe { self.0.launch(launches) }
     }
 

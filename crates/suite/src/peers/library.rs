@@ -124,7 +124,7 @@ impl Library {
 ///
 /// `pointer` must be null or point to a string that ends in a zero.
 pub unsafe fn text(pointer: *const c_char) -> Option<String> {
-    // SAFETY: as the caller promises.
+    // SAFETY: the pointer is not null, so the caller vouches for a string that ends in a zero.
     let text = (!pointer.is_null()).then(|| unsafe { CStr::from_ptr(pointer) })?;
     Some(text.to_string_lossy().trim().to_owned())
 }

@@ -173,6 +173,6 @@ unsafe fn launch(
         .iter()
         .map(|it| Arg::Buffer(it.buffer(), it.window()));
     let sizes = sizes.iter().map(|it| Arg::Value(bytemuck::bytes_of(it)));
-    // SAFETY: the caller's.
+    // SAFETY: the caller vouches that the kernel ends, stays in its windows and has no race.
     unsafe { device.launch(&[Launch::new(kernel, *grid, arrays.chain(sizes))]) }
 }

@@ -312,12 +312,12 @@ fn owners_outlive_their_work(dev: &Device) -> Result<()> {
     assert!(download.wait()?.iter().all(|&it| it == 0.0));
 
     // Without a recording, the last handle goes while kernels and a copy are in flight.
-    // SAFETY: as above.
+    // SAFETY: the owner holds the tensor, and this device only reads it.
     let outside: Tensor<f32> = unsafe { second.import(array, own.clone()) }?.try_into()?;
     let (owner, dropped) = deleter(move || outside.slice(0, LEN - 1..)?.item());
     let host = dev.pinned(LEN)?;
     let busy = dev.record(|| ones.clone().scale(1.0))?;
-    // SAFETY: as above.
+    // SAFETY: the owner holds the tensor, and only this device writes it.
     let mut x: Tensor<f32> = unsafe { dev.import(array, owner) }?.try_into()?;
     busy.replay(if dev.info().kind.is_gpu() { 500 } else { 1 })?;
     x.saxpy(1.0, &ones)?;
