@@ -1,17 +1,32 @@
 //! The elementary functions on the CPU.
 //!
 //! In `f32`, the common ones are arithmetic with no call or branch, so that loops over them become
-//! vector code. They use no fused multiply-add, and so give the same bits on every processor.
+//! vector code.
 
 use std::f32::consts::{LN_2, LOG2_E};
 
+/// An instruction set.
+pub(crate) trait Processor {
+    /// Whether it has a fused multiply-add, which is otherwise a slow call.
+    const FUSES: bool;
+}
+
+#[inline(always)]
+fn mul_add<P: Processor>(x: f32, factor: f32, addend: f32) -> f32 {
+    if P::FUSES {
+        x.mul_add(factor, addend)
+    } else {
+        x * factor + addend
+    }
+}
+
 /// Functions that the standard library lacks, or has only one number at a time.
 pub(super) trait Elementary: Copy + PartialOrd {
-    fn exponential(self) -> Self;
-    fn logarithm(self) -> Self;
-    fn hyperbolic_tangent(self) -> Self;
-    fn sigmoid(self) -> Self;
-    fn error_function(self) -> Self;
+    fn exponential<P: Processor>(self) -> Self;
+    fn logarithm<P: Processor>(self) -> Self;
+    fn hyperbolic_tangent<P: Processor>(self) -> Self;
+    fn sigmoid<P: Processor>(self) -> Self;
+    fn error_function<P: Processor>(self) -> Self;
 
     /// Unlike `max`, this gives NaN if either is NaN.
     #[inline(always)]
@@ -37,36 +52,42 @@ pub(super) trait Elementary: Copy + PartialOrd {
 }
 
 impl Elementary for f64 {
-    fn exponential(self) -> Self {
+    fn exponential<P: Processor>(self) -> Self {
         self.exp()
     }
 
-    fn logarithm(self) -> Self {
+    fn logarithm<P: Processor>(self) -> Self {
         self.ln()
     }
 
-    fn hyperbolic_tangent(self) -> Self {
+    fn hyperbolic_tangent<P: Processor>(self) -> Self {
         self.tanh()
     }
 
-    fn sigmoid(self) -> Self {
+    fn sigmoid<P: Processor>(self) -> Self {
         let e = (-self.abs()).exp();
         (if self < 0.0 { e } else { 1.0 }) / (1.0 + e)
     }
 
-    fn error_function(self) -> Self {
+    fn error_function<P: Processor>(self) -> Self {
         libm::erf(self)
     }
 }
 
 /// The polynomial with these coefficients, the highest first.
 #[inline(always)]
-fn polynomial<const N: usize>(x: f32, coefficients: [f32; N]) -> f32 {
+fn polynomial<P: Processor>(x: f32, coefficients: &[f32]) -> f32 {
     let mut value = coefficients[0];
     for coefficient in &coefficients[1..] {
-        value = value * x + coefficient;
+        value = mul_add::<P>(value, x, *coefficient);
     }
     value
+}
+
+/// `x` up to `most`. It keeps a NaN, in one instruction.
+#[inline(always)]
+fn at_most(x: f32, most: f32) -> f32 {
+    if most < x { most } else { x }
 }
 
 /// 2 to the power of `exponent`, which is that of a normal number.
@@ -81,38 +102,39 @@ const LN_2_LOW: f32 = 3.194_618_3e-5;
 /// A sum with it is rounded to a whole number, which its low bits then hold.
 const ROUNDER: f32 = 1.5 * (1 << 23) as f32;
 
-/// `e` to the power of `x` as `2^exponent * fraction`, where the fraction is near 1.
+/// `e` to the power of `x` as `2^exponent * (1 + rest)`, where the rest is small.
 #[inline(always)]
-fn power_of_e(x: f32) -> (i32, f32) {
-    let rounded = x * LOG2_E + ROUNDER;
+fn power_of_e<P: Processor>(x: f32) -> (i32, f32) {
+    let rounded = mul_add::<P>(x, LOG2_E, ROUNDER);
     let whole = rounded - ROUNDER;
-    let reduced = (x - whole * LN_2_HIGH) - whole * LN_2_LOW;
-    let taylor = [5040.0, 720.0, 120.0, 24.0, 6.0, 2.0, 1.0, 1.0].map(|it: f32| 1.0 / it);
+    let reduced = mul_add::<P>(whole, -LN_2_LOW, mul_add::<P>(whole, -LN_2_HIGH, x));
+    let taylor = [5040.0, 720.0, 120.0, 24.0, 6.0, 2.0, 1.0].map(|it: f32| 1.0 / it);
     let exponent = rounded.to_bits().wrapping_sub(ROUNDER.to_bits());
-    (exponent as i32, polynomial(reduced, taylor))
+    (exponent as i32, reduced * polynomial::<P>(reduced, &taylor))
 }
 
 /// The same as one number, where that is normal.
 #[inline(always)]
-fn moderate_exponential(x: f32) -> f32 {
-    let (exponent, fraction) = power_of_e(x);
-    fraction * power_of_two(exponent)
+fn moderate_exponential<P: Processor>(x: f32) -> f32 {
+    let (exponent, rest) = power_of_e::<P>(x);
+    mul_add::<P>(rest, power_of_two(exponent), power_of_two(exponent))
 }
 
 // The coefficients that are no series are least-squares fits at Chebyshev's nodes, to 5e-9.
 impl Elementary for f32 {
     #[inline(always)]
-    fn exponential(self) -> Self {
+    fn exponential<P: Processor>(self) -> Self {
         // Arithmetic that underflows takes Intel's processors a hundred cycles, and masks are common.
         let is_zero = self < -104.0;
-        let (exponent, fraction) = power_of_e(if is_zero { 0.0 } else { self.smaller(89.0) });
+        let (exponent, rest) = power_of_e::<P>(if is_zero { 0.0 } else { at_most(self, 89.0) });
         let half = exponent >> 1;
-        let value = fraction * power_of_two(half) * power_of_two(exponent.wrapping_sub(half));
+        let value = mul_add::<P>(rest, power_of_two(half), power_of_two(half))
+            * power_of_two(exponent.wrapping_sub(half));
         if is_zero { 0.0 } else { value }
     }
 
     #[inline(always)]
-    fn logarithm(self) -> Self {
+    fn logarithm<P: Processor>(self) -> Self {
         let (x, shift) = match self < Self::MIN_POSITIVE {
             true => (self * power_of_two(64), -64),
             false => (self, 0),
@@ -122,7 +144,8 @@ impl Elementary for f32 {
         let exponent = x.to_bits().wrapping_sub(least) as i32 >> 23;
         let fraction = Self::from_bits(x.to_bits().wrapping_sub((exponent << 23) as u32));
         let s = (fraction - 1.0) / (fraction + 1.0);
-        let twice_atanh = s * polynomial(s * s, [9.0, 7.0, 5.0, 3.0, 1.0].map(|it: f32| 2.0 / it));
+        let twice_atanh =
+            s * polynomial::<P>(s * s, &[9.0, 7.0, 5.0, 3.0, 1.0].map(|it: f32| 2.0 / it));
         match self {
             0.0 => Self::NEG_INFINITY,
             Self::INFINITY => self,
@@ -132,28 +155,20 @@ impl Elementary for f32 {
     }
 
     #[inline(always)]
-    fn hyperbolic_tangent(self) -> Self {
-        let (size, square) = (self.abs(), self * self);
-        let fit = [
-            -0.005_704_042_5,
-            0.020_637_862,
-            -0.053_739_157,
-            0.133_314_31,
-            -0.333_332_8,
-        ];
-        let small = size + size * (square * polynomial(square, fit));
-        let large = 1.0 - 2.0 / (moderate_exponential(2.0 * size.smaller(10.0)) + 1.0);
-        (if size < 0.625 { small } else { large }).copysign(self)
+    fn hyperbolic_tangent<P: Processor>(self) -> Self {
+        let (exponent, rest) = power_of_e::<P>(2.0 * at_most(self.abs(), 10.0));
+        let less_one = mul_add::<P>(rest, power_of_two(exponent), power_of_two(exponent) - 1.0);
+        (less_one / (less_one + 2.0)).copysign(self)
     }
 
     #[inline(always)]
-    fn sigmoid(self) -> Self {
-        let e = (-self.abs()).exponential();
+    fn sigmoid<P: Processor>(self) -> Self {
+        let e = (-self.abs()).exponential::<P>();
         (if self < 0.0 { e } else { 1.0 }) / (1.0 + e)
     }
 
     #[inline(always)]
-    fn error_function(self) -> Self {
+    fn error_function<P: Processor>(self) -> Self {
         let size = self.abs();
         let over_x = [
             7.882_497_4e-5,
@@ -173,9 +188,12 @@ impl Elementary for f32 {
             -2.638_966_3,
             -1.849_605_6,
         ];
-        let small = size * polynomial(size * size, over_x);
-        let large =
-            1.0 - moderate_exponential(polynomial(size.smaller(4.0) - 1.0, ln_of_complement));
+        let small = size * polynomial::<P>(size * size, &over_x);
+        let large = 1.0
+            - moderate_exponential::<P>(polynomial::<P>(
+                at_most(size, 4.0) - 1.0,
+                &ln_of_complement,
+            ));
         (if size < 1.0 { small } else { large }).copysign(self)
     }
 }

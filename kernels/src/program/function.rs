@@ -1,8 +1,10 @@
 //! The table of functions: what each is in CUDA C and OpenCL C, in WGSL, and in Rust.
 
+use std::mem::MaybeUninit;
+
 use crosskern_core::{Compute, bf16, f16};
 
-use super::elementary::Elementary;
+use super::elementary::{Elementary, Processor};
 
 /// A compute type whose functions run over slices.
 pub(crate) trait Apply: Copy {
@@ -11,22 +13,60 @@ pub(crate) trait Apply: Copy {
     /// # Safety
     ///
     /// `out` must be valid and aligned for those, and lie apart from `args`.
-    unsafe fn apply(function: Function, args: [&[Self]; 4], out: *mut u8, len: usize);
+    unsafe fn apply<P: Processor>(function: Function, args: [&[Self]; 4], out: *mut u8, len: usize);
 }
 
-/// One loop, which the compiler turns into vector code where `function` has no call.
+/// The elements of one turn of a function's loop.
+const TURN: usize = 16;
+
+/// One loop, which the compiler turns into vector code where `function` has no call. Its last turn
+/// overlaps the one before, so that no element is left for a slower one.
 #[inline(always)]
-fn each<T: Copy, R, const N: usize>(
+fn each<T: Copy, R: Copy, const N: usize>(
     args: [&[T]; 4],
     out: &mut [R],
+    is_cheap: bool,
     function: impl Fn([T; N]) -> R,
 ) {
     let args: [&[T]; N] = std::array::from_fn(|nth| &args[nth][..out.len()]);
-    for (at, out) in out.iter_mut().enumerate() {
-        // SAFETY: each of `args` was just cut to the length of `out`.
-        *out = function(std::array::from_fn(|nth| unsafe {
-            *args[nth].get_unchecked(at)
-        }));
+    // SAFETY: each of `args` was just cut to the length of `out`, within which all of these lie.
+    let inputs = |at: usize| std::array::from_fn(|nth| unsafe { *args[nth].get_unchecked(at) });
+    let Some(last) = out.len().checked_sub(TURN) else {
+        for (at, out) in out.iter_mut().enumerate() {
+            *out = function(inputs(at));
+        }
+        return;
+    };
+    let mut start = 0;
+    // A loop of a few instructions spends most of its time on turning.
+    while is_cheap && out.len() - start >= 4 * TURN {
+        let mut values = [const { MaybeUninit::<R>::uninit() }; 4 * TURN];
+        for (at, slot) in values.iter_mut().enumerate() {
+            slot.write(function(inputs(start + at)));
+        }
+        // SAFETY: all values have been written, and so many are left from `start` on.
+        unsafe {
+            out.as_mut_ptr()
+                .add(start)
+                .cast::<[MaybeUninit<R>; 4 * TURN]>()
+                .write(values)
+        };
+        start += 4 * TURN;
+    }
+    while start < out.len() {
+        let first = start.min(last);
+        let mut values = [const { MaybeUninit::<R>::uninit() }; TURN];
+        for (at, slot) in values.iter_mut().enumerate() {
+            slot.write(function(inputs(first + at)));
+        }
+        // SAFETY: all values have been written, and `first` is at least a turn before the end.
+        unsafe {
+            out.as_mut_ptr()
+                .add(first)
+                .cast::<[MaybeUninit<R>; TURN]>()
+                .write(values)
+        };
+        start += TURN;
     }
 }
 
@@ -92,9 +132,9 @@ macro_rules! functions {
         implement_apply!([f32, f64] {
             #[inline(always)]
             #[allow(clippy::unnecessary_cast, reason = "the rows serve two types")]
-            unsafe fn apply(function: Function, args: [&[Self]; 4], out: *mut u8, len: usize) {
+            unsafe fn apply<P: Processor>(function: Function, args: [&[Self]; 4], out: *mut u8, len: usize) {
                 match function {
-                    $($(Function::$variant => looped!(args, out, len, $parameters, $float),)?)*
+                    $($(Function::$variant => looped!(args, out, len, $parameters, $float, Function::$variant),)?)*
                     other => unreachable!("{other:?} is checked to take no float"),
                 }
             }
@@ -102,9 +142,9 @@ macro_rules! functions {
 
         implement_apply!([i32, i64] {
             #[inline(always)]
-            unsafe fn apply(function: Function, args: [&[Self]; 4], out: *mut u8, len: usize) {
+            unsafe fn apply<P: Processor>(function: Function, args: [&[Self]; 4], out: *mut u8, len: usize) {
                 match function {
-                    $($(Function::$variant => looped!(args, out, len, $parameters, $integer),)?)*
+                    $($(Function::$variant => looped!(args, out, len, $parameters, $integer, Function::$variant),)?)*
                     other => unreachable!("{other:?} is checked to take no integer"),
                 }
             }
@@ -117,11 +157,12 @@ macro_rules! names {
 }
 
 macro_rules! looped {
-    ($args:ident, $out:ident, $len:ident, $parameters:pat, $value:expr) => {
+    ($args:ident, $out:ident, $len:ident, $parameters:pat, $value:expr, $function:expr) => {
         each(
             $args,
             // SAFETY: the caller of `apply` gives room for `len` results, apart from the inputs.
             unsafe { std::slice::from_raw_parts_mut($out.cast(), $len) },
+            matches!($function, Function::Add | Function::Sub | Function::Mul),
             #[inline(always)]
             |$parameters| $value,
         )
@@ -262,6 +303,19 @@ functions! {
             "widen_bf16(narrow_bf16(x))",
             bf16::from_f32(x as f32).to_f32() as Self
         );
+    /// Of the `f32` `x` and its neighbour on the side of `y`, the one whose last bit is set; `x` if `y` is 0.
+    ToOdd = "to_odd" [x, y], 4, false,
+        float(
+            "const u32 bits = AS_BITS((f32)x), inward = (bits >> 31) ^ (y < 0); \
+             return y == 0 ? x : AS_FLOAT((bits - inward) | 1);",
+            "let bits = bitcast<u32>(f32(x)); let inward = (bits >> 31u) ^ u32(y < 0); \
+             return select($T(bitcast<f32>((bits - inward) | 1u)), x, y == 0);",
+            {
+                let bits = (x as f32).to_bits();
+                let inward = (bits >> 31) ^ u32::from(y < 0.0);
+                if y == 0.0 { x } else { f32::from_bits(bits.wrapping_sub(inward) | 1) as Self }
+            }
+        );
     /// The largest whole number up to `x`.
     Floor = "floor" [x], 1, false, float("floor(x)", "floor(x)", x.floor());
     /// The smallest whole number from `x` on.
@@ -277,11 +331,11 @@ functions! {
     Rsqrt = "rsqrt" [x], 4, false,
         float("rsqrt(x)", "quotient_$T($T(1), root_$T(x))", 1.0 / x.sqrt());
     /// e to the power of `x`.
-    Exp = "exp" [x], 10, false, float("exp(x)", "exponential_$T(x)", x.exponential());
+    Exp = "exp" [x], 10, false, float("exp(x)", "exponential_$T(x)", x.exponential::<P>());
     /// That less 1.
     ExpM1 = "exp_m1" [x], 25, false, float("expm1(x)", "exponential_less_one_$T(x)", x.exp_m1());
     /// The natural logarithm.
-    Ln = "ln" [x], 25, false, float("log(x)", "logarithm_$T(x, $T(LN_2), $T(1))", x.logarithm());
+    Ln = "ln" [x], 25, false, float("log(x)", "logarithm_$T(x, $T(LN_2), $T(1))", x.logarithm::<P>());
     /// That of `1 + x`.
     Ln1p = "ln_1p" [x], 30, false, float("log1p(x)", "logarithm_of_one_plus_$T(x)", x.ln_1p());
     /// The logarithm to the base 2.
@@ -304,16 +358,16 @@ functions! {
             x.tan()
         );
     /// The hyperbolic tangent.
-    Tanh = "tanh" [x], 16, false, float("TANH_$T(x)", "hyperbolic_tangent_$T(x)", x.hyperbolic_tangent());
+    Tanh = "tanh" [x], 16, false, float("TANH_$T(x)", "hyperbolic_tangent_$T(x)", x.hyperbolic_tangent::<P>());
     /// `1 / (1 + exp(-x))`
     Sigmoid = "sigmoid" [x], 14, false,
         float(
             "const $T e = exp(-fabs(x)), r = RECIPROCAL_$T(1 + e); return x < 0 ? e * r : r;",
             "let e = exponential_$T(-abs(x)); return quotient_$T(select($T(1), e, x < 0), 1 + e);",
-            x.sigmoid()
+            x.sigmoid::<P>()
         );
     /// The error function.
-    Erf = "erf" [x], 25, false, float("erf(x)", "error_function_$T(x)", x.error_function());
+    Erf = "erf" [x], 25, false, float("erf(x)", "error_function_$T(x)", x.error_function::<P>());
 }
 
 impl Function {

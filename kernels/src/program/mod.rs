@@ -9,6 +9,7 @@ mod schedule;
 
 use crosskern_core::{Compute, DType, Format, Number, Scalar};
 
+pub(crate) use elementary::Processor;
 pub(crate) use function::Apply;
 pub use function::Function;
 pub use schedule::{Level, Pass, Schedule};

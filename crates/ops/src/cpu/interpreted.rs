@@ -1,4 +1,4 @@
-//! Plans for the interpreter, which computes any form and needs no workspace.
+//! Plans for the interpreter, which computes any form, with or without a workspace.
 
 use crosskern_core::{Plan, Step, Window};
 use crosskern_kernels::cpu::{Axes, Interpreter, Strided};
@@ -152,11 +152,20 @@ pub(super) fn step(machine: &Machine, work: &Form, part_len: usize) -> Step {
     }
     let buffers = args.len();
     args.extend(program.scalars().map(|(number, _)| work.scalar(number)));
+    let moved = work
+        .in_memory()
+        .map(|it| work.elements_of(it))
+        .fold(0, usize::saturating_add);
+    let is_large = moved > machine.far;
+    // The line of an output that has been read is in the cache anyway.
+    let reads_output = work.loaded().any(|it| work.is_in_written_buffer(it)) || work.is_plain;
     let kernel = Interpreter {
         sizes: [outputs, depth],
         along_terms: along_terms(work),
         chunk: (outputs.div_ceil(tasks.div_ceil(parts))).next_multiple_of(grain(work)),
         part_stride: outputs,
+        uncached: is_large && work.elements_of(C) >= moved / 4 && !reads_output,
+        is_large,
         program,
         operands,
         buffers,

@@ -41,11 +41,30 @@ pub(super) fn cast(program: &mut Program, value: Id, to: DType, is_stored: bool)
     if let (Some(range), true) = (to.range(), program.nodes[value].compute.is_float()) {
         return saturated(program, value, to.compute(), [*range.start(), *range.end()]);
     }
-    let value = converted(program, value, to.compute());
+    // Every integer that `f32` would round is too large for `f16`.
+    let is_short = to.format() == Format::Half && !program.nodes[value].compute.is_float();
+    let value = match rounding.is_some() && !is_short {
+        true => rounded_to_odd(program, value),
+        false => converted(program, value, to.compute()),
+    };
     match rounding.filter(|_| !is_stored) {
         Some(function) => program.apply(function, &[value]),
         None => wrapped(program, value, to),
     }
+}
+
+/// `value` as the `f32` that rounds to the same 16-bit number. The nearest one could be a tie.
+fn rounded_to_odd(program: &mut Program, value: Id) -> Id {
+    let from = program.nodes[value].compute;
+    let nearest = converted(program, value, Compute::F32);
+    if nearest == value {
+        return value;
+    }
+    let back = cast(program, nearest, from.dtype(), false);
+    let sides = [Function::Greater, Function::Less].map(|it| program.apply(it, &[value, back]));
+    let side = program.apply(Function::Sub, &sides);
+    let side = converted(program, side, Compute::F32);
+    program.apply(Function::ToOdd, &[nearest, side])
 }
 
 /// A float as an integer from `least` to `most`, and NaN as 0. No language defines either.

@@ -7,8 +7,10 @@ use crosskern_core::Format;
 use half::f16;
 use half::slice::HalfFloatSliceExt;
 
-use super::Strided;
+use super::compiled::Strided;
+use super::registers::Line;
 use crate::cpu::axes::{A, Axes};
+use crate::cpu::simd::Vector;
 
 /// The indices of a tile, or with no terms those of its rows.
 #[derive(Clone)]
@@ -152,14 +154,16 @@ pub(super) unsafe fn load(
 /// # Safety
 ///
 /// Those positions of `buffer` must be valid, and nothing else may touch them meanwhile. `staging`
-/// must have room for the values.
+/// must have room for the values. With `uncached`, they must lie apart from the output, and the thread must
+/// call `fence` later. The processor must have `V`'s instructions.
 #[inline(always)]
-pub(super) unsafe fn store(
+pub(super) unsafe fn store<V: Vector>(
     operand: &Strided,
     buffer: *mut u8,
     region: &Region,
     values: *const u8,
     staging: *mut u8,
+    uncached: bool,
 ) {
     let (dtype, len) = (operand.dtype, region.len());
     // SAFETY: `values` has `len` values of the compute type, apart from `staging`.
@@ -182,10 +186,31 @@ pub(super) unsafe fn store(
     with_bits!(dtype.size(), Bits => region.stretches(operand, #[inline(always)] |it| unsafe {
         let (from, to) = (raw.cast::<Bits>().add(it.index), buffer.cast::<Bits>().offset(it.position));
         match it.stride {
+            1 if uncached => copy_uncached::<V>(from.cast(), to.cast(), it.len * dtype.size()),
             1 => to.copy_from(from, it.len),
             stride => (0..it.len).for_each(|nth| *to.offset(nth as isize * stride) = *from.add(nth)),
         }
     }));
+}
+
+/// Copies `bytes`, and the whole lines among them around the caches, which spares reading those.
+///
+/// # Safety
+///
+/// As for [`store`] with `uncached`.
+#[inline(always)]
+unsafe fn copy_uncached<V: Vector>(from: *const u8, to: *mut u8, bytes: usize) {
+    let head = (to.addr().wrapping_neg() % size_of::<Line>()).min(bytes);
+    let end = bytes - (bytes - head) % size_of::<Line>();
+    // SAFETY: the three parts make up `bytes`, and the vectors of the middle one start on a line.
+    unsafe {
+        to.copy_from_nonoverlapping(from, head);
+        for at in (head..end).step_by(size_of::<V>()) {
+            V::load(from.add(at).cast()).store_uncached(to.add(at).cast());
+        }
+        to.add(end)
+            .copy_from_nonoverlapping(from.add(end), bytes - end);
+    }
 }
 
 /// Writes `function` of `len` values at `from` to `to`.
@@ -200,7 +225,7 @@ pub(super) unsafe fn convert<T: Copy, R>(
     len: usize,
     function: impl Fn(T) -> R,
 ) {
-    // SAFETY: that is what the caller promises.
+    // SAFETY: both hold `len` aligned values, and lie apart.
     let (from, to) = unsafe {
         (
             from_raw_parts(from.cast(), len),

@@ -132,7 +132,7 @@ pub(super) unsafe fn accumulate<T: Value>(
     totals: *mut u8,
 ) {
     let rows = region.rows.len();
-    // SAFETY: that is what the caller promises.
+    // SAFETY: the inputs have a value for each term and the state one for each row, all apart.
     let (terms, totals) = unsafe {
         (
             from_raw_parts(terms.cast::<T>(), region.len()),
@@ -177,7 +177,7 @@ pub(super) unsafe fn rank<T: Value>(
     [best, at]: [*mut u8; 2],
 ) {
     let (rows, len) = (region.rows.len(), region.len());
-    // SAFETY: that is what the caller promises.
+    // SAFETY: the inputs have a value for each term and the state one for each row, all apart.
     let (terms, indices, best, at) = unsafe {
         (
             from_raw_parts(terms.cast::<T>(), len),

@@ -28,6 +28,8 @@ pub(super) struct PassRegisters {
 pub(super) struct Registers {
     pub launch: Vec<Placed>,
     pub passes: Vec<PassRegisters>,
+    /// The nodes whose values for each term outlast their pass.
+    pub kept: Vec<Id>,
     /// Holds narrow elements on their way in or out.
     pub staging: usize,
     /// The bytes from one register to the next: an odd number of lines, so that they fall into
@@ -42,6 +44,7 @@ impl Registers {
         let mut all = Self {
             launch: Vec::new(),
             passes: Vec::new(),
+            kept: Vec::new(),
             staging: 0,
             pitch: (values.div_ceil(8) | 1) * size_of::<Line>(),
             count: 1,
@@ -71,6 +74,11 @@ impl Registers {
                     || schedule.is_kept(program, nth, id)
             };
             let terms = all.place(program, &pass.terms, &mut free, outlasts);
+            all.kept.extend(
+                pass.terms
+                    .iter()
+                    .filter(|&&id| schedule.is_kept(program, nth, id)),
+            );
             all.passes.push(PassRegisters {
                 rows,
                 spreads,
@@ -90,7 +98,8 @@ impl Registers {
         self.count - count
     }
 
-    /// Places `nodes`, which are computed in turn. One that `outlasts` them keeps its register.
+    /// Places `nodes`, which are computed in turn. One that `outlasts` them has a register of its own, since
+    /// the next block of a row would otherwise write over it.
     fn place(
         &mut self,
         program: &Program,
@@ -100,7 +109,8 @@ impl Registers {
     ) -> Vec<Placed> {
         let (mut placed, mut live) = (Vec::new(), Vec::<Placed>::new());
         for (nth, &id) in nodes.iter().enumerate() {
-            let register = free.pop().unwrap_or_else(|| self.fresh(1));
+            let reused = if outlasts(id) { None } else { free.pop() };
+            let register = reused.unwrap_or_else(|| self.fresh(1));
             placed.push((id, register));
             live.extend((!outlasts(id)).then_some((id, register)));
             let is_read = |id: Id| {

@@ -6,13 +6,14 @@ use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use crosskern_core::{Compute, Workgroup};
 
-use super::Compiled;
+use super::ahead::Ahead;
+use super::compiled::Compiled;
 use super::memory::{Region, Room, convert, load, store, with_bits};
 use super::reduce::{Value, accumulate, rank};
 use super::registers::Placed;
 use crate::cpu::axes::blocks;
 use crate::cpu::simd::Vector;
-use crate::program::{Apply, Id, Level, Node, Op, Reducer};
+use crate::program::{Apply, Id, Level, Node, Op, Processor, Reducer};
 
 /// Evaluates `$body` with `$type` as the Rust type of `$compute`.
 macro_rules! with_compute {
@@ -38,6 +39,10 @@ macro_rules! with_compute {
     };
 }
 
+impl<V: Vector> Processor for V {
+    const FUSES: bool = <V as Vector>::FUSES;
+}
+
 /// The registers of one workgroup, whose loops have the instructions of `V`.
 ///
 /// Every register has room for a tile of any type. A node's values are where `values` says from its
@@ -48,6 +53,11 @@ pub(super) struct Tile<'a, V> {
     memory: *mut u8,
     /// For each node, where its values are as rows read them, and as terms do.
     values: Vec<[*const u8; 2]>,
+    /// The block of a row's terms that is being computed, if values are kept from one pass to the next.
+    block: usize,
+    /// Where those values are, for each block.
+    kept: Vec<*const u8>,
+    ahead: Ahead,
     instructions: PhantomData<V>,
 }
 
@@ -64,6 +74,9 @@ impl<'a, V: Vector> Tile<'a, V> {
             group,
             memory,
             values,
+            block: 0,
+            kept: vec![std::ptr::null(); compiled.blocks * compiled.registers.kept.len()],
+            ahead: Ahead::new(compiled),
             instructions: PhantomData,
         };
         let all = Region {
@@ -103,6 +116,7 @@ impl<'a, V: Vector> Tile<'a, V> {
             schedule,
             registers,
             shape,
+            ..
         } = self.compiled;
         let region = |terms| Region {
             rows: rows.clone(),
@@ -125,8 +139,10 @@ impl<'a, V: Vector> Tile<'a, V> {
                 pass.reductions
                     .iter()
                     .for_each(|&it| self.start(it, rows.len()));
-                for terms in blocks(terms.clone(), shape[1]) {
+                for (block, terms) in blocks(terms.clone(), shape[1]).enumerate() {
                     let region = region(Some(terms));
+                    self.block = block.min(self.compiled.blocks - 1);
+                    self.swap_kept();
                     self.evaluate(&pass.terms, &region);
                     pass.reductions
                         .iter()
@@ -134,6 +150,7 @@ impl<'a, V: Vector> Tile<'a, V> {
                     if is_last {
                         self.store(&region, further);
                     }
+                    self.swap_kept();
                 }
                 pass.reductions
                     .iter()
@@ -142,17 +159,38 @@ impl<'a, V: Vector> Tile<'a, V> {
         }
     }
 
+    /// Brings the kept values of the present block into use, or puts them away.
+    fn swap_kept(&mut self) {
+        let ids = &self.compiled.registers.kept;
+        for (saved, &id) in self.kept[self.block * ids.len()..].iter_mut().zip(ids) {
+            std::mem::swap(saved, &mut self.values[id][1]);
+        }
+    }
+
     /// # Safety
     ///
     /// `region` must fit a register and lie within the axes, and the nodes' inputs must have values for it.
     unsafe fn evaluate(&mut self, nodes: &[Placed], region: &Region) {
-        // SAFETY: the processor has the instructions, and the caller's promises are passed on.
+        // SAFETY: `new` vouches for the instructions and the operands, and the caller for the region.
         unsafe {
             V::enter(
                 #[inline(always)]
                 || {
                     for &(id, register) in nodes {
-                        let values = self.compute(id, self.register(register), region);
+                        let Node { op, compute } = self.node(id);
+                        let size = compute.dtype().size();
+                        let is_kept = self.block > 0 && self.compiled.registers.kept.contains(&id);
+                        let before = usize::from(is_kept) * self.block * self.compiled.shape[1];
+                        let values =
+                            self.compute(id, self.register(register).add(before * size), region);
+                        if let Op::Load(operand) = op {
+                            self.ahead.follow(
+                                self.compiled.kernel.operand(operand),
+                                self.buffer(operand),
+                                region,
+                            );
+                        }
+                        self.ahead.fetch::<V>();
                         match self.compiled.schedule.levels[id] {
                             Level::Launch => self.values[id] = [values; 2],
                             level => self.values[id][usize::from(level == Level::Term)] = values,
@@ -224,7 +262,7 @@ impl<'a, V: Vector> Tile<'a, V> {
                     with_compute!(compute, T => out!(T).fill(bytemuck::pod_read_unaligned(value.as_bytes())))
                 }
                 Op::Apply(function, args) => with_compute!(self.node(args[0]).compute, T => {
-                    T::apply(function, args.map(|it| values!(it, T)), out, len)
+                    T::apply::<V>(function, args.map(|it| values!(it, T)), out, len)
                 }),
                 Op::Select([condition, then, otherwise]) => with_compute!(compute, T => {
                     let choices = values!(then, T).iter().zip(values!(otherwise, T));
@@ -275,7 +313,7 @@ impl<'a, V: Vector> Tile<'a, V> {
     /// A register must hold `rows` values.
     unsafe fn start(&mut self, (id, register): Placed, rows: usize) {
         let ([result, partial], op) = (self.state(register), self.node(id).op);
-        // SAFETY: that is what the caller promises.
+        // SAFETY: both registers have room for `rows` values of any type.
         with_compute!(self.node(op.args()[0]).compute, T => unsafe {
             match op {
                 Op::Reduce(reducer, _) => from_raw_parts_mut(partial.cast(), rows).fill(T::identity(reducer).widened()),
@@ -330,11 +368,11 @@ impl<'a, V: Vector> Tile<'a, V> {
             let buffer = self
                 .buffer(operand)
                 .wrapping_add(further * strided.dtype.size());
-            // SAFETY: the processor has the instructions, and the caller's promises are passed on.
+            // SAFETY: `new` vouches for the instructions and the operands, and the caller for the region.
             unsafe {
                 V::enter(
                     #[inline(always)]
-                    || store(strided, buffer, region, values, staging),
+                    || store::<V>(strided, buffer, region, values, staging, kernel.uncached),
                 )
             };
         }

@@ -58,6 +58,8 @@ pub(super) trait Vector: Copy + 'static {
     const LANES: usize = size_of::<Self>() / size_of::<Self::Real>();
     /// Vectors in a row of the register tile: 4 with 32 registers, 2 with 16.
     const TILE_VECTORS: usize;
+    /// Whether [`mul_add`](Self::mul_add) is one instruction.
+    const FUSES: bool = true;
 
     /// Runs `body` in a function of its own that is compiled for the instruction set. The closure
     /// and all vector code that it calls must be `#[inline(always)]`.

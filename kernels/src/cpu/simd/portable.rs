@@ -11,6 +11,7 @@ pub(super) struct Lanes<T, const N: usize>([T; N]);
 impl<T: Real, const N: usize> Vector for Lanes<T, N> {
     type Real = T;
     const TILE_VECTORS: usize = 2;
+    const FUSES: bool = false;
 
     #[inline(never)]
     unsafe fn enter<R>(body: impl FnOnce() -> R) -> R {

@@ -172,6 +172,8 @@ fn integer_edges() -> Vec<i64> {
     }
     // Through `f64` this would round twice, and so downwards.
     edges.push((1 << 60) + (1 << 36) + 1);
+    // And these through `f32`, on their way to `bf16`.
+    edges.extend([(257 << 22) + 1, (259 << 22) - 1, (257 << 54) + 1]);
     edges
         .into_iter()
         .flat_map(|edge| [edge, edge.wrapping_neg()])
@@ -198,6 +200,10 @@ pub(super) fn casts(s: &Session<'_>) -> Check {
     reals.extend(
         [(31, 7), (31, -1), (63, 39), (63, 10)].map(|(a, b)| scaled(1.0, a) - scaled(1.0, b)),
     );
+    // Beside ties of `f16` and `bf16`, where `f32` would round onto them.
+    for tie in [2049.0, 2051.0, 257.0, 259.0, 65_520.0, scaled(1.0, -25)] {
+        reals.extend([f64::next_down(tie), f64::next_up(tie)]);
+    }
     reals.extend(reals.clone().into_iter().map(|it| -it));
     reals.extend(wholes.iter().map(|&whole| whole as f64));
     let source = |placed: &mut Placed<'_>, from: DType, to: DType| {

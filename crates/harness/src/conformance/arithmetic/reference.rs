@@ -11,7 +11,7 @@ use super::series::{self, exponent_of, scaled};
 pub(super) fn functions(dtype: DType) -> Vec<Function> {
     use Function::*;
     let is_offered = |&function: &Function| match function {
-        Blend | Outranks | ShiftRight | Rotate | ToHalf | ToBrain => false,
+        Blend | Outranks | ShiftRight | Rotate | ToHalf | ToBrain | ToOdd => false,
         And | Or | Xor | Maximum | Minimum => function.takes(dtype.compute()),
         _ => function.takes(dtype.compute()) && (dtype != DType::Bool || function.is_condition()),
     };
@@ -57,7 +57,8 @@ pub(super) fn right(function: Function, x: f64, y: f64) -> f64 {
         Tanh => series::tanh(x),
         Sigmoid => series::sigmoid(x),
         Erf => series::erf(x),
-        Rem | And | Or | Xor | Blend | Outranks | ShiftRight | Rotate | ToHalf | ToBrain => {
+        Rem | And | Or | Xor | Blend | Outranks | ShiftRight | Rotate | ToHalf | ToBrain
+        | ToOdd => {
             unreachable!("users cannot apply {function:?} to floats")
         }
     }

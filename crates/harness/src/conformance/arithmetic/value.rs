@@ -44,12 +44,26 @@ impl fmt::Display for Value {
     }
 }
 
-/// The nearest number of a float type. The 16-bit types are reached through `f32`.
+/// The nearest number of a float type. The `half` crate would round twice.
 fn rounded(dtype: DType, value: f64) -> f64 {
-    match dtype {
-        DType::F16 => f16::from_f32(value as f32).into(),
-        DType::BF16 => bf16::from_f32(value as f32).into(),
-        _ => dtype.round(value),
+    let (digits, least) = match dtype {
+        DType::F16 => (f16::MANTISSA_DIGITS, f16::MIN_EXP),
+        DType::BF16 => (bf16::MANTISSA_DIGITS, bf16::MIN_EXP),
+        _ => return dtype.round(value),
+    };
+    if !value.is_normal() {
+        return dtype.round(value);
+    }
+    let shift = digits as i32 - 1 - exponent_of(value).max(least - 1);
+    dtype.round(scaled(scaled(value, shift).round_ties_even(), -shift))
+}
+
+/// `whole`, or a number with fewer digits that each narrower float type rounds in the same way.
+fn shortened(whole: i64) -> f64 {
+    const LOST: i64 = (1 << 11) - 1;
+    match whole.unsigned_abs() >> f64::MANTISSA_DIGITS == 0 || whole & LOST == 0 {
+        true => whole as f64,
+        false => (whole & !LOST | (LOST + 1)) as f64,
     }
 }
 
@@ -199,7 +213,7 @@ impl Value {
         match (self, to.range()) {
             (Whole(whole), Some(_)) => wrapped(to, whole.into()),
             (Whole(whole), None) if to == DType::F64 => Number::Float(whole as f64).into(),
-            (Whole(whole), None) => Number::Float(rounded(to, (whole as f32).into())).into(),
+            (Whole(whole), None) => Number::Float(rounded(to, shortened(whole))).into(),
             (Between(low, high), None) => Between(rounded(to, low), rounded(to, high)),
             (Between(low, high), _) if to == DType::Bool => match low <= 0.0 && 0.0 <= high {
                 true if low < high => Undecided,
