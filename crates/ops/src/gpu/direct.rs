@@ -56,8 +56,8 @@ impl Family for Direct {
         work: &Form,
         demand: Option<&str>,
     ) -> Option<Box<dyn Offer>> {
-        let choice = || Box::new(Choice::new(machine, work, demand == Some(NAMES[1]))) as _;
-        (!work.k.is_empty()).then(choice)
+        let sharing = || Box::new(Sharing::new(machine, work, demand == Some(NAMES[1]))) as _;
+        (!work.k.is_empty()).then(sharing)
     }
 
     fn samples(&self, machine: &Machine) -> Vec<Source> {
@@ -67,11 +67,11 @@ impl Family for Direct {
             let strides = [[terms as isize, 1], [1, rows as isize]][turned as usize];
             let m = Axis::new(rows, [strides[0], 0, 1]);
             let k = Axis::new(terms, [strides[1], inputs as isize - 1, 0]);
-            let choice = Choice::unsplit(machine, &Form::of_axes(machine.dtype, inputs, [m, k]));
+            let sharing = Sharing::unsplit(machine, &Form::of_axes(machine.dtype, inputs, [m, k]));
             Some(
-                choice
+                sharing
                     .traversal
-                    .describe(machine, &choice.work, 1)
+                    .describe(machine, &sharing.work, 1)
                     .ok()?
                     .0
                     .source(),
@@ -82,7 +82,7 @@ impl Family for Direct {
 }
 
 /// A way to run the printed kernel over rows.
-struct Choice {
+struct Sharing {
     /// The problem, with all kept axes in `m` and the axis that neighbouring threads run along first
     /// in its group.
     work: Form,
@@ -181,19 +181,19 @@ fn vectors(machine: &Machine, work: &Form, streams: &[usize], group: usize) -> V
     }
 }
 
-impl Choice {
+impl Sharing {
     /// With `split`, k is split wherever that is possible.
     fn new(machine: &Machine, work: &Form, split: bool) -> Self {
-        let mut choice = Self::unsplit(machine, work);
-        let (outputs, terms, elements) = (choice.outputs, choice.terms, work.outputs());
-        let iterations = choice.iterations();
-        let (threads, busy) = (outputs * choice.lanes, machine.units() * BUSY_THREADS);
+        let mut sharing = Self::unsplit(machine, work);
+        let (outputs, terms, elements) = (sharing.outputs, sharing.terms, work.outputs());
+        let iterations = sharing.iterations();
+        let (threads, busy) = (outputs * sharing.lanes, machine.units() * BUSY_THREADS);
         if threads < busy / 2 {
             let filling = busy.div_ceil(threads).min(iterations / MIN_ITERATIONS);
-            choice.splits = filling.max(iterations.div_ceil(MAX_ITERATIONS));
+            sharing.splits = filling.max(iterations.div_ceil(MAX_ITERATIONS));
         }
         if split {
-            choice.splits = choice.splits.max(3);
+            sharing.splits = sharing.splits.max(3);
         }
         let most = match work.sole_reduction() {
             // In elements of the type that the machine counts partial results in.
@@ -201,22 +201,22 @@ impl Choice {
                 let each = work
                     .partial_bytes()
                     .div_ceil(machine.dtype.accumulator().size());
-                machine.max_splits(0, elements * each, choice.blocks())
+                machine.max_splits(0, elements * each, sharing.blocks())
             }
             None => 1,
         };
-        choice.splits = machine.splits.unwrap_or(choice.splits).clamp(1, most);
-        choice.splits = terms.div_ceil(terms.div_ceil(choice.splits));
+        sharing.splits = machine.splits.unwrap_or(sharing.splits).clamp(1, most);
+        sharing.splits = terms.div_ceil(terms.div_ceil(sharing.splits));
 
-        let iterations = (choice.iterations() * choice.sweeps) as f64;
-        let threads = threads * choice.splits;
+        let iterations = (sharing.iterations() * sharing.sweeps) as f64;
+        let threads = threads * sharing.splits;
         let latency = threads.div_ceil(busy) as f64 * (LATENCY + iterations * WAIT);
         let each = INSTRUCTIONS[0] + iterations * INSTRUCTIONS[1];
         let issue = machine.issue_cycles(threads as f64 * each);
-        choice.cycles = ENDS
-            + overlapped(choice.cycles.max(issue), latency)
-            + machine.split_cycles(elements, choice.splits);
-        choice
+        sharing.cycles = ENDS
+            + overlapped(sharing.cycles.max(issue), latency)
+            + machine.split_cycles(elements, sharing.splits);
+        sharing
     }
 
     fn unsplit(machine: &Machine, work: &Form) -> Self {
@@ -245,6 +245,7 @@ impl Choice {
             threads: machine.threads(THREADS),
             items: affordable(machine, &program, vectors, wanted),
             keeps: false,
+            is_solitary: false,
             resident: 1,
             vectors,
         };
@@ -317,6 +318,17 @@ impl Choice {
         }
     }
 
+    /// For the partial results of a split, which are often so few that one thread loads an output's at once.
+    fn total(machine: &Machine, work: &Form) -> Self {
+        let mut sharing = Self::unsplit(machine, work);
+        let is_few = sharing.lanes == 1 || sharing.terms <= ITEMS as usize;
+        if sharing.work.is_plain && !sharing.along_k && is_few {
+            (sharing.lanes, sharing.traversal.is_solitary) = (1, true);
+            sharing.traversal.threads = sharing.traversal.threads.min(THREADS / 2);
+        }
+        sharing
+    }
+
     fn rows(&self) -> usize {
         self.traversal.threads as usize / self.lanes
     }
@@ -382,7 +394,7 @@ fn traffic(machine: &Machine, work: &Form, streams: &[usize], group: usize) -> f
         .max(machine.traffic_cycles(work, of))
 }
 
-impl Offer for Choice {
+impl Offer for Sharing {
     fn cycles(&self) -> f64 {
         self.cycles
     }
@@ -434,7 +446,7 @@ pub(super) fn split_steps(
         return Ok(vec![first(work)?]);
     }
     let [partial, total] = workspace::split(work, splits, along_m);
-    let total = Choice::unsplit(machine, &total);
+    let total = Sharing::total(machine, &total);
     Ok(vec![first(&partial)?, total.step(machine, &total.work)?])
 }
 

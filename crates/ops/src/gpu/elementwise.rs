@@ -180,6 +180,7 @@ fn traversal(machine: &Machine, work: &Form, forced: Option<Path>) -> Traversal 
         }),
         items: affordable(machine, &work.program, vectors, wanted),
         keeps: false,
+        is_solitary: false,
         resident: 1,
         vectors,
     }

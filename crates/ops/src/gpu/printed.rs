@@ -23,6 +23,7 @@ pub(super) struct Traversal {
     pub threads: u32,
     pub items: u32,
     pub keeps: bool,
+    pub is_solitary: bool,
     pub resident: u32,
 }
 
@@ -98,6 +99,7 @@ impl Traversal {
             threads,
             items,
             keeps,
+            is_solitary,
             resident,
         } = self;
         // A row is found once in a thread, and an expression keeps its kernel when a size changes.
@@ -106,6 +108,7 @@ impl Traversal {
                 (kept, 0, "elementwise")
             }
             (kept, true) => (kept.max(RANK_STEP), 0, "elementwise"),
+            (kept, false) if is_solitary => (kept, rank(work.k.len()), "total"),
             (kept, false) => (kept.max(RANK_STEP), rank(work.k.len()), "direct"),
         };
         let shape = ([0, kept, 0, reduced], line(work, vectors));
@@ -125,6 +128,7 @@ impl Traversal {
                 threads,
                 items,
                 keeps,
+                is_solitary,
                 resident,
                 rounds_pairs: machine.info.capabilities.rounds_pairs,
             },

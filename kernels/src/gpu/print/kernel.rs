@@ -66,6 +66,8 @@ pub struct Printed {
     pub items: u32,
     /// Whether those are all of its items of a row, and stay in its registers from pass to pass.
     pub keeps: bool,
+    /// Whether each thread has a whole row to itself. The text is then short, which a short launch gains by.
+    pub is_solitary: bool,
     /// The workgroups whose registers must fit in a compute unit, where a language can ask for that.
     pub resident: u32,
     /// Whether the device [rounds pairs](crosskern_core::Capabilities::rounds_pairs).
@@ -140,14 +142,9 @@ impl Printed {
             Word::Items(M),
             Word::Length,
         ];
-        if self.has_terms() {
-            words.extend([
-                Word::Items(K),
-                Word::Lanes,
-                Word::Rows,
-                Word::LaneShift,
-                Word::RowShift,
-            ]);
+        words.extend(self.has_terms().then_some(Word::Items(K)));
+        if self.has_terms() && !self.is_solitary {
+            words.extend([Word::Lanes, Word::Rows, Word::LaneShift, Word::RowShift]);
             words.extend([Word::Blocks, Word::SplitItems, Word::SplitStride]);
         }
         if let Vectors::Trimmed(_, anchor) = self.vectors {
@@ -176,6 +173,7 @@ impl Printed {
                 schedule
                     .passes
                     .iter()
+                    .filter(|_| !self.is_solitary)
                     .map(|pass| of_pass(pass, it))
                     .fold(0, usize::max),
             )

@@ -198,9 +198,31 @@ impl Printed {
         }
     }
 
+    fn lanes(&self) -> String {
+        match self.is_solitary {
+            true => "1u".into(),
+            false => Word::Lanes.to_string(),
+        }
+    }
+
+    /// Finds this thread's row, which has no other lane and no split.
+    fn own_row(&self, text: &mut Text) -> (Item, Option<Item>) {
+        text.constant("u32", "lane", "0u");
+        text.constant("u32", "row", format!("group * {}u + thread", self.threads));
+        say!(
+            text,
+            "if (!has_work || row >= {}) {{ return; }}",
+            Word::Items(M)
+        );
+        text.constant("u32", "start", "0u");
+        text.constant("u32", "end", Word::Items(K));
+        (self.item(text, "_m".into(), (M, "row"), "true", None), None)
+    }
+
     /// Finds this thread's row, and the items of it from `start` to `end` that its split has.
     fn row(&self, text: &mut Text) -> (Item, Option<Item>) {
         use Word::{Blocks, Items, LaneShift, Lanes, RowShift, Rows, SplitItems};
+        text.variable("u32", "flip", "0u");
         text.constant(
             "u32",
             "lane",
@@ -250,8 +272,13 @@ impl Printed {
     /// The body where the lanes of a row reduce it. Threads without a row still reach every barrier.
     pub(super) fn rows(&self, printer: &mut Printer<'_>) {
         let (text, schedule) = (&mut printer.text, printer.schedule);
-        text.variable("u32", "flip", "0u");
-        let (row, loose) = self.row(text);
+        let ((row, loose), copy) = match self.is_solitary {
+            true => (self.own_row(text), String::new()),
+            false => (
+                self.row(text),
+                format!(" + i32(split) * {}", Word::SplitStride),
+            ),
+        };
         let kept = self.keeps.then(|| {
             text.constant("u32", "first", self.first_term());
             [self.terms(text, &row), Vec::from_iter(loose.clone())].concat()
@@ -264,7 +291,7 @@ impl Printed {
                     .open_if(format!("{} && lane == 0u", row.live()));
                 printer.fetch(&pass.rows, std::slice::from_ref(&row));
                 printer.compute(&pass.rows, &row, &[]);
-                printer.store(&row, &format!(" + i32(split) * {}", Word::SplitStride));
+                printer.store(&row, &copy);
                 return printer.text.close();
             }
             if !pass.rows.is_empty() {
@@ -279,7 +306,7 @@ impl Printed {
                 Some(items) => self.sweep(printer, nth, &row, items),
                 None => self.sweep_in_turns(printer, nth, &row, loose.as_slice()),
             }
-            if !pass.reductions.is_empty() {
+            if !pass.reductions.is_empty() && !self.is_solitary {
                 printer.exchange(&pass.reductions, &row, self.threads, shuffles);
             }
         }
@@ -288,7 +315,7 @@ impl Printed {
     fn sweep_in_turns(&self, printer: &mut Printer<'_>, nth: usize, row: &Item, loose: &[Item]) {
         let (text, stride) = (
             &mut printer.text,
-            format!("{}u * {}", self.items, Word::Lanes),
+            format!("{}u * {}", self.items, self.lanes()),
         );
         let first = text.declared("u32", "first");
         text.open(format!(
@@ -323,7 +350,7 @@ impl Printed {
             return self.spaced(text, K, Some(row), LOOSE_LANES);
         }
         let item = |nth| {
-            let index = format!("first + {nth}u * {}", Word::Lanes);
+            let index = format!("first + {nth}u * {}", self.lanes());
             self.item(
                 text,
                 format!("_k{nth}"),

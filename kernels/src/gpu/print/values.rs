@@ -105,6 +105,24 @@ pub(super) fn identity(reducer: Reducer, compute: Compute) -> String {
     }
 }
 
+/// The `value` of node `id` in a shape that hides a sum from the compiler. WGSL allows it to turn
+/// `(a + b) - a` into `b`, which undoes a compensated sum.
+fn unassociated(program: &Program, id: Id, value: String) -> String {
+    let Node { op, compute } = program.nodes[id];
+    match (op, compute) {
+        (Op::Apply(Function::Add | Function::Sub | Function::Neg, _), Compute::F32) => {
+            format!("bitcast<f32>(min(bitcast<u32>({value}), 0xfffffffeu))")
+        }
+        (Op::Apply(Function::Add | Function::Sub | Function::Neg, _), _) => {
+            format!(
+                "select({value}, 2 * {value}, abs({value}) > f64({:e}))",
+                f64::MAX
+            )
+        }
+        _ => value,
+    }
+}
+
 /// The value of node `id`, which touches no operand and is no reduction. `name` gives those of others.
 pub(super) fn expression(
     text: &Text,
@@ -121,6 +139,17 @@ pub(super) fn expression(
         Op::Apply(Function::Mul, [x, y, ..]) if compute.is_float() && is_added(program, id) => {
             format!("{} * {} + {compute}({})", name(x), name(y), Word::MinusZero)
         }
+        Op::Apply(function @ (Function::Add | Function::Sub), [x, y, ..])
+            if compute.is_float() && text.is_wgsl() =>
+        {
+            let [x, y] = [x, y].map(|arg| unassociated(program, arg, name(arg)));
+            format!("{}({x}, {y})", name_of(function, compute))
+        }
+        // NVIDIA's Vulkan driver 580 can lose the device when it compiles `i32(x > y) - i32(x < y)`.
+        Op::Apply(Function::Sub, [x, y, ..]) if text.is_wgsl() && is_condition(program, y) => {
+            let zero = format!("{compute}(bitcast<i32>({}) << 1u)", Word::MinusZero);
+            format!("{} - ({} ^ {zero})", name(x), name(y))
+        }
         Op::Apply(function, args) => {
             let callee = name_of(function, program.nodes[args[0]].compute);
             let args = Vec::from_iter(op.args().iter().map(|&arg| name(arg)));
@@ -133,6 +162,14 @@ pub(super) fn expression(
         ),
         Op::Convert(arg) => format!("{compute}({})", name(arg)),
         _ => unreachable!("{op:?} depends on the kernel's loops"),
+    }
+}
+
+fn is_condition(program: &Program, id: Id) -> bool {
+    match program.nodes[id].op {
+        Op::Apply(function, _) => function.is_condition(),
+        Op::Convert(arg) => is_condition(program, arg),
+        _ => false,
     }
 }
 
