@@ -10,7 +10,7 @@ use crate::{Expr, Tensor};
 /// Each of these is one operation, which runs at once and can be [recorded](crate::Device::record). An
 /// [`Expr`] runs many in one kernel. All but [`scale`](Self::scale) make a new, contiguous tensor from any
 /// views. The 16-bit types are computed in `f32` and rounded once. `exp`, `ln`, `sqrt` and `tanh` of
-/// integers are [`Error::Invalid`].
+/// integers are [`Error::Unsupported`].
 ///
 /// Two operands broadcast as in NumPy: their shapes line up at the last axis, and a missing axis or
 /// one of size 1 repeats. So a tensor with no axis, such as a [`dot`](Self::dot) product, combines
@@ -243,9 +243,9 @@ impl<T: Element> Tensor<T> {
     ///
     /// # Errors
     ///
-    /// [`Error::Invalid`] for `u8`, whose sum is [`Expr::sum`].
+    /// [`Error::Unsupported`] for `u8`, whose sum is [`Expr::sum`].
     pub fn sum(&self) -> Result<Self> {
-        Self::check_total("sum")?;
+        self.check_total("sum")?;
         self.result(&[], |planner, out| planner.sum(self.array(), out))
     }
 
@@ -263,7 +263,7 @@ impl<T: Element> Tensor<T> {
     ///
     /// [`Error::Shape`] if there is no such axis, and as for [`sum`](Self::sum).
     pub fn sum_axis(&self, axis: usize) -> Result<Self> {
-        Self::check_total("sum_axis")?;
+        self.check_total("sum_axis")?;
         let shape = reduced_shape("sum_axis", self.shape(), axis)?;
         self.result(&shape, |planner, out| {
             planner.sum_axis(self.array(), axis, out)
@@ -302,14 +302,16 @@ impl<T: Element> Tensor<T> {
     }
 
     /// Refuses a sum in a type that is too narrow for one.
-    fn check_total(operation: &'static str) -> Result<()> {
+    fn check_total(&self, operation: &str) -> Result<()> {
         let (own, total) = (T::DTYPE, T::Total::STORED_AS);
         if own == total {
             return Ok(());
         }
-        let problem =
-            format!("a sum in {own} would wrap around; `expr().sum(axes)` gives it in {total}");
-        Err(Error::Invalid { operation, problem })
+        let what = format!(
+            "{operation} in {own}, which would wrap around (`expr().sum(axes)` gives {total}),"
+        );
+        let device = self.device().to_string();
+        Err(Error::Unsupported { device, what })
     }
 
     /// A new tensor, from one of the jobs of this module.

@@ -61,30 +61,39 @@ impl Watch {
 }
 
 impl Device {
-    /// Refuses indices of `expression` that are out of range, or makes the open recording do so.
+    /// Does `evaluate` unless an index of `expression` is out of range. An open recording makes that
+    /// check when it is replayed, if `evaluate` has become part of it.
     #[inline]
-    pub(crate) fn check_indices(&self, expression: &Expression) -> Result<()> {
-        expression
-            .index_checks()?
-            .into_iter()
-            .try_for_each(|check| self.check(check))
+    pub(crate) fn with_checked_indices<R>(
+        &self,
+        expression: &Expression,
+        evaluate: impl FnOnce() -> Result<R>,
+    ) -> Result<R> {
+        let mut watches = Vec::new();
+        for check in expression.index_checks()? {
+            watches.extend(self.check(check)?);
+        }
+        let result = evaluate()?;
+        if !watches.is_empty() {
+            OPEN.with_borrow_mut(|open| {
+                let own = open.iter_mut().rfind(|(device, _)| device == self);
+                let (_, all) = own.expect("`Device::record` opens every recording");
+                all.append(&mut watches);
+            });
+        }
+        Ok(result)
     }
 
-    fn check(&self, check: IndexCheck) -> Result<()> {
+    /// Makes `check` now, or records it and gives what a replay must look at.
+    fn check(&self, check: IndexCheck) -> Result<Option<Watch>> {
         let watch = Watch::new(self, check)?;
         let maximum = watch
             .check
             .maximum(Expression::input(watch.maximum.clone()))?;
         self.run(|planner| planner.evaluate("take", &maximum, &watch.maximum))?;
-        if !self.executor().is_recording() {
-            return watch.judge(self);
+        match self.executor().is_recording() {
+            true => Ok(Some(watch)),
+            false => watch.judge(self).map(|()| None),
         }
-        OPEN.with_borrow_mut(|open| {
-            let own = open.iter_mut().rfind(|(device, _)| device == self);
-            own.expect("`Device::record` opens every recording")
-                .1
-                .push(watch);
-        });
-        Ok(())
     }
 }

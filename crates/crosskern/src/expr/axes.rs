@@ -1,6 +1,6 @@
 //! What an expression does along its axes: reductions, views and `take`.
 
-use std::ops::{Range, RangeFrom, RangeFull};
+use std::ops::{Range, RangeFrom, RangeFull, RangeInclusive, RangeTo};
 
 use crosskern_core::{FloatElement, IntegerElement, Result, Storable};
 use crosskern_ops::{Expression, Reduction};
@@ -36,7 +36,11 @@ axes! {
     [] usize, |axis, _| std::iter::once(axis);
     [const N: usize] [usize; N], |axes, _| axes.into_iter();
     [] &[usize], |axes, _| axes.iter().copied();
+    [const N: usize] &[usize; N], |axes, _| axes.iter().copied();
+    [] &Vec<usize>, |axes, _| axes.iter().copied();
     [] Range<usize>, |range, _| range;
+    [] RangeInclusive<usize>, |range, _| range;
+    [] RangeTo<usize>, |RangeTo { end }, _| 0..end;
     // One that starts beyond the end names an axis that is missing.
     [] RangeFrom<usize>, |RangeFrom { start }, rank| (start..rank).chain((start > rank).then_some(start));
     [] RangeFull, |_, rank| 0..rank;
@@ -172,6 +176,27 @@ impl<T: Storable> Expr<T> {
         Self::of(
             [self.built.clone(), indices.into_expr().built],
             |[table, indices]| table.take(axis, indices),
+        )
+    }
+
+    /// The same where `indices` has as many axes as this, and its other axes line up with these, as in NumPy.
+    ///
+    /// ```
+    /// # let dev = crosskern::Device::best()?;
+    /// let scores = dev.upload(&[1.0_f32, 2.0, 3.0, 4.0], [2, 2])?.expr();
+    /// let labels = dev.upload(&[1, 0], [2, 1])?;
+    /// assert_eq!(scores.take_along_axis(1, &labels).eval()?.to_vec()?, [2.0, 3.0]);
+    /// assert!(scores.take_along_axis(1, &labels + 1).eval().is_err());
+    /// # Ok::<(), crosskern::Error>(())
+    /// ```
+    pub fn take_along_axis<I: IntegerElement>(
+        &self,
+        axis: usize,
+        indices: impl IntoExpr<I>,
+    ) -> Self {
+        Self::of(
+            [self.built.clone(), indices.into_expr().built],
+            |[table, indices]| table.take_along_axis(axis, indices),
         )
     }
 }

@@ -19,19 +19,18 @@ impl<T: Storable> Expr<T> {
     ///
     /// # Errors
     ///
-    /// The first mistake in the expression: [`Error::Shape`] for shapes or axes, and [`Error::Invalid`]
-    /// for a number that the type cannot hold, for an index of [`take`](Self::take) that is out of range,
-    /// or for an expression that is too large.
+    /// The first mistake in the expression: [`Error::Shape`] for shapes or axes, [`Error::Unsupported`]
+    /// for a function that the type lacks, and [`Error::Invalid`] for a number that the type cannot hold,
+    /// for an index of [`take`](Self::take) that is out of range, or for an expression that is too large.
     pub fn eval(&self) -> Result<Tensor<T>> {
         let built = self.built()?;
         let (device, expression) = (built.device()?, &built.expression);
-        device.check_indices(expression)?;
         // SAFETY: an evaluation writes every element, and a new tensor is none of its inputs.
-        unsafe {
+        device.with_checked_indices(expression, || unsafe {
             device.produce(expression.shape(), |planner, out| {
                 planner.evaluate("eval", expression, out)
             })
-        }
+        })
     }
 
     /// The text of each kernel that [`eval`](Self::eval) launches. The CPU's kernels are part of the
@@ -39,7 +38,7 @@ impl<T: Storable> Expr<T> {
     ///
     /// # Errors
     ///
-    /// As for [`eval`](Self::eval).
+    /// As for [`eval`](Self::eval), but no index is looked at.
     pub fn kernel_source(&self) -> Result<String> {
         let built = self.built()?;
         let plan = built.device()?.planner().explain(&built.expression)?;
@@ -52,10 +51,12 @@ impl<T: Storable> Expr<T> {
 }
 
 impl<T: Storable> Tensor<T> {
-    /// Overwrites the elements with `value`, which broadcasts to this shape.
+    /// Overwrites the elements with `value`, which broadcasts to this shape once any further leading axes
+    /// of size 1 are dropped.
     ///
     /// `value` may read this tensor, through any views: the result is as if all of it were computed
-    /// first. That takes a temporary, unless each element depends only on its own old value or row.
+    /// first. That takes a temporary, unless each element reads only its own old value and reductions
+    /// of its own row.
     ///
     /// ```
     /// # let dev = crosskern::Device::best()?;
@@ -71,9 +72,13 @@ impl<T: Storable> Tensor<T> {
     /// As for [`Expr::eval`], with nothing written. [`Error::Shape`] if `value` does not broadcast to
     /// this shape, and [`Error::Overlap`] if the view repeats an element.
     pub fn assign(&mut self, value: impl IntoExpr<T>) -> Result<()> {
-        let value = value.into_expr();
+        let mut value = value.into_expr();
+        while matches!(value.shape()?, shape @ [1, ..] if shape.len() > self.shape().len()) {
+            value = value.squeeze(0);
+        }
         let (device, expression) = (self.device(), &value.built()?.expression);
-        device.check_indices(expression)?;
-        device.run(|planner| planner.evaluate("assign", expression, self.array()))
+        device.with_checked_indices(expression, || {
+            device.run(|planner| planner.evaluate("assign", expression, self.array()))
+        })
     }
 }

@@ -135,9 +135,16 @@ impl<T: Storable> Expr<T> {
     /// `expression` has elements of `T`.
     #[inline]
     pub(crate) fn new(expression: Result<Expression>, device: Option<Device>) -> Self {
-        let built = expression.map(|expression| Built { expression, device });
+        let built = match (expression, device) {
+            (Ok(expression), device) => Ok(Built { expression, device }),
+            (Err(Error::Unsupported { what, .. }), Some(device)) => {
+                let device = device.to_string();
+                Err(Box::new(Error::Unsupported { device, what }))
+            }
+            (Err(mistake), _) => Err(Box::new(mistake)),
+        };
         Self {
-            built: built.map_err(Box::new),
+            built,
             element: PhantomData,
         }
     }

@@ -252,7 +252,10 @@ fn integers_are_exact_or_refused() -> Result<()> {
     assert_refused((&large * 0.5).eval(), &["i64 cannot hold the number 0.5"]);
     assert_refused((&large * 2_f64.powi(63)).eval(), &["cannot hold"]);
     assert_refused(bytes.scale(1.5), &["scale", "cannot hold"]);
-    assert_refused(bytes.exp(), &["exp", "u8", "cast"]);
+    assert_refused(bytes.exp(), &["cpu:0", "exp", "u8", "cast"]);
+    for meaningless in [bytes.exp(), bytes.sum(), bytes.sum_axis(0)] {
+        assert!(matches!(meaningless, Err(Error::Unsupported { .. })));
+    }
     let paths = dev.upload(&[false, true, true, true], [2, 2])?;
     assert_eq!(
         einsum("ij,jk", &[&paths, &paths])?.to_string(),
@@ -381,6 +384,79 @@ fn a_trace_and_the_source_name_the_users_operations() -> Result<()> {
             .summary()
             .to_string()
             .contains("max, sub, exp, gt, neg, where")
+    );
+    Ok(())
+}
+
+#[test]
+fn a_table_with_one_value_ignores_a_product_as_its_indices() -> Result<()> {
+    let dev = cpu();
+    let (a, b) = (dev.zeros::<i32>([2, 3])?, dev.zeros::<i32>([3, 2])?);
+    let one = dev.upload(&[7], [1])?;
+    for table in [one.broadcast_to([5])?, one] {
+        let taken = table.expr().take(0, a.expr().matmul(&b));
+        assert_eq!(taken.eval()?.to_vec()?, [7; 4]);
+    }
+    Ok(())
+}
+
+#[test]
+fn casts_to_16_bits_round_once() -> Result<()> {
+    let dev = cpu();
+    let reals = dev.upload(&[2_049.000_000_1_f64, 2_050.999_999_9, 65_519.999_999], [3])?;
+    let halves = reals.expr().cast::<crosskern::f16>().cast::<f32>();
+    assert_eq!(halves.eval()?.to_vec()?, [2050.0, 2050.0, 65_504.0]);
+    let wholes = dev.upload(&[(257 << 22) + 1, 1 - (259 << 22)], [2])?;
+    let brains = wholes.expr().cast::<crosskern::bf16>().cast::<i32>();
+    assert_eq!(brains.eval()?.to_vec()?, [258 << 22, -(258 << 22)]);
+    Ok(())
+}
+
+#[test]
+fn a_16_bit_index_is_not_rounded() -> Result<()> {
+    let dev = cpu();
+    let last = (dev.index::<crosskern::f16>([100_000], 0) - 99_998).max(0);
+    assert_eq!(last.cast::<f32>().eval()?.item()?, 1.0);
+    let last = (dev.index::<crosskern::bf16>([1000], 0) - 998).max(0);
+    assert_eq!(last.cast::<f32>().eval()?.item()?, 1.0);
+    Ok(())
+}
+
+#[test]
+fn a_refused_assignment_leaves_no_check_in_a_recording() -> Result<()> {
+    let dev = cpu();
+    let (table, beyond) = (dev.zeros::<f32>([4])?, dev.upload(&[9, 9], [2])?);
+    let mut out = dev.zeros::<f32>([1])?;
+    let recording = dev.record(|| {
+        assert_refused(out.assign(table.expr().take(0, &beyond)), &["[2]", "[1]"]);
+        out.fill(1.0)
+    })?;
+    recording.replay(1)?;
+    assert_eq!(out.item()?, 1.0);
+    Ok(())
+}
+
+#[test]
+fn an_assignment_drops_leading_axes_of_size_one() -> Result<()> {
+    let dev = cpu();
+    let x = dev.upload(&[1, 2, 3, 4], [2, 2])?.expr();
+    let (mut columns, mut total) = (dev.zeros::<i32>([2])?, dev.zeros::<i32>([])?);
+    columns.assign(x.sum(..1))?;
+    total.assign(x.sum(0..=1))?;
+    assert_eq!((columns.to_vec()?, total.item()?), (vec![4, 6], 10));
+    assert_refused(columns.assign(x.sum(1)), &["[2, 1]", "[2]"]);
+    Ok(())
+}
+
+#[test]
+fn a_long_row_keeps_its_values_from_pass_to_pass() -> Result<()> {
+    let x = cpu().index::<i64>([5000], 0).eval()?;
+    let first = (&x * 3 + 1) * 2;
+    let second = (&first - first.min(0)) * 2 + 1;
+    let found = (&second + second.max(0)).eval()?.to_vec()?;
+    assert_eq!(
+        found,
+        Vec::from_iter((0..5000).map(|it| 12 * (it + 4999) + 2))
     );
     Ok(())
 }

@@ -119,6 +119,63 @@ fn a_recorded_softmax_follows_its_input(dev: &Device) -> Result<()> {
     Ok(())
 }
 
+/// What the rounding of a sum loses is what a compensated sum goes by.
+fn sums_keep_their_order(dev: &Device) -> Result<()> {
+    fn lost<T: Element>(dev: &Device, large: f64) -> Result<Vec<f64>> {
+        let (a, b) = (
+            tensor::<T>(dev, &[large], &[1])?,
+            tensor::<T>(dev, &[1.0], &[1])?,
+        );
+        values(&(&b - ((&a + &b) - &a)).eval()?)
+    }
+    assert_eq!(lost::<f32>(dev, 1e8)?, [1.0]);
+    if dev.info().has_f64 {
+        assert_eq!(lost::<f64>(dev, 1e17)?, [1.0]);
+    }
+    Ok(())
+}
+
+fn a_sign_is_a_difference_of_conditions(dev: &Device) -> Result<()> {
+    fn signs<T: Element>(dev: &Device) -> Result<Vec<f32>> {
+        let (x, y) = (
+            tensor::<T>(dev, &[-3.0, 1.0, 5.0], &[3])?.expr(),
+            tensor::<T>(dev, &[1.0; 3], &[3])?,
+        );
+        (x.gt(&y).cast::<i32>() - x.lt(&y).cast::<i32>())
+            .cast::<f32>()
+            .eval()?
+            .to_vec()
+    }
+    assert_eq!(signs::<i32>(dev)?, [-1.0, 0.0, 1.0]);
+    if dev.info().has_i64 {
+        assert_eq!(signs::<i64>(dev)?, [-1.0, 0.0, 1.0]);
+    }
+    Ok(())
+}
+
+fn indices_line_up_with_their_table(dev: &Device) -> Result<()> {
+    let table = dev.upload(&[0, 1, 2, 10, 11, 12], [2, 3])?.expr();
+    let (columns, rows) = (
+        dev.upload(&[2, 0, 1, 1], [2, 2])?,
+        dev.upload(&[1, 0, 1], [1, 3])?,
+    );
+    assert_eq!(
+        table.take_along_axis(1, &columns).eval()?.to_vec()?,
+        [2, 0, 11, 11]
+    );
+    assert_eq!(
+        table.take_along_axis(0, &rows).eval()?.to_vec()?,
+        [10, 1, 12]
+    );
+    assert_eq!(
+        table.take_along_axis(1, &rows).sum(1).eval()?.to_vec()?,
+        [2, 32]
+    );
+    let misfit = table.take_along_axis(0, &columns).eval();
+    assert!(matches!(misfit, Err(Error::Shape { .. })));
+    Ok(())
+}
+
 fn wrong_arguments_are_refused(dev: &Device) -> Result<()> {
     let (x, none) = (dev.full(1.0_f32, [2, 3])?, dev.zeros::<f32>([0, 3])?);
     let tall = x
@@ -192,7 +249,11 @@ fn a_replay_fills_anew_and_uploads_nothing(dev: &Device) -> Result<()> {
 
 type Test = fn(&Device) -> Result<()>;
 
-const TESTS: [(&str, Test); 6] = [
+const TESTS: [(&str, Test); 9] = [
+    (
+        "a_sign_is_a_difference_of_conditions",
+        a_sign_is_a_difference_of_conditions,
+    ),
     ("methods_in_every_type", methods_in_every_type),
     (
         "conjugate_gradients_stay_on_the_device",
@@ -210,6 +271,11 @@ const TESTS: [(&str, Test); 6] = [
     (
         "a_replay_fills_anew_and_uploads_nothing",
         a_replay_fills_anew_and_uploads_nothing,
+    ),
+    ("sums_keep_their_order", sums_keep_their_order),
+    (
+        "indices_line_up_with_their_table",
+        indices_line_up_with_their_table,
     ),
 ];
 

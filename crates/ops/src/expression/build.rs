@@ -9,10 +9,18 @@ use crate::layout::{Shape, broadcast_shape, check_shape, shape_error};
 use crate::{Array, Layout};
 
 /// The most indices that an `i32` can count.
-const I32_INDICES: usize = 1 << 31;
+pub(super) const I32_INDICES: usize = 1 << 31;
 
 fn invalid<T>(operation: &'static str, problem: String) -> Result<T> {
     Err(Error::Invalid { operation, problem })
+}
+
+/// The refusal of an operation that has no meaning for `dtype`.
+fn undefined<T>(operation: &str, dtype: DType) -> Result<T> {
+    Err(Error::Unsupported {
+        device: "any device".into(),
+        what: format!("{operation} of {dtype} without a cast"),
+    })
 }
 
 fn common_shape(operation: &'static str, args: &[Expression]) -> Result<Shape> {
@@ -59,16 +67,7 @@ impl Expression {
         check_shape("index", shape)?;
         let size = check_axis("index", shape, axis)?;
         crate::factors::held("index", dtype, (size.saturating_sub(1) as i64).into())?;
-        let counted = if size > I32_INDICES {
-            DType::I64
-        } else {
-            DType::I32
-        };
-        let mut line = Self::new(Kind::Index, [], counted, smallvec![size])?;
-        if dtype != counted {
-            line = line.cast(dtype)?;
-        }
-        line.along([axis], shape.into())
+        Self::new(Kind::Index, [], dtype, smallvec![size])?.along([axis], shape.into())
     }
 
     /// `function` of `args`, element by element.
@@ -85,10 +84,7 @@ impl Expression {
         let is_logical =
             function.is_condition() || matches!(function, And | Or | Xor | Maximum | Minimum);
         if !function.takes(dtype.compute()) || dtype == DType::Bool && !is_logical {
-            return invalid(
-                operation,
-                format!("it is not defined for {dtype}; cast the operands first"),
-            );
+            return undefined(operation, dtype);
         }
         let shape = common_shape(operation, &args)?;
         let result = if function.is_condition() {
@@ -103,7 +99,7 @@ impl Expression {
     pub fn inverted(self) -> Result<Self> {
         let (dtype, shape) = (self.dtype(), self.0.shape.clone());
         match dtype.is_float() {
-            true => invalid("not", format!("it is not defined for {dtype}")),
+            true => undefined("not", dtype),
             false => Self::new(Kind::Not, [self], dtype, shape),
         }
     }
@@ -153,13 +149,7 @@ impl Expression {
         }
         let dtype = match reduction {
             Reduction::Mean if !self.dtype().is_float() => {
-                return invalid(
-                    operation,
-                    format!(
-                        "it is not defined for {}; cast the operand first",
-                        self.dtype()
-                    ),
-                );
+                return undefined(operation, self.dtype());
             }
             Reduction::ArgMax | Reduction::ArgMin if terms > I32_INDICES => {
                 return refused(format!(
@@ -283,6 +273,25 @@ impl Expression {
             dtype,
             shape,
         )
+    }
+
+    /// The same for indices of this rank, whose other axes line up with its own.
+    pub fn take_along_axis(self, axis: usize, indices: Self) -> Result<Self> {
+        const OPERATION: &str = "take_along_axis";
+        let (mut others, rank) = (self.0.shape.clone(), self.shape().len());
+        check_axis(OPERATION, &others, axis)?;
+        if indices.shape().len() != rank {
+            let problem = format!(
+                "the indices have shape {:?}, and need the {rank} axes of {others:?}",
+                indices.shape()
+            );
+            return Err(shape_error(OPERATION, problem));
+        }
+        others[axis] = 1;
+        let shape = broadcast_shape(OPERATION, &others, indices.shape())?;
+        // Only the diagonal of this is ever computed.
+        self.take(axis, indices)?
+            .along((0..axis).chain(0..rank).chain(axis + 1..rank), shape)
     }
 
     /// The most numbers in one block of a random sequence.

@@ -60,7 +60,13 @@ fn formula(item: &Item<'_>, args: &[&(String, u8)]) -> (String, u8) {
             "axes={:?}",
             Vec::from_iter((0..64).filter(|it| axes >> it & 1 == 1))
         )),
-        Kind::Axes(_) => Some(format!("shape={:?}", node.shape)),
+        Kind::Axes(targets) => {
+            let places = targets
+                .iter()
+                .map(|it| it.map_or("_".into(), |it| it.to_string()));
+            let places = Vec::from_iter(places).join(", ");
+            Some(format!("axes_to=[{places}], shape={:?}", node.shape))
+        }
         _ => None,
     };
     let all = Vec::from_iter(args.iter().map(|arg| arg.0.clone()).chain(detail));

@@ -11,6 +11,7 @@ use crosskern_core::{Compute, DType, DeviceInfo, Precision, Slot};
 use crosskern_kernels::program::{Function, Id, Op, Program, Reducer};
 use smallvec::{SmallVec, smallvec};
 
+use super::build::I32_INDICES;
 use super::conversion::{cast, converted, with_constant, wrapped};
 use super::graph::{Graph, Item};
 use super::node::{Kind, Product, Reduction, Targets};
@@ -261,7 +262,12 @@ impl<'a> Lowering<'a> {
                 let scalar = self.sources.scalars[number].expect("each scalar has its number");
                 self.scalar(Slot::Scalar(scalar), compute)
             }
-            Kind::Index => self.position(along[0].into_iter(), compute),
+            Kind::Index => {
+                let is_wide = item.node.shape[0] > I32_INDICES;
+                let counted = if is_wide { Compute::I64 } else { Compute::I32 };
+                let index = self.position(along[0].into_iter(), counted);
+                converted(&mut self.program, index, compute)
+            }
             Kind::Apply(function) => {
                 let value = program.apply(function, &args[..item.args.len()]);
                 wrapped(program, value, dtype)
@@ -409,7 +415,6 @@ impl<'a> Lowering<'a> {
     fn take(&mut self, item: &Item<'_>, axis: usize, along: &[Option<u8>]) -> Result<Id, Obstacle> {
         let (table, indices) = (self.memory(item.arg(0)), self.item(item.arg(1)).node);
         let (after, compute) = (axis + indices.shape.len(), indices.dtype.compute());
-        let index = self.value(item.arg(1), along[axis..after].into())?;
         let whole = access(
             Some(item.arg(0)),
             table,
@@ -422,6 +427,12 @@ impl<'a> Lowering<'a> {
             .map_or(0, |range| *range.end() as usize)
             .saturating_add(1);
         let (size, stride) = (table.layout.shape()[axis], table.layout.strides()[axis]);
+        // The indices are left out where they choose nothing: a kernel must use its product.
+        if size == 1 || stride == 0 {
+            let operand = self.operand(whole);
+            return Ok(self.program.push(Op::Load(operand), table.dtype.compute()));
+        }
+        let index = self.value(item.arg(1), along[axis..after].into())?;
         let limits = &self.info.limits;
         let bytes = limits
             .binding_bytes
@@ -429,8 +440,7 @@ impl<'a> Lowering<'a> {
             .saturating_sub(limits.binding_alignment + 64);
         let room = bytes as usize / table.dtype.size();
         let across = table.layout.span().len() - (size - 1) * stride.unsigned_abs();
-        let part = ((room - across.min(room / 2)).checked_div(stride.unsigned_abs()))
-            .map_or(size, |it| it + 1);
+        let part = (room - across.min(room / 2)) / stride.unsigned_abs() + 1;
 
         let mut value = None;
         for first in (0..size.min(countable)).step_by(part) {

@@ -64,7 +64,9 @@ impl Formula {
 
     pub fn index(s: &Session<'_>, dtype: DType, shape: &[usize], axis: usize) -> Result<Self> {
         let indices = offsets(&[shape[axis]], &[axis], &axes(shape.len()), shape);
-        let values = indices.into_iter().map(|it| Whole(it as i64).cast(dtype));
+        let values = indices
+            .into_iter()
+            .map(|it| Whole(it as i64).cast(dtype.unrounded()));
         Ok(Self::given(
             s,
             Expression::index(dtype, shape, axis)?,
