@@ -15,7 +15,7 @@ use std::path::Path;
 use std::time::Instant;
 use std::{env, fs};
 
-use crosskern::{DType, Device, FloatElement, f16};
+use crosskern::{Device, FloatElement, f16};
 
 use model::Decoder;
 use weights::Weights;
@@ -49,8 +49,7 @@ fn generate<T: FloatElement>(
         logits.extend(decoder.logits.to_vec()?);
     }
     let tokens = decoder.tokens.to_vec()?;
-    let tolerance = if T::DTYPE == DType::F32 { 1e-4 } else { 2e-2 };
-    reference::check(file, &tokens[..len - 1], &logits, tolerance)?;
+    reference::check(file, T::DTYPE, &tokens[..len - 1], &logits)?;
 
     decoder.position.fill(0)?;
     let start = Instant::now();

@@ -1,6 +1,7 @@
 """GPT-2's forward pass over all tokens at once, in float64.
 
-The arguments are a safetensors file and the tokens. It writes the bytes of each token's scores.
+The arguments are a safetensors file, the model's type and the tokens. What the model stores in
+that type is rounded to it. It writes the bytes of each token's scores.
 """
 
 import json
@@ -27,33 +28,36 @@ def load(path: Path) -> dict[str, np.ndarray]:
     return weights
 
 
-def forward(weights: dict[str, np.ndarray], tokens: list[int]) -> np.ndarray:
+def forward(weights: dict[str, np.ndarray], kind: str, tokens: list[int]) -> np.ndarray:
+    def stored(x: np.ndarray) -> np.ndarray:
+        return x.astype({"f32": np.float32, "f16": np.float16}[kind]).astype(np.float64)
+
     def norm(x: np.ndarray, name: str) -> np.ndarray:
         scaled = (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5)
         return scaled * weights[f"{name}.weight"] + weights[f"{name}.bias"]
 
     def linear(x: np.ndarray, name: str) -> np.ndarray:
-        return x @ weights[f"{name}.weight"] + weights[f"{name}.bias"]
+        return stored(x) @ stored(weights[f"{name}.weight"]) + weights[f"{name}.bias"]
 
-    count = len(tokens)
-    x = weights["wte.weight"][tokens].astype(np.float64) + weights["wpe.weight"][:count]
+    count, words = len(tokens), stored(weights["wte.weight"])
+    x = words[tokens] + stored(weights["wpe.weight"][:count])
     layer = 0
     while f"h.{layer}.ln_1.weight" in weights:
         block = f"h.{layer}"
         parts = linear(norm(x, f"{block}.ln_1"), f"{block}.attn.c_attn")
-        q, k, v = parts.reshape(count, 3, -1, HEAD_WIDTH).transpose(1, 2, 0, 3)
+        q, k, v = stored(parts).reshape(count, 3, -1, HEAD_WIDTH).transpose(1, 2, 0, 3)
         scores = q @ k.transpose(0, 2, 1) / np.sqrt(HEAD_WIDTH)
         scores = np.where(np.tri(count, dtype=bool), scores, -np.inf)
         powers = np.exp(scores - scores.max(-1, keepdims=True))
-        mixed = (powers / powers.sum(-1, keepdims=True)) @ v
+        mixed = stored(powers / powers.sum(-1, keepdims=True)) @ v
         x = x + linear(mixed.transpose(1, 0, 2).reshape(count, -1), f"{block}.attn.c_proj")
         h = linear(norm(x, f"{block}.ln_2"), f"{block}.mlp.c_fc")
         h = 0.5 * h * (1 + np.tanh(np.sqrt(2 / np.pi) * (h + 0.044715 * h**3)))
         x = x + linear(h, f"{block}.mlp.c_proj")
         layer += 1
-    return norm(x, "ln_f") @ weights["wte.weight"].T
+    return stored(norm(x, "ln_f")) @ words.T
 
 
 if __name__ == "__main__":
-    given = [int(token) for token in sys.argv[2:]]
-    sys.stdout.buffer.write(forward(load(Path(sys.argv[1])), given).tobytes())
+    given = [int(token) for token in sys.argv[3:]]
+    sys.stdout.buffer.write(forward(load(Path(sys.argv[1])), sys.argv[2], given).tobytes())

@@ -4,6 +4,8 @@ use std::env;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+use crosskern::DType;
+
 use super::Outcome;
 
 /// The Python that `CROSSKERN_PYTHON` names, or the usual one.
@@ -12,12 +14,14 @@ pub fn python() -> Command {
     Command::new(named.unwrap_or(if cfg!(windows) { "python" } else { "python3" }.into()))
 }
 
-/// Fails unless each step's `logits` after `tokens` are NumPy's, within `tolerance` times their spread.
-pub fn check(file: &Path, tokens: &[i32], logits: &[f32], tolerance: f64) -> Outcome {
+/// Fails unless each step's `logits` after `tokens` are NumPy's, for a model in `dtype`.
+pub fn check(file: &Path, dtype: DType, tokens: &[i32], logits: &[f32]) -> Outcome {
+    let tolerance = if dtype == DType::F32 { 1e-4 } else { 2e-2 };
     let mut command = python();
     command
         .args(["-c", include_str!("reference.py")])
         .arg(file)
+        .arg(dtype.name())
         .args(tokens.iter().map(i32::to_string));
     let output = command
         .stderr(Stdio::inherit())
