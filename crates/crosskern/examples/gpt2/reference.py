@@ -33,7 +33,9 @@ def forward(weights: dict[str, np.ndarray], kind: str, tokens: list[int]) -> np.
         return x.astype({"f32": np.float32, "f16": np.float16}[kind]).astype(np.float64)
 
     def norm(x: np.ndarray, name: str) -> np.ndarray:
-        scaled = (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5)
+        scaled = (x - x.mean(-1, keepdims=True)) / np.sqrt(
+            x.var(-1, keepdims=True) + 1e-5
+        )
         return scaled * weights[f"{name}.weight"] + weights[f"{name}.bias"]
 
     def linear(x: np.ndarray, name: str) -> np.ndarray:
@@ -50,7 +52,9 @@ def forward(weights: dict[str, np.ndarray], kind: str, tokens: list[int]) -> np.
         scores = np.where(np.tri(count, dtype=bool), scores, -np.inf)
         powers = np.exp(scores - scores.max(-1, keepdims=True))
         mixed = stored(powers / powers.sum(-1, keepdims=True)) @ v
-        x = x + linear(mixed.transpose(1, 0, 2).reshape(count, -1), f"{block}.attn.c_proj")
+        x = x + linear(
+            mixed.transpose(1, 0, 2).reshape(count, -1), f"{block}.attn.c_proj"
+        )
         h = linear(norm(x, f"{block}.ln_2"), f"{block}.mlp.c_fc")
         h = 0.5 * h * (1 + np.tanh(np.sqrt(2 / np.pi) * (h + 0.044715 * h**3)))
         x = x + linear(h, f"{block}.mlp.c_proj")
@@ -60,4 +64,6 @@ def forward(weights: dict[str, np.ndarray], kind: str, tokens: list[int]) -> np.
 
 if __name__ == "__main__":
     given = [int(token) for token in sys.argv[3:]]
-    sys.stdout.buffer.write(forward(load(Path(sys.argv[1])), sys.argv[2], given).tobytes())
+    sys.stdout.buffer.write(
+        forward(load(Path(sys.argv[1])), sys.argv[2], given).tobytes()
+    )

@@ -14,9 +14,19 @@ pub fn python() -> Command {
     Command::new(named.unwrap_or(if cfg!(windows) { "python" } else { "python3" }.into()))
 }
 
+fn mean(values: impl ExactSizeIterator<Item = f64>) -> f64 {
+    let count = values.len() as f64;
+    values.sum::<f64>() / count
+}
+
+fn deviation(values: &[f64]) -> f64 {
+    let centre = mean(values.iter().copied());
+    mean(values.iter().map(|value| (value - centre).powi(2))).sqrt()
+}
+
 /// Fails unless each step's `logits` after `tokens` are NumPy's, for a model in `dtype`.
 pub fn check(file: &Path, dtype: DType, tokens: &[i32], logits: &[f32]) -> Outcome {
-    let tolerance = if dtype == DType::F32 { 1e-4 } else { 2e-2 };
+    let tolerance = if dtype == DType::F32 { 1e-4 } else { 1e-2 };
     let mut command = python();
     command
         .args(["-c", include_str!("reference.py")])
@@ -47,15 +57,18 @@ pub fn check(file: &Path, dtype: DType, tokens: &[i32], logits: &[f32]) -> Outco
         .into());
     }
     let (words, mut worst) = (right.len() / tokens.len(), 0.0_f64);
+    let size = mean(right.iter().map(|right| right * right)).sqrt();
     for (found, right) in logits.chunks(words).zip(right.chunks(words)) {
-        // All scores share a large offset, which says nothing.
-        let mean = right.iter().sum::<f64>() / words as f64;
-        let spread: f64 = right.iter().map(|right| (right - mean).powi(2)).sum();
-        let misses = found
-            .iter()
-            .zip(right)
-            .map(|(&found, right)| (f64::from(found) - right).powi(2));
-        let error = (misses.sum::<f64>() / spread).sqrt();
+        // A step's scores share a large offset, which changes no probability. In `f16` its rounding alone
+        // is a few hundredths of their spread, so it is held against the size of all scores.
+        let misses = Vec::from_iter(
+            found
+                .iter()
+                .zip(right)
+                .map(|(&found, right)| f64::from(found) - right),
+        );
+        let offset = mean(misses.iter().copied()) / size;
+        let error = (deviation(&misses) / deviation(right)).hypot(offset);
         if error.is_nan() || error > tolerance {
             return Err(format!(
                 "wrong: a step's scores miss NumPy's by {error:.1e} of their spread"
