@@ -114,6 +114,7 @@ fn sizes(image: &Image) -> Vec<usize> {
     let kinds = image.parameters().iter().map(|parameter| parameter.kind);
     let size = |kind| match kind {
         ParameterKind::Value { bytes, .. } => bytes.unwrap(),
+        ParameterKind::Opaque => size_of::<crosskern_core::TensorMap>(),
         _ => 0,
     };
     kinds.map(size).collect()
