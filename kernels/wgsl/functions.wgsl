@@ -16,6 +16,18 @@ fn is_imprecise(residual: f64, whole: f64) -> bool {
 }
 #end
 
+// Without AVX-512, lavapipe gets `round` and `trunc` of an f64 wrong.
+fn nearest_whole_$T(x: $T) -> $T {
+    #if $F64
+    let below = floor(x);
+    let middle = below + 0.5;
+    let is_odd = floor(0.5 * below) != 0.5 * below;
+    return select(below, ceil(x), x > middle || (x == middle && is_odd));
+    #else
+    return round(x);
+    #end
+}
+
 fn quotient_$T(x: $T, y: $T) -> $T {
     var q = x / y;
     #if $F64
@@ -195,7 +207,7 @@ fn logarithm_of_one_plus_$T(x: $T) -> $T {
 
 // Small whole powers are products. The error of the others grows with the logarithm of the result.
 fn power_$T(x: $T, y: $T) -> $T {
-    let is_whole = y == round(y);
+    let is_whole = y == floor(y);
     var size = select(exponential_$T(y * logarithm_$T(abs(x), $T(LN_2), $T(1))), $T(1), abs(x) == 1.0);
     if x == 0.0 {
         size = select(abs(x), 1.0 / abs(x), y < 0.0);
@@ -207,7 +219,7 @@ fn power_$T(x: $T, y: $T) -> $T {
             * select($T(1), square * square, (bits & 4) != 0);
         size = select(size, quotient_$T($T(1), size), y < 0.0);
     }
-    let of_negative = select(sqrt(x), select(-size, size, 0.5 * y == round(0.5 * y)), is_whole);
+    let of_negative = select(sqrt(x), select(-size, size, 0.5 * y == floor(0.5 * y)), is_whole);
     return select(size, of_negative, x < 0.0);
 }
 

@@ -321,9 +321,9 @@ functions! {
     /// The smallest whole number from `x` on.
     Ceil = "ceil" [x], 1, false, float("ceil(x)", "ceil(x)", x.ceil());
     /// The nearest whole number; of two, the even one.
-    Round = "round" [x], 1, false, float("rint(x)", "round(x)", x.round_ties_even());
+    Round = "round" [x], 1, false, float("rint(x)", "nearest_whole_$T(x)", x.round_ties_even());
     /// The whole part of `x`.
-    Trunc = "trunc" [x], 1, false, float("trunc(x)", "trunc(x)", x.trunc());
+    Trunc = "trunc" [x], 1, false, float("trunc(x)", "select(floor(x), ceil(x), x < 0)", x.trunc());
 
     /// The square root.
     Sqrt = "sqrt" [x], 8, false, float("sqrt(x)", "root_$T(x)", x.sqrt());
