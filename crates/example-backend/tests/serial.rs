@@ -12,7 +12,21 @@ fn open() -> Result<Device> {
 #[test]
 fn passes_the_conformance_suite() -> Result<()> {
     let (mut passed, mut failures) = (0, Vec::new());
-    for case in conformance::cases(&open()?) {
+    // The other cases test the kernels, which are the CPU backend's.
+    let about_backends = [
+        "queue::",
+        "errors::",
+        "faults::",
+        "saxpy::",
+        "copy::",
+        "matmul::primes",
+    ];
+    let is_full = std::env::var_os("CROSSKERN_TEST_FULL").is_some_and(|it| !it.is_empty());
+    let is_due = |name: &str| is_full || about_backends.iter().any(|it| name.starts_with(it));
+    for case in conformance::cases(&open()?)
+        .iter()
+        .filter(|it| is_due(it.name()))
+    {
         match case.run() {
             Verdict::Passed => passed += 1,
             Verdict::Skipped(why) => println!("{} is skipped: {why}", case.name()),
@@ -20,7 +34,10 @@ fn passes_the_conformance_suite() -> Result<()> {
         }
     }
     assert!(failures.is_empty(), "{}", failures.join("\n"));
-    assert!(passed >= 80, "only {passed} cases apply");
+    assert!(
+        passed >= if is_full { 80 } else { 30 },
+        "only {passed} cases apply"
+    );
     Ok(())
 }
 
