@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::RangeInclusive;
 
 use half::{bf16, f16};
+use num_complex::Complex64;
 
 /// Declares [`DType`] and its facts, a row for each type.
 macro_rules! dtypes {
@@ -85,6 +86,10 @@ dtypes! {
     U8: "u8", 1, I32, Byte, "uint8", 1;
     /// True or false, in one byte.
     Bool: "bool", 1, I32, Flag, "bool", 6;
+    /// A complex number of two `f32`.
+    C32: "c32", 8, F32, Pair, "complex64", 5;
+    /// A complex number of two `f64`.
+    C64: "c64", 16, F64, Pair, "complex128", 5;
 }
 
 /// A type that kernels compute in. Unlike [`DType`], it can be matched exhaustively.
@@ -110,6 +115,9 @@ pub enum Format {
     Byte,
     /// One byte, which is 1 unless the value is 0. Any other byte than 0 is read as 1.
     Flag,
+    /// As the real or the imaginary part of an element, which lie in that order. Planners take such
+    /// elements apart, so no kernel meets this format.
+    Pair,
 }
 
 impl Compute {
@@ -131,13 +139,14 @@ impl Compute {
         matches!(self, Self::F32 | Self::F64)
     }
 
-    /// `value` as a kernel argument, converted as by Rust's `as`.
+    /// `value`, or its real part, as a kernel argument, converted as by Rust's `as`.
     pub fn scalar(self, value: Number) -> Scalar {
         macro_rules! converted {
             ($type:ty) => {
                 match value {
                     Number::Float(value) => (value as $type).into(),
                     Number::Integer(value) => (value as $type).into(),
+                    Number::Complex(value) => (value.re as $type).into(),
                 }
             };
         }
@@ -159,12 +168,41 @@ impl fmt::Display for Compute {
 impl DType {
     /// The type of sums, and of the factors `alpha` and `beta`.
     pub const fn accumulator(self) -> Self {
-        self.compute().dtype()
+        match self.is_complex() {
+            true => self,
+            false => self.compute().dtype(),
+        }
     }
 
-    /// Whether it is a floating-point type.
+    /// Whether it is a real floating-point type.
     pub const fn is_float(self) -> bool {
-        self.compute().is_float()
+        self.compute().is_float() && !self.is_complex()
+    }
+
+    /// Whether it is a complex type.
+    pub const fn is_complex(self) -> bool {
+        matches!(self.format(), Format::Pair)
+    }
+
+    /// The type of a complex number's parts. Any other type is its own.
+    pub const fn real(self) -> Self {
+        match self.is_complex() {
+            true => self.compute().dtype(),
+            false => self,
+        }
+    }
+
+    /// The complex type whose parts have this one, if there is one.
+    #[doc(hidden)]
+    pub fn complex(self) -> Option<Self> {
+        let mut all = Self::ALL.iter().copied();
+        all.find(|it| it.is_complex() && it.real() == self)
+    }
+
+    /// The real numbers in one element: 2 for a complex type, and else 1.
+    #[doc(hidden)]
+    pub const fn parts(self) -> usize {
+        self.size() / self.real().size()
     }
 
     /// Whether it is `f16` or `bf16`.
@@ -183,7 +221,7 @@ impl DType {
         }
     }
 
-    /// The values of a type that is no float.
+    /// The values of an integer type, or of `bool`.
     #[doc(hidden)]
     pub fn range(self) -> Option<RangeInclusive<i64>> {
         match (self.compute(), self.format()) {
@@ -199,8 +237,8 @@ impl DType {
     #[doc(hidden)]
     pub fn round(self, value: f64) -> f64 {
         match self {
-            Self::F32 => f64::from(value as f32),
-            Self::F64 => value,
+            Self::F32 | Self::C32 => f64::from(value as f32),
+            Self::F64 | Self::C64 => value,
             Self::F16 => f16::from_f64(value).to_f64(),
             Self::BF16 => bf16::from_f64(value).to_f64(),
             Self::I32 => f64::from(value.round_ties_even() as i32),
@@ -210,7 +248,7 @@ impl DType {
         }
     }
 
-    /// `value` in this type's [`accumulator`](Self::accumulator), as a kernel argument.
+    /// `value` in this type's [compute type](Self::compute), as a kernel argument.
     #[doc(hidden)]
     pub fn scalar(self, value: impl Into<Number>) -> Scalar {
         self.compute().scalar(value.into())
@@ -230,15 +268,29 @@ pub enum Number {
     Float(f64),
     /// That of an integer, or 0 or 1 for a `bool`.
     Integer(i64),
+    /// That of a complex type.
+    Complex(Complex64),
 }
 
 impl Number {
-    /// The nearest `f64`.
+    /// The `f64` that is nearest to it, or to its real part.
     pub fn to_f64(self) -> f64 {
+        self.to_complex().re
+    }
+
+    /// The nearest complex number of two `f64`.
+    pub fn to_complex(self) -> Complex64 {
         match self {
-            Self::Float(value) => value,
-            Self::Integer(value) => value as f64,
+            Self::Float(value) => value.into(),
+            Self::Integer(value) => (value as f64).into(),
+            Self::Complex(value) => value,
         }
+    }
+}
+
+impl From<Complex64> for Number {
+    fn from(value: Complex64) -> Self {
+        Self::Complex(value)
     }
 }
 
@@ -263,6 +315,10 @@ impl fmt::Display for Number {
             }
             Self::Float(value) => write!(f, "{value:?}"),
             Self::Integer(value) => write!(f, "{value}"),
+            Self::Complex(Complex64 { re, im }) => {
+                let sign = if im.is_sign_negative() { '-' } else { '+' };
+                write!(f, "{}{sign}{}i", Self::Float(re), Self::Float(im.abs()))
+            }
         }
     }
 }
@@ -303,12 +359,13 @@ mod tests {
 
     #[test]
     fn dlpack_codes_are_those_of_its_header() {
-        // `kDLInt`, `kDLUInt`, `kDLFloat`, `kDLBfloat` and `kDLBool` of `DLDataTypeCode`.
+        // `kDLInt`, `kDLUInt`, `kDLFloat`, `kDLBfloat`, `kDLComplex` and `kDLBool` of `DLDataTypeCode`.
         let codes = [
             ("int", 0),
             ("uint", 1),
             ("float", 2),
             ("bfloat", 4),
+            ("complex", 5),
             ("bool", 6),
         ];
         for dtype in DType::ALL {

@@ -4,8 +4,16 @@ use std::fmt;
 
 use bytemuck::{NoUninit, Pod, Zeroable};
 pub use half::{bf16, f16};
+pub use num_complex::Complex;
 
 use crate::{DType, Number, Result, host_buffer};
+
+/// A complex number of two `f32`: NumPy's `complex64`.
+#[allow(non_camel_case_types, reason = "it stands beside `f32`")]
+pub type c32 = Complex<f32>;
+/// A complex number of two `f64`: NumPy's `complex128`.
+#[allow(non_camel_case_types, reason = "it stands beside `f64`")]
+pub type c64 = Complex<f64>;
 
 mod sealed {
     pub trait Sealed {}
@@ -18,12 +26,16 @@ pub trait Storable:
     /// The same type at run time.
     const STORED_AS: DType;
 
-    /// The type of a plain number to the left of an operator: `f32` for the 16-bit types, and
-    /// otherwise the type itself.
+    /// The type of a plain number to the left of an operator: `f32` for the 16-bit types, that of the
+    /// parts for a complex one, and otherwise the type itself.
     type Literal: Storable;
 
     /// The type of an expression's sum: `i64` for `u8` and `bool`, and otherwise the type itself.
     type Total: Storable;
+
+    /// The type of an expression's absolute value: that of a complex number's parts, and otherwise the
+    /// type itself.
+    type Real: Storable;
 
     #[doc(hidden)]
     fn to_number(self) -> Number;
@@ -36,7 +48,8 @@ pub trait Storable:
     ) -> Result<()>;
 }
 
-/// A number that tensors can hold: `f32`, `f64`, [`f16`](struct@f16), [`bf16`], `i32`, `i64` or `u8`.
+/// A number that tensors can hold: `f32`, `f64`, [`f16`](struct@f16), [`bf16`], [`c32`], [`c64`], `i32`, `i64`
+/// or `u8`.
 ///
 /// The trait is sealed, and more types may come. An operation that has no meaning for one is
 /// [`Error::Unsupported`](crate::Error::Unsupported), as `f64` is on a device that lacks it.
@@ -47,31 +60,41 @@ pub trait Element: Storable + Pod {
     /// The value of this type that is nearest to `value`.
     fn from_f64(value: f64) -> Self;
 
-    /// The `f64` that is nearest to this value. For all types but `i64`, it is equal.
+    /// The `f64` that is nearest to this value. For all types but `i64`, it is equal. Of a complex
+    /// number, this is the real part.
     fn to_f64(self) -> f64;
 }
 
 /// `f32`, `f64`, [`f16`](struct@f16) or [`bf16`].
-pub trait FloatElement: Element<Total = Self> {}
+pub trait FloatElement: InexactElement<Real = Self> {}
+
+/// [`c32`] or [`c64`].
+pub trait ComplexElement: InexactElement<Real: FloatElement> {}
+
+/// A [`FloatElement`] or a [`ComplexElement`].
+pub trait InexactElement: Element<Total = Self> {}
 
 /// `i32`, `i64` or `u8`.
-pub trait IntegerElement: Element {}
+pub trait IntegerElement: Element<Real = Self> {}
 
-/// Each row has the type, its kind, its [`DType`], its literals and totals, and its conversion.
+/// Each row has the type, its kinds, its [`DType`], its literals, totals and absolute values, and its
+/// conversions.
 macro_rules! elements {
-    ($($type:ident: $kind:ident $number:ident, $dtype:ident, $literal:ty, $total:ty,
-       |$value:ident| $from_f64:expr;)*) => {$(
+    ($($type:ident: $($kind:ident)+, $dtype:ident, $literal:ty, $total:ty, $real:ty,
+       |$value:ident| $from_f64:expr, $to_number:expr;)*) => {$(
         impl sealed::Sealed for $type {}
-        impl $kind for $type {}
+        $(impl $kind for $type {})+
 
         impl Storable for $type {
             const STORED_AS: DType = DType::$dtype;
             type Literal = $literal;
             type Total = $total;
+            type Real = $real;
 
             #[inline]
             fn to_number(self) -> Number {
-                Number::$number(self.into())
+                let $value = self;
+                $to_number
             }
 
             fn download_with(
@@ -99,13 +122,16 @@ macro_rules! elements {
 }
 
 elements! {
-    f32: FloatElement Float, F32, f32, f32, |value| value as f32;
-    f64: FloatElement Float, F64, f64, f64, |value| value;
-    f16: FloatElement Float, F16, f32, f16, |value| f16::from_f64(value);
-    bf16: FloatElement Float, BF16, f32, bf16, |value| bf16::from_f64(value);
-    i32: IntegerElement Integer, I32, i32, i32, |value| value.round_ties_even() as i32;
-    i64: IntegerElement Integer, I64, i64, i64, |value| value.round_ties_even() as i64;
-    u8: IntegerElement Integer, U8, u8, i64, |value| value.round_ties_even() as u8;
+    f32: FloatElement InexactElement, F32, f32, f32, f32, |x| x as f32, Number::Float(x.into());
+    f64: FloatElement InexactElement, F64, f64, f64, f64, |x| x, Number::Float(x);
+    f16: FloatElement InexactElement, F16, f32, f16, f16, |x| f16::from_f64(x), Number::Float(x.into());
+    bf16: FloatElement InexactElement, BF16, f32, bf16, bf16, |x| bf16::from_f64(x), Number::Float(x.into());
+    c32: ComplexElement InexactElement, C32, f32, c32, f32,
+        |x| (x as f32).into(), Number::Complex(c64::new(x.re.into(), x.im.into()));
+    c64: ComplexElement InexactElement, C64, f64, c64, f64, |x| x.into(), Number::Complex(x);
+    i32: IntegerElement, I32, i32, i32, i32, |x| x.round_ties_even() as i32, Number::Integer(x.into());
+    i64: IntegerElement, I64, i64, i64, i64, |x| x.round_ties_even() as i64, Number::Integer(x);
+    u8: IntegerElement, U8, u8, i64, u8, |x| x.round_ties_even() as u8, Number::Integer(x.into());
 }
 
 impl sealed::Sealed for bool {}
@@ -114,6 +140,7 @@ impl Storable for bool {
     const STORED_AS: DType = DType::Bool;
     type Literal = bool;
     type Total = i64;
+    type Real = bool;
 
     fn to_number(self) -> Number {
         Number::Integer(self.into())

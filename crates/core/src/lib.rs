@@ -49,7 +49,10 @@ pub use buffer::Buffer;
 pub use capabilities::{Capabilities, MatrixInstruction, MatrixUnit, Speed};
 pub use clock_rate::ClockRate;
 pub use dtype::{Compute, DType, Format, Number, Scalar};
-pub use element::{Element, FloatElement, IntegerElement, Storable, bf16, f16};
+pub use element::{
+    Complex, ComplexElement, Element, FloatElement, InexactElement, IntegerElement, Storable, bf16,
+    c32, c64, f16,
+};
 pub use error::{Error, Result};
 pub use executor::Executor;
 pub use foreign::Foreign;

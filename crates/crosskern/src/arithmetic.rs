@@ -3,14 +3,14 @@
 use crosskern_core::{Element, Error, Job, Result, Storable};
 use crosskern_ops::{Array, Function, Planner, broadcast_shape, reduced_shape};
 
-use crate::{Expr, Tensor};
+use crate::{Expr, Factor, Tensor};
 
 /// # Arithmetic
 ///
 /// Each of these is one operation, which runs at once and can be [recorded](crate::Device::record). An
 /// [`Expr`] runs many in one kernel. All but [`scale`](Self::scale) make a new, contiguous tensor from any
 /// views. The 16-bit types are computed in `f32` and rounded once. `exp`, `ln`, `sqrt` and `tanh` of
-/// integers are [`Error::Unsupported`].
+/// integers are [`Error::Unsupported`], and so are the maxima and minima of complex numbers.
 ///
 /// Two operands broadcast as in NumPy: their shapes line up at the last axis, and a missing axis or
 /// one of size 1 repeats. So a tensor with no axis, such as a [`dot`](Self::dot) product, combines
@@ -182,7 +182,7 @@ impl<T: Element> Tensor<T> {
         self.unary(Function::Tanh)
     }
 
-    /// The absolute value of each element.
+    /// The absolute value of each element. That of a complex one is complex too; [`Expr::abs`] gives reals.
     ///
     /// ```
     /// # let dev = crosskern::Device::best()?;
@@ -190,7 +190,10 @@ impl<T: Element> Tensor<T> {
     /// # Ok::<(), crosskern::Error>(())
     /// ```
     pub fn abs(&self) -> Result<Self> {
-        self.unary(Function::Abs)
+        match T::DTYPE.is_complex() {
+            true => self.expr().abs().cast().eval(),
+            false => self.unary(Function::Abs),
+        }
     }
 
     /// `self *= factor`, in place. The factor is rounded as that of [`saxpy`](Self::saxpy) is.
@@ -209,14 +212,15 @@ impl<T: Element> Tensor<T> {
     /// # Errors
     ///
     /// [`Error::Overlap`] if the view repeats an element.
-    pub fn scale(&mut self, factor: impl Into<f64>) -> Result<()> {
-        let factor = factor.into();
+    pub fn scale<Kind>(&mut self, factor: impl Factor<Kind>) -> Result<()> {
+        let factor = factor.into_number();
         (self.device()).run(|planner| planner.scale(factor, self.array()))
     }
 
     /// The sum of the products of all elements of two tensors of one shape, as a tensor with no axis.
     ///
-    /// For matrices, this is not NumPy's `dot`, which is [`matmul`](Self::matmul).
+    /// For matrices, this is not NumPy's `dot`, which is [`matmul`](Self::matmul). Nothing is conjugated:
+    /// the inner product of complex tensors is `x.conj().dot(&y)`.
     ///
     /// ```
     /// # let dev = crosskern::Device::best()?;

@@ -164,6 +164,7 @@ impl AnyTensor {
     ///
     /// [`Error::Unsupported`] on OpenCL and wgpu, whose buffers have no address.
     pub fn address(&self) -> Result<*mut c_void> {
+        self.array.check_unconjugated("address")?;
         let address = self.array.export().ok_or_else(|| Error::Unsupported {
             device: self.device().to_string(),
             what: "the address of a tensor".into(),

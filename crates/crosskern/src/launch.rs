@@ -1,6 +1,7 @@
 //! Users' own kernels.
 
-use crosskern_core::{Arg, Buffer, Grid, Kernel, Launch, Result, Scalar, Source, Storable, Window};
+use crosskern_core::{Arg, Grid, Kernel, Launch, Result, Scalar, Source, Storable};
+use crosskern_ops::Array;
 
 use crate::dispatch::{Dispatch, Vouched};
 use crate::{Device, Tensor};
@@ -15,9 +16,9 @@ pub struct KernelArg<'a>(Kind<'a>);
 
 #[derive(Clone, Copy, Debug)]
 enum Kind<'a> {
-    Tensor(&'a Buffer, Window),
+    Tensor(&'a Array),
     /// A tensor that was passed for writing.
-    Output(&'a Buffer, Window),
+    Output(&'a Array),
     Number(Scalar),
     Bytes(&'a [u8]),
 }
@@ -31,17 +32,13 @@ impl<'a> KernelArg<'a> {
 
 impl<'a, T: Storable> From<&'a Tensor<T>> for KernelArg<'a> {
     fn from(tensor: &'a Tensor<T>) -> Self {
-        Self(Kind::Tensor(
-            tensor.array().buffer(),
-            tensor.array().window(),
-        ))
+        Self(Kind::Tensor(tensor.array()))
     }
 }
 
 impl<'a, T: Storable> From<&'a mut Tensor<T>> for KernelArg<'a> {
     fn from(tensor: &'a mut Tensor<T>) -> Self {
-        let array = tensor.array();
-        Self(Kind::Output(array.buffer(), array.window()))
+        Self(Kind::Output(tensor.array()))
     }
 }
 
@@ -98,13 +95,16 @@ impl Device {
     /// replay, whatever the tensors hold by then.
     pub unsafe fn launch(&self, kernel: &Kernel, grid: Grid, args: &[KernelArg<'_>]) -> Result<()> {
         for arg in args {
-            if let Kind::Output(buffer, _) = arg.0 {
-                buffer.check_writable("launch")?;
+            if let Kind::Tensor(array) | Kind::Output(array) = arg.0 {
+                array.check_unconjugated("launch")?;
+            }
+            if let Kind::Output(array) = arg.0 {
+                array.buffer().check_writable("launch")?;
             }
         }
         let args = args.iter().map(|arg| match &arg.0 {
-            Kind::Tensor(buffer, window) | Kind::Output(buffer, window) => {
-                Arg::Buffer(*buffer, *window)
+            Kind::Tensor(array) | Kind::Output(array) => {
+                Arg::Buffer(array.buffer(), array.window())
             }
             Kind::Number(number) => Arg::Value(number.as_bytes()),
             Kind::Bytes(bytes) => Arg::Value(bytes),

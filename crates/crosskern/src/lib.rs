@@ -21,6 +21,7 @@
 //! | Single operations | [`Tensor::add`], `exp`, `sum`, `max_axis` and others, and `item` to read one number |
 //! | Updates in place | [`Tensor::assign`], `saxpy`, `scale`, `fill` and `copy_from` |
 //! | Picking and joining | [`Tensor::take`], [`concat()`], [`stack`] |
+//! | Complex numbers | [`c32`], [`c64`], [`Tensor::conj`], `real` and `imag`, [`Expr::complex`] |
 //! | Random numbers | [`Device::uniform`], [`Device::normal`] |
 //! | Loops of small steps | [`Device::record`] |
 //! | Copies that overlap with work | [`Device::pinned`], [`Tensor::write_async`] |
@@ -65,7 +66,7 @@
 //! What this reference shows keeps working. Releases add functions, element types, trait methods with
 //! defaults, and fields and variants of types that are `#[non_exhaustive]`. Hidden items, the
 //! other `crosskern-*` crates, implementations of serde's traits and the texts of messages may change.
-//! The interface has types of `half` 2 and the trait `Pod` of `bytemuck` 1.
+//! The interface has types of `half` 2 and `num-complex` 0.4, and the trait `Pod` of `bytemuck` 1.
 
 #![warn(missing_debug_implementations)]
 
@@ -73,6 +74,7 @@ mod arithmetic;
 pub mod backend;
 #[cfg(feature = "harness")]
 pub mod check;
+mod complex;
 #[cfg(feature = "harness")]
 pub mod conformance;
 #[cfg(feature = "criterion")]
@@ -104,10 +106,10 @@ mod untyped;
 mod view;
 
 pub use crosskern_core::{
-    Capabilities, Clock, DType, DeviceInfo, DeviceKind, Element, Error, FloatElement, Grid,
-    HostBuffer, IntegerElement, Kernel, KernelInfo, KernelTime, Language, Limits,
-    MatrixInstruction, MatrixUnit, MemoryUsage, Precision, ReplayMethod, Result, Source, Storable,
-    Timing, Trace, TraceSummary, Transfer, Workgroup, bf16, f16,
+    Capabilities, Clock, Complex, ComplexElement, DType, DeviceInfo, DeviceKind, Element, Error,
+    FloatElement, Grid, HostBuffer, InexactElement, IntegerElement, Kernel, KernelInfo, KernelTime,
+    Language, Limits, MatrixInstruction, MatrixUnit, MemoryUsage, Precision, ReplayMethod, Result,
+    Source, Storable, Timing, Trace, TraceSummary, Transfer, Workgroup, bf16, c32, c64, f16,
 };
 pub use device::Device;
 pub use einsum::{EinsumPlan, EinsumStep, PlanOptions, Subscripts, einsum, einsum_into};
@@ -115,7 +117,7 @@ pub use expr::{Axes, Bits, Expr, IntoExpr};
 pub use foreign::ForeignArray;
 pub use join::{concat, stack};
 pub use launch::KernelArg;
-pub use options::Options;
+pub use options::{Factor, Options};
 pub use recording::Recording;
 pub use registry::Discovery;
 pub use tensor::Tensor;

@@ -1,17 +1,53 @@
 //! The options of one call.
 
-use crosskern_core::{DType, Error, Precision, Result};
+use crosskern_core::{ComplexElement, DType, Error, Number, Precision, Result};
 use crosskern_ops::Planner;
+
+/// A factor such as `alpha`: whatever converts to an `f64`, or a [`c32`](crate::c32) or
+/// [`c64`](crate::c64). The compiler finds `Kind`, which tells the two apart. The trait is sealed.
+///
+/// With real tensors, a factor whose imaginary part is not 0 is [`Error::Invalid`].
+pub trait Factor<Kind>: sealed::Converts<Kind> {}
+
+impl<Kind, T: sealed::Converts<Kind>> Factor<Kind> for T {}
+
+pub(crate) mod sealed {
+    use super::{ComplexElement, Number};
+
+    pub trait Converts<Kind> {
+        fn into_number(self) -> Number;
+    }
+
+    #[derive(Debug)]
+    pub enum Real {}
+    #[derive(Debug)]
+    pub enum Complex {}
+
+    impl<T: Into<f64>> Converts<Real> for T {
+        fn into_number(self) -> Number {
+            Number::Float(self.into())
+        }
+    }
+
+    impl<T> Converts<Complex> for crosskern_core::Complex<T>
+    where
+        Self: ComplexElement,
+    {
+        fn into_number(self) -> Number {
+            crosskern_core::Storable::to_number(self)
+        }
+    }
+}
 
 /// How a product is combined with its output: `output = alpha * product + beta * output`.
 ///
 /// As in BLAS, `alpha == 0` leaves the inputs unread and `beta == 0` leaves the output unread. Both
 /// are rounded to the type of the sums: `f64` for `f64` tensors, and `f32` for other floats.
-/// For integer tensors they must be whole.
+/// For complex tensors they may be complex, and for integer tensors they must be whole.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Options {
-    pub(crate) alpha: f64,
-    pub(crate) beta: f64,
+    pub(crate) alpha: Number,
+    pub(crate) beta: Number,
     pub(crate) precision: Option<Precision>,
 }
 
@@ -19,27 +55,27 @@ impl Options {
     /// `alpha = 1` and `beta = 0`: the product overwrites the output.
     pub fn new() -> Self {
         Self {
-            alpha: 1.0,
-            beta: 0.0,
+            alpha: 1.0.into(),
+            beta: 0.0.into(),
             precision: None,
         }
     }
 
     /// Sets the factor of the product.
     #[must_use]
-    pub fn alpha(mut self, alpha: impl Into<f64>) -> Self {
-        self.alpha = alpha.into();
+    pub fn alpha<Kind>(mut self, alpha: impl Factor<Kind>) -> Self {
+        self.alpha = alpha.into_number();
         self
     }
 
     /// Sets the factor of the output's old contents.
     #[must_use]
-    pub fn beta(mut self, beta: impl Into<f64>) -> Self {
-        self.beta = beta.into();
+    pub fn beta<Kind>(mut self, beta: impl Factor<Kind>) -> Self {
+        self.beta = beta.into_number();
         self
     }
 
-    /// Sets how this call multiplies `f32` tensors. Without it, that is [`Precision::Full`], or the
+    /// Sets how this call multiplies `f32` or `c32` tensors. Without it, that is [`Precision::Full`], or the
     /// precision of the [plan](crate::PlanOptions::precision) that is run.
     ///
     /// With any but the full one, the call is [`Error::Invalid`] on tensors of another type, and
@@ -73,9 +109,9 @@ pub(crate) fn check_precision(
     dtype: DType,
     precision: Precision,
 ) -> Result<()> {
-    if precision == Precision::Full || dtype == DType::F32 {
+    if precision == Precision::Full || dtype.real() == DType::F32 {
         return Ok(());
     }
-    let problem = format!("the precision {precision} is for f32 tensors, not for {dtype}");
+    let problem = format!("the precision {precision} is for f32 and c32 tensors, not for {dtype}");
     Err(Error::Invalid { operation, problem })
 }

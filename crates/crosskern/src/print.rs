@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crosskern_core::{Number, Result, Storable};
+use crosskern_core::{DType, Number, Result, Storable};
 
 use crate::Tensor;
 
@@ -79,13 +79,27 @@ fn fetch<T: Storable>(tensor: &Tensor<T>, axes: &[Shown]) -> Result<Vec<T>> {
 
 /// `value` with `decimals`, or else with the fewest digits that tell it from the others of its type.
 fn spell<T: Storable>(value: T, decimals: Option<usize>) -> String {
-    let exact = match (value.to_number(), decimals) {
-        (Number::Integer(_), _) => return format!("{value:?}"),
-        (Number::Float(exact), Some(decimals)) => return format!("{exact:.decimals$}"),
-        (Number::Float(exact), None) => exact,
-    };
+    let float = |exact| spell_float(T::STORED_AS, exact, decimals);
+    match value.to_number() {
+        Number::Integer(_) => format!("{value:?}"),
+        Number::Float(exact) => float(exact),
+        Number::Complex(z) => {
+            let sign = if z.im.is_sign_negative() && !z.im.is_nan() {
+                '-'
+            } else {
+                '+'
+            };
+            format!("{}{sign}{}i", float(z.re), float(z.im.abs()))
+        }
+    }
+}
+
+fn spell_float(dtype: DType, exact: f64, decimals: Option<usize>) -> String {
+    if let Some(decimals) = decimals {
+        return format!("{exact:.decimals$}");
+    }
     let mut rounded = (0..16).flat_map(|digits| format!("{exact:.digits$e}").parse());
-    let shortest = rounded.find(|&it| T::STORED_AS.round(it) == exact);
+    let shortest = rounded.find(|&it| dtype.round(it) == exact);
     // A large number keeps its whole digits: the `f16` 65504 is not shown as 65500.
     let is_whole = exact.fract() == 0.0 && exact.abs() < 1e16;
     format!("{:?}", shortest.filter(|_| !is_whole).unwrap_or(exact))

@@ -7,11 +7,12 @@ use crosskern_core::{Element, Error, Job, Number, Result, Storable};
 use crosskern_ops::{Array, Planner, host_buffer, matmul_shape};
 
 use crate::options::planner_in;
-use crate::{AnyTensor, Device, Options};
+use crate::{AnyTensor, Device, Factor, Options};
 
 /// Elements of `T` on a device, with a shape and strides.
 ///
-/// `T` is `f32`, `f64`, [`f16`](struct@crate::f16), [`bf16`](crate::bf16), `i32`, `i64`, `u8` or `bool`. The
+/// `T` is `f32`, `f64`, [`f16`](struct@crate::f16), [`bf16`](crate::bf16), [`c32`](crate::c32),
+/// [`c64`](crate::c64), `i32`, `i64`, `u8` or `bool`. The
 /// 16-bit types are multiplied and summed in `f32`, and each result is rounded once. Integers wrap around,
 /// and their factors must be whole. Operators on a `&Tensor` give an [`Expr`](crate::Expr).
 ///
@@ -180,9 +181,10 @@ impl<T: Storable> Tensor<T> {
         self.array().layout().is_empty()
     }
 
-    /// Whether the elements follow each other in row-major order with no gap.
+    /// Whether the elements follow each other in row-major order with no gap, and memory holds them as they
+    /// are, which for a [conjugated](Self::conj) view it does not.
     pub fn is_contiguous(&self) -> bool {
-        self.array().layout().is_contiguous()
+        self.array().is_contiguous()
     }
 
     /// Waits for the device and returns the elements in row-major order.
@@ -278,14 +280,15 @@ impl<T: Element> Tensor<T> {
     /// `self += alpha * x`, where `x` has the same shape.
     ///
     /// `alpha` is rounded to the type of the sums: `f64` for `f64` tensors, and `f32` for other floats.
+    /// For complex tensors it may be complex.
     ///
     /// # Errors
     ///
     /// [`Error::Shape`] if the shapes differ.
     /// [`Error::Overlap`] if this tensor shares an element with `x` or with
     /// itself.
-    pub fn saxpy(&mut self, alpha: impl Into<f64>, x: &Self) -> Result<()> {
-        let alpha = alpha.into();
+    pub fn saxpy<Kind>(&mut self, alpha: impl Factor<Kind>, x: &Self) -> Result<()> {
+        let alpha = alpha.into_number();
         self.device()
             .run(|planner| planner.saxpy(alpha, x.array(), self.array()))
     }

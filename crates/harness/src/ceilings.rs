@@ -65,6 +65,7 @@ impl Bench<'_> {
 
     /// The peak rate of `f64`, or for any other type that of `f32`.
     pub fn peak_rate(&mut self, dtype: DType) -> Result<f64, Failure> {
+        let dtype = dtype.real();
         match dtype {
             DType::F64 => self.peak::<f64>(),
             _ => self.peak::<f32>(),

@@ -31,7 +31,7 @@ pub use crosskern_records::{Cache, Outcome};
 pub use formula::Formula;
 pub use measure::{Bench, Method, Progress, Roofline, Series, Stage, VariantResult, clocks_agree};
 pub use mode::Mode;
-pub use problem::{Leeway, Operand, Problem};
+pub use problem::{Leeway, Operand, Problem, Reading};
 pub use rig::random;
 pub use variant::{Call, Operands, Tuned, Variant};
 pub use verify::{

@@ -5,7 +5,8 @@ use std::str::FromStr;
 
 use crosskern_core::{DType, DeviceInfo, Precision};
 
-/// `f32`, `f64`, `f16` or `bf16` in full precision, or `f32` elements as `tf32` or `f32-split`.
+/// A float or a complex type in full precision, `f32` elements as `tf32` or `f32-split`, or `c32` ones as
+/// `c32-split`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Mode {
     dtype: DType,
@@ -14,24 +15,25 @@ pub struct Mode {
 
 impl Mode {
     /// Every mode.
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 9] = [
         Self::full(DType::F32),
         Self::full(DType::F64),
         Self::full(DType::F16),
         Self::full(DType::BF16),
-        Self::single(Precision::Tf32),
-        Self::single(Precision::F32Split),
+        Self::new(DType::F32, Precision::Tf32),
+        Self::new(DType::F32, Precision::F32Split),
+        Self::full(DType::C32),
+        Self::full(DType::C64),
+        Self::new(DType::C32, Precision::F32Split),
     ];
 
     /// Elements of `dtype`, in their own precision.
     pub const fn full(dtype: DType) -> Self {
-        let precision = Precision::Full;
-        Self { dtype, precision }
+        Self::new(dtype, Precision::Full)
     }
 
-    /// Elements of `f32`, multiplied in `precision`.
-    pub const fn single(precision: Precision) -> Self {
-        let dtype = DType::F32;
+    /// Elements of `dtype`, multiplied in `precision`. It must be one of [all](Self::ALL).
+    pub(crate) const fn new(dtype: DType, precision: Precision) -> Self {
         Self { dtype, precision }
     }
 
@@ -49,6 +51,7 @@ impl Mode {
     pub fn name(self) -> &'static str {
         match self.precision {
             Precision::Full => self.dtype.name(),
+            Precision::F32Split if self.dtype.is_complex() => "c32-split",
             other => other.name(),
         }
     }
@@ -61,6 +64,8 @@ impl Mode {
             (DType::F64, _) => &["double", "fp64", "<f8"],
             (DType::F16, _) => &["half", "fp16", "<f2"],
             (DType::BF16, _) => &[],
+            (DType::C32, Precision::Full) => &["cfloat", "<c8"],
+            (DType::C64, _) => &["cdouble", "<c16"],
             _ => return Vec::new(),
         };
         [&[self.dtype.numpy_name()], others].concat()

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crosskern_core::{DType, Error, Precision, Result};
+use crosskern_core::{DType, Error, Precision, Result, c64};
 use crosskern_ops::{Label, Layout};
 
 use crate::{Formula, Mode};
@@ -30,6 +30,18 @@ pub struct Leeway {
     pub tolerance: Option<f64>,
 }
 
+/// What the memory of an operand of a complex problem holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Reading {
+    /// Its elements.
+    #[default]
+    Plain,
+    /// Their conjugates.
+    Conjugated,
+    /// Real numbers. Only an input can be like this.
+    Real,
+}
+
 /// `output = alpha * (the product of the inputs, summed over the labels that the output lacks) +
 /// beta * output`, for any number of inputs. Size 1 broadcasts in the inputs.
 ///
@@ -39,8 +51,15 @@ pub struct Problem {
     pub(crate) dtype: DType,
     pub(crate) result_type: DType,
     pub(crate) precision: Precision,
+    /// The real parts of the factors.
     pub(crate) alpha: f64,
     pub(crate) beta: f64,
+    /// The imaginary parts of both.
+    pub(crate) imaginary: [f64; 2],
+    /// That of each operand.
+    pub(crate) readings: Vec<Reading>,
+    /// Whether it stands for a complex problem, [in parts](Self::in_parts).
+    pub(crate) has_parts: bool,
     /// The inputs, then the output.
     pub(crate) operands: Vec<Operand>,
     /// The input in whose buffer the output lies. The two share no element.
@@ -54,7 +73,7 @@ pub struct Problem {
     /// The most additions that a term goes through, where the order of the steps limits them.
     pub(crate) additions: f64,
     /// Each label with its size, those of the output first and in its order.
-    axes: Vec<(Label, usize)>,
+    pub(crate) axes: Vec<(Label, usize)>,
 }
 
 impl Problem {
@@ -92,6 +111,9 @@ impl Problem {
             precision: mode.precision(),
             alpha: 1.0,
             beta: 0.0,
+            imaginary: [0.0; 2],
+            readings: vec![Reading::Plain; inputs.len() + 1],
+            has_parts: false,
             operands: inputs.into_iter().chain([output]).collect(),
             host_of_output: None,
             has_addend: false,
@@ -126,10 +148,57 @@ impl Problem {
     /// Unless both are small integers, no result is exact, and every element is compared with the
     /// slow reference.
     #[must_use]
-    pub fn scaled(mut self, alpha: f64, beta: f64) -> Self {
-        let dtype = self.dtype.accumulator();
-        (self.alpha, self.beta) = (dtype.round(alpha), dtype.round(beta));
+    pub fn scaled(mut self, alpha: impl Into<c64>, beta: impl Into<c64>) -> Self {
+        let (dtype, both) = (self.dtype.accumulator(), [alpha.into(), beta.into()]);
+        [self.alpha, self.beta] = both.map(|it| dtype.round(it.re));
+        self.imaginary = both.map(|it| {
+            if dtype.is_complex() {
+                dtype.round(it.im)
+            } else {
+                0.0
+            }
+        });
         self
+    }
+
+    /// Says what the inputs of a complex problem hold, and then its output.
+    #[must_use]
+    pub fn read_as(mut self, readings: impl IntoIterator<Item = Reading>) -> Self {
+        if self.dtype.is_complex() {
+            (self.readings.iter_mut().zip(readings)).for_each(|(own, it)| *own = it);
+        }
+        self
+    }
+
+    /// Both factors.
+    pub fn factors(&self) -> [c64; 2] {
+        [
+            c64::new(self.alpha, self.imaginary[0]),
+            c64::new(self.beta, self.imaginary[1]),
+        ]
+    }
+
+    /// The size of `alpha`: the sum of its parts' magnitudes.
+    pub(crate) fn alpha_size(&self) -> f64 {
+        self.factors()[0].l1_norm()
+    }
+
+    /// That of `beta`.
+    pub(crate) fn beta_size(&self) -> f64 {
+        self.factors()[1].l1_norm()
+    }
+
+    /// The type of the operand of a rig with this index.
+    pub(crate) fn type_of(&self, place: usize) -> DType {
+        match self
+            .readings
+            .get(place)
+            .filter(|_| place < self.inputs().len())
+        {
+            Some(Reading::Real) => self.dtype.real(),
+            Some(_) => self.dtype,
+            None => self.result_type,
+        }
     }
 
     /// Keeps the result in the type of the sums, which for 16-bit inputs is `f32`.
@@ -177,7 +246,7 @@ impl Problem {
 
     /// Whether a right result depends on what the output held before.
     pub fn reads_output(&self) -> bool {
-        self.beta != 0.0 && !self.has_addend
+        self.beta_size() != 0.0 && !self.has_addend
     }
 
     /// The index of the output among the operands of a rig. Before it comes the addend, if any.
@@ -199,7 +268,7 @@ impl Problem {
         let (inputs, output) = (self.inputs().len(), self.output_place());
         let place = |place: usize| Place {
             name: self.name(place),
-            size: [self.dtype, self.result_type][usize::from(place >= inputs)].size(),
+            size: self.type_of(place).size(),
             layout: self.operands[place.min(inputs)].layout.clone(),
             host: self.host_of_output.filter(|_| place == output),
         };
@@ -214,12 +283,12 @@ impl Problem {
         places.iter().chain(reread).map(bytes).sum()
     }
 
-    /// The factor of the product.
+    /// The factor of the product, or its real part.
     pub fn alpha(&self) -> f64 {
         self.alpha
     }
 
-    /// The factor of the output's old contents.
+    /// The factor of the output's old contents, or its real part.
     pub fn beta(&self) -> f64 {
         self.beta
     }
@@ -295,19 +364,28 @@ impl fmt::Display for Operand {
 
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mode = match self.precision {
-            Precision::Full => Mode::full(self.dtype),
-            other => Mode::single(other),
-        };
+        let mode = Mode::new(self.dtype, self.precision);
         if let Some(formula) = self.formula {
             let inputs = Vec::from_iter(self.inputs().iter().map(Operand::to_string)).join(", ");
             return write!(f, "{mode} {} = {}({inputs})", self.output(), formula.name());
         }
-        write!(f, "{mode} {} = {}", self.output(), self.alpha)?;
-        for input in self.inputs() {
-            write!(f, " * {input}")?;
-        }
-        write!(f, " + {} * itself", self.beta)?;
+        let [alpha, beta] = self.factors().map(|it| match it.im {
+            0.0 => it.re.to_string(),
+            _ => format!("({it})"),
+        });
+        let spelt = |(operand, reading): (&Operand, &Reading)| match reading {
+            Reading::Plain => operand.to_string(),
+            Reading::Conjugated => format!("conj {operand}"),
+            Reading::Real => format!("real {operand}"),
+        };
+        let mut all = self.operands.iter().zip(&self.readings).map(spelt);
+        write!(
+            f,
+            "{mode} {} = {alpha}",
+            all.next_back().unwrap_or_default()
+        )?;
+        all.try_for_each(|input| write!(f, " * {input}"))?;
+        write!(f, " + {beta} * itself")?;
         match self.host_of_output {
             Some(index) => write!(f, ", in the buffer of input {index}"),
             None => Ok(()),

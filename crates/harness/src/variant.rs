@@ -1,9 +1,9 @@
 //! What an implementation of a workload supplies in order to be verified and timed.
 
-use crosskern_core::{Executor, Job, Result};
+use crosskern_core::{Executor, Job, Result, c64};
 use crosskern_ops::{Array, Label, Planner};
 
-use crate::{Formula, Problem, Workload};
+use crate::{Formula, Problem, Reading, Workload};
 
 /// The arrays of `output = alpha * (product of the inputs, summed) + beta * output`, or of a formula.
 ///
@@ -13,12 +13,12 @@ use crate::{Formula, Problem, Workload};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Operands {
-    /// The factor of the product.
-    pub alpha: f64,
+    /// The factor of the product. It is real unless the operands are complex, and so is `beta`.
+    pub alpha: c64,
     /// `x` for saxpy; `a` and `b` for matmul.
     pub inputs: Vec<Array>,
     /// The factor of the output's old contents, which must stay unread when it is 0.
-    pub beta: f64,
+    pub beta: c64,
     /// `y` for saxpy; `c` for matmul.
     pub output: Array,
     /// What `beta` multiplies, if that is not the output. No workload has one.
@@ -30,14 +30,24 @@ pub struct Operands {
 }
 
 impl Operands {
-    /// Arrays that stand for the operands of `problem`, with its factors and labels.
+    /// Arrays that stand for the operands of `problem`, with its factors and labels. Those that it reads
+    /// as conjugates become such views.
     pub fn new(problem: &Problem, inputs: Vec<Array>, output: Array) -> Self {
         let labels = problem.operands.iter().map(|each| each.labels.clone());
+        let read = |(array, reading): (Array, &Reading)| match reading {
+            Reading::Conjugated => array.conjugated(),
+            Reading::Plain | Reading::Real => array,
+        };
+        let [alpha, beta] = problem.factors();
         Self {
-            alpha: problem.alpha,
-            inputs,
-            beta: problem.beta,
-            output,
+            alpha,
+            output: read((output, &problem.readings[inputs.len()])),
+            inputs: inputs
+                .into_iter()
+                .zip(&problem.readings)
+                .map(read)
+                .collect(),
+            beta,
             addend: None,
             labels: labels.collect(),
             formula: problem.formula,

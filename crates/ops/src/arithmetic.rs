@@ -1,6 +1,6 @@
 //! The element-wise operations and sums that are plain contractions, with the shape rules of NumPy.
 
-use crosskern_core::{Job, Result};
+use crosskern_core::{Job, Number, Result, c64};
 
 use crate::layout::{Shape, broadcast_shape, shape_error};
 use crate::matmul::Labels;
@@ -38,9 +38,14 @@ impl Planner {
     }
 
     /// `array *= factor`. A factor of 0 leaves the array unread.
-    pub fn scale(&self, factor: f64, array: &Array) -> Result<Job> {
+    pub fn scale(&self, factor: impl Into<Number>, array: &Array) -> Result<Job> {
+        let factor = factor.into();
         // Adding a negative zero changes no product, not even the sign of a zero.
-        let addend = if factor == 0.0 { 0.0 } else { -0.0 };
+        let addend = if factor.to_complex() == c64::ZERO {
+            0.0
+        } else {
+            -0.0
+        };
         let output = (array, &own_labels(array.layout())[..]);
         self.contract("scale", addend, &[], factor, output)
     }

@@ -15,6 +15,8 @@ pub struct Array {
     buffer: Buffer,
     dtype: DType,
     layout: Layout,
+    /// Whether the elements are the conjugates of the complex numbers in memory.
+    is_conjugated: bool,
 }
 
 impl Array {
@@ -32,6 +34,7 @@ impl Array {
             buffer,
             dtype,
             layout,
+            is_conjugated: false,
         })
     }
 
@@ -73,6 +76,7 @@ impl Array {
             buffer,
             dtype,
             layout,
+            is_conjugated: false,
         })
     }
 
@@ -130,7 +134,52 @@ impl Array {
     /// The same buffer under another layout.
     pub fn view(&self, layout: Layout) -> Result<Self> {
         // SAFETY: all of an array's buffer has been written, or is about to be.
-        unsafe { Self::of_buffer(self.buffer.clone(), self.dtype, layout) }
+        let view = unsafe { Self::of_buffer(self.buffer.clone(), self.dtype, layout) }?;
+        Ok(Self {
+            is_conjugated: self.is_conjugated,
+            ..view
+        })
+    }
+
+    /// The conjugates of its elements, in the same memory. Real elements are their own.
+    pub fn conjugated(&self) -> Self {
+        Self {
+            is_conjugated: self.dtype.is_complex() && !self.is_conjugated,
+            ..self.clone()
+        }
+    }
+
+    /// Whether its elements are the conjugates of what its memory holds.
+    pub fn is_conjugated(&self) -> bool {
+        self.is_conjugated
+    }
+
+    /// Whether its memory holds the elements as they are, in row-major order with no gap.
+    pub fn is_contiguous(&self) -> bool {
+        self.layout.is_contiguous() && !self.is_conjugated
+    }
+
+    /// Refuses a conjugated view to `operation`, which hands out its memory.
+    pub fn check_unconjugated(&self, operation: &'static str) -> Result<()> {
+        if !self.is_conjugated {
+            return Ok(());
+        }
+        let problem = "the memory of a conjugated view holds other numbers; use a `copy` of it";
+        Err(Error::Invalid {
+            operation,
+            problem: problem.into(),
+        })
+    }
+
+    /// The real parts in the memory of complex elements, or with `part` 1 the imaginary ones.
+    pub fn part(&self, part: usize) -> Self {
+        assert!(self.dtype.is_complex() && part < 2);
+        Self {
+            buffer: self.buffer.clone(),
+            dtype: self.dtype.real(),
+            layout: self.layout.of_part(part),
+            is_conjugated: false,
+        }
     }
 
     /// The same buffer with the last two axes swapped.
@@ -143,7 +192,9 @@ impl Array {
 
     /// Whether both are the same view of one buffer.
     pub(crate) fn is(&self, other: &Self) -> bool {
-        self.buffer.is(&other.buffer) && self.dtype == other.dtype && self.layout == other.layout
+        self.buffer.is(&other.buffer)
+            && (self.dtype, self.is_conjugated) == (other.dtype, other.is_conjugated)
+            && self.layout == other.layout
     }
 
     /// The buffer.

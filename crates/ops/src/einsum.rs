@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use crosskern_core::{DType, Job, Result};
+use crosskern_core::{DType, Job, Number, Result};
 use smallvec::SmallVec;
 
 use crate::array::check_dtype;
 use crate::cache::Key;
-use crate::factors::factors;
-use crate::network::{NetworkPlan, Notation, OPERATION, Schedule};
+use crate::factors::{factors, vanishes};
+use crate::network::{Circumstances, NetworkPlan, Notation, OPERATION, Schedule};
 use crate::planner::own_labels;
 use crate::{Array, Labelled, Layout, Planner, placement};
 
@@ -20,9 +20,9 @@ impl Planner {
     /// each axis of the output has a label of its own, and the size that the inputs give it.
     pub fn einsum(
         &self,
-        alpha: f64,
+        alpha: impl Into<Number>,
         inputs: &[Labelled<'_>],
-        beta: f64,
+        beta: impl Into<Number>,
         output: Labelled<'_>,
     ) -> Result<Job> {
         if inputs.is_empty() {
@@ -35,7 +35,7 @@ impl Planner {
         let arrays: PerOperand<_> = inputs.iter().map(|&(array, _)| array).collect();
         let shapes: PerOperand<_> = arrays.iter().map(|array| array.shape()).collect();
         let schedule = self.schedule(&notation, output.0.dtype(), &shapes, None)?;
-        self.network(&schedule, alpha, &arrays, beta, output.0)
+        self.network(&schedule, alpha.into(), &arrays, beta.into(), output.0)
     }
 
     /// Orders the steps of an einsum so that the buffers of its intermediates take at most
@@ -71,9 +71,9 @@ impl Planner {
     pub fn network(
         &self,
         schedule: &Schedule,
-        alpha: f64,
+        alpha: Number,
         inputs: &[&Array],
-        beta: f64,
+        beta: Number,
         output: &Array,
     ) -> Result<Job> {
         let dtype = schedule.dtype;
@@ -81,22 +81,23 @@ impl Planner {
         schedule.check_output(output.shape())?;
         let shares_buffer =
             self.check_operands(OPERATION, dtype, inputs.iter().copied(), output)?;
-        let scalars = factors(&self.info, OPERATION, dtype, alpha.into(), beta)?;
+        let found = factors(&self.info, OPERATION, dtype, alpha, beta)?;
         let arrays = || inputs.iter().copied().chain([output]);
         let buffers = arrays().map(|array| array.buffer().clone());
-        if schedule.is_empty() || dtype.accumulator().round(alpha) == 0.0 {
+        if schedule.is_empty() || vanishes(dtype, alpha) {
+            let found = factors(&self.info, OPERATION, dtype, 0.into(), beta)?;
             let layout = output.layout();
             let plan = self.scaling(
                 OPERATION,
                 dtype,
                 (layout, &own_labels(layout)),
                 layout.offset(),
+                ([output.is_conjugated(); 3], found.kinds),
             )?;
             // The inputs follow unread, so that those of another device are still refused.
             let operands = std::iter::repeat_n(output.buffer().clone(), 3).chain(buffers);
-            let scalars = factors(&self.info, OPERATION, dtype, 0.into(), beta)?;
             // SAFETY: the plan was made for the output's layout, which does not overlap itself.
-            return Ok(unsafe { Job::new(plan, operands, scalars) });
+            return Ok(unsafe { Job::new(plan, operands, found.scalars) });
         }
         let shift =
             |array| placement::shift(&self.info, array, inputs.iter().copied(), Some(output));
@@ -104,11 +105,17 @@ impl Planner {
         let places = arrays()
             .zip(&shifts)
             .map(|(array, &it)| (array.layout(), placement::offset(array, it)));
-        let network = self.network_plan(schedule, places, shares_buffer)?;
+        let conjugated: PerOperand<_> = arrays().map(Array::is_conjugated).collect();
+        let circumstances = Circumstances {
+            shares_buffer,
+            conjugated: &conjugated,
+            factors: found.kinds,
+        };
+        let network = self.network_plan(schedule, places, circumstances)?;
         // SAFETY: the plan was made for these layouts, which lie inside their buffers, and the output
         // overlaps neither the inputs nor itself. Each intermediate is written in full before it is
         // read, in a buffer that holds nothing else meanwhile.
-        Ok(unsafe { Job::new(Arc::clone(&network.plan), buffers, scalars).shifted(shifts) })
+        Ok(unsafe { Job::new(Arc::clone(&network.plan), buffers, found.scalars).shifted(shifts) })
     }
 
     /// The plan that contiguous operands get. It needs no buffer.
@@ -117,19 +124,34 @@ impl Planner {
         let operands = operands.map(|value| Layout::contiguous(&value.shape));
         let operands: Vec<_> = operands.collect::<Result<_>>()?;
         let output = Layout::contiguous(schedule.output_shape())?;
+        let kinds = |alpha: f64| {
+            factors(
+                &self.info,
+                OPERATION,
+                schedule.dtype,
+                alpha.into(),
+                0.into(),
+            )
+            .map(|it| it.kinds)
+        };
         if schedule.is_empty() {
             let fill = self.scaling(
                 OPERATION,
                 schedule.dtype,
                 (&output, &own_labels(&output)),
                 0,
+                ([false; 3], kinds(0.0)?),
             )?;
             return Ok(Arc::new(NetworkPlan::of_fill(schedule, fill)));
         }
         self.network_plan(
             schedule,
             operands.iter().chain([&output]).map(|it| (it, 0)),
-            false,
+            Circumstances {
+                shares_buffer: false,
+                conjugated: &vec![false; schedule.operands + 1],
+                factors: kinds(1.0)?,
+            },
         )
     }
 
@@ -138,11 +160,16 @@ impl Planner {
         &self,
         schedule: &Schedule,
         places: impl Iterator<Item = (&'a Layout, usize)> + Clone,
-        shares_buffer: bool,
+        circumstances: Circumstances<'_>,
     ) -> Result<Arc<NetworkPlan>> {
         let mut key = Key::default();
         key.word(schedule.id);
-        key.word(shares_buffer.into());
+        key.word(circumstances.shares_buffer.into());
+        if schedule.dtype.is_complex() {
+            let flags = circumstances.conjugated.iter().map(|&it| u64::from(it));
+            let kinds = circumstances.factors.map(|it| it as u64);
+            flags.chain(kinds).for_each(|it| key.word(it));
+        }
         places
             .clone()
             .for_each(|(layout, offset)| key.placement(layout, offset));
@@ -155,7 +182,7 @@ impl Planner {
                 schedule,
                 &Vec::from_iter(operands),
                 &output[0],
-                shares_buffer,
+                circumstances,
             )
         })
     }

@@ -140,6 +140,16 @@ impl Layout {
         }
     }
 
+    /// Where the real parts of complex elements lie, or with `part` 1 the imaginary ones, counted in
+    /// real numbers.
+    pub(crate) fn of_part(&self, part: usize) -> Self {
+        Self {
+            shape: self.shape.clone(),
+            strides: self.strides.iter().map(|stride| 2 * stride).collect(),
+            offset: 2 * self.offset + part * usize::from(!self.is_empty()),
+        }
+    }
+
     /// The size of each axis.
     pub fn shape(&self) -> &[usize] {
         &self.shape

@@ -13,6 +13,7 @@ mod arithmetic;
 mod array;
 mod buffers;
 mod cache;
+mod complex;
 mod cpu;
 mod einsum;
 mod expression;
@@ -37,7 +38,9 @@ pub use arithmetic::reduced_shape;
 pub use array::{Array, check_dtype};
 pub use crosskern_core::host_buffer;
 pub use crosskern_kernels::program::Function;
-pub use expression::{Distribution, Expression, IndexCheck, MAX_NODES, Reduction, sample_plans};
+pub use expression::{
+    Distribution, Expression, IndexCheck, MAX_NODES, Reduction, Side, sample_plans,
+};
 pub use form::Label;
 pub use gpu::shipped_sources;
 pub use layout::{Layout, broadcast_shape};

@@ -34,6 +34,14 @@ pub(crate) fn overlap(a: &Layout, b: &Layout) -> bool {
     reachable(terms(a).chain(terms(b)), b_span.end - 1 - a_span.start)
 }
 
+/// Whether two layouts in one buffer, each with the size of its elements, have a byte in common.
+pub(crate) fn overlap_in_buffer(both: [(&Layout, usize); 2]) -> bool {
+    match both[0].1 == both[1].1 {
+        true => overlap(both[0].0, both[1].0),
+        false => overlap_in_memory(both.map(|(layout, size)| (layout, (0, size)))),
+    }
+}
+
 /// Whether arrays of different buffers have a byte in common, as they can where memory is foreign.
 #[inline]
 pub(crate) fn are_aliases(a: &Array, b: &Array) -> bool {

@@ -9,8 +9,8 @@ use smallvec::SmallVec;
 
 use crate::array::check_dtype;
 use crate::cache::{Cache, Key};
-use crate::factors::factors;
-use crate::form::{Analysis, Form};
+use crate::factors::{factors, vanishes};
+use crate::form::{Analysis, Factor, Form};
 use crate::layout::shape_error;
 use crate::matmul::{self, Labels};
 use crate::network::{NetworkPlan, Schedule};
@@ -24,6 +24,10 @@ pub type Labelled<'a> = (&'a Array, &'a [Label]);
 
 /// A layout with a label for each of its axes.
 type Term<'a> = (&'a Layout, &'a [Label]);
+
+/// What a plan depends on beside types and layouts: whether each of `a`, `b` and `c` is conjugated, and
+/// the kinds of the factors.
+type Variation = ([bool; 3], [Factor; 2]);
 
 /// Plans operations for one open device, and remembers recent plans.
 ///
@@ -124,8 +128,8 @@ impl Planner {
     pub fn candidates(&self, dtype: DType) -> Vec<String> {
         match self.info.language {
             _ if !self.info.supports(dtype) => Vec::new(),
-            Language::Rust => cpu::candidates(dtype),
-            _ => gpu::candidates(&self.info, &self.settings, dtype),
+            Language::Rust => cpu::candidates(dtype.real()),
+            _ => gpu::candidates(&self.info, &self.settings, dtype.real()),
         }
     }
 
@@ -134,21 +138,19 @@ impl Planner {
     pub fn contract(
         &self,
         operation: &'static str,
-        alpha: f64,
+        alpha: impl Into<Number>,
         inputs: &[Labelled<'_>],
-        beta: f64,
+        beta: impl Into<Number>,
         output: Labelled<'_>,
     ) -> Result<Job> {
-        self.contract_exactly(operation, alpha.into(), inputs, beta, output)
+        self.contract_with(operation, [alpha.into(), beta.into()], inputs, output)
     }
 
-    /// The same with an `alpha` that may have more digits than an `f64`.
-    fn contract_exactly(
+    fn contract_with(
         &self,
         operation: &'static str,
-        alpha: Number,
+        [alpha, beta]: [Number; 2],
         inputs: &[Labelled<'_>],
-        beta: f64,
         output: Labelled<'_>,
     ) -> Result<Job> {
         let (out, dtype) = (output.0, output.0.dtype());
@@ -158,8 +160,15 @@ impl Planner {
         }
         let read = || inputs.iter().map(|it| it.0);
         let shares_buffer = self.check_operands(operation, dtype, read(), out)?;
-        let mut scalars = factors(&self.info, operation, dtype, alpha, beta)?;
-        let unread = dtype.accumulator().round(alpha.to_f64()) == 0.0 && !inputs.is_empty();
+        let mut found = factors(&self.info, operation, dtype, alpha, beta)?;
+        let unread = vanishes(dtype, alpha) && !inputs.is_empty();
+        // A fill keeps the signs of zeros, which only this kind does.
+        if dtype.is_complex() && inputs.is_empty() && found.kinds[1] == Factor::Zero {
+            let value = alpha.to_complex();
+            if value.re.to_bits() | value.im.to_bits() != 0 {
+                found.kinds[0] = Factor::Complex;
+            }
+        }
 
         let input = |index: usize| inputs.get(index).map_or(out, |(array, _)| array);
         let arrays = [input(0), input(1), out];
@@ -167,22 +176,38 @@ impl Planner {
         let offsets = std::array::from_fn(|nth| placement::offset(arrays[nth], shifts[nth]));
         let terms: SmallVec<[_; 2]> = inputs.iter().map(|it| (it.0.layout(), it.1)).collect();
         let output = (out.layout(), output.1);
-        let plan = match self.planned(operation, dtype, (&terms, output), offsets, shares_buffer)? {
+        let variation = (arrays.map(Array::is_conjugated), found.kinds);
+        let terms = (&terms[..], output);
+        let planned = self.planned(operation, dtype, terms, offsets, shares_buffer, variation)?;
+        let plan = match planned {
             Some(plan) if !unread => plan,
             _ => {
-                scalars = factors(&self.info, operation, dtype, 0.into(), beta)?;
-                self.scaling(operation, dtype, output, offsets[2])?
+                found = factors(&self.info, operation, dtype, 0.into(), beta)?;
+                let variation = ([out.is_conjugated(); 3], found.kinds);
+                self.scaling(operation, dtype, output, offsets[2], variation)?
             }
         };
         // SAFETY: the plan was made for these layouts, which lie inside their buffers, and the
         // output overlaps neither the inputs nor itself.
         Ok(unsafe {
-            Job::new(plan, arrays.map(|array| array.buffer().clone()), scalars).shifted(shifts)
+            Job::new(
+                plan,
+                arrays.map(|array| array.buffer().clone()),
+                found.scalars,
+            )
+            .shifted(shifts)
         })
     }
 
     /// `c = alpha * a * b + beta * c`, with the shapes of [`matmul_shape`].
-    pub fn matmul(&self, alpha: f64, a: &Array, b: &Array, beta: f64, c: &Array) -> Result<Job> {
+    pub fn matmul(
+        &self,
+        alpha: impl Into<Number>,
+        a: &Array,
+        b: &Array,
+        beta: impl Into<Number>,
+        c: &Array,
+    ) -> Result<Job> {
         let shape = matmul_shape(a.shape(), b.shape())?;
         if *shape != *c.shape() {
             let (a, b, c) = (a.shape(), b.shape(), c.shape());
@@ -194,24 +219,19 @@ impl Planner {
     }
 
     /// `y = alpha * x + y`, for equal shapes.
-    pub fn saxpy(&self, alpha: f64, x: &Array, y: &Array) -> Result<Job> {
-        self.axpby("saxpy", alpha, x, 1.0, y)
+    pub fn saxpy(&self, alpha: impl Into<Number>, x: &Array, y: &Array) -> Result<Job> {
+        self.axpby("saxpy", alpha.into(), x, 1.0, y)
     }
 
     /// `to = from`, for equal shapes.
     pub fn copy(&self, from: &Array, to: &Array) -> Result<Job> {
-        self.axpby("copy", 1.0, from, 0.0, to)
+        self.axpby("copy", 1.0.into(), from, 0.0, to)
     }
 
     /// Sets every element to `value`.
     pub fn fill(&self, value: impl Into<Number>, array: &Array) -> Result<Job> {
-        self.contract_exactly(
-            "fill",
-            value.into(),
-            &[],
-            0.0,
-            (array, &own_labels(array.layout())),
-        )
+        let output = (array, &own_labels(array.layout())[..]);
+        self.contract("fill", value, &[], 0.0, output)
     }
 
     /// Writes the sum of all elements of `array` to `total`, which has no axis.
@@ -252,7 +272,7 @@ impl Planner {
     fn axpby(
         &self,
         operation: &'static str,
-        alpha: f64,
+        alpha: Number,
         x: &Array,
         beta: f64,
         y: &Array,
@@ -302,8 +322,16 @@ impl Planner {
         dtype: DType,
         output: Term<'_>,
         offset: usize,
+        variation: Variation,
     ) -> Result<Arc<Plan>> {
-        let plan = self.planned(operation, dtype, (&[], output), [offset; 3], false)?;
+        let plan = self.planned(
+            operation,
+            dtype,
+            (&[], output),
+            [offset; 3],
+            false,
+            variation,
+        )?;
         Ok(plan.expect("with no input, nothing is summed"))
     }
 
@@ -315,10 +343,21 @@ impl Planner {
         (inputs, output): (&[Term<'_>], Term<'_>),
         offsets: [usize; 3],
         shares_buffer: bool,
+        (conjugated, factors): Variation,
     ) -> Result<Option<Arc<Plan>>> {
         let mut key = Key::default();
-        key.word(dtype as u64);
-        key.word(shares_buffer.into());
+        let [a, b, c] = conjugated.map(u8::from);
+        let [alpha, beta] = factors.map(|it| it as u8);
+        key.word(u64::from_le_bytes([
+            dtype as u8,
+            shares_buffer.into(),
+            a,
+            b,
+            c,
+            alpha,
+            beta,
+            0,
+        ]));
         for (&(layout, labels), offset) in inputs.iter().zip(offsets).chain([(&output, offsets[2])])
         {
             key.labels(labels);
@@ -350,7 +389,8 @@ impl Planner {
                 },
                 Analysis::EmptySum => return Ok(None),
                 Analysis::Work(mut work) => {
-                    work.shares_buffer = shares_buffer;
+                    (work.shares_buffer, work.factors) = (shares_buffer, factors);
+                    work.set_conjugated(conjugated);
                     plan_plain(&self.info, &self.settings, &work)?
                 }
             };

@@ -6,7 +6,7 @@ use crosskern_core::{DeviceInfo, Language, Plan, Precision, Result};
 
 use crate::form::{A, Axis, B, C, Form, Obstacle, extent};
 use crate::winners::MARK;
-use crate::{Class, Settings, TuningPoint, cpu, gpu};
+use crate::{Class, Settings, TuningPoint, complex, cpu, gpu};
 
 /// No kernel has a wider access, in bytes.
 const WIDEST_ACCESS: usize = 16;
@@ -17,6 +17,11 @@ pub(crate) fn plan_kernels(
     settings: &Settings,
     work: &Form,
 ) -> Result<Plan, Obstacle> {
+    if work.dtype.is_complex() {
+        return complex::plan(info, settings, work, &|settings, real| {
+            plan_kernels(info, settings, real)
+        });
+    }
     let plan = |settings: &Settings| match info.language {
         Language::Rust => cpu::plan(info, settings, work),
         _ => gpu::plan(info, settings, work),

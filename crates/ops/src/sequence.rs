@@ -1,6 +1,6 @@
 //! Joins plans that run one after another into one, in which they share their workspace.
 
-use crosskern_core::{Plan, Result, Slot};
+use crosskern_core::{Plan, Slot};
 
 use crate::Settings;
 use crate::buffers::{Buffers, Need};
@@ -17,10 +17,10 @@ fn share_workspaces(plans: &[Plan]) -> Buffers {
 }
 
 /// The plans that `plan_all` makes, under a lower cap if that is what keeps them to the cap together.
-pub(crate) fn within_workspace(
+pub(crate) fn within_workspace<E>(
     settings: &Settings,
-    mut plan_all: impl FnMut(&Settings) -> Result<Vec<Plan>>,
-) -> Result<Vec<Plan>> {
+    mut plan_all: impl FnMut(&Settings) -> Result<Vec<Plan>, E>,
+) -> Result<Vec<Plan>, E> {
     let mut reduced = settings.clone();
     loop {
         let plans = plan_all(&reduced)?;

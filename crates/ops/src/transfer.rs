@@ -34,7 +34,7 @@ impl Array {
     fn gathered(&self, device: &dyn Executor, planner: &Planner) -> Result<Self> {
         // A recording refuses the download, and must not gain a gathering launch on the way.
         not_recording(device, "download")?;
-        if self.layout().is_contiguous() {
+        if self.is_contiguous() {
             return Ok(self.clone());
         }
         // SAFETY: the copy writes all of it, and it is returned only if the copy was enqueued.
@@ -51,7 +51,7 @@ impl Array {
     ) -> Result<()> {
         self.check_host::<T>("upload", host.len())?;
         not_recording(device, "upload")?;
-        if self.layout().is_contiguous() {
+        if self.is_contiguous() {
             let bytes = bytemuck::cast_slice(host);
             return device.upload(self.buffer(), self.window().offset, bytes);
         }
@@ -79,7 +79,7 @@ impl Array {
     ) -> Result<Transfer<T>> {
         self.check_host::<T>("upload", host.len())?;
         not_recording(device, "upload")?;
-        if self.layout().is_contiguous() {
+        if self.is_contiguous() {
             return self.start(device, Direction::Upload, host);
         }
         // SAFETY: the upload covers it, and the scatter runs only if the upload was started.

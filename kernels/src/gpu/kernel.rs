@@ -96,6 +96,7 @@ fn format_of(dtype: DType) -> u32 {
         Format::Half => 1,
         Format::Brain => 2,
         Format::Byte | Format::Flag => unreachable!("only printed kernels take {dtype}"),
+        Format::Pair => unreachable!("planners take {dtype} apart"),
     }
 }
 

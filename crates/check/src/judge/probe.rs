@@ -108,7 +108,7 @@ impl<'a> Prober<'a> {
             _ => Contents::byte(0),
         };
         (self.rig).load(&Vec::from_iter((0..=output).map(inside)), around)?;
-        self.operands.alpha = self.problem.alpha() * trial.boost;
+        self.operands.alpha = self.problem.factors()[0] * trial.boost;
         let mut call = (self.bind)(&self.operands)?;
         for trespass in self.rig.observe(&[output], |_| (call.enqueue)())? {
             let finding = Finding::of(&trespass);

@@ -86,7 +86,7 @@ pub(super) fn verify(
             }),
         };
         verdict = verifier.verify_factors(factors, &mut run).map(|()| error);
-        let taken = subject.factors_in_words((factors.alpha, factors.beta));
+        let taken = subject.factors_in_words((factors.alpha.re, factors.beta.re));
         setting = match (taken.as_str(), factors.skew) {
             ("", 0) => String::new(),
             (_, 0) => format!("with {taken}, "),

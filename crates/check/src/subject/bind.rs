@@ -126,7 +126,7 @@ impl Subject {
         let view = |array: &Array| (array.buffer().clone(), array.window());
         let arrays = operands.inputs.iter().chain(&operands.addend);
         let views = arrays.chain([&operands.output]).map(view).collect();
-        let call = self.call(device, sizes, views, (operands.alpha, operands.beta))?;
+        let call = self.call(device, sizes, views, (operands.alpha.re, operands.beta.re))?;
         self.clearing(device, call, vec![view(&operands.output)])
     }
 

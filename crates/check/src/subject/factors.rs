@@ -85,9 +85,13 @@ impl Subject {
     pub(crate) fn other_factors(&self, problem: &Problem, rigor: Rigor) -> Vec<Factors> {
         let mut all = Vec::new();
         for wanted in problem.factors_to_try(rigor) {
-            let (alpha, beta) = self.given([wanted.alpha, wanted.beta]);
+            let (alpha, beta) = self.given([wanted.alpha.re, wanted.beta.re]);
             let skew = wanted.skew * i32::from(beta != 0.0);
-            let given = Factors { alpha, beta, skew };
+            let given = Factors {
+                alpha: alpha.into(),
+                beta: beta.into(),
+                skew,
+            };
             let is_new = ((alpha, beta), skew) != (self.factors(), 0) && !all.contains(&given);
             // A parameter of a narrower type may not reach as far as the one that was wanted.
             if is_new && alpha.is_finite() && beta.is_finite() {

@@ -117,7 +117,7 @@ impl<'a> Call<'a> {
         unsafe {
             (self.device).produce(schedule.output_shape(), |planner, output| {
                 let planner = planner_in(planner, "einsum", T::STORED_AS, self.precision)?;
-                planner.network(schedule, 1.0, &self.arrays, 0.0, output)
+                planner.network(schedule, 1.0.into(), &self.arrays, 0.0.into(), output)
             })
         }
     }

@@ -2,7 +2,7 @@
 
 use std::ops::{Range, RangeFrom, RangeFull, RangeInclusive, RangeTo};
 
-use crosskern_core::{FloatElement, IntegerElement, Result, Storable};
+use crosskern_core::{InexactElement, IntegerElement, Result, Storable};
 use crosskern_ops::{Expression, Reduction};
 
 use super::{Expr, IntoExpr};
@@ -78,7 +78,7 @@ impl<T: Storable> Expr<T> {
     /// The sum over the number of its elements; NaN of none.
     pub fn mean(&self, axes: impl Axes) -> Self
     where
-        T: FloatElement,
+        T: InexactElement,
     {
         self.reduce(Reduction::Mean, axes)
     }

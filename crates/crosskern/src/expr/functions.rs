@@ -1,7 +1,7 @@
 //! The functions of an expression's elements.
 
-use crosskern_core::{Element, FloatElement, Storable};
-use crosskern_ops::{Expression, Function};
+use crosskern_core::{ComplexElement, Element, FloatElement, InexactElement, Storable};
+use crosskern_ops::{Expression, Function, Side};
 
 use super::{Expr, IntoExpr};
 
@@ -35,7 +35,7 @@ macro_rules! methods {
 
 /// # Comparisons and casts
 ///
-/// A comparison with NaN is false, except [`ne`](Self::ne).
+/// A comparison with NaN is false, except [`ne`](Self::ne). Complex numbers have no order.
 impl<T: Storable> Expr<T> {
     methods! {
         /// `self < other`
@@ -62,7 +62,8 @@ impl<T: Storable> Expr<T> {
     }
 
     /// The elements converted as by Rust's `as`: a float loses its fraction and stops at the ends of an
-    /// integer type, NaN becomes 0, and an integer wraps around. All but 0 become `true`.
+    /// integer type, NaN becomes 0, and an integer wraps around. All but 0 become `true`. Complex numbers
+    /// become no other numbers: take their [`real`](Expr::real) parts first.
     ///
     /// A cast to a 16-bit type rounds, also from that type. A cast from one does not, so a product can
     /// have a wider result than its inputs.
@@ -110,7 +111,12 @@ impl Expr<bool> {
 impl<T: Element> Expr<T> {
     methods! {
         /// The absolute value.
-        abs() -> T = Abs;
+        abs() -> T::Real = Abs;
+    }
+
+    /// The conjugate. A real number is its own.
+    pub fn conj(&self) -> Self {
+        self.then(|own| own.side(Side::Conj))
     }
 
     /// `self * self`
@@ -130,41 +136,26 @@ impl<T: Element> Expr<T> {
     }
 }
 
-/// # Functions of floats
+/// # Functions of floats and complex numbers
 ///
-/// They are right to a few units in the last place, and may differ by that between devices. NaN and
-/// infinity follow IEEE 754 where the device [promises that](crate::DeviceInfo::has_non_finite).
-impl<T: FloatElement> Expr<T> {
+/// They are right to a few units in the last place, for a complex result in that of its absolute value, and
+/// may differ by that between devices. NaN and infinity follow IEEE 754 where the device
+/// [promises that](crate::DeviceInfo::has_non_finite); beside an infinite part, the other may be NaN.
+///
+/// Complex roots, logarithms and powers are cut along the negative real axis, as in NumPy.
+impl<T: InexactElement> Expr<T> {
     methods! {
-        /// Whether each element is NaN.
+        /// Whether each element is NaN, or has a part that is.
         is_nan() -> bool = IsNan;
-        /// The largest whole number up to each element.
-        floor() -> T = Floor;
-        /// The smallest whole number from each element on.
-        ceil() -> T = Ceil;
-        /// The nearest whole number; of two, the even one, as in NumPy.
-        round() -> T = Round;
-        /// The whole part.
-        trunc() -> T = Trunc;
         /// The square root.
         sqrt() -> T = Sqrt;
-        /// `1 / sqrt(x)`
-        rsqrt() -> T = Rsqrt;
         /// e to the power of each element.
         exp() -> T = Exp;
-        /// `exp(x) - 1`, accurate near 0.
-        exp_m1() -> T = ExpM1;
         /// The natural logarithm.
         #[doc(alias = "log")]
         ln() -> T = Ln;
-        /// `ln(1 + x)`, accurate near 0.
-        ln_1p() -> T = Ln1p;
-        /// The logarithm to the base 2.
-        log2() -> T = Log2;
-        /// The logarithm to the base 10.
-        log10() -> T = Log10;
-        /// Each element to the power of `exponent`. On wgpu, its error grows with the size of the result's
-        /// logarithm.
+        /// Each element to the power of `exponent`. On wgpu, and for complex numbers, its error grows with the
+        /// size of the result's logarithm.
         pow(exponent) -> T = Pow;
         /// The sine.
         sin() -> T = Sin;
@@ -174,9 +165,73 @@ impl<T: FloatElement> Expr<T> {
         tan() -> T = Tan;
         /// The hyperbolic tangent.
         tanh() -> T = Tanh;
+    }
+}
+
+/// # Functions of floats alone
+///
+/// They are as accurate as those above.
+impl<T: FloatElement> Expr<T> {
+    methods! {
+        /// The largest whole number up to each element.
+        floor() -> T = Floor;
+        /// The smallest whole number from each element on.
+        ceil() -> T = Ceil;
+        /// The nearest whole number; of two, the even one, as in NumPy.
+        round() -> T = Round;
+        /// The whole part.
+        trunc() -> T = Trunc;
+        /// `1 / sqrt(x)`
+        rsqrt() -> T = Rsqrt;
+        /// `exp(x) - 1`, accurate near 0.
+        exp_m1() -> T = ExpM1;
+        /// `ln(1 + x)`, accurate near 0.
+        ln_1p() -> T = Ln1p;
+        /// The logarithm to the base 2.
+        log2() -> T = Log2;
+        /// The logarithm to the base 10.
+        log10() -> T = Log10;
         /// `1 / (1 + exp(-x))`
         sigmoid() -> T = Sigmoid;
         /// The error function.
         erf() -> T = Erf;
+    }
+}
+
+/// # Functions of complex numbers alone
+///
+/// A [`cast`](Self::cast) makes real numbers complex. Arithmetic and products then leave out their zeros.
+///
+/// ```
+/// # use crosskern::{Expr, c32};
+/// # let dev = crosskern::Device::best()?;
+/// let x = dev.upload(&[3.0_f32, 0.0], [2])?;
+/// let z = Expr::<c32>::complex(&x, 4.0);
+/// assert_eq!((&z * z.conj()).real().eval()?.to_vec()?, [25.0, 16.0]);
+/// assert_eq!(z.matmul(x.expr().cast()).eval()?.item()?, c32::new(9.0, 12.0));
+/// # Ok::<(), crosskern::Error>(())
+/// ```
+impl<T: ComplexElement> Expr<T> {
+    /// The complex numbers with these parts, which broadcast.
+    pub fn complex(re: impl IntoExpr<T::Real>, im: impl IntoExpr<T::Real>) -> Self {
+        Self::of([re.into_expr().built, im.into_expr().built], |[re, im]| {
+            Expression::complex(re, im)
+        })
+    }
+
+    /// The real part.
+    pub fn real(&self) -> Expr<T::Real> {
+        self.then(|own| own.side(Side::Real))
+    }
+
+    /// The imaginary part.
+    pub fn imag(&self) -> Expr<T::Real> {
+        self.then(|own| own.side(Side::Imag))
+    }
+
+    /// The angle from the positive real axis, from -pi to pi.
+    #[doc(alias("arg", "phase", "atan2"))]
+    pub fn angle(&self) -> Expr<T::Real> {
+        self.then(|own| own.side(Side::Angle))
     }
 }

@@ -4,7 +4,7 @@
 
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Rem, Sub};
 
-use crosskern_core::{Element, IntegerElement, Storable};
+use crosskern_core::{Element, IntegerElement, Storable, c32, c64};
 use crosskern_ops::{Expression, Function};
 
 use super::{Expr, IntoExpr};
@@ -54,6 +54,27 @@ binary! {
     BitAnd bitand, And, Bits, [];
     BitOr bitor, Or, Bits, [];
     BitXor bitxor, Xor, Bits, [];
+}
+
+/// Lets each complex number stand to the left of an operand of its own type.
+macro_rules! complex_to_the_left {
+    ($($number:ty: $($operand:ty),*;)*) => {$($(
+        complex_to_the_left!(@each $number, $operand, Add add, Sub sub, Mul mul, Div div);
+    )*)*};
+    (@each $number:ty, $operand:ty, $($trait:ident $method:ident),*) => {$(
+        impl $trait<$operand> for $number {
+            type Output = Expr<$number>;
+
+            fn $method(self, other: $operand) -> Self::Output {
+                Expr::binary(Function::$trait, IntoExpr::<$number>::into_expr(self), other)
+            }
+        }
+    )*};
+}
+
+complex_to_the_left! {
+    c32: Expr<c32>, &Expr<c32>, &Tensor<c32>;
+    c64: Expr<c64>, &Expr<c64>, &Tensor<c64>;
 }
 
 macro_rules! unary {

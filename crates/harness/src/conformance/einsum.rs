@@ -273,7 +273,13 @@ pub(super) fn memory_limit(s: &Session<'_>) -> Check {
         let shapes: Vec<_> = arrays.iter().map(|array| array.shape()).collect();
         let limit = Some(ELEMENTS * dtype.size() as u64);
         let schedule = planner.schedule(&Notation::Text("ab,bc,cd->ad"), dtype, &shapes, limit)?;
-        planner.network(&schedule, it.alpha, &arrays, it.beta, &it.output)
+        planner.network(
+            &schedule,
+            it.alpha.into(),
+            &arrays,
+            it.beta.into(),
+            &it.output,
+        )
     };
     let chain = |sizes: [usize; 4]| s.problem("ab,bc,cd->ad", &sizes).scaled(2.0, -1.0);
     let limit = ELEMENTS * s.dtype.size() as u64;

@@ -6,6 +6,7 @@
 
 mod arithmetic;
 mod candidates;
+mod complex;
 mod einsum;
 mod errors;
 mod faults;
@@ -94,7 +95,13 @@ impl Case {
         let is_in = |parts: &[&str]| parts.iter().any(|part| self.name.contains(part));
         if is_in(&["every_kernel_is_timed", "over_2_31_elements"]) {
             Demand::WholeDevice
-        } else if is_in(&["candidates", "tensor::", "property::", "epilogues"]) {
+        } else if is_in(&[
+            "candidates",
+            "tensor::",
+            "property::",
+            "epilogues",
+            "complex",
+        ]) {
             Demand::ManyKernels
         } else {
             Demand::Little
@@ -125,7 +132,7 @@ impl Case {
     }
 }
 
-/// Cases that run for each element type.
+/// Cases that run for `f32`, `f64`, `c32` and `c64`.
 const TYPED: &[(&str, Body)] = &[
     ("saxpy::sizes", operations::saxpy_sizes),
     ("saxpy::views", operations::saxpy_views),
@@ -140,9 +147,6 @@ const TYPED: &[(&str, Body)] = &[
     ("matmul::views", operations::matmul_views),
     ("contract::axis_groups", operations::axis_groups),
     ("contract::shared_buffer", operations::shared_buffer),
-    ("candidates::tile_edges", candidates::tile_edges),
-    ("values::non_finite", values::non_finite),
-    ("values::subnormals", values::subnormals),
     ("limits::workspace", limits::workspace),
     ("limits::older_device", limits::older_device),
     ("property::matmul", property::matmuls),
@@ -151,6 +155,21 @@ const TYPED: &[(&str, Body)] = &[
     ("einsum::large_networks", einsum::large_networks),
     ("einsum::permutations", einsum::permutations),
     ("einsum::tiny_batches", einsum::tiny_batches),
+];
+
+/// Cases about the kernels themselves, which complex numbers share with their parts.
+const REAL: &[(&str, Body)] = &[
+    ("candidates::tile_edges", candidates::tile_edges),
+    ("values::non_finite", values::non_finite),
+    ("values::subnormals", values::subnormals),
+];
+
+/// Cases that run for each complex type and precision.
+const COMPLEX: &[(&str, Body)] = &[
+    ("complex::methods", complex::methods),
+    ("complex::conjugates", complex::conjugates),
+    ("complex::real_operands", complex::real_operands),
+    ("complex::pieces", complex::pieces),
 ];
 
 /// Cases about something other than the element type, which run on `f32`.
@@ -197,11 +216,19 @@ const TENSOR: &[(&str, Scope, Body)] = &[
 
 /// All cases, in the order in which to run them.
 pub fn cases() -> Vec<Case> {
-    let typed = [DType::F32, DType::F64].into_iter().flat_map(|dtype| {
-        (TYPED.iter()).map(move |&(name, body)| (format!("{name}::{dtype}"), dtype, body))
+    let typed = Mode::ALL.into_iter().flat_map(|mode| {
+        let is_complex = mode.dtype().is_complex();
+        let is_plain = mode == mode.dtype().accumulator().into();
+        let lists = [
+            (TYPED, is_plain),
+            (REAL, is_plain && !is_complex),
+            (COMPLEX, is_complex),
+        ];
+        let own = lists.into_iter().filter(|it| it.1).flat_map(|it| it.0);
+        own.map(move |&(name, body)| (format!("{name}::{mode}"), mode, body))
     });
     let untyped = UNTYPED.iter().chain(faults::CASES);
-    let untyped = untyped.map(|&(name, body)| (name.into(), DType::F32, body));
+    let untyped = untyped.map(|&(name, body)| (name.into(), DType::F32.into(), body));
     let tensor = Mode::ALL.into_iter().flat_map(|mode| {
         let own = TENSOR
             .iter()
@@ -212,11 +239,7 @@ pub fn cases() -> Vec<Case> {
             body,
         })
     });
-    let case = |(name, dtype, body)| Case {
-        name,
-        mode: Mode::full(dtype),
-        body,
-    };
+    let case = |(name, mode, body)| Case { name, mode, body };
     let plain = typed.chain(untyped).map(case);
     plain.chain(arithmetic::cases()).chain(tensor).collect()
 }

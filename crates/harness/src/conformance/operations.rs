@@ -1,5 +1,7 @@
 //! Each operation over shapes, factors and layouts, with the kernels that the planner chooses.
 
+use crosskern_core::c64;
+
 use super::problems::View::{self, *};
 use super::session::{CONTRACT, Check, MATMUL, SAXPY, Session, Stop, each};
 use crate::{Operands, Problem, Rigor};
@@ -51,9 +53,10 @@ pub(super) fn copies(s: &Session<'_>) -> Check {
 pub(super) fn fills(s: &Session<'_>) -> Check {
     let problems = [s.problem("->", &[]), s.problem("->a", &[0])].into_iter();
     let problems = problems.chain(under_views(&s.problem("->ab", &[33, 68])));
-    s.verify_all(problems.map(|it| it.scaled(7.0, 0.0)), |it, planner| {
-        planner.fill(it.alpha, &it.output)
-    })
+    s.verify_all(
+        problems.map(|it| it.scaled(c64::new(7.0, -2.0), 0.0)),
+        |it, planner| planner.fill(it.alpha, &it.output),
+    )
 }
 
 pub(super) fn sums(s: &Session<'_>) -> Check {

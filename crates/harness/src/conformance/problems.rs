@@ -1,5 +1,6 @@
 //! Short ways to write the problems of the cases. Their sizes are small constants, so none fails.
 
+use crosskern_core::c64;
 use crosskern_ops::{Label, Layout};
 
 use super::session::Session;
@@ -112,6 +113,6 @@ impl Session<'_> {
     }
 
     pub fn saxpy(&self, n: usize) -> Problem {
-        self.problem("a->a", &[n]).scaled(-3.0, 1.0)
+        self.problem("a->a", &[n]).scaled(c64::new(-3.0, 2.0), 1.0)
     }
 }

@@ -1,9 +1,11 @@
 //! Random problems from a fixed seed. A failure prints its problem in full.
 
+use crosskern_core::c64;
+
 use super::problems::View;
 use super::session::{CONTRACT, Check, Entry, MATMUL, SEED, Session, each};
-use crate::Problem;
 use crate::rig::random;
+use crate::{Problem, Reading};
 
 /// A sequence of random choices.
 pub(super) struct Dice {
@@ -49,7 +51,7 @@ impl Dice {
         letters.into_iter().collect()
     }
 
-    /// Gives a problem random factors and views.
+    /// Gives a problem random factors and views, and a complex one random conjugates.
     pub fn vary(&mut self, problem: Problem) -> Problem {
         let (alpha, beta) = (
             self.pick(&[1.0, -2.0, 3.0]),
@@ -59,7 +61,15 @@ impl Dice {
             let view = self.pick(&View::WRITABLE);
             self.pick(&[View::Dense, view])
         });
-        problem.scaled(alpha, beta).viewed(views)
+        let problem = problem.scaled(alpha, beta).viewed(views);
+        if !problem.dtype.is_complex() {
+            return problem;
+        }
+        let [alpha, beta] = [alpha, beta].map(|re| c64::new(re, self.pick(&[0.0, 0.0, 2.0])));
+        let readings = [Reading::Plain, Reading::Plain, Reading::Conjugated];
+        problem
+            .scaled(alpha, beta)
+            .read_as(std::iter::repeat_with(|| self.pick(&readings)))
     }
 }
 

@@ -4,8 +4,7 @@ use std::collections::HashSet;
 use std::hash::Hash;
 
 use crosskern_core::{
-    DType, DeviceInfo, DeviceKind, Element, Error, Executor, Job, Language, Precision, Result,
-    bf16, f16,
+    DType, DeviceInfo, DeviceKind, Element, Error, Executor, Job, Language, Result, bf16, f16,
 };
 use crosskern_kernels::cpu::Simd;
 use crosskern_ops::{Array, Planner, Settings};
@@ -134,10 +133,7 @@ impl<'s> Session<'s> {
     }
 
     pub fn mode(&self) -> Mode {
-        match self.planner.settings().precision {
-            Precision::Full => Mode::full(self.dtype),
-            other => Mode::single(other),
-        }
+        Mode::new(self.dtype, self.planner.settings().precision)
     }
 
     pub fn info(&self) -> &DeviceInfo {
@@ -163,10 +159,11 @@ impl<'s> Session<'s> {
         }
     }
 
-    /// The element types that the device has.
+    /// The real element types that the device has.
     pub fn dtypes(&self) -> Vec<DType> {
         let all = DType::ALL.iter().copied();
-        all.filter(|&dtype| self.info().supports(dtype)).collect()
+        all.filter(|&dtype| self.info().supports(dtype) && !dtype.is_complex())
+            .collect()
     }
 
     /// The same device under other settings.

@@ -229,6 +229,7 @@ pub(super) enum Scope {
 impl Scope {
     pub fn covers(self, mode: crate::Mode) -> bool {
         match self {
+            _ if mode.dtype().is_complex() => false,
             Self::Halves => mode.dtype() != mode.dtype().accumulator(),
             Self::Split => mode.precision() == Precision::F32Split,
             Self::All => mode != DType::F32.into(),

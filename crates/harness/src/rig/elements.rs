@@ -111,7 +111,7 @@ pub fn precision(dtype: DType) -> u32 {
 
 /// The exponents of the least normal number of a type, and of its largest power of two.
 pub(crate) fn exponents(dtype: DType) -> (i32, i32) {
-    let (least, most) = match dtype {
+    let (least, most) = match dtype.real() {
         DType::F16 => (f16::MIN_EXP, f16::MAX_EXP),
         DType::F64 => (f64::MIN_EXP, f64::MAX_EXP),
         _ => (f32::MIN_EXP, f32::MAX_EXP),
@@ -122,7 +122,7 @@ pub(crate) fn exponents(dtype: DType) -> (i32, i32) {
 /// `value` with no more digits than `dtype` needs, and with an exponent if it is huge or tiny.
 pub fn readable(dtype: DType, value: f64) -> String {
     let is_plain = value == 0.0 || !value.is_finite() || (1e-5..1e15).contains(&value.abs());
-    match (dtype, is_plain) {
+    match (dtype.real(), is_plain) {
         (DType::F64, true) => value.to_string(),
         (DType::F64, false) => format!("{value:e}"),
         (_, true) => (value as f32).to_string(),

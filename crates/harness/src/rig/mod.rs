@@ -95,7 +95,7 @@ impl<'d> Rig<'d> {
         // SAFETY: the caller loads the rig before anything reads the arrays.
         let rig = unsafe { Self::new(device, &problem.places(), guard) }?;
         let (inputs, output) = (problem.inputs().len(), problem.output_place());
-        let inputs = (0..inputs).map(|input| rig.array(input, problem.dtype));
+        let inputs = (0..inputs).map(|input| rig.array(input, problem.type_of(input)));
         let result = |operand| rig.array(operand, problem.result_type);
         let mut operands = Operands::new(problem, inputs.collect::<Result<_>>()?, result(output)?);
         operands.addend = (problem.has_addend.then(|| result(output - 1))).transpose()?;

@@ -26,8 +26,8 @@ pub(crate) struct Pattern {
     seed: u64,
     /// How many of the random bits a magnitude drops.
     shift: u32,
-    /// What each magnitude is multiplied by.
-    scale: f64,
+    /// What each magnitude is multiplied by, at even positions and at odd ones.
+    scales: [f64; 2],
     /// What is added to each value that is not zero.
     centre: f64,
     /// The least magnitude, which keeps a value from being rounded to zero.
@@ -44,7 +44,7 @@ impl Pattern {
         Self {
             seed,
             shift: BITS - bits,
-            scale,
+            scales: [scale; 2],
             centre: 0.0,
             least: power_of_two(exponents(dtype).0),
             kept: 1 << BITS,
@@ -70,7 +70,13 @@ impl Pattern {
 
     /// Multiplies the values by `factor`.
     pub fn scaled(mut self, factor: f64) -> Self {
-        self.scale *= factor;
+        self.scales = self.scales.map(|scale| scale * factor);
+        self
+    }
+
+    /// Multiplies those at odd positions, which are a complex operand's imaginary parts, by `factor`.
+    pub fn with_odd_ones_scaled(mut self, factor: f64) -> Self {
+        self.scales[1] *= factor;
         self
     }
 
@@ -98,7 +104,8 @@ impl Pattern {
         let bits = random(self.seed, position as u64);
         let steps = (bits >> (64 - BITS)).wrapping_shr(self.shift);
         let steps = f64::from_bits(OFFSET.to_bits() | steps) - (OFFSET - 1.0);
-        let magnitude = steps * self.scale;
+        let [even, odd] = self.scales;
+        let magnitude = steps * if position & 1 == 0 { even } else { odd };
         let magnitude = if magnitude < self.least {
             self.least
         } else {

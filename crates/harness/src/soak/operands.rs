@@ -95,7 +95,7 @@ impl Soak<'_> {
         let labels: Vec<_> = terms.iter().map(labels).collect();
         let labelled = inputs.iter().zip(&labels);
         let labelled: Vec<Labelled<'_>> = labelled.map(|(it, of)| (&it.array, &of[..])).collect();
-        let (alpha, beta) = (alpha.into(), beta.into());
+        let (alpha, beta) = (f64::from(alpha), f64::from(beta));
         let output = (&result.array, &labels[count][..]);
         let job = match count {
             ..=2 => (self.planner).contract("contraction", alpha, &labelled, beta, output),

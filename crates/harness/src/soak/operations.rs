@@ -87,7 +87,7 @@ fn small_matmul(s: &mut Soak<'_>, dtype: DType) -> Made {
 fn saxpy(s: &mut Soak<'_>) -> Made {
     let x = s.vector()?;
     let (mut y, alpha) = (s.dense(F32, x.array.shape())?, s.dice.value());
-    (s.device).run(&s.planner.saxpy(alpha.into(), &x.array, &y.array)?)?;
+    (s.device).run(&s.planner.saxpy(f64::from(alpha), &x.array, &y.array)?)?;
     let pairs = y.values.iter_mut().zip(x.values);
     pairs.for_each(|(y, x)| *y += alpha * x);
     Ok(y)

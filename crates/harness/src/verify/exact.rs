@@ -93,7 +93,7 @@ fn magnitudes(problem: &Problem) -> (u32, f64) {
     let bits = exact_bits(problem);
     let (range, is_narrow) = (f64::from(bits).exp2(), bits < f32::MANTISSA_DIGITS);
     let per_input = |room: f64, scale: f64| {
-        let per_term = room / (problem.terms() * scale).max(1.0);
+        let per_term = room / (problem.real_terms() * scale).max(1.0);
         per_term.powf(1.0 / problem.inputs().len().max(1) as f64)
     };
     // The magnitudes of a sum's terms add up to half of the exact range at most. The other half is
@@ -104,7 +104,7 @@ fn magnitudes(problem: &Problem) -> (u32, f64) {
     } else {
         0.5
     };
-    let magnitude = per_input(share * range, problem.alpha.abs());
+    let magnitude = per_input(share * range, problem.alpha_size());
     let mut density = magnitude;
     if is_narrow && problem.is_one_step() && problem.has_distinct_terms() {
         // Partial sums are in `f32`, so only the whole must fit, and most of its terms cancel.
@@ -130,17 +130,18 @@ pub(super) struct Exact {
 impl Exact {
     /// Whether the factors of `problem` keep results exact.
     pub fn applies(problem: &Problem) -> bool {
-        let small = |factor: f64| factor.fract() == 0.0 && factor.abs() <= 16.0;
-        small(problem.alpha) && small(problem.beta)
+        let is_whole = |part: f64| part.fract() == 0.0;
+        (problem.factors().iter())
+            .all(|it| is_whole(it.re) && is_whole(it.im) && it.l1_norm() <= 16.0)
     }
 
     pub fn new(problem: &Problem, operands: &Operands, seed: u64, pass: Pass) -> Self {
         let ((bits, mut density), inputs) = (magnitudes(problem), problem.inputs().len());
         // The old output takes a quarter of the exact range at most.
         let quarter = f64::from(precision(problem.result_type).min(RESIDUE_BITS) - 2).exp2();
-        let old_bits = bits.min((quarter / problem.beta.abs().max(1.0)).log2() as u32);
+        let old_bits = bits.min((quarter / problem.beta_size().max(1.0)).log2() as u32);
         if pass == Pass::Sparse {
-            let terms = problem.terms().max(1.0);
+            let terms = problem.real_terms().max(1.0);
             density = density.min((SPARSE_TERMS / terms).powf(1.0 / inputs.max(1) as f64));
         }
         let mut reference = Reference::new(problem, operands, |index, dtype| {

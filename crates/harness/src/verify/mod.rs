@@ -9,6 +9,7 @@ mod factors;
 mod fused;
 mod network;
 mod non_finite;
+mod parts;
 mod pass;
 mod range;
 mod reference;
@@ -130,11 +131,15 @@ impl Judge {
 /// The operands of one problem on one device, and the references that judge runs on them.
 pub struct Verifier<'d> {
     device: &'d dyn Executor,
+    /// The problem as it was given, and its arrays.
+    given: Problem,
+    operands: Operands,
+    /// The same in real numbers, as the rig holds them and the judges know them.
     problem: Problem,
+    parts: Operands,
     seed: u64,
     rigor: Rigor,
     rig: Rig<'d>,
-    operands: Operands,
     /// That of the latest pass, kept for the next implementation or pass to take it.
     judge: Judge,
     basis: Pass,
@@ -160,18 +165,23 @@ impl<'d> Verifier<'d> {
         rigor: Rigor,
         guard: usize,
     ) -> Result<Self> {
+        crosskern_ops::check_dtype(device.info(), problem.dtype)?;
+        let (given, problem) = (problem, &problem.in_parts()?);
         // SAFETY: it is loaded below, before its operands are handed out.
-        let (rig, operands) = unsafe { Rig::of_problem(device, problem, guard) }?;
+        let (rig, parts) =
+            unsafe { Rig::of_problem(device, problem, guard * given.dtype.parts()) }?;
         let first = Pass::list(problem, device.info(), rigor)[0];
         let mut verifier = Self {
-            judge: Judge::new(problem, &operands, seed, first.basis(), rigor),
+            judge: Judge::new(problem, &parts, seed, first.basis(), rigor),
             basis: first.basis(),
+            given: given.clone(),
+            operands: given.operands_in(&parts)?,
             problem: problem.clone(),
             device,
             seed,
             rigor,
             rig,
-            operands,
+            parts,
             reals: None,
             passed: None,
             objection: None,
@@ -211,26 +221,28 @@ impl<'d> Verifier<'d> {
     ) -> Result<(), Failure> {
         // The samples are those of the problem's own factors, which other passes complement.
         self.take_judge(Pass::Reals);
-        let own = self.problem.clone();
+        let own = self.given.clone();
         self.follow(
             own.clone().scaled(factors.alpha, factors.beta),
             factors.old_scale(),
-        );
+        )?;
         let operands = self.operands.clone();
         let checked = self.check(Pass::Factors, &mut || run(&operands));
-        self.follow(own, 1.0 / factors.old_scale());
+        self.follow(own, 1.0 / factors.old_scale())?;
         checked.map(drop)
     }
 
-    /// Takes the factors of `problem`, and multiplies the old output by the power of two `by`.
-    fn follow(&mut self, problem: Problem, by: f64) {
-        (self.operands.alpha, self.operands.beta) = (problem.alpha, problem.beta);
+    /// Takes the factors of `given`, and multiplies the old output by the power of two `by`.
+    fn follow(&mut self, given: Problem, by: f64) -> Result<()> {
+        [self.operands.alpha, self.operands.beta] = given.factors();
+        let problem = given.in_parts()?;
         if let Judge::Rounded(rounded) = &mut self.judge {
             let old = &mut rounded.reference.patterns[problem.inputs().len()];
             *old = old.scaled(by);
             rounded.follow(&problem);
         }
-        self.problem = problem;
+        (self.given, self.problem) = (given, problem);
+        Ok(())
     }
 
     /// Takes one more pass after the timed runs, on inputs that they did not have. A result that was
@@ -256,7 +268,7 @@ impl<'d> Verifier<'d> {
             Pass::NonFinite(only) => non_finite::spots(reference, only),
             _ => Vec::new(),
         };
-        let arrays = Vec::from_iter(self.operands.inputs.iter().chain([&self.operands.output]));
+        let arrays = Vec::from_iter(self.parts.inputs.iter().chain([&self.parts.output]));
         let put = |rig: &Rig<'_>, spot: &Spot, value: f64| {
             let array = arrays[spot.operand];
             let element = spot.position - array.layout().span().start;
@@ -293,7 +305,7 @@ impl<'d> Verifier<'d> {
 
     /// The latest times to upload what a run reads and to download what it writes.
     pub fn transfers(&self) -> (Duration, Duration) {
-        let read = self.problem.inputs().len() + usize::from(self.problem.beta != 0.0);
+        let read = self.problem.inputs().len() + usize::from(self.problem.beta_size() != 0.0);
         (self.rig).transfers(&Vec::from_iter(0..read), &[self.problem.output_place()])
     }
 
@@ -302,7 +314,7 @@ impl<'d> Verifier<'d> {
             return;
         }
         let kept = self.reals.take_if(|_| basis == Pass::Reals);
-        let new = || Judge::new(&self.problem, &self.operands, self.seed, basis, self.rigor);
+        let new = || Judge::new(&self.problem, &self.parts, self.seed, basis, self.rigor);
         let former = std::mem::replace(&mut self.judge, kept.unwrap_or_else(new));
         if std::mem::replace(&mut self.basis, basis) == Pass::Reals {
             self.reals = Some(former);
@@ -314,11 +326,10 @@ impl<'d> Verifier<'d> {
         let (problem, leeway) = (&self.problem, self.problem.leeway);
         let (inputs, output) = (problem.inputs().len(), problem.output_place());
         let poison = |dtype: DType| Contents::number(dtype, f64::NAN);
-        let dtype =
-            |place: usize| [problem.dtype, problem.result_type][usize::from(place >= inputs)];
+        let dtype = |place: usize| problem.type_of(place);
         let is_finite = |place: usize| match place < inputs {
-            true => problem.alpha != 0.0 || leeway.multiplies_by_alpha,
-            false => problem.beta != 0.0 || leeway.multiplies_by_beta,
+            true => problem.alpha_size() != 0.0 || leeway.multiplies_by_alpha,
+            false => problem.beta_size() != 0.0 || leeway.multiplies_by_beta,
         };
         let contents = |place: usize| match start {
             _ if place < output && is_finite(place) => self.judge.contents(place),
@@ -354,7 +365,7 @@ impl<'d> Verifier<'d> {
     /// Judges what the latest run left, which had these `spots` in its operands.
     fn judge(&mut self, spots: &[Spot]) -> Result<Result<f64, Fault>> {
         let (output, dtype) = (self.problem.output_place(), self.problem.result_type);
-        let lowest = self.operands.output.layout().span().start;
+        let lowest = self.parts.output.layout().span().start;
         let exact = match &self.judge {
             Judge::Exact(exact) => exact,
             Judge::Fused(fused) => {

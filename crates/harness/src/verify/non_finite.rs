@@ -1,13 +1,13 @@
 //! NaN and infinities at a few places in the operands, and the elements that they must reach.
 //!
 //! No other factor of their terms is zero, so a kernel may skip zeros. An infinity may arrive as NaN,
-//! as it does in a compensated sum.
+//! as it does in a compensated sum. Both parts of a complex element get the value, and must pass it on.
 
 use rayon::prelude::*;
 
-use super::reference::{Fault, Mismatch, Reference};
+use super::reference::{Fault, Reference};
 use crate::Problem;
-use crate::rig::{Elements, readable};
+use crate::rig::Elements;
 
 /// Elements per parallel task.
 const BLOCK: usize = 1 << 14;
@@ -31,11 +31,11 @@ impl Special {
 /// The operands that get such values: the first and the last input, and what `beta` multiplies.
 pub(super) fn operands(problem: &Problem) -> impl Iterator<Item = usize> + use<> {
     let inputs = problem.inputs().len();
-    let has_product = problem.alpha != 0.0 && problem.terms() > 0.0;
+    let has_product = problem.alpha_size() != 0.0 && problem.terms() > 0.0;
     let chosen = [
         (has_product && inputs > 0).then_some(0),
         (has_product && inputs > 1).then(|| inputs - 1),
-        (problem.beta != 0.0).then_some(inputs),
+        (problem.beta_size() != 0.0).then_some(inputs),
     ];
     let has_output = !problem.output().layout.is_empty();
     chosen.into_iter().flatten().filter(move |_| has_output)
@@ -58,6 +58,9 @@ impl Spot {
     /// What it makes of the element at `index` by itself, if it is in just one of the terms there.
     fn outcome(&self, reference: &Reference, index: &[usize]) -> Option<f64> {
         let (problem, inputs) = (&reference.problem, reference.problem.inputs().len());
+        if problem.has_parts {
+            return None;
+        }
         if self.operand == inputs {
             return Some(self.value * problem.beta);
         }
@@ -88,16 +91,23 @@ pub(super) fn spots(reference: &Reference, only: Option<(usize, Special)>) -> Ve
         let strides = &reference.places[operand].1;
         for (place, value) in values.into_iter().enumerate() {
             let along = |&size: &usize| [0, size.max(1) - 1, size / 2][place];
-            let index: Vec<_> = sizes.iter().map(along).collect();
-            let position = reference.position(operand, &index);
-            if !(spots.iter()).any(|it| (it.operand, it.position) == (operand, position)) {
-                let fixed = |axis: usize| (strides[axis] != 0).then_some(index[axis]);
+            let mut index: Vec<_> = sizes.iter().map(along).collect();
+            let parts = reference.problem.part_axis();
+            for part in 0..1 + usize::from(parts.is_some()) {
+                parts.into_iter().for_each(|axis| index[axis] = part);
+                let position = reference.position(operand, &index);
+                if (spots.iter()).any(|it| (it.operand, it.position) == (operand, position)) {
+                    continue;
+                }
+                let is_fixed = |axis: usize| strides[axis] != 0 && Some(axis) != parts;
                 spots.push(Spot {
                     operand,
                     position,
                     value,
-                    reach: (0..rank).map(fixed).collect(),
-                    index,
+                    reach: (0..rank)
+                        .map(|axis| is_fixed(axis).then_some(index[axis]))
+                        .collect(),
+                    index: index.clone(),
                 });
             }
         }
@@ -113,7 +123,7 @@ pub(super) fn judge(
     result: Elements<'_>,
     only_those: bool,
 ) -> Result<(), Fault> {
-    let (shape, dtype) = (reference.shape(), reference.problem.result_type);
+    let shape = reference.shape();
     let strides = &reference.places[reference.places.len() - 1].1;
     // The output is walked in lines along an axis that is long, and close together in memory.
     let inner = (0..shape.len()).max_by_key(|&axis| (shape[axis].min(64), -strides[axis].abs()));
@@ -162,18 +172,11 @@ pub(super) fn judge(
                     (outcome == -found).then_some(if found < 0.0 { "inf" } else { "-inf" })?
                 }
             };
-            let index = index();
-            let (found, right) = (readable(dtype, found), right.into());
             let remark = spot.map_or(", although none of its terms is affected".into(), |spot| {
                 let name = reference.problem.name(spot.operand);
                 format!(", although one of its terms has {} from {name}", spot.value)
             });
-            let element = Mismatch {
-                index,
-                found,
-                right,
-            };
-            Some((element, remark))
+            Some((reference.misfit(&index(), found, right.into()), remark))
         })
     };
     let count = reference.problem.output().layout.len() / len.max(1) * blocks;

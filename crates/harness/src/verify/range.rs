@@ -28,7 +28,7 @@ impl Problem {
             self.leeway.tolerance.is_some_and(|share| share >= roundoff)
         };
         let narrower = [DType::F16, DType::F32].into_iter();
-        let mut narrower = narrower.filter(|dtype| dtype.size() < self.dtype.size());
+        let mut narrower = narrower.filter(|dtype| dtype.size() < self.dtype.real().size());
         narrower.find(meets).unwrap_or(self.dtype)
     }
 }
@@ -125,7 +125,7 @@ pub(super) fn scales(reference: &Reference, pass: Pass, seed: u64) -> Vec<Scale>
     };
     let (scaled, mut used) = (inputs.min(2), (0, 0));
     for input in 0..scaled {
-        let kept = (0..rank).filter(|&axis| moves(input, axis));
+        let kept = (0..problem.part_axis().unwrap_or(rank)).filter(|&axis| moves(input, axis));
         if let Some(axis) = kept.max_by_key(|&axis| sizes[axis]) {
             used = share(scaled);
             spread(input, axis, between(input, used));

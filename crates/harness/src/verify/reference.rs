@@ -3,12 +3,13 @@
 use std::fmt;
 use std::ops::Range;
 
-use crosskern_core::DType;
+use crosskern_core::{DType, c64};
 use crosskern_ops::Array;
 
 use super::network::{Arithmetic, Factor, Values, total};
+use super::parts::multiplied;
 use crate::rig::{Elements, Pattern, readable};
-use crate::{Operands, Problem};
+use crate::{Operands, Problem, Reading};
 
 /// A range of indices along each axis of the output.
 pub(super) type Region = [Range<usize>];
@@ -72,29 +73,52 @@ impl Reference {
         self.patterns[self.patterns.len() - 1].at(position)
     }
 
-    /// The weighted sum over `region` of the product of the inputs, without `alpha`.
-    pub fn product<T: Arithmetic>(&self, region: &Region, weights: Weights<'_, T>) -> T {
+    /// The same, or if `turned` that part of `i` times the complex number that it is part of.
+    pub fn old_part(&self, position: usize, turned: bool) -> f64 {
+        match (turned, position % 2) {
+            (false, _) => self.old(position),
+            (true, 0) => -self.old(position + 1),
+            (true, _) => self.old(position - 1),
+        }
+    }
+
+    /// The weighted sum over `region` of the product of the inputs, without `alpha`, times `i` if `turned`.
+    pub fn product<T: Arithmetic>(
+        &self,
+        region: &Region,
+        weights: Weights<'_, T>,
+        turned: bool,
+    ) -> T {
         let inputs = self.patterns[..self.patterns.len() - 1].iter();
         let inputs = inputs.map(|&pattern| Values::Pattern(pattern)).enumerate();
         let summed = self.problem.summed_sizes().map(|size| 0..size);
-        self.sum(inputs, region, summed, weights)
+        self.sum(inputs, (region, summed), weights, Some(turned))
     }
 
-    /// `alpha * product + beta * old`, where a factor of 0 leaves its part uncomputed.
-    pub fn combined<T: Arithmetic>(&self, product: impl Fn() -> T, old: impl Fn() -> T) -> T {
-        let part = |factor: f64, value: &dyn Fn() -> T| match factor {
-            0.0 => T::ZERO,
-            _ => value().times(T::of(factor)),
+    /// `alpha * product + beta * old`, where a factor of 0 leaves its part uncomputed. Each of the two is
+    /// asked for `i` times itself where its factor has an imaginary part.
+    pub fn combined<T: Arithmetic>(
+        &self,
+        product: impl Fn(bool) -> T,
+        old: impl Fn(bool) -> T,
+    ) -> T {
+        let [alpha, beta] = self.problem.factors();
+        let scaled = |factor: c64, value: &dyn Fn(bool) -> T| {
+            let parts = [(factor.re, false), (factor.im, true)].into_iter();
+            let parts = parts.filter(|part| part.0 != 0.0);
+            parts.fold(T::ZERO, |sum, (part, turned)| {
+                sum.plus(value(turned).times(T::of(part)))
+            })
         };
-        part(self.problem.alpha, &product).plus(part(self.problem.beta, &old))
+        scaled(alpha, &product).plus(scaled(beta, &old))
     }
 
     /// The weighted sum over `region` of the right output.
     pub fn expected<T: Arithmetic>(&self, region: &Region, weights: Weights<'_, T>) -> T {
         let old = || Values::Pattern(self.patterns[self.patterns.len() - 1]);
         self.combined(
-            || self.product(region, weights),
-            || self.sum_output(old(), region, weights),
+            |turned| self.product(region, weights, turned),
+            |turned| self.sum_output(old(), region, weights, turned),
         )
     }
 
@@ -105,16 +129,23 @@ impl Reference {
         region: &Region,
         weights: Weights<'_, T>,
     ) -> T {
-        self.sum_output(Values::Fetched(result), region, weights)
+        self.sum_output(Values::Fetched(result), region, weights, false)
     }
 
     /// The element at `index`, which is `found` and should be `right`.
     pub fn mismatch(&self, index: &[usize], found: f64, right: f64) -> Mismatch {
         let dtype = self.problem.result_type;
+        self.misfit(index, found, readable(dtype, dtype.round(right)))
+    }
+
+    /// The same with what is `right` in words.
+    pub fn misfit(&self, index: &[usize], found: f64, right: String) -> Mismatch {
+        let (index, part) = index.split_at(self.problem.part_axis().unwrap_or(index.len()));
         Mismatch {
             index: index.to_vec(),
-            found: readable(dtype, found),
-            right: readable(dtype, dtype.round(right)),
+            part: part.first().copied(),
+            found: readable(self.problem.result_type, found),
+            right,
         }
     }
 
@@ -123,24 +154,49 @@ impl Reference {
         values: Values<'_, T>,
         region: &Region,
         weights: Weights<'_, T>,
+        turned: bool,
     ) -> T {
         let once = self.problem.summed_sizes().map(|_| 0..1);
-        self.sum([(self.places.len() - 1, values)], region, once, weights)
+        self.sum(
+            [(self.places.len() - 1, values)],
+            (region, once),
+            weights,
+            turned.then_some(true),
+        )
     }
 
+    /// With `turned`, the operands of a problem in parts are multiplied as complex numbers.
     fn sum<'a, T: Arithmetic>(
         &self,
         operands: impl IntoIterator<Item = (usize, Values<'a, T>)>,
-        region: &Region,
-        summed: impl Iterator<Item = Range<usize>>,
+        (region, summed): (&Region, impl Iterator<Item = Range<usize>>),
         weights: Weights<'_, T>,
+        turned: Option<bool>,
     ) -> T {
-        let ranges: Vec<_> = region.iter().cloned().chain(summed).collect();
-        let operands = operands.into_iter().map(|(index, values)| Factor {
-            values,
-            origin: self.places[index].0,
-            strides: self.places[index].1.clone(),
+        let mut ranges: Vec<_> = region.iter().cloned().chain(summed).collect();
+        if ranges.iter().any(Range::is_empty) {
+            return T::ZERO;
+        }
+        let operands = operands.into_iter().map(|(index, values)| {
+            let (origin, strides) = self.places[index].clone();
+            let is_conjugated = self.problem.readings[index] == Reading::Conjugated;
+            (
+                Factor {
+                    values,
+                    origin,
+                    strides,
+                },
+                is_conjugated,
+            )
         });
+        let operands = match self.problem.part_axis().zip(turned) {
+            Some((parts, turned)) => {
+                let (added, all) = multiplied(operands.collect(), (parts, ranges.len()), turned);
+                ranges.extend(std::iter::repeat_n(0..2, added));
+                all
+            }
+            None => operands.map(|it| it.0).collect(),
+        };
         let weights = (0..region.len()).filter_map(|axis| {
             Some(Factor {
                 values: weights(axis)?,
@@ -148,7 +204,7 @@ impl Reference {
                 strides: (0..ranges.len()).map(|of| (of == axis).into()).collect(),
             })
         });
-        total(operands.chain(weights).collect(), &ranges)
+        total(operands.into_iter().chain(weights).collect(), &ranges)
     }
 }
 
@@ -162,6 +218,8 @@ pub(super) fn only(index: &[usize]) -> Vec<Range<usize>> {
 pub struct Mismatch {
     /// Its index along each axis.
     pub index: Vec<usize>,
+    /// In a complex element, 0 for the real part and 1 for the imaginary one.
+    pub part: Option<usize>,
     /// What a run left there.
     pub found: String,
     /// What belongs there.
@@ -171,7 +229,10 @@ pub struct Mismatch {
 impl fmt::Display for Mismatch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (index, found, right) = (&self.index, &self.found, &self.right);
-        write!(f, "element {index:?} is {found}, not {right}")
+        let part = self
+            .part
+            .map_or("", |it| ["the real part of ", "the imaginary part of "][it]);
+        write!(f, "{part}element {index:?} is {found}, not {right}")
     }
 }
 

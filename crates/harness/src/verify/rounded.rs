@@ -10,7 +10,7 @@ use super::terms::Terms;
 use super::tolerance::{TF32_BITS, Tolerance};
 use super::{Pass, Rigor};
 use crate::rig::{Elements, Pattern, random};
-use crate::{Operands, Problem};
+use crate::{Operands, Problem, Reading};
 
 /// The number of samples, unless the output has fewer elements.
 const SAMPLES: std::ops::RangeInclusive<f64> = 16.0..=512.0;
@@ -20,6 +20,8 @@ const THOROUGH_SAMPLES: f64 = 4096.0;
 const TERMS: f64 = (1 << 22) as f64;
 /// The terms in each sum of the precision probe that are not zero, on average.
 const PROBE_TERMS: f64 = 32.0;
+/// The size of an imaginary part in the probe, beside a real one.
+const SMALL_PART: f64 = 1.0 / 4096.0;
 /// The root of the number of terms up to which sums of reals stay far below the largest `f16`.
 const F16_SPREAD: f64 = 1024.0;
 
@@ -41,14 +43,18 @@ pub(super) struct Rounded {
 }
 
 impl Rounded {
-    /// Whether the rounding of long sums, or of TF32's inputs, could hide a lack of precision.
+    /// Whether the rounding of long sums, or of TF32's inputs, could hide a lack of precision, or a
+    /// large real part that of an imaginary one.
     pub fn needs_probe(problem: &Problem) -> bool {
-        problem.terms() > 2.0 * PROBE_TERMS || problem.precision == Precision::Tf32
+        problem.terms() > 2.0 * PROBE_TERMS
+            || problem.precision == Precision::Tf32
+            || problem.has_parts && problem.inputs().len() > 1
     }
 
     /// In the probe, most of the first input is zero. Adding zero is exact, so the bounds are those
     /// of a short sum while the kernels are those of the long one. For TF32, the probe's
-    /// inputs have just the bits that it must keep.
+    /// inputs have just the bits that it must keep. Imaginary parts are small there, which a scheme of
+    /// three multiplications gets wrong.
     pub fn new(
         problem: &Problem,
         operands: &Operands,
@@ -69,6 +75,9 @@ impl Rounded {
                 true => Pattern::fractions(dtype, seed, TF32_BITS),
                 false => Pattern::reals(dtype, seed).scaled(scale),
             };
+            let is_lopsided =
+                is_probe && problem.has_parts && problem.readings[index] != Reading::Real;
+            let reals = reals.with_odd_ones_scaled(if is_lopsided { SMALL_PART } else { 1.0 });
             match is_probe && index == 0 {
                 true => reals.thinned(PROBE_TERMS / terms_of_first_input(problem)),
                 false => reals,
@@ -80,7 +89,7 @@ impl Rounded {
             _ => *SAMPLES.end(),
         };
         let count = match Exact::applies(problem) {
-            true => (TERMS / problem.terms()).clamp(*SAMPLES.start(), most) as usize,
+            true => (TERMS / problem.real_terms()).clamp(*SAMPLES.start(), most) as usize,
             false => len,
         };
         let sample = |number: usize| {
@@ -90,7 +99,7 @@ impl Rounded {
             };
             Sample {
                 position: reference.output_position(&index),
-                product: reference.product(&only(&index), &|_| None),
+                product: reference.product(&only(&index), &|_| None, false),
                 right: Terms::ZERO,
                 index,
             }
@@ -108,10 +117,15 @@ impl Rounded {
     /// Takes the factors of `problem`, which is otherwise the same as before.
     pub fn follow(&mut self, problem: &Problem) {
         self.reference.problem = problem.clone();
-        for sample in &mut self.samples {
-            let old = || Terms::of(self.reference.old(sample.position));
-            sample.right = self.reference.combined(|| sample.product, old);
-        }
+        let reference = &self.reference;
+        self.samples.par_iter_mut().for_each(|sample| {
+            let product = |turned| match turned {
+                true => reference.product(&only(&sample.index), &|_| None, true),
+                false => sample.product,
+            };
+            let old = |turned| Terms::of(reference.old_part(sample.position, turned));
+            sample.right = reference.combined(product, old);
+        });
         let typical = self.mean(|right| right.squares.sqrt());
         self.tolerance = Tolerance::new(problem, self.short_inputs, typical);
     }

@@ -49,6 +49,10 @@ impl Witness for Verifier<'_> {
             let (operation, problem) = ("timing", "the output is not dense".into());
             return Err(Error::Invalid { operation, problem }.into());
         }
+        if self.problem.imaginary[1] != 0.0 && self.problem.reads_output() {
+            let (operation, problem) = ("timing", "beta is not real".into());
+            return Err(Error::Invalid { operation, problem }.into());
+        }
         let mut stale = vec![0.0; layout.len().min(Stretch::LONGEST)];
         if self.passed != Some(Pass::Reals) {
             self.check(Pass::Reals, &mut call.enqueue)?;
@@ -126,7 +130,7 @@ impl Witness for Verifier<'_> {
 impl Verifier<'_> {
     /// The position of the output's lowest element in its buffer.
     fn lowest(&self) -> usize {
-        self.operands.output.layout().span().start
+        self.parts.output.layout().span().start
     }
 
     /// Downloads one stretch, and gives its most suspect element if that passes the screen.
@@ -180,7 +184,7 @@ impl Verifier<'_> {
 
     /// Holds one element to the reference.
     fn confirm(&mut self, suspect: &Suspect) -> Result<(), Failure> {
-        let (reference, layout) = (self.judge.reference(), self.operands.output.layout());
+        let (reference, layout) = (self.judge.reference(), self.parts.output.layout());
         let along = |(&size, &stride): (&usize, &isize)| {
             suspect.element.checked_div(stride as usize).unwrap_or(0) % size
         };
@@ -194,9 +198,19 @@ impl Verifier<'_> {
                 (right, is_right, right)
             }
             Judge::Rounded(Rounded { tolerance, .. }) => {
-                let product: Terms = reference.product(&only(&index), &|_| None);
-                let over = |old: f64| reference.combined(|| product, || Terms::of(old));
-                let loaded = reference.old(self.lowest() + suspect.element);
+                let position = self.lowest() + suspect.element;
+                let product = |turned| reference.product(&only(&index), &|_| None, turned);
+                let over = |own: f64| {
+                    let old = |turned| {
+                        if turned {
+                            reference.old_part(position, true)
+                        } else {
+                            own
+                        }
+                    };
+                    reference.combined(product, |turned| Terms::of(old(turned)))
+                };
+                let loaded = reference.old(position);
                 let right = over(suspect.old.unwrap_or(loaded));
                 let is_wrong = tolerance.excess(found, &right) > tolerance.most(&right);
                 (right.sum.high, !is_wrong, over(loaded).sum.high)

@@ -16,7 +16,7 @@
 //!   always towards zero, so these errors grow with their number and not with its root.
 //! - `tf32` may round or cut off both factors of each step, and a 16-bit intermediate is rounded.
 
-use crosskern_core::Precision;
+use crosskern_core::{Precision, c64};
 
 use super::terms::Terms;
 use crate::Problem;
@@ -66,7 +66,7 @@ impl Tolerance {
         let is_tf32 = problem.precision == Precision::Tf32;
         let least_normal = power_of_two(exponents(dtype).0);
         let (unit, is_one_step) = (roundoff(precision(dtype)), problem.is_one_step());
-        let is_scaled = problem.alpha != 1.0 || problem.beta != 0.0;
+        let is_scaled = problem.factors() != [c64::ONE, c64::ZERO];
         let is_copy = inputs == 1.0 && problem.terms() == 1.0 && !is_scaled;
         let last_roundings =
             f64::from(problem.leeway.rounds_product && is_narrow_result && is_scaled);

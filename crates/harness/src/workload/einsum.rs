@@ -13,6 +13,8 @@ pub struct Einsum {
     network: Network,
     /// The multiplications and additions of all steps.
     pub(super) flops: u128,
+    /// The multiplications among them.
+    pub(super) products: u128,
     /// The lengths of the steps' sums, added up.
     additions: u128,
 }
@@ -20,11 +22,13 @@ pub struct Einsum {
 impl Einsum {
     pub(super) fn new(spec: &str, sizes: &str) -> crosskern_einsum::Result<Self> {
         let network = Spec::parse(spec)?.bind_sizes(sizes)?;
-        let (mut flops, mut additions) = (0_u128, 0_u128);
+        let [mut flops, mut products, mut additions] = [0_u128; 3];
         for step in network.order().steps {
             let terms = step.cost / step.elements.max(1);
             let per_term = step.inputs.len() as u128 - u128::from(terms <= 1);
             flops = flops.saturating_add(step.cost.saturating_mul(per_term));
+            products =
+                products.saturating_add(step.cost.saturating_mul(step.inputs.len() as u128 - 1));
             additions = additions.saturating_add(terms);
         }
         let is_blank = |it: char| it.is_whitespace() && !is_label(it);
@@ -32,6 +36,7 @@ impl Einsum {
             text: format!("{spec}/{sizes}").replace(is_blank, " "),
             network,
             flops,
+            products,
             additions,
         })
     }

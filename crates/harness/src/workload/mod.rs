@@ -6,14 +6,15 @@ mod fused;
 use std::fmt;
 use std::str::FromStr;
 
-use crosskern_core::{DType, Error, Precision, Result};
+use crosskern_core::{DType, Error, Precision, Result, c64};
 use crosskern_ops::Layout;
 
 use crate::{Formula, Mode, Problem};
 pub use einsum::Einsum;
 
-/// Neither 1 nor a power of two, which would hide a factor that is dropped or rounded.
-const SAXPY_ALPHA: f64 = -3.0;
+/// Neither 1 nor a power of two, which would hide a factor that is dropped or rounded. Real types get its
+/// real part.
+const SAXPY_ALPHA: c64 = c64::new(-3.0, 2.0);
 const FORMS: &str = "saxpy/TYPE/N, matmul/TYPE/MxNxK, einsum/TYPE/SPEC/SIZES, softmax/TYPE/RxC, \
                      layer-norm/TYPE/RxC, gelu/TYPE/N and linear-gelu/TYPE/MxNxK";
 /// The longest name that is parsed, in bytes.
@@ -85,7 +86,8 @@ impl Workload {
         Self::new(mode.into(), Operation::Matmul { m, n, k })
     }
 
-    /// The same operation and sizes in another mode; an error for `tf32` or `f32-split` without a product.
+    /// The same operation and sizes in another mode; an error for a precision without a product, and
+    /// for a formula in complex numbers.
     pub fn in_mode(&self, mode: Mode) -> Result<Self> {
         Self::new(mode, self.operation.clone())
     }
@@ -95,7 +97,17 @@ impl Workload {
             let name = operation.name();
             return Err(Error::Invalid {
                 operation: "workload",
-                problem: format!("{mode} is for matmul, einsum and linear-gelu; give {name} f32"),
+                problem: format!(
+                    "{mode} is for matmul, einsum and linear-gelu; give {name} {}",
+                    mode.dtype()
+                ),
+            });
+        }
+        if matches!(operation, Operation::Fused(..)) && mode.dtype().is_complex() {
+            let name = operation.name();
+            return Err(Error::Invalid {
+                operation: "workload",
+                problem: format!("{mode} is for saxpy, matmul and einsum; give {name} a real type"),
             });
         }
         if matches!(&operation, Operation::Fused(Formula::Softmax, sizes) if sizes[1] == 0) {
@@ -135,13 +147,23 @@ impl Workload {
         self.mode
     }
 
-    /// Floating-point operations in one run; for an einsum, in the cheapest order found.
+    /// Floating-point operations in one run; for an einsum, in the cheapest order found. A complex
+    /// multiplication counts as 6, and an addition as 2.
     pub fn flops(&self) -> f64 {
         let volume = || self.sizes().iter().map(|&n| n as f64).product::<f64>();
+        let [per_product, per_sum] = match self.dtype().is_complex() {
+            true => [6.0, 2.0],
+            false => [1.0, 1.0],
+        };
         match &self.operation {
-            Operation::Einsum(einsum) => einsum.flops as f64,
+            Operation::Einsum(einsum) => {
+                per_product * einsum.products as f64
+                    + per_sum * (einsum.flops - einsum.products) as f64
+            }
             Operation::Fused(formula, _) => formula.flops() * volume(),
-            Operation::Saxpy { .. } | Operation::Matmul { .. } => 2.0 * volume(),
+            Operation::Saxpy { .. } | Operation::Matmul { .. } => {
+                (per_product + per_sum) * volume()
+            }
         }
     }
 
@@ -152,7 +174,7 @@ impl Workload {
             Operation::Matmul { .. } => false,
             Operation::Fused(formula, _) => formula != Formula::LinearGelu,
             Operation::Einsum(_) => {
-                self.flops() < BALANCE * self.bytes() as f64 / self.dtype().size() as f64
+                self.flops() < BALANCE * self.bytes() as f64 / self.dtype().real().size() as f64
             }
         }
     }
@@ -325,6 +347,10 @@ mod tests {
             let name = matmul.in_mode(mode).unwrap().to_string();
             assert_eq!(name.parse::<Workload>().unwrap().mode(), mode);
         }
+        let complex = |name: &str| counts(&name.parse().unwrap());
+        assert_eq!(complex("matmul/complex64/2x3x5"), (240.0, 248, 248));
+        assert_eq!(complex("einsum/c64/i,j/i=2,j=3"), (36.0, 176, 176));
+        assert!(refusal("gelu/c32/9").contains("give gelu a real type"));
         assert!(refusal("saxpy/tf32/9").contains("tf32 is for matmul, einsum and linear-gelu"));
     }
 
@@ -383,7 +409,11 @@ mod tests {
             ("gelu/f32/3x3x3", "3 sizes in place of 1"),
         ] {
             let message = refusal(name);
-            for part in [cause, FORMS, "f32, f64, f16, bf16, tf32 or f32-split"] {
+            for part in [
+                cause,
+                FORMS,
+                "f32, f64, f16, bf16, tf32, f32-split, c32, c64 or c32-split",
+            ] {
                 assert!(message.contains(part), "{message}");
             }
         }

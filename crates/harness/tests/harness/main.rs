@@ -2,5 +2,6 @@
 
 mod measure;
 mod planted;
+mod planted_complex;
 mod planted_fused;
 mod planted_narrow;

@@ -29,7 +29,7 @@ impl Memory {
 }
 
 /// Verifies `run`, which gets our own kernel to call and the operands to tamper with.
-fn verdict(
+pub fn verdict(
     problem: &Problem,
     run: impl Fn(&dyn Executor, &Planner, &Operands) -> Result<()>,
 ) -> Result<f64, Failure> {
@@ -54,7 +54,7 @@ fn host_verdict<const N: usize>(
     })
 }
 
-fn problem(workload: &str) -> Problem {
+pub fn problem(workload: &str) -> Problem {
     workload.parse::<Workload>().unwrap().problem().unwrap()
 }
 
@@ -64,7 +64,7 @@ fn dense(shape: &[usize], labels: &[Label]) -> Operand {
 }
 
 #[track_caller]
-fn assert_wrong(verdict: Result<f64, Failure>, parts: &[&str]) {
+pub fn assert_wrong(verdict: Result<f64, Failure>, parts: &[&str]) {
     let Err(Failure::Wrong(message)) = verdict else {
         panic!("{verdict:?} is not a wrong result");
     };

@@ -4,9 +4,9 @@ use crosskern_core::{DType, Error, Number, Result};
 use crosskern_kernels::program::Function;
 use smallvec::smallvec;
 
-use super::node::{Content, Distribution, Expression, Kind, Reduction, Targets};
+use super::node::{Content, Distribution, Expression, Kind, Reduction, Side, Targets};
 use crate::layout::{Shape, broadcast_shape, check_shape, shape_error};
-use crate::{Array, Layout};
+use crate::{Array, Layout, complex};
 
 /// The most indices that an `i32` can count.
 pub(super) const I32_INDICES: usize = 1 << 31;
@@ -17,9 +17,13 @@ fn invalid<T>(operation: &'static str, problem: String) -> Result<T> {
 
 /// The refusal of an operation that has no meaning for `dtype`.
 fn undefined<T>(operation: &str, dtype: DType) -> Result<T> {
+    let way_out = match dtype.is_complex() {
+        true => "`real` or `abs`",
+        false => "a cast",
+    };
     Err(Error::Unsupported {
         device: "any device".into(),
-        what: format!("{operation} of {dtype} without a cast"),
+        what: format!("{operation} of {dtype} without {way_out}"),
     })
 }
 
@@ -58,12 +62,21 @@ impl Expression {
 
     /// A number with no axis, which an integer type must be able to hold.
     pub fn scalar(dtype: DType, value: Number) -> Result<Self> {
+        let real = |value: f64| Self::scalar(dtype.real(), value.into());
+        match value {
+            _ if !dtype.is_complex() => {}
+            Number::Complex(value) => return Self::complex(real(value.re)?, real(value.im)?),
+            _ => return real(value.to_f64())?.cast(dtype),
+        }
         let value = Content::Number(crate::factors::held("expression", dtype, value)?);
         Ok(Self::leaf(Kind::Scalar, value, dtype, Shape::new()))
     }
 
     /// The index along `axis` of each element of `shape`, converted to `dtype`.
     pub fn index(dtype: DType, shape: &[usize], axis: usize) -> Result<Self> {
+        if dtype.is_complex() {
+            return Self::index(dtype.real(), shape, axis)?.cast(dtype);
+        }
         check_shape("index", shape)?;
         let size = check_axis("index", shape, axis)?;
         crate::factors::held("index", dtype, (size.saturating_sub(1) as i64).into())?;
@@ -83,22 +96,52 @@ impl Expression {
         let dtype = common_type(operation, &args)?;
         let is_logical =
             function.is_condition() || matches!(function, And | Or | Xor | Maximum | Minimum);
-        if !function.takes(dtype.compute()) || dtype == DType::Bool && !is_logical {
+        let is_defined = match dtype.is_complex() {
+            true => complex::takes(function),
+            false => function.takes(dtype.compute()) && (dtype != DType::Bool || is_logical),
+        };
+        if !is_defined {
             return undefined(operation, dtype);
         }
         let shape = common_shape(operation, &args)?;
-        let result = if function.is_condition() {
-            DType::Bool
-        } else {
-            dtype
+        let result = match function {
+            _ if function.is_condition() => DType::Bool,
+            Function::Abs => dtype.real(),
+            _ => dtype,
         };
         Self::new(Kind::Apply(function), args, result, shape)
+    }
+
+    /// The complex numbers with these parts.
+    pub fn complex(re: Self, im: Self) -> Result<Self> {
+        let args = [re, im];
+        let parts = common_type("complex", &args)?;
+        let Some(dtype) = parts.complex() else {
+            return undefined("complex", parts);
+        };
+        let shape = common_shape("complex", &args)?;
+        Self::new(Kind::Complex, args, dtype, shape)
+    }
+
+    /// That `side` of each complex element. Of an array, it is a view where there is one. Any other
+    /// element is its own conjugate.
+    pub fn side(self, side: Side) -> Result<Self> {
+        let (dtype, shape) = (self.dtype(), self.0.shape.clone());
+        match (side, self.0.array()) {
+            (Side::Conj, _) if !dtype.is_complex() => Ok(self),
+            _ if !dtype.is_complex() => undefined(side.name(), dtype),
+            (Side::Conj, Some(array)) => Ok(Self::input(array.conjugated())),
+            (Side::Conj, None) => Self::new(Kind::Side(side), [self], dtype, shape),
+            (Side::Real, Some(array)) => Ok(Self::input(array.part(0))),
+            (Side::Imag, Some(array)) if !array.is_conjugated() => Ok(Self::input(array.part(1))),
+            _ => Self::new(Kind::Side(side), [self], dtype.real(), shape),
+        }
     }
 
     /// The opposite of each `bool`, or of each bit of an integer.
     pub fn inverted(self) -> Result<Self> {
         let (dtype, shape) = (self.dtype(), self.0.shape.clone());
-        match dtype.is_float() {
+        match dtype.real().is_float() {
             true => undefined("not", dtype),
             false => Self::new(Kind::Not, [self], dtype, shape),
         }
@@ -122,7 +165,13 @@ impl Expression {
 
     /// The elements converted as by Rust's `as`. All but 0 become `true`.
     pub fn cast(self, dtype: DType) -> Result<Self> {
-        let shape = self.0.shape.clone();
+        let (own, shape) = (self.dtype(), self.0.shape.clone());
+        if own.is_complex() && !dtype.is_complex() && dtype != DType::Bool {
+            let problem = format!(
+                "{dtype} would drop the imaginary parts of {own}; take `real` or `abs` first"
+            );
+            return invalid("cast", problem);
+        }
         Self::new(Kind::Cast, [self], dtype, shape)
     }
 
@@ -148,6 +197,8 @@ impl Expression {
             (shape[axis], mask, terms) = (1, mask | 1 << axis, terms * size);
         }
         let dtype = match reduction {
+            Reduction::Sum | Reduction::Mean if self.dtype().is_complex() => self.dtype(),
+            _ if self.dtype().is_complex() => return undefined(operation, self.dtype()),
             Reduction::Mean if !self.dtype().is_float() => {
                 return undefined(operation, self.dtype());
             }
@@ -251,7 +302,7 @@ impl Expression {
     /// clamps them, and the [`index_checks`](Self::index_checks) find those out of range.
     pub fn take(self, axis: usize, indices: Self) -> Result<Self> {
         let (dtype, table) = (self.dtype(), self.shape());
-        if indices.dtype().is_float() || indices.dtype() == DType::Bool {
+        if indices.dtype().real().is_float() || indices.dtype() == DType::Bool {
             return invalid(
                 "take",
                 format!("the indices hold {}, not integers", indices.dtype()),

@@ -1,6 +1,6 @@
 //! Decides which values of an expression go through memory, and joins its kernels into one plan.
 
-use crosskern_core::{DType, Plan, Result, Slot};
+use crosskern_core::{DType, Error, Plan, Result, Slot};
 
 use super::graph::Graph;
 use super::lower::{Access, Lowered, Memory, Refusal, Sources, lower};
@@ -88,6 +88,7 @@ impl<'a> Division<'a> {
                 _ if item == self.graph.root() => node.dtype,
                 _ => node.dtype.unrounded(),
             },
+            is_conjugated: false,
         });
         Ok(())
     }
@@ -108,7 +109,7 @@ impl<'a> Division<'a> {
             });
         }
         let mut parts = Vec::new();
-        let plans = sequence::within_workspace(self.planner.settings(), |settings| {
+        let plans = sequence::within_workspace::<Error>(self.planner.settings(), |settings| {
             parts = self.parts(settings)?;
             Ok(parts
                 .iter_mut()
@@ -164,19 +165,16 @@ impl<'a> Division<'a> {
                 Ok(lowered) if item.is_none() && self.has_race(&lowered) => {
                     (Obstacle::Fusion, vec![root])
                 }
-                Ok(lowered) => {
-                    match plan_kernels(info, &self.settings_for(settings, &lowered), &lowered.form)
-                    {
-                        Ok(plan) => {
-                            return Ok(Part {
-                                item,
-                                lowered,
-                                plan,
-                            });
-                        }
-                        Err(obstacle) => (obstacle, lowered.reductions),
+                Ok(lowered) => match self.plan_part(settings, item, &lowered) {
+                    Ok(plan) => {
+                        return Ok(Part {
+                            item,
+                            lowered,
+                            plan,
+                        });
                     }
-                }
+                    Err(obstacle) => (obstacle, lowered.reductions),
+                },
             };
             let mut more = match obstacle {
                 Obstacle::Error(error) => return Err(error),
@@ -188,6 +186,30 @@ impl<'a> Division<'a> {
                 return Err(Obstacle::Size.into_error(info));
             }
             more.into_iter().try_for_each(|it| self.store(it))?;
+        }
+    }
+
+    /// The kernels of one part. If it stores a complex sum that must be split, each of the two real sums
+    /// gets its own.
+    fn plan_part(
+        &self,
+        settings: &Settings,
+        item: Option<usize>,
+        lowered: &Lowered,
+    ) -> Result<Plan, Obstacle> {
+        let (info, settings) = (&self.planner.info, self.settings_for(settings, lowered));
+        let is_own_sum = item.is_some_and(|item| lowered.reductions == [item]);
+        match plan_kernels(info, &settings, &lowered.form) {
+            Err(Obstacle::Fusion) if is_own_sum && lowered.form.program.stores.len() > 1 => {
+                let plans = sequence::within_workspace(&settings, |settings| {
+                    let forms = lowered.form.by_stores();
+                    forms
+                        .map(|form| plan_kernels(info, settings, &form))
+                        .collect()
+                })?;
+                Ok(sequence::join(plans, 0, &[], |_, slot| slot.clone()))
+            }
+            whole => whole,
         }
     }
 
@@ -229,11 +251,16 @@ impl<'a> Division<'a> {
             };
             let is_summed = (nodes.iter().zip(&is_term))
                 .any(|(node, &it)| it && node.op.operand() == Some(operand));
-            let is_own_element = access.strides == accesses[C].strides
-                && (access.operand.offset, access.operand.reach) == (accesses[C].operand.offset, 0);
+            let is_written = |&(stored, _): &(usize, usize)| {
+                (access.operand.offset, access.operand.reach)
+                    == (accesses[stored].operand.offset, 0)
+            };
+            let is_own_element =
+                access.strides == accesses[C].strides && form.program.stores.iter().any(is_written);
+            let both = [memory, &self.output].map(|it| (&it.layout, it.dtype.size()));
             memory.home == self.output.home
                 && (is_summed || operand < C || !is_own_element)
-                && overlap::overlap(&memory.layout, &self.output.layout)
+                && overlap::overlap_in_buffer(both)
         };
         // Kernels take the pointers of different buffers to be apart, so even an own element is a race.
         let is_alias = |access: &Access| access.item.is_some_and(|item| self.aliases[item]);

@@ -17,5 +17,5 @@ mod random;
 mod samples;
 
 pub use indices::IndexCheck;
-pub use node::{Distribution, Expression, MAX_NODES, Reduction};
+pub use node::{Distribution, Expression, MAX_NODES, Reduction, Side};
 pub use samples::sample_plans;

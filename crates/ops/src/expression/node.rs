@@ -54,6 +54,30 @@ pub enum Distribution {
     Normal,
 }
 
+/// What is taken of a complex number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Side {
+    /// Its real part.
+    Real,
+    /// Its imaginary part.
+    Imag,
+    /// Its angle from the positive real axis.
+    Angle,
+    /// Its conjugate.
+    Conj,
+}
+
+impl Side {
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Real => "real",
+            Self::Imag => "imag",
+            Self::Angle => "angle",
+            Self::Conj => "conj",
+        }
+    }
+}
+
 /// The sum of the products of two arguments, which are in memory.
 #[derive(Debug, Hash)]
 pub(super) struct Product {
@@ -75,6 +99,9 @@ pub(super) enum Kind {
     Not,
     Select,
     Cast,
+    /// The complex number whose parts are the two arguments.
+    Complex,
+    Side(Side),
     /// Over the axes whose bits are set, which stay with size 1.
     Reduce(Reduction, u64),
     /// The same values along other axes.
@@ -98,6 +125,8 @@ impl Kind {
             Self::Not => "not",
             Self::Select => "where",
             Self::Cast => "cast",
+            Self::Complex => "complex",
+            Self::Side(side) => side.name(),
             Self::Reduce(reduction, _) => reduction.name(),
             Self::Product(product) => product.name,
             Self::Take(_) => "take",

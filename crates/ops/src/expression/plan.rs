@@ -116,7 +116,8 @@ impl Planner {
             }
             if let Some(array) = item.node.array() {
                 let (number, offset) = bound.place(array, shift(array));
-                key.word((number as u64) << 1 | u64::from(is_alias(array)));
+                let flags = u64::from(array.is_conjugated()) << 1 | u64::from(is_alias(array));
+                key.word((number as u64) << 2 | flags);
                 key.placement(array.layout(), offset);
                 places.push((number, offset));
             }
@@ -125,23 +126,25 @@ impl Planner {
             output.map_or((bound.0.len(), 0), |array| bound.place(array, shift(array)));
         key.shape(layout.shape());
         key.placement(layout, offset);
-        key.word(number as u64);
+        let is_conjugated = output.is_some_and(Array::is_conjugated);
+        key.word((number as u64) << 1 | u64::from(is_conjugated));
 
         self.expressions.get_or_make(&key, || {
-            let memory = |dtype, layout: &Layout, (number, offset)| Memory {
+            let memory = |(dtype, is_conjugated), layout: &Layout, (number, offset)| Memory {
                 home: Home::Operand(number),
                 layout: layout.at(offset),
                 dtype,
+                is_conjugated,
             };
             let output = memory(
-                graph.items[graph.root()].node.dtype,
+                (graph.items[graph.root()].node.dtype, is_conjugated),
                 layout,
                 (number, offset),
             );
             let inputs = graph
                 .arrays()
                 .zip(places)
-                .map(|(it, place)| memory(it.dtype(), it.layout(), place));
+                .map(|(it, place)| memory((it.dtype(), it.is_conjugated()), it.layout(), place));
             let aliases = graph
                 .items
                 .iter()

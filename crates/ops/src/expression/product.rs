@@ -107,11 +107,24 @@ fn contract(
         name,
         precision,
     };
-    let [a, b] = [a, b].map(|input| input.in_memory(intermediate_type(dtype)));
-    Expression::new(
-        Kind::Product(Box::new(product)),
-        [a?, b?],
-        dtype,
-        result.0.into(),
-    )
+    let inputs = [a, b].map(without_imaginary_zeros);
+    let is_real = inputs.iter().all(|input| input.dtype() != dtype);
+    let [a, b] = inputs.map(|input| {
+        let storage = intermediate_type(input.dtype());
+        input.in_memory(storage)
+    });
+    let (kind, shape) = (Kind::Product(Box::new(product)), result.0.into());
+    match is_real {
+        true => Expression::new(kind, [a?, b?], dtype.real(), shape)?.cast(dtype),
+        false => Expression::new(kind, [a?, b?], dtype, shape),
+    }
+}
+
+/// The real numbers that `input` is cast from, if it is so made complex. A product reads those in place,
+/// with half the multiplications.
+fn without_imaginary_zeros(input: Expression) -> Expression {
+    match (&input.0.kind, input.0.args()) {
+        (Kind::Cast, [real]) if real.dtype().complex() == Some(input.dtype()) => real.clone(),
+        _ => input,
+    }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crosskern_core::{DType, Result, Slot};
 use crosskern_kernels::program::Program;
 
-use super::{A, ALPHA, Axis, B, BETA, C, Form, Group, Home, Operand};
+use super::{A, ALPHA, Axis, B, BETA, C, Factor, Form, Group, Home, Operand};
 use crate::Layout;
 use crate::layout::shape_error;
 
@@ -60,6 +60,7 @@ impl Form {
         let mut form = Self {
             program: Arc::new(Program::product(dtype, inputs)),
             scalars: [ALPHA, BETA].map(Slot::Scalar).into(),
+            factors: [Factor::One, Factor::Zero],
             label: None,
             is_plain: true,
             accumulates: false,

@@ -15,12 +15,14 @@ use smallvec::SmallVec;
 pub(crate) use axis::{Axis, Group, WALKS, extent, led_by, merge, sorted_for};
 pub(crate) use labelled::Analysis;
 pub use labelled::Label;
-pub(crate) use rewrite::Partials;
+pub(crate) use rewrite::{Partials, constant};
 
 use crate::layout::span;
 
-/// The positions of `m` and `k` among a form's groups.
+/// The positions of a form's groups.
+pub(crate) const BATCH: usize = 0;
 pub(crate) const M: usize = 1;
+pub(crate) const N: usize = 2;
 pub(crate) const K: usize = 3;
 
 /// The buffer in which an operand lies.
@@ -57,6 +59,8 @@ pub(crate) struct Operand {
     pub offset: usize,
     /// The farthest from its element that a gather reads.
     pub reach: isize,
+    /// Whether it stands for the conjugates of the complex numbers in its memory.
+    pub is_conjugated: bool,
 }
 
 impl Operand {
@@ -68,8 +72,18 @@ impl Operand {
             walk,
             offset,
             reach: 0,
+            is_conjugated: false,
         }
     }
+}
+
+/// What the plan of a complex form knows of `alpha` or `beta`. A real form's serves any value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Factor {
+    Zero,
+    One,
+    Real,
+    Complex,
 }
 
 /// Why a form has no plan.
@@ -109,7 +123,8 @@ impl From<crosskern_core::Error> for Obstacle {
 /// A product is the case whose program starts with the sum over `k` of `a[batch, m, k] * b[batch, k, n]`.
 /// It is plain if all that follows is `c = alpha * sum + beta * c`. There a missing input counts as 1,
 /// so fill, copy, saxpy and sums are plain too. Any other program reads only further operands, and so
-/// does a product's epilogue.
+/// does a product's epilogue. Only a plain form can have complex operands, and it becomes real forms
+/// before any kernel is chosen.
 ///
 /// Every axis has at least two elements, axes that can merge have merged, and `c` has positive strides
 /// that ascend within each group. A product's `k` is ordered by its strides in `a`.
@@ -118,13 +133,15 @@ pub(crate) struct Form {
     pub program: Arc<Program>,
     /// Where each of the program's scalars comes from.
     pub scalars: Arc<[Slot]>,
+    /// The kinds of `alpha` and `beta`, if it is complex.
+    pub factors: [Factor; 2],
     /// The name of its kernels in traces. Those of a plain form have their own.
     pub label: Option<Arc<str>>,
     pub is_plain: bool,
     /// Whether an earlier piece has reduced other terms into the same outputs, which this one joins.
     pub accumulates: bool,
-    /// The type in which `a` and `b` are multiplied: theirs, or `f32` if they differ. Without them, the
-    /// output's.
+    /// The type in which `a` and `b` are multiplied: theirs, or if they differ `f32` or the complex one.
+    /// Without them, the output's.
     pub dtype: DType,
     /// How many of `a` and `b` are factors. With fewer than two, `batch` and `n` are empty.
     pub inputs: usize,
@@ -148,8 +165,14 @@ impl Form {
         (self.operands.iter_mut().zip(types)).for_each(|(operand, dtype)| operand.dtype = dtype);
         self.dtype = match types[A] == types[B] {
             true => types[A],
+            false if types[B].is_complex() => types[B],
             false => types[A].accumulator(),
         };
+    }
+
+    /// Says which of `a`, `b` and `c` are conjugated.
+    pub fn set_conjugated(&mut self, all: [bool; 3]) {
+        (self.operands.iter_mut().zip(all)).for_each(|(operand, it)| operand.is_conjugated = it);
     }
 
     /// The types of `a`, `b` and `c`.

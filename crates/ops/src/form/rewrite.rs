@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crosskern_core::{DType, Format, Slot};
 use crosskern_kernels::program::{Function, Id, Op, Program, Reducer};
 
-use super::{A, Axis, B, BETA, C, Form, Group, Home, K, Operand, WALKS, extent};
+use super::{A, Axis, B, BETA, C, Factor, Form, Group, Home, K, Operand, WALKS, extent};
 
 /// Where the bare results of a reduction go, on their way to its epilogue.
 pub(crate) struct Partials {
@@ -20,7 +20,8 @@ pub(crate) struct Partials {
     pub parts: (usize, usize),
 }
 
-fn constant(dtype: DType, value: i64) -> Slot {
+/// A scalar that is part of the plan.
+pub(crate) fn constant(dtype: DType, value: i64) -> Slot {
     Slot::Value(dtype.scalar(value).as_bytes().into())
 }
 
@@ -30,6 +31,7 @@ impl Form {
         Self {
             program: Arc::new(Program::product(self.dtype, inputs)),
             scalars: [1, 0].map(|value| constant(self.dtype, value)).into(),
+            factors: [Factor::One, Factor::Zero],
             label: None,
             is_plain: true,
             accumulates: false,
@@ -186,6 +188,17 @@ impl Form {
             part.tidy();
             part.accumulates |= first > 0 && group == K;
             part
+        })
+    }
+
+    /// A form for each of its stores, none of whose values may read another's output. The two parts of a
+    /// complex sum can then be split and cut like any real one.
+    pub fn by_stores(&self) -> impl Iterator<Item = Self> + '_ {
+        self.program.stores.iter().map(|&(operand, value)| {
+            let mut form = self.clone();
+            form.operands[C] = self.operands[operand];
+            form.program = Arc::new(self.program.extract(&[(C, value)], |_, _| None));
+            form.pruned()
         })
     }
 

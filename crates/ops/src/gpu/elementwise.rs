@@ -246,6 +246,7 @@ fn turnable(work: &Form) -> impl Iterator<Item = usize> {
     let suits =
         move |&it: &usize| compute.is_float() && work.operands[it].dtype.compute() == compute;
     work.loaded()
+        .filter(|_| work.program.stores.len() == 1)
         .filter(suits)
         .filter(move |&it| !is_bare || it < work.inputs)
 }

@@ -7,7 +7,7 @@ use crosskern_core::{DType, DeviceInfo, Plan, Precision, Result, Slot};
 
 use super::arrange::{Placed, analyse, arrange};
 use super::schedule::Schedule;
-use crate::form::{ALPHA, Analysis, C, Form};
+use crate::form::{ALPHA, Analysis, C, Factor, Form};
 use crate::select::plan_plain;
 use crate::{Layout, Settings, sequence};
 
@@ -28,6 +28,17 @@ pub struct Stage {
     pub configuration: String,
     /// Its part of the plan's launches.
     pub launches: Range<usize>,
+}
+
+/// What the plan of a network depends on beside its layouts.
+#[derive(Clone, Copy)]
+pub(crate) struct Circumstances<'a> {
+    /// Whether the output lies in the buffer of an operand.
+    pub shares_buffer: bool,
+    /// Whether each operand is conjugated, and then the output.
+    pub conjugated: &'a [bool],
+    /// The kinds of `alpha` and `beta`.
+    pub factors: [Factor; 2],
 }
 
 /// The launches of a whole network, for operands of certain layouts.
@@ -68,7 +79,7 @@ impl NetworkPlan {
         schedule: &Schedule,
         operands: &[&Layout],
         output: &Layout,
-        shares_buffer: bool,
+        circumstances: Circumstances<'_>,
     ) -> Result<Self> {
         let placed = arrange(schedule, operands, output)?;
         let plan_step = |settings: &Settings, result: usize| {
@@ -79,7 +90,14 @@ impl NetworkPlan {
             let values = [inputs[0], inputs[inputs.len() - 1], result];
             work.set_types(values.map(|value| schedule.type_of(value)));
             let reads_operand = inputs.iter().any(|&it| it < operands.len());
-            work.shares_buffer = shares_buffer && reads_operand && result + 1 == placed.len();
+            let is_last = result + 1 == placed.len();
+            work.shares_buffer = circumstances.shares_buffer && reads_operand && is_last;
+            let (of_operands, of_output) = circumstances.conjugated.split_at(operands.len());
+            let [a, b, _] = values.map(|value| of_operands.get(value) == Some(&true));
+            work.set_conjugated([a, b, is_last && of_output[0]]);
+            if is_last {
+                work.factors = circumstances.factors;
+            }
             plan_plain(
                 info,
                 &step_settings(info, settings.clone(), schedule.dtype, &work),

@@ -8,7 +8,7 @@ mod arrange;
 mod join;
 mod schedule;
 
-pub(crate) use join::step_settings;
+pub(crate) use join::{Circumstances, step_settings};
 pub use join::{NetworkPlan, Stage};
 pub use schedule::{Notation, Schedule, intermediate_type};
 

@@ -133,7 +133,7 @@ fn method(task: &Task, workload: &Workload) -> Method {
     let peak = task
         .ceilings
         .flops_per_s
-        .get(workload.dtype().accumulator().name());
+        .get(workload.dtype().accumulator().real().name());
     let roofline = |(bytes_per_s, &flops_per_s)| Roofline {
         bytes_per_s,
         flops_per_s,

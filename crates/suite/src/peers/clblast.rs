@@ -207,7 +207,10 @@ impl<T: Element> Routines<T> {
         };
         let mut call = Call::new(configuration, move || {
             let operands = &problem.operands;
-            let (alpha, beta) = (T::from_f64(operands.alpha), T::from_f64(operands.beta));
+            let (alpha, beta) = (
+                T::from_f64(operands.alpha.re),
+                T::from_f64(operands.beta.re),
+            );
             let temporary = temporary.as_ref().map_or(Ok(0), |t| problem.native(t))? as Handle;
             let (queue, event, plain) = (&raw mut queue, ptr::null_mut(), NO_TRANSPOSE);
             // SAFETY: the buffers are live and hold these sizes, and the work goes onto the device's

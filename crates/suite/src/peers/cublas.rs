@@ -185,7 +185,10 @@ impl CuBlas {
         problem.device.native_queue();
         let mut call = Call::new(CONFIGURATION, move || {
             let operands = &problem.operands;
-            let (alpha, beta) = (&T::from_f64(operands.alpha), &T::from_f64(operands.beta));
+            let (alpha, beta) = (
+                &T::from_f64(operands.alpha.re),
+                &T::from_f64(operands.beta.re),
+            );
             // SAFETY: the operands are live device arrays of these sizes, the factors are read from
             // the host before the call returns, and the work goes onto the device's one stream.
             problem.check(unsafe {
@@ -223,7 +226,7 @@ impl CuBlas {
         problem.device.native_queue();
         let mut call = Call::new(configuration, move || {
             let operands = &problem.operands;
-            let (alpha, beta) = (&(operands.alpha as f32), &(operands.beta as f32));
+            let (alpha, beta) = (&(operands.alpha.re as f32), &(operands.beta.re as f32));
             // SAFETY: as in `call`; the elements have the type that `data` names.
             unsafe {
                 problem.check((self.set_math)(handle, math))?;

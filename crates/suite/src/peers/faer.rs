@@ -39,7 +39,7 @@ impl Faer {
         let Routine::Gemm { m, n, k, a, b, c } = problem.routine_on_pointers::<usize, T>()? else {
             return Err(problem.unsupported("saxpy"));
         };
-        let accumulate = match problem.operands.beta {
+        let accumulate = match problem.operands.beta.re {
             0.0 => Accum::Replace,
             1.0 => Accum::Add,
             _ => return Err(problem.unsupported("a beta other than 0 and 1")),
@@ -60,7 +60,7 @@ impl Faer {
                 )
             };
             // faer's own layout is by columns, where these are the transposes and c' = b' * a'.
-            let alpha = <T as Element>::from_f64(operands.alpha);
+            let alpha = <T as Element>::from_f64(operands.alpha.re);
             matmul(c, accumulate, b, a, alpha, threads);
             Ok(())
         }))

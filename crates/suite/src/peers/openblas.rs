@@ -114,7 +114,10 @@ impl OpenBlas {
         let routine = problem.routine_on_pointers::<c_int, T>()?;
         Ok(Call::new(&self.configuration, move || {
             let operands = &problem.operands;
-            let (alpha, beta) = (T::from_f64(operands.alpha), T::from_f64(operands.beta));
+            let (alpha, beta) = (
+                T::from_f64(operands.alpha.re),
+                T::from_f64(operands.beta.re),
+            );
             // SAFETY: the operands are live host arrays of these sizes, and the CPU's queue is
             // empty between calls.
             unsafe {

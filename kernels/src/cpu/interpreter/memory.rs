@@ -144,6 +144,7 @@ pub(super) unsafe fn load(
             Format::Brain => convert(raw, room.values, len, |bits: u16| u32::from(bits) << 16),
             Format::Byte => convert(raw, room.values, len, |byte: u8| i32::from(byte)),
             Format::Flag => convert(raw, room.values, len, |byte: u8| i32::from(byte != 0)),
+            Format::Pair => unreachable!("planners take {dtype} apart"),
         }
     }
     room.values
@@ -175,6 +176,7 @@ pub(super) unsafe fn store<V: Vector>(
             Format::Brain => convert(values, staging, len, to_bf16),
             Format::Byte => convert(values, staging, len, |value: i32| value as u8),
             Format::Flag => convert(values, staging, len, |value: i32| u8::from(value != 0)),
+            Format::Pair => unreachable!("planners take {dtype} apart"),
         }
     }
     let raw = if dtype.format() == Format::Plain {

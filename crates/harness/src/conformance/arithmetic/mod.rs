@@ -4,6 +4,7 @@
 //! its elements may have, and a [`trial`] holds the device to those. A new [`Function`] joins the cases
 //! through its row in [`reference`](mod@reference), or in [`value`] if it takes integers.
 
+mod complex;
 mod epilogues;
 mod formula;
 mod functions;
@@ -41,6 +42,13 @@ const PRODUCTS: &[(&str, Body)] = &[
     ("epilogues::whole_sums", epilogues::whole_sums),
     ("epilogues::split_sums", epilogues::split_sums),
     ("epilogues::cut_sums", epilogues::cut_sums),
+];
+
+/// Cases that run for each complex type.
+const COMPLEX: &[(&str, Body)] = &[
+    ("complex::accuracy", complex::accuracy),
+    ("complex::edges", complex::edges),
+    ("complex::sums_and_views", complex::sums_and_views),
 ];
 
 /// Cases that choose their own types, or run on `f32`.
@@ -92,8 +100,13 @@ fn max_axis(s: &Session<'_>, input: &Array, axis: usize, output: &Array) -> Resu
 pub(super) fn cases() -> Vec<Case> {
     let mut all = Vec::new();
     for mode in Mode::ALL {
-        let typed = TYPED.iter().filter(|_| mode.precision() == Precision::Full);
-        all.extend(typed.chain(PRODUCTS).map(|&(name, body)| Case {
+        let lists = match (mode.dtype().is_complex(), mode.precision()) {
+            (false, Precision::Full) => [TYPED, PRODUCTS],
+            (false, _) => [PRODUCTS, &[]],
+            (true, Precision::Full) => [COMPLEX, &[]],
+            (true, _) => continue,
+        };
+        all.extend(lists.into_iter().flatten().map(|&(name, body)| Case {
             name: format!("arithmetic::{name}::{mode}"),
             mode,
             body,

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use bytemuck::pod_read_unaligned;
-use crosskern_core::{DType, Job, Number, Result};
+use crosskern_core::{DType, Job, Number, Result, c64};
 use crosskern_ops::{Array, Expression};
 
 use super::formula::Formula;
@@ -31,6 +31,10 @@ fn store(dtype: DType, value: Number, bytes: &mut [u8]) {
         }
         (DType::U8, Number::Integer(whole)) => bytes[0] = whole as u8,
         (DType::Bool, Number::Integer(whole)) => bytes[0] = whole as u8 & 1,
+        _ if dtype.is_complex() => {
+            let value = value.to_complex();
+            encode(dtype.real(), &[value.re, value.im], bytes);
+        }
         _ => encode(dtype, &[value.to_f64()], bytes),
     }
 }
@@ -40,6 +44,10 @@ fn load(dtype: DType, bytes: &[u8]) -> Number {
         DType::I64 => Number::Integer(pod_read_unaligned(&bytes[..8])),
         DType::I32 => Number::Integer(pod_read_unaligned::<i32>(&bytes[..4]).into()),
         DType::U8 | DType::Bool => Number::Integer(bytes[0].into()),
+        _ if dtype.is_complex() => {
+            let parts = Elements::new(dtype.real(), bytes);
+            c64::new(parts.at(0), parts.at(1)).into()
+        }
         _ => Number::Float(Elements::new(dtype, bytes).at(0)),
     }
 }
@@ -60,8 +68,8 @@ impl Operand<'_> {
 
     /// Where the elements of `view` start in `host`, in row-major order.
     fn offsets<'a>(&self, view: &'a Array) -> impl Iterator<Item = usize> + 'a {
-        let (lowest, size) = (self.array.layout().span().start, view.dtype().size());
-        (view.layout().positions()).map(move |position| (position - lowest) * size)
+        let (lowest, size) = (self.array.window().offset as usize, view.dtype().size());
+        (view.layout().positions()).map(move |position| position * size - lowest)
     }
 }
 

@@ -29,6 +29,7 @@ impl From<Number> for Value {
         match number {
             Number::Integer(whole) => Whole(whole),
             Number::Float(real) => Between(real, real),
+            Number::Complex(_) => unreachable!("complex numbers have cases of their own"),
         }
     }
 }

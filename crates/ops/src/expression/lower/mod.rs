@@ -3,9 +3,12 @@
 //! The kernel has a loop for each axis of its output. A reduction joins it if it has one value for each
 //! index of the kept loops: its terms then run along the other loops of the output, as a softmax's do,
 //! or along new ones. A product joins it as its only reduction. Any other is stored by a kernel of its own.
+//! A complex value is two nodes of the program, and a complex array two operands.
+
+mod finish;
+mod take;
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use crosskern_core::{Compute, DType, DeviceInfo, Precision, Slot};
 use crosskern_kernels::program::{Function, Id, Op, Program, Reducer};
@@ -14,10 +17,11 @@ use smallvec::{SmallVec, smallvec};
 use super::build::I32_INDICES;
 use super::conversion::{cast, converted, with_constant, wrapped};
 use super::graph::{Graph, Item};
-use super::node::{Kind, Product, Reduction, Targets};
+use super::node::{Kind, Product, Reduction, Side, Targets};
 use super::random;
 use crate::Layout;
-use crate::form::{A, Axis, B, C, Form, Home, Obstacle, Operand, WALKS};
+use crate::complex::{self, Pair};
+use crate::form::{A, B, C, Form, Home, Obstacle, Operand};
 
 /// A longer program is cut in two, which bounds the depth of recursion and a compiler's time.
 const MOST_NODES: usize = 640;
@@ -28,6 +32,19 @@ pub(super) struct Memory {
     pub home: Home,
     pub dtype: DType,
     pub layout: Layout,
+    pub is_conjugated: bool,
+}
+
+impl Memory {
+    /// The real parts of complex elements, or with `part` 1 the imaginary ones, as memory holds them.
+    fn part(&self, part: usize) -> Self {
+        Self {
+            home: self.home,
+            dtype: self.dtype.real(),
+            layout: self.layout.of_part(part),
+            is_conjugated: false,
+        }
+    }
 }
 
 /// Where the value of each item comes from.
@@ -80,7 +97,7 @@ struct Lowering<'a> {
     reductions: Vec<usize>,
     product: Option<&'a Product>,
     names: Vec<&'static str>,
-    known: HashMap<(usize, Targets), Id>,
+    known: HashMap<(usize, Targets), Pair>,
     to_store: Vec<usize>,
 }
 
@@ -120,9 +137,7 @@ pub(super) fn lower(
     if !lowering.to_store.is_empty() {
         return Err(Refusal::Store(lowering.to_store));
     }
-    value
-        .and_then(|value| lowering.finish(value))
-        .map_err(Refusal::Obstacle)
+    lowering.finish(value.map_err(Refusal::Obstacle)?, output, &all)
 }
 
 /// The operand that reads `memory` with its axes along the loops `along`.
@@ -137,7 +152,10 @@ fn access(item: Option<usize>, memory: &Memory, along: &[Option<u8>]) -> Access 
     }
     strides.retain(|it| it.1 != 0);
     strides.sort_unstable();
-    let operand = Operand::new(C, memory.home, memory.dtype, memory.layout.offset());
+    let operand = Operand {
+        is_conjugated: memory.is_conjugated,
+        ..Operand::new(C, memory.home, memory.dtype, memory.layout.offset())
+    };
     Access {
         item,
         operand,
@@ -153,13 +171,41 @@ fn through(targets: &[Option<u8>], along: &[Option<u8>]) -> Targets {
         .collect()
 }
 
+/// The value of a node that touches no memory, and whose result in `dtype` or whose `args` are complex.
+fn of_complex_numbers(program: &mut Program, kind: &Kind, dtype: DType, args: [Pair; 4]) -> Pair {
+    let [first, second, third, _] = args;
+    match *kind {
+        Kind::Apply(function) => {
+            complex::apply(program, function, [first, args[function.inputs() - 1]])
+        }
+        Kind::Select => {
+            let choices = [second, third].map(|it| it.both(program));
+            let [re, im] =
+                [0, 1].map(|part| program.select(first.re, choices[0][part], choices[1][part]));
+            Pair::new(re, im)
+        }
+        Kind::Cast if dtype == DType::Bool => {
+            let zero = program.constant(program.nodes[first.re].compute, 0);
+            complex::apply(program, Function::NotEqual, [first, Pair::real(zero)])
+        }
+        Kind::Cast => first.map(|part| cast(program, part, dtype.real(), false)),
+        Kind::Complex => Pair::new(first.re, second.re),
+        Kind::Side(Side::Real) => Pair::real(first.re),
+        Kind::Side(Side::Imag) => Pair::real(first.both(program)[1]),
+        Kind::Side(Side::Angle) => Pair::real(complex::angle(program, first)),
+        Kind::Side(Side::Conj) => first.conjugated_if(program, true),
+        Kind::Stored(_) => first,
+        _ => unreachable!("{kind:?} is checked to take no complex number"),
+    }
+}
+
 impl<'a> Lowering<'a> {
     fn item(&self, item: usize) -> &'a Item<'a> {
         &self.graph.items[item]
     }
 
     /// The value of `item`, whose axes line up with the last of `along`.
-    fn broadcast(&mut self, item: usize, along: &[Option<u8>]) -> Result<Id, Obstacle> {
+    fn broadcast(&mut self, item: usize, along: &[Option<u8>]) -> Result<Pair, Obstacle> {
         let shape = &self.item(item).node.shape;
         let own = along[along.len() - shape.len()..].iter().zip(shape);
         self.value(
@@ -170,7 +216,7 @@ impl<'a> Lowering<'a> {
     }
 
     /// The value of `item` with its axes along these loops.
-    fn value(&mut self, item: usize, along: Targets) -> Result<Id, Obstacle> {
+    fn value(&mut self, item: usize, along: Targets) -> Result<Pair, Obstacle> {
         let key = (item, along);
         if let Some(&known) = self.known.get(&key) {
             return Ok(known);
@@ -181,10 +227,10 @@ impl<'a> Lowering<'a> {
         let (node, along) = (self.item(item).node, &key.1[..]);
         let compute = node.dtype.compute();
         let value = match &self.sources.memory[item] {
-            Some(memory) if self.own != Some(item) => {
-                let operand = self.operand(access(Some(item), memory, along));
-                self.program.push(Op::Load(operand), compute)
-            }
+            Some(memory) if self.own != Some(item) => self.read(memory, |lowering, memory| {
+                let operand = lowering.operand(access(Some(item), memory, along));
+                Ok(lowering.program.push(Op::Load(operand), compute))
+            })?,
             _ => {
                 let value = self.computed(item, along)?;
                 let name = node.kind.name().filter(|name| !self.names.contains(name));
@@ -194,6 +240,19 @@ impl<'a> Lowering<'a> {
         };
         self.known.insert(key, value);
         Ok(value)
+    }
+
+    /// The element of `memory`, of which `load` reads a real number.
+    fn read(
+        &mut self,
+        memory: &Memory,
+        mut load: impl FnMut(&mut Self, &Memory) -> Result<Id, Obstacle>,
+    ) -> Result<Pair, Obstacle> {
+        if !memory.dtype.is_complex() {
+            return load(self, memory).map(Pair::real);
+        }
+        let value = Pair::new(load(self, &memory.part(0))?, load(self, &memory.part(1))?);
+        Ok(value.conjugated_if(&mut self.program, memory.is_conjugated))
     }
 
     fn operand(&mut self, access: Access) -> usize {
@@ -242,7 +301,7 @@ impl<'a> Lowering<'a> {
         self.program.push(Op::Position(operand), compute)
     }
 
-    fn computed(&mut self, number: usize, along: &[Option<u8>]) -> Result<Id, Obstacle> {
+    fn computed(&mut self, number: usize, along: &[Option<u8>]) -> Result<Pair, Obstacle> {
         let item = self.item(number);
         let (dtype, compute) = (item.node.dtype, item.node.dtype.compute());
         match &item.node.kind {
@@ -252,12 +311,16 @@ impl<'a> Lowering<'a> {
             Kind::Take(axis) => return self.take(item, *axis, along),
             _ => {}
         }
-        let mut args = [0; 4];
+        let mut args = [Pair::real(0); 4];
         for (nth, value) in args.iter_mut().enumerate().take(item.args.len()) {
             *value = self.broadcast(item.arg(nth), along)?;
         }
         let program = &mut self.program;
-        Ok(match item.node.kind {
+        if dtype.is_complex() || item.node.args().iter().any(|it| it.dtype().is_complex()) {
+            return Ok(of_complex_numbers(program, &item.node.kind, dtype, args));
+        }
+        let args = args.map(|it| it.re);
+        Ok(Pair::real(match item.node.kind {
             Kind::Scalar => {
                 let scalar = self.sources.scalars[number].expect("each scalar has its number");
                 self.scalar(Slot::Scalar(scalar), compute)
@@ -284,14 +347,21 @@ impl<'a> Lowering<'a> {
             Kind::Random(distribution) => random::number(program, distribution, dtype, args),
             Kind::Stored(_) => args[0],
             _ => unreachable!("an array has memory, and the other kinds have returned"),
-        })
+        }))
     }
 
     /// Notes that `item` needs a kernel of its own, and gives a stand-in for the rest of this attempt.
-    fn store(&mut self, item: usize) -> Id {
+    fn store(&mut self, item: usize) -> Pair {
         self.to_store.push(item);
-        self.program
-            .constant(self.item(item).node.dtype.compute(), 0)
+        self.zero(item)
+    }
+
+    /// A 0 of the type of `item`.
+    fn zero(&mut self, item: usize) -> Pair {
+        Pair::real(
+            self.program
+                .constant(self.item(item).node.dtype.compute(), 0),
+        )
     }
 
     /// The loops for terms of these `sizes`, if a value along `along` can be a reduction of this kernel.
@@ -315,7 +385,7 @@ impl<'a> Lowering<'a> {
         reduction: Reduction,
         axes: u64,
         along: &[Option<u8>],
-    ) -> Result<Id, Obstacle> {
+    ) -> Result<Pair, Obstacle> {
         let arg = self.item(number).arg(0);
         let (shape, dtype) = (&self.item(arg).node.shape, self.item(arg).node.dtype);
         let axes = Vec::from_iter(
@@ -324,9 +394,14 @@ impl<'a> Lowering<'a> {
         let sizes = Vec::from_iter(axes.iter().map(|&axis| shape[axis]));
         let (compute, count) = (dtype.compute(), sizes.iter().product::<usize>());
         let value = match (count, reduction) {
-            (0, _) | (1, Reduction::ArgMax | Reduction::ArgMin) => self
-                .program
-                .constant(self.item(number).node.dtype.compute(), 0),
+            (0, _) | (1, Reduction::ArgMax | Reduction::ArgMin) => {
+                // Both parts of an empty mean are NaN.
+                let zero = self.zero(number).re;
+                Pair {
+                    re: zero,
+                    im: dtype.is_complex().then_some(zero),
+                }
+            }
             (1, _) => return self.value(arg, along.into()),
             _ => {
                 let Some(loops) = self
@@ -343,14 +418,14 @@ impl<'a> Lowering<'a> {
                     .zip(&loops)
                     .for_each(|(&axis, &it)| along[axis] = Some(it));
                 let term = self.value(arg, along)?;
-                self.reduction(reduction, term, dtype, &loops)
+                term.map(|part| self.reduction(reduction, part, dtype, &loops))
             }
         };
         if reduction != Reduction::Mean {
             return Ok(value);
         }
         let count = self.size(count as i64, compute);
-        Ok(self.program.apply(Function::Div, &[value, count]))
+        Ok(value.over(&mut self.program, Pair::real(count)))
     }
 
     fn reduction(&mut self, reduction: Reduction, term: Id, dtype: DType, loops: &[u8]) -> Id {
@@ -384,15 +459,18 @@ impl<'a> Lowering<'a> {
             .expect("products and tables read arrays and stored values")
     }
 
-    fn product(&mut self, number: usize, product: &'a Product, along: &[Option<u8>]) -> Id {
+    fn product(&mut self, number: usize, product: &'a Product, along: &[Option<u8>]) -> Pair {
         let (item, dtype) = (self.item(number), self.item(number).node.dtype);
         if product.summed.contains(&0) {
-            return self.program.constant(dtype.compute(), 0);
+            return self.zero(number);
         }
         let is_covered = |it: usize| self.loops[it] == 1 || along.contains(&Some(it as u8));
         // The hand-written kernels store the type that they sum in, or round it.
-        let can_store =
-            !dtype.is_float() || dtype.compute() == self.accesses[C].operand.dtype.compute();
+        let output = self.accesses[C].operand.dtype;
+        let can_store = match dtype.is_complex() || output.is_complex() {
+            true => dtype == output,
+            false => !dtype.is_float() || dtype.compute() == output.compute(),
+        };
         let joins = can_store && self.reduced.is_none() && (0..self.loops.len()).all(is_covered);
         let Some(loops) = joins
             .then(|| self.term_loops(&product.summed, along))
@@ -407,163 +485,10 @@ impl<'a> Lowering<'a> {
         }
         self.product = Some(product);
         self.reductions.push(number);
+        if dtype.is_complex() {
+            return self.complex_product();
+        }
         let sum = self.program.sum_of_products(dtype, 2);
-        wrapped(&mut self.program, sum, dtype)
-    }
-
-    /// A table that one binding or 32-bit offsets cannot cover is read in parts, of which one is chosen.
-    fn take(&mut self, item: &Item<'_>, axis: usize, along: &[Option<u8>]) -> Result<Id, Obstacle> {
-        let (table, indices) = (self.memory(item.arg(0)), self.item(item.arg(1)).node);
-        let (after, compute) = (axis + indices.shape.len(), indices.dtype.compute());
-        let whole = access(
-            Some(item.arg(0)),
-            table,
-            &[&along[..axis], &[None], &along[after..]].concat(),
-        );
-
-        let countable = indices
-            .dtype
-            .range()
-            .map_or(0, |range| *range.end() as usize)
-            .saturating_add(1);
-        let (size, stride) = (table.layout.shape()[axis], table.layout.strides()[axis]);
-        // The indices are left out where they choose nothing: a kernel must use its product.
-        if size == 1 || stride == 0 {
-            let operand = self.operand(whole);
-            return Ok(self.program.push(Op::Load(operand), table.dtype.compute()));
-        }
-        let index = self.value(item.arg(1), along[axis..after].into())?;
-        let limits = &self.info.limits;
-        let bytes = limits
-            .binding_bytes
-            .min(1 << 31)
-            .saturating_sub(limits.binding_alignment + 64);
-        let room = bytes as usize / table.dtype.size();
-        let across = table.layout.span().len() - (size - 1) * stride.unsigned_abs();
-        let part = (room - across.min(room / 2)) / stride.unsigned_abs() + 1;
-
-        let mut value = None;
-        for first in (0..size.min(countable)).step_by(part) {
-            if self.program.nodes.len() > MOST_NODES {
-                return Err(Obstacle::Size);
-            }
-            let (last, mut access) = (
-                part.min(size.min(countable) - first) as isize - 1,
-                whole.clone(),
-            );
-            access.operand.offset = access
-                .operand
-                .offset
-                .wrapping_add_signed(first as isize * stride);
-            access.operand.reach = last * stride;
-            let (is_still, operand) = (access.operand.reach == 0, self.operand(access));
-            let start = self.size(first as i64, compute);
-            let op = match is_still {
-                true => Op::Load(operand),
-                false => Op::Gather(operand, self.clamped_offset(index, start, [last, stride])),
-            };
-            let element = self.program.push(op, table.dtype.compute());
-            value = Some(value.map_or(element, |earlier| {
-                let is_earlier = self.program.apply(Function::Less, &[index, start]);
-                self.program.select(is_earlier, earlier, element)
-            }));
-        }
-        Ok(value.expect("only an empty result has an empty table"))
-    }
-
-    fn clamped_offset(&mut self, index: Id, start: Id, [last, stride]: [isize; 2]) -> Id {
-        let last = self.size(last as i64, self.program.nodes[index].compute);
-        let stride = self.size(stride as i64, Compute::I32);
-        let program = &mut self.program;
-        let within = program.apply(Function::Sub, &[index, start]);
-        let within = with_constant(program, Function::Maximum, within, 0);
-        let within = program.apply(Function::Minimum, &[within, last]);
-        let within = converted(program, within, Compute::I32);
-        program.apply(Function::Mul, &[within, stride])
-    }
-
-    /// Gives each operand its walk. Views of one array with equal strides share one. Other operands do so
-    /// only if they must, since their strides can be equal by chance, and the kernel's text would follow.
-    fn assign_walks(&mut self) -> Result<(), Obstacle> {
-        for shares_freely in [false, true] {
-            let mut walks = C + 1;
-            for nth in 0..self.accesses.len() {
-                let own = &self.accesses[nth];
-                let is_like = |it: &&Access| {
-                    it.strides == own.strides
-                        && (shares_freely || it.operand.home == own.operand.home)
-                };
-                let shared = self.accesses[..nth]
-                    .iter()
-                    .skip(C + 1)
-                    .find(is_like)
-                    .map(|it| it.operand.walk);
-                self.accesses[nth].operand.walk = if nth <= C {
-                    nth
-                } else {
-                    shared.unwrap_or(walks)
-                };
-                walks = walks.max(self.accesses[nth].operand.walk + 1);
-            }
-            if walks <= WALKS {
-                return Ok(());
-            }
-        }
-        Err(Obstacle::Size)
-    }
-
-    /// The first few of the user's operations.
-    fn label(&self) -> Arc<str> {
-        const SHOWN: usize = 10;
-        match self.names.len() {
-            0 => "copy".into(),
-            1..=SHOWN => self.names.join(", ").into(),
-            count => format!(
-                "{} and {} more",
-                self.names[..SHOWN].join(", "),
-                count - SHOWN
-            )
-            .into(),
-        }
-    }
-
-    fn finish(mut self, value: Id) -> Result<Lowered, Obstacle> {
-        self.assign_walks()?;
-        let dtype = self.accesses[C].operand.dtype;
-        let mut form = Form::of_axes(dtype, if self.product.is_some() { 2 } else { 0 }, []);
-        form.operands = self.accesses.iter().map(|it| it.operand).collect();
-        form.set_types(form.types());
-        for (along, &size) in self.loops.iter().enumerate().filter(|it| *it.1 > 1) {
-            let mut axis = Axis::new(size, [0; 3]);
-            for Access {
-                operand, strides, ..
-            } in &self.accesses
-            {
-                let own = strides.iter().find(|it| usize::from(it.0) == along);
-                axis.strides[operand.walk] = own.map_or(0, |it| it.1);
-            }
-            form.insert(
-                axis,
-                self.reduced
-                    .as_ref()
-                    .is_some_and(|it| it.contains(&(along as u8))),
-            );
-        }
-        form.tidy();
-        if self.product.is_some() && self.program.nodes[value].op.is_reduction() {
-            form = form.bare_product(2);
-        } else {
-            form.program = Arc::new(self.program.extract(&[(C, value)], |_, _| None));
-            (form.label, form.is_plain) = (Some(self.label()), false);
-            form.scalars = self.scalars.into();
-        }
-        Ok(Lowered {
-            precision: self
-                .product
-                .map_or(Precision::Full, |product| product.precision),
-            accesses: self.accesses,
-            reductions: self.reductions,
-            form,
-        })
+        Pair::real(wrapped(&mut self.program, sum, dtype))
     }
 }
