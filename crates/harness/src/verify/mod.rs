@@ -281,7 +281,8 @@ impl<'d> Verifier<'d> {
             let mut in_inputs = spots.iter().filter(|spot| spot.operand != output);
             in_inputs.try_for_each(|spot| put(rig, spot, loaded(spot)))
         })?;
-        let (element, what) = match (trespasses.first(), self.judge(&spots)?) {
+        let trespass = (trespasses.into_iter().next()).map(|it| self.given.in_elements(it));
+        let (element, what) = match (&trespass, self.judge(&spots)?) {
             (None, Ok(error)) => {
                 self.passed = Some(pass);
                 return Ok(error);
@@ -293,7 +294,7 @@ impl<'d> Verifier<'d> {
         self.objection = Some(Objection {
             pass,
             element,
-            trespass: trespasses.into_iter().next(),
+            trespass,
         });
         Err(failure)
     }

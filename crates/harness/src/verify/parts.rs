@@ -7,6 +7,7 @@ use crosskern_core::Result;
 use crosskern_ops::{Array, Layout};
 
 use super::network::{Arithmetic, Factor, Values};
+use crate::rig::Trespass;
 use crate::{Operands, Problem, Reading};
 
 impl Problem {
@@ -58,6 +59,28 @@ impl Problem {
             .iter()
             .filter(|&&it| self.has_parts && it != Reading::Real);
         self.terms() * (complex.count().saturating_sub(1) as f64).exp2()
+    }
+
+    /// A `trespass` that was seen on [its parts](Self::in_parts), counted in this problem's elements.
+    pub(super) fn in_elements(&self, mut trespass: Trespass) -> Trespass {
+        let parts = |name: &str| {
+            let place = (0..=self.output_place()).find(|&place| self.name(place) == name);
+            place.map_or(1, |place| self.type_of(place).parts())
+        };
+        match &mut trespass {
+            Trespass::Outside {
+                name,
+                before,
+                after,
+            } => {
+                let distances = [before, after].into_iter().flatten();
+                distances.for_each(|far| *far = far.div_ceil(parts(name)));
+            }
+            Trespass::Gap { name, position } | Trespass::Input { name, position } => {
+                *position /= parts(name);
+            }
+        }
+        trespass
     }
 
     /// The operands of this problem, in the memory of those of [its parts](Self::in_parts).

@@ -114,8 +114,8 @@ impl Witness for Verifier<'_> {
         }
         let trespasses = self.rig.observe(&[output], |_| Ok(()))?;
         let wrong = |what: String| Err(Failure::Wrong(format!("in the timed runs, {what}")));
-        if let Some(trespass) = trespasses.first() {
-            return wrong(trespass.to_string());
+        if let Some(trespass) = trespasses.into_iter().next() {
+            return wrong(self.given.in_elements(trespass).to_string());
         }
         compared?;
         let result = Elements::new(dtype, self.rig.result(output));
