@@ -1,6 +1,6 @@
 //! The items of `--args`.
 
-use crosskern_core::Language;
+use crosskern_core::{Language, c64};
 
 use crate::expression::{Expression, Scope, items};
 use crate::operation::{Kind, Operation};
@@ -18,12 +18,25 @@ pub struct DataSlot {
     pub element: Option<crosskern_core::NumberType>,
 }
 
+/// The names of the factors, by their indices.
+pub(crate) const FACTORS: [&str; 2] = ["alpha", "beta"];
+
+/// How much of a factor a parameter receives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Part {
+    /// Both parts if the parameter is complex, and else the real one.
+    All,
+    Real,
+    Imaginary,
+}
+
 /// A number that a kernel receives.
 #[derive(Clone, Debug)]
 pub(crate) enum Number {
-    Alpha,
-    Beta,
+    /// One of [`FACTORS`].
+    Factor(usize, Part),
     Real(f64),
+    Complex(c64),
     Whole(Expression),
 }
 
@@ -156,7 +169,7 @@ pub(crate) fn arrays(description: &Description, operation: &Operation) -> Vec<St
 pub(crate) fn is_keyword(word: &str, operation: &Operation) -> bool {
     let word = word.to_lowercase();
     let stem = word.trim_end_matches(|it: char| it.is_ascii_digit());
-    let is_factor = ["alpha", "beta"].contains(&&*word) || word == "a";
+    let is_factor = factor(&word, operation).is_some() || word == "a";
     ["in", "out", "local", "null", "nullptr"].contains(&stem)
         || (operation.kind != Kind::Data && (is_factor || operand(&word, operation).is_some()))
 }
@@ -181,15 +194,42 @@ fn operand(word: &str, operation: &Operation) -> Option<usize> {
     }
 }
 
+/// The factor that `word`, in lower case, names: `alpha`, or a part such as `alpha.im`.
+fn factor(word: &str, operation: &Operation) -> Option<Number> {
+    let (name, part) = match word.split_once('.') {
+        None => (word, Part::All),
+        Some((name, "re" | "real" | "x")) => (name, Part::Real),
+        Some((name, "im" | "imag" | "y")) => (name, Part::Imaginary),
+        Some(_) => return None,
+    };
+    let index = match (operation.kind, name) {
+        (Kind::Data, _) => None,
+        (Kind::Saxpy, "a") => Some(0),
+        _ => FACTORS.iter().position(|it| *it == name),
+    };
+    Some(Number::Factor(index?, part))
+}
+
+/// A literal such as `0.5-2i`, or Python's `2j`. A lone `i` or `j` is a size.
+fn complex(text: &str) -> Option<c64> {
+    let before = text.strip_suffix(['i', 'j'])?;
+    let is_literal = before.ends_with(|it: char| it.is_ascii_digit() || it == '.');
+    text.parse().ok().filter(|_| is_literal)
+}
+
 fn number(text: &str, operation: &Operation, scope: &Scope) -> Result<Number, CheckError> {
     let is_real = text.contains(['.', 'e', 'E']);
     let real = text.trim_end_matches(['f', 'F']).parse::<f64>().ok();
-    Ok(match (operation.kind, &*text.to_lowercase(), real) {
-        (Kind::Matmul | Kind::Saxpy | Kind::Einsum, "alpha", _) | (Kind::Saxpy, "a", _) => {
-            Number::Alpha
+    let known = factor(&text.to_lowercase(), operation)
+        .or(real.filter(|_| is_real).map(Number::Real))
+        .or(complex(text).map(Number::Complex));
+    match known {
+        Some(Number::Factor(_, Part::Imaginary) | Number::Complex(_)) if !operation.is_complex => {
+            Err(CheckError::Input(format!(
+                "--args: `{text}` needs complex operands; say --type c32 or c64"
+            )))
         }
-        (Kind::Matmul | Kind::Saxpy | Kind::Einsum, "beta", _) => Number::Beta,
-        (.., Some(real)) if is_real => Number::Real(real),
-        _ => Number::Whole(Expression::within("--args", text, scope)?),
-    })
+        Some(number) => Ok(number),
+        None => Ok(Number::Whole(Expression::within("--args", text, scope)?)),
+    }
 }

@@ -35,7 +35,7 @@ impl Subject {
             };
             let mut bytes = host_buffer(axes.fold(dtype.size(), usize::saturating_mul))?;
             if is_input {
-                vary(&mut bytes, self.dtype());
+                vary(&mut bytes, self.dtype().real());
             }
             views.push(filled(device, &bytes)?);
         }

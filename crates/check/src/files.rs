@@ -31,7 +31,10 @@ pub(crate) fn read_text(path: &Path, allowance: Allowance) -> Result<String, Che
     let bytes = read(path, allowance)?;
     let text = crosskern_text::decode(&bytes)
         .map_err(|error| CheckError::Input(format!("{}: {error}", path.display())))?;
-    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+    Ok(match text.contains('\r') {
+        true => text.replace("\r\n", "\n").replace('\r', "\n"),
+        false => text.into(),
+    })
 }
 
 /// The contents of a regular file.

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crosskern_core::{DType, Language, Source};
-use crosskern_harness::Workload;
+use crosskern_core::{DType, Language, Precision, Source};
+use crosskern_harness::{Mode, Workload};
 
 use crate::description::{Description, limits};
 use crate::expression::{Expression, Scope, items};
@@ -105,12 +105,12 @@ impl Description {
     pub fn element_type(&self) -> Result<Option<DType>, CheckError> {
         let parse = |text: &str| match &*text.trim().to_lowercase() {
             "float" => Ok(DType::F32),
-            "double" => Ok(DType::F64),
-            "half" => Ok(DType::F16),
-            name => [DType::F32, DType::F64, DType::F16, DType::BF16]
-                .into_iter()
-                .find(|it| it.name() == name || it.numpy_name() == name)
-                .ok_or_else(|| format!("--type takes f32, f64, f16 or bf16, not `{text}`")),
+            name => (name.parse::<Mode>().ok())
+                .filter(|mode| mode.precision() == Precision::Full)
+                .map(Mode::dtype)
+                .ok_or_else(|| {
+                    format!("--type takes f32, f64, f16, bf16, c32 or c64, not `{text}`")
+                }),
         };
         (self.dtype.as_deref().map(parse).transpose()).map_err(CheckError::Input)
     }

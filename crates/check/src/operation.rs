@@ -2,7 +2,7 @@
 
 use crosskern_core::{DType, Language};
 use crosskern_einsum::Spec;
-use crosskern_harness::{Operand, Problem, Workload};
+use crosskern_harness::{Operand, Problem, Reading, Workload};
 use crosskern_ops::{Label, Layout};
 
 use crate::expression::{Expression, Scope, items, resolve};
@@ -31,6 +31,8 @@ pub(crate) struct Term {
     /// Indices into the operation's sizes.
     pub labels: Vec<Label>,
     pub is_column_major: bool,
+    /// Whether the operation takes the conjugates of what its memory holds.
+    pub is_conjugated: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -41,6 +43,8 @@ pub(crate) struct Operation {
     pub sizes: Sizes,
     /// The inputs, then the output. A kernel that files judge has none.
     pub terms: Vec<Term>,
+    /// Whether `--type`, or any of the files, is complex.
+    pub is_complex: bool,
 }
 
 fn refused<T>(problem: String) -> Result<T, CheckError> {
@@ -85,6 +89,7 @@ impl Operation {
                 ));
             }
         };
+        it.is_complex |= description.element_type()?.is_some_and(DType::is_complex);
         it.resize(description.size.as_deref().unwrap_or_default())?;
         it.arrange(description.layout.as_deref().unwrap_or_default())?;
         Ok(it)
@@ -95,12 +100,14 @@ impl Operation {
             name: name.into(),
             labels: labels.into(),
             is_column_major: false,
+            is_conjugated: false,
         };
         Self {
             kind,
             spec: String::new(),
             sizes: sizes.iter().copied().collect(),
             terms: terms.iter().map(term).collect(),
+            is_complex: false,
         }
     }
 
@@ -129,10 +136,15 @@ impl Operation {
         let Some(first) = description.expected.first() else {
             return refused("--input needs --expected: the .npy file of a right result".into());
         };
-        let mut paths = description.inputs.iter().chain(&description.expected);
-        paths.try_for_each(|path| open(path).map(drop))?;
+        let mut is_complex = false;
+        for path in description.inputs.iter().chain(&description.expected) {
+            is_complex |= open(path)?.header.scalar.kind == npy::Kind::Complex;
+        }
         let n = open(first)?.header.len;
-        Ok(Self::fixed(Kind::Data, &[("n", n)], &[]))
+        Ok(Self {
+            is_complex,
+            ..Self::fixed(Kind::Data, &[("n", n)], &[])
+        })
     }
 
     pub fn scope(&self) -> Scope {
@@ -194,16 +206,7 @@ impl Operation {
 
     fn arrange(&mut self, text: &str) -> Result<(), CheckError> {
         for item in items(&text.to_lowercase()) {
-            let (name, order) = item.split_once('=').unwrap_or(("", item));
-            let is_column_major = match order
-                .trim()
-                .trim_end_matches("major")
-                .trim_end_matches(['-', '_', ' '])
-            {
-                "row" => false,
-                "col" | "column" => true,
-                _ => return refused(format!("--layout takes row or col, not `{order}`")),
-            };
+            let (name, words) = item.split_once('=').unwrap_or(("", item));
             let is_meant = |term: &Term| name.is_empty() || term.name == name.trim();
             if !self.terms.iter().any(is_meant) {
                 let known: Vec<_> = self.terms.iter().map(|it| it.name.as_str()).collect();
@@ -212,8 +215,27 @@ impl Operation {
                     "--layout: `{item}` names none of the operands [{known}]"
                 ));
             }
-            (self.terms.iter_mut().filter(|it| is_meant(it)))
-                .for_each(|term| term.is_column_major = is_column_major);
+            for word in words.split('+').map(str::trim) {
+                let order = word.trim_end_matches("major");
+                let apply: fn(&mut Term) = match order.trim_end_matches(['-', '_', ' ']) {
+                    "row" => |term| term.is_column_major = false,
+                    "col" | "column" => |term| term.is_column_major = true,
+                    "conj" if !self.is_complex => {
+                        return refused(format!(
+                            "--layout: `{item}` needs complex operands; say --type c32 or c64"
+                        ));
+                    }
+                    "conj" if self.terms.last().is_some_and(is_meant) => {
+                        let first = &self.terms[0].name;
+                        return refused(format!(
+                            "--layout: conj is for an input, as in {first}=conj, not `{item}`"
+                        ));
+                    }
+                    "conj" => |term| term.is_conjugated = true,
+                    _ => return refused(format!("--layout takes row, col or conj, not `{word}`")),
+                };
+                (self.terms.iter_mut().filter(|it| is_meant(it))).for_each(apply);
+            }
         }
         Ok(())
     }
@@ -232,8 +254,12 @@ impl Operation {
     /// The contraction at `sizes`, with each operand in its layout.
     pub fn problem(&self, dtype: DType, sizes: &Sizes) -> Result<Problem, CheckError> {
         let workload = self.workload(dtype, sizes)?;
+        let readings = self.terms.iter().map(|term| match term.is_conjugated {
+            true => Reading::Conjugated,
+            false => Reading::Plain,
+        });
         if !self.terms.iter().any(|term| term.is_column_major) {
-            return Ok(workload.problem()?);
+            return Ok(workload.problem()?.read_as(readings));
         }
         let values: Vec<_> = sizes.iter().map(|it| it.1).collect();
         let operand = |term: &Term| -> Result<Operand, CheckError> {
@@ -250,7 +276,7 @@ impl Operation {
         let last = self.terms.len() - 1;
         let inputs = self.terms[..last].iter().map(operand);
         let inputs = inputs.collect::<Result<_, _>>()?;
-        Ok(Problem::new(dtype, inputs, operand(&self.terms[last])?)?)
+        Ok(Problem::new(dtype, inputs, operand(&self.terms[last])?)?.read_as(readings))
     }
 }
 

@@ -59,10 +59,10 @@ struct Flags {
     /// Its name, where the file has several
     #[arg(long, value_name = "NAME", help_heading = KERNEL)]
     kernel: Option<String>,
-    /// f32, f64, f16 or bf16, where the signature does not tell
+    /// f32, f64, f16 or bf16, where the signature does not tell; c32 or c64 for complex numbers
     #[arg(long = "type", alias = "dtype", value_name = "TYPE", help_heading = KERNEL)]
     dtype: Option<String>,
-    /// row, col, or one for each operand, such as a=col,b=row [default: row]
+    /// row, col, or one for each operand, such as a=col,b=row; a=conj or a=col+conj conjugates a complex input [default: row]
     #[arg(long, value_name = "ORDER", help_heading = KERNEL)]
     layout: Option<String>,
     /// Its host sets the output to zero before each launch, as for a kernel that adds to it

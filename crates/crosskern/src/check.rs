@@ -70,7 +70,8 @@ impl Check {
         kernel => kernel.replace;
         /// `--as`: `matmul`, `saxpy` or `einsum:SPEC`.
         operation => operation.replace;
-        /// `--type`: `f32`, `f64`, `f16` or `bf16`, where the signature does not tell.
+        /// `--type`: `f32`, `f64`, `f16` or `bf16`, where the signature does not tell; `c32` or `c64`
+        /// for complex numbers.
         dtype => dtype.replace;
         /// `--args`: what each parameter receives, such as `m,n,k,a,b,c`.
         args => args.replace;
@@ -82,7 +83,7 @@ impl Check {
         local => local.replace;
         /// `--local-bytes`: dynamic local memory per workgroup.
         local_bytes => local_bytes.replace;
-        /// `--layout`: `row`, `col`, or one for each operand.
+        /// `--layout`: `row`, `col`, or one for each operand, such as `a=col+conj`.
         layout => layout.replace;
         /// `--size`: such as `1024` or `m=300,n=200,k=100`.
         size => size.replace;

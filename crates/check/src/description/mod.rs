@@ -19,7 +19,7 @@ pub struct Description {
     /// `matmul`, `saxpy` or `einsum:SPEC`; none for a kernel that `expected` judges.
     #[serde(rename = "as")]
     pub operation: Option<String>,
-    /// `f32`, `f64`, `f16` or `bf16`, where the signature does not tell.
+    /// `f32`, `f64`, `f16` or `bf16`, where the signature does not tell; or `c32` or `c64`.
     #[serde(rename = "type")]
     pub dtype: Option<String>,
     /// What each parameter receives, such as `m,n,k,a,b,c`.
@@ -32,7 +32,7 @@ pub struct Description {
     pub local: Option<String>,
     /// Dynamic local memory per workgroup.
     pub local_bytes: Option<String>,
-    /// `row`, `col`, or one for each operand, such as `a=col,b=row`.
+    /// `row`, `col`, or one for each operand, such as `a=col,b=row`. A complex input may add `+conj`.
     pub layout: Option<String>,
     /// Whether the kernel's host sets the output to zero before each launch.
     pub cleared: bool,

@@ -50,6 +50,16 @@ pub(super) fn advise(
     ]) {
         changes.extend(swapped(description));
     }
+    // A complex kernel that is taken for a real one writes twice as much as it should.
+    if let Some(complex) = subject.dtype().complex()
+        && has(&[Cause::OutOfBoundsWrite])
+    {
+        let mut changed = description.clone();
+        changed.dtype = Some(complex.to_string());
+        let note =
+            format!("it is right on complex numbers; if that is meant, say --type {complex}");
+        changes.push((changed, note));
+    }
     if has(&[Cause::SwappedOperands]) {
         changes.extend(exchanged(description, &subject.problem(space.asked)?));
     }

@@ -4,19 +4,20 @@
 //! clear does not show; zeros surround the inputs, so a stray read does not; inputs of ones hide
 //! every layout; and inputs that are constant along the sum hide which terms are taken.
 
+use crosskern_core::c64;
+
 use super::model::Model;
 use super::probe::{Prober, Trial};
-use super::region::region;
 use super::survey::{OLD, Survey, small};
 use super::verdict::{Cause, Finding};
-use super::{old_output, order, precision, terms};
+use super::{complex, old_output, order, precision, terms};
 use crate::CheckError;
 
 /// The runs on the same inputs that are compared with the first.
 const REPEATS: usize = 4;
 
-fn differences(a: &[f64], b: &[f64]) -> Vec<bool> {
-    let differ = |(a, b): (&f64, &f64)| a != b && !(a.is_nan() && b.is_nan());
+fn differences(a: &[c64], b: &[c64]) -> Vec<bool> {
+    let differ = |(a, b): (&c64, &c64)| a != b && !(a.is_nan() && b.is_nan());
     a.iter().zip(b).map(differ).collect()
 }
 
@@ -37,24 +38,23 @@ pub(super) fn diagnose(prober: &mut Prober<'_>) -> Result<Option<Vec<Finding>>, 
         return Ok(None);
     };
     let (problem, name) = (prober.problem, &prober.output());
-    let layout = &problem.output().layout;
-    let place = |set: &[bool]| {
-        let in_order: Vec<_> = layout.positions().map(|at| set[at]).collect();
-        region(name, layout.shape(), &in_order)
-    };
     let mut findings = Vec::new();
     let inputs = prober.fill(|input, at| small(input, at, most));
     let ones = prober.fill(|_, _| 1.0);
 
     // A race can read what the previous run left in local memory. So the same inputs follow
     // different ones here, and the run on ones that counts follows runs on ones.
-    let output = prober.run(Trial::clean(&inputs))?;
+    let in_both_parts = Trial {
+        turns: &[c64::new(1.0, 1.0)],
+        ..Trial::clean(&inputs)
+    };
+    let mut output = prober.run_complex(in_both_parts)?;
     let mut varies = vec![false; output.len()];
     for repeat in 0..REPEATS {
         if repeat % 2 == 1 {
             prober.run(Trial::clean(&ones))?;
         }
-        let again = differences(&output, &prober.run(Trial::clean(&inputs))?);
+        let again = differences(&output, &prober.run_complex(in_both_parts)?);
         varies
             .iter_mut()
             .zip(again)
@@ -65,18 +65,31 @@ pub(super) fn diagnose(prober: &mut Prober<'_>) -> Result<Option<Vec<Finding>>, 
             "{} differed among {} runs on the same small integers, whose sums are exact in any \
              order; look for a missing barrier, a race, or a variable or local memory that is read \
              before it is written",
-            place(&varies),
+            prober.region(&varies),
             REPEATS + 1
         )));
     }
 
+    let is_steady = !varies.contains(&true);
+    if problem.dtype().is_complex() {
+        output = prober.run_complex(Trial::clean(&inputs))?;
+        if let Some(leak) = complex::leak(prober, &output) {
+            findings.extend(is_steady.then_some(leak));
+            findings.append(&mut prober.trespasses);
+            return Ok(Some(findings));
+        }
+    }
+    let output = Vec::from_iter(output.iter().map(|it| it.re));
+
     let over_old = prober.run(Trial::over(OLD, &inputs))?;
-    let written: Vec<_> = (output.iter().zip(&over_old))
-        .map(|(&a, &b)| (a, b) != (0.0, OLD))
-        .collect();
+    let kept = (output.iter().zip(&over_old)).map(|(&a, &b)| (a, b) == (0.0, OLD));
+    let mut unwritten = vec![Vec::from_iter(kept)];
+    unwritten.extend(complex::unwritten(prober, &inputs)?);
+    let is_whole = |at: usize| unwritten.iter().all(|part| !part[at]);
+    let written = Vec::from_iter((0..output.len()).map(is_whole));
     if written.contains(&false) {
-        let unwritten: Vec<_> = written.iter().map(|is| !is).collect();
-        let evidence = format!("{} kept what was there before the run", place(&unwritten));
+        let place = prober.region_of_parts(&unwritten);
+        let evidence = format!("{place} kept what was there before the run");
         findings.push(Cause::Unwritten.shown_by(evidence));
     }
 
@@ -85,7 +98,7 @@ pub(super) fn diagnose(prober: &mut Prober<'_>) -> Result<Option<Vec<Finding>>, 
     let mut sound = written.clone();
     let mut reached = Vec::new();
     for input in 0..inputs.len() {
-        let poisoned = prober.run(Trial {
+        let poisoned = prober.run_complex(Trial {
             poisoned: Some(input),
             ..Trial::clean(&ones)
         })?;
@@ -93,7 +106,7 @@ pub(super) fn diagnose(prober: &mut Prober<'_>) -> Result<Option<Vec<Finding>>, 
             .map(|(a, b)| a.is_nan() && !b.is_nan())
             .collect();
         if tainted.contains(&true) {
-            let (input, place) = (problem.name(input), place(&tainted));
+            let (input, place) = (problem.name(input), prober.region(&tainted));
             reached.push(format!("NaN placed just outside {input} reached {place}"));
         }
         sound
@@ -128,13 +141,29 @@ pub(super) fn diagnose(prober: &mut Prober<'_>) -> Result<Option<Vec<Finding>>, 
             survey.alpha = 1.0;
         }
     }
-    findings.extend(old_output::examine(prober, &survey, &over_old)?);
+    let of_old = old_output::examine(prober, &survey, &over_old)?;
+    let is_old_sound = of_old.is_empty();
+    findings.extend(of_old);
     let models = Model::all(problem);
     let (model, misplaced) = order::identify(prober, &survey, &models)?;
     findings.extend(misplaced);
-    findings.extend(terms::count(prober, &survey, model)?);
+    let mut conjugated = prober.conjugated();
+    if problem.dtype().is_complex() && is_steady {
+        findings.extend(complex::products(prober, &survey, &mut conjugated)?);
+        if is_old_sound {
+            findings.extend(complex::old_output(prober, &survey)?);
+        }
+    }
+    let is_of_layout = |it: &&mut Finding| it.cause <= Cause::Conjugate;
+    if let Some(first) = findings.iter_mut().find(is_of_layout) {
+        first.layout = order::flag(prober, model, &conjugated);
+    }
+    // A kernel that mixes up parts takes the zeros among them for elements, and seems to skip terms.
+    if findings.iter().all(|it| it.cause != Cause::Parts) {
+        findings.extend(terms::count(prober, &survey, model)?);
+    }
     // That probe compares runs with each other, which says nothing where they differ anyway.
-    if !varies.contains(&true) {
+    if is_steady {
         findings.extend(precision::measure(prober, model)?);
     }
     findings.append(&mut prober.trespasses);

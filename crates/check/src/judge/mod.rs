@@ -4,6 +4,7 @@
 //! failure, and a cause is named only if something shows it.
 
 mod advice;
+mod complex;
 mod data;
 mod diagnose;
 mod explain;

@@ -8,15 +8,15 @@ use half::{bf16, f16};
 
 use crate::npy::{Kind, Scalar};
 
-/// The type of a file's elements.
+/// The type of a file's elements, or of their parts if they are complex.
 pub(super) fn type_of(scalar: Scalar) -> NumberType {
     let by_size = match scalar.kind {
-        Kind::Float => [F16, F16, F32, F64],
+        Kind::Float | Kind::Complex => [F16, F16, F32, F64],
         Kind::Bfloat => return NumberType::BF16,
         Kind::Int => [I8, I16, I32, I64],
         Kind::Bool | Kind::Uint => [U8, U16, U32, U64],
     };
-    by_size[scalar.size.ilog2().min(3) as usize]
+    by_size[scalar.part().size.ilog2().min(3) as usize]
 }
 
 /// One element, exactly.

@@ -58,7 +58,7 @@ pub(super) fn examine(
     }
 
     if beta != own_beta {
-        let (addend, clean) = (OLD, Trial::clean(&zeros));
+        let (addend, clean) = (OLD.into(), Trial::clean(&zeros));
         let added = prober.run(Trial { addend, ..clean })?;
         if mostly(&|at| added[at] == 0.0) {
             let name = problem.name(problem.inputs().len());

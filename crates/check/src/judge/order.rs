@@ -1,5 +1,7 @@
 //! Finds the order in which a kernel takes the axes of its operands.
 
+use crosskern_ops::Layout;
+
 use super::model::Model;
 use super::probe::{Prober, Trial};
 use super::survey::{Survey, sample, small};
@@ -94,23 +96,42 @@ fn finding(prober: &Prober<'_>, model: &Model, how: &str) -> Option<Finding> {
             ),
         ),
     };
-    let mut columns = Vec::new();
-    for ((name, operand), _) in operands() {
-        let layout = &operand.layout;
-        let reversed: Vec<_> = (0..layout.rank()).rev().collect();
-        match layout.permute(&reversed) {
-            _ if layout.is_contiguous() => {}
-            Ok(reversed) if reversed.is_contiguous() => columns.push(format!("{name}=col")),
-            _ => return Some(cause.shown_by(format!("{what}, in the last two axes ({how})"))),
-        }
-    }
-    let flag = match columns.len() {
-        0 => "row".into(),
-        all if all == names.len() => "col".into(),
-        _ => columns.join(","),
+    let which = match column_major(model) {
+        Some(_) => "",
+        None => ", in the last two axes",
     };
-    Some(Finding {
-        layout: Some(flag),
-        ..cause.shown_by(format!("{what} ({how})"))
+    Some(cause.shown_by(format!("{what}{which} ({how})")))
+}
+
+/// Whether each operand of `model` is column-major, if the others are all row-major.
+fn column_major(model: &Model) -> Option<Vec<bool>> {
+    let is_reversed = |layout: &Layout| {
+        let reversed: Vec<_> = (0..layout.rank()).rev().collect();
+        layout.permute(&reversed).is_ok_and(|it| it.is_contiguous())
+    };
+    let of = |layout: &Layout| match layout.is_contiguous() {
+        true => Some(false),
+        false => is_reversed(layout).then_some(true),
+    };
+    model.operands.iter().map(|it| of(&it.layout)).collect()
+}
+
+/// The value of `--layout` that describes `model` with these inputs `conjugated`, if any does.
+pub(super) fn flag(prober: &Prober<'_>, model: &Model, conjugated: &[bool]) -> Option<String> {
+    let (names, columns) = (prober.names(), column_major(model)?);
+    let is_all = !columns.contains(&false);
+    let mut items = Vec::from_iter(is_all.then(|| "col".to_owned()));
+    for (at, name) in names.iter().enumerate() {
+        let words = match (columns[at] && !is_all, conjugated.get(at) == Some(&true)) {
+            (true, true) => "col+conj",
+            (true, false) => "col",
+            (false, true) => "conj",
+            (false, false) => continue,
+        };
+        items.push(format!("{name}={words}"));
+    }
+    Some(match items.is_empty() {
+        true => "row".into(),
+        false => items.join(","),
     })
 }

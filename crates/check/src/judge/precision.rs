@@ -22,7 +22,10 @@ pub(super) fn measure(
     prober: &mut Prober<'_>,
     model: &Model,
 ) -> Result<Option<Finding>, CheckError> {
-    let (dtype, tolerance) = (prober.problem.dtype(), prober.problem.leeway().tolerance);
+    let (dtype, tolerance) = (
+        prober.problem.dtype().real(),
+        prober.problem.leeway().tolerance,
+    );
     let bits = precision(dtype);
     let units = prober.fill(|input, at| f64::from(model.term(input, at) == 0));
     let plain = prober.run(Trial::clean(&units))?;

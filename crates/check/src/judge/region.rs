@@ -36,8 +36,22 @@ pub(super) fn indices(set: &[bool]) -> String {
     ranges.join(", ")
 }
 
+/// What precedes the name of a complex element, for each of its parts.
+pub(super) const PART_OF: [&str; 2] = ["the real part of ", "the imaginary part of "];
+
+/// As [`region`], where `set` has an entry for each of the `parts` of an element.
+pub(super) fn region_of_parts(name: &str, shape: &[usize], parts: usize, set: &[bool]) -> String {
+    let elements = Vec::from_iter(set.chunks(parts).map(|it| it.contains(&true)));
+    let has = |&part: &usize| set.chunks(parts).any(|it| it[part]);
+    let which = match Vec::from_iter((0..parts).filter(has))[..] {
+        [only] if parts > 1 => PART_OF[only],
+        _ => "",
+    };
+    format!("{which}{}", region(name, shape, &elements))
+}
+
 /// Describes the elements of the array `name` at which `set`, in row-major order, is true.
-pub(super) fn region(name: &str, shape: &[usize], set: &[bool]) -> String {
+fn region(name: &str, shape: &[usize], set: &[bool]) -> String {
     let members = set.iter().filter(|&&is| is).count();
     if members == set.len() {
         return format!("all of {name}");

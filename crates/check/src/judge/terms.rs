@@ -5,7 +5,7 @@ use crosskern_harness::rig::precision;
 
 use super::model::Model;
 use super::probe::{Prober, Trial};
-use super::region::{index_of, indices};
+use super::region::indices;
 use super::survey::{Survey, sample};
 use super::verdict::{Cause, Finding};
 use crate::CheckError;
@@ -43,9 +43,7 @@ pub(super) fn count(
         return Ok(Vec::new());
     };
 
-    let layout = &prober.problem.output().layout;
-    let number = layout.positions().position(|it| it == at).unwrap_or(0);
-    let element = format!("{}{:?}", prober.output(), index_of(layout.shape(), number));
+    let element = prober.element(at);
     let counts = each_count(prober, model, survey.alpha, at)?;
     // The counts are evidence only if they also give the element on other inputs.
     let counts = counts.filter(|counts| {

@@ -39,6 +39,7 @@ impl Charge {
         Some(WrongElement {
             array: self.array.clone(),
             index: element.index,
+            part: element.part,
             found: element.found,
             right: element.right,
         })
@@ -86,7 +87,7 @@ pub(super) fn verify(
             }),
         };
         verdict = verifier.verify_factors(factors, &mut run).map(|()| error);
-        let taken = subject.factors_in_words((factors.alpha.re, factors.beta.re));
+        let taken = subject.factors_in_words((factors.alpha, factors.beta));
         setting = match (taken.as_str(), factors.skew) {
             ("", 0) => String::new(),
             (_, 0) => format!("with {taken}, "),

@@ -5,6 +5,7 @@ use std::fmt;
 use crosskern_harness::rig::Trespass;
 use serde::{Deserialize, Serialize};
 
+use super::region::PART_OF;
 use crate::Sizes;
 
 /// Whether a kernel computes what it should.
@@ -128,6 +129,8 @@ pub struct WrongElement {
     pub array: String,
     /// Its index along each axis.
     pub index: Vec<usize>,
+    /// In a complex element, 0 for the real part and 1 for the imaginary one.
+    pub part: Option<usize>,
     /// What the kernel left there.
     pub found: String,
     /// What belongs there.
@@ -145,6 +148,10 @@ pub enum Cause {
     SwappedOperands,
     /// Some operands are read as their transposes.
     OperandTransposed,
+    /// A complex operand is conjugated where it should not be, or the reverse.
+    Conjugate,
+    /// Real and imaginary parts are not combined as those of complex numbers.
+    Parts,
     /// Sums lack some of their terms.
     TermsMissing,
     /// Sums count some of their terms more than once.
@@ -197,6 +204,8 @@ impl fmt::Display for Cause {
             Self::Transposed => "transposed result",
             Self::SwappedOperands => "swapped operands or column-major",
             Self::OperandTransposed => "an operand is read transposed",
+            Self::Conjugate => "a missing or surplus conjugate",
+            Self::Parts => "real and imaginary parts mishandled",
             Self::TermsMissing => "terms of K missing",
             Self::TermsRepeated => "terms counted more than once",
             Self::Unwritten => "elements never written",
@@ -227,7 +236,12 @@ impl fmt::Display for Finding {
 impl fmt::Display for WrongElement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (array, index) = (&self.array, &self.index);
-        write!(f, "{array}{index:?} is {}, not {}", self.found, self.right)
+        let part = self.part.and_then(|it| PART_OF.get(it)).unwrap_or(&"");
+        write!(
+            f,
+            "{part}{array}{index:?} is {}, not {}",
+            self.found, self.right
+        )
     }
 }
 

@@ -14,6 +14,11 @@ const LONGEST: u64 = 1 << 16;
 const MOST_AXES: usize = 64;
 /// The data starts at a multiple of this many bytes.
 const ALIGNMENT: usize = 64;
+const NATIVE_ORDER: char = if cfg!(target_endian = "big") {
+    '>'
+} else {
+    '<'
+};
 
 /// A plain array's dictionary becomes JSON by these replacements, in this order.
 const AS_JSON: [(&str, &str); 9] = [
@@ -128,12 +133,12 @@ fn fields(text: &str) -> Result<(Scalar, Vec<usize>, bool), String> {
 
 /// All that precedes the row-major floats, of `size` bytes each, that this machine writes.
 pub fn of_floats(size: usize, shape: &[usize]) -> io::Result<Vec<u8>> {
-    let order = if cfg!(target_endian = "big") {
-        '>'
-    } else {
-        '<'
-    };
-    of_type(&format!("{order}f{size}"), shape)
+    of_type(&format!("{NATIVE_ORDER}f{size}"), shape)
+}
+
+/// The same for complex numbers, whose two parts have `size` bytes together.
+pub fn of_complex_numbers(size: usize, shape: &[usize]) -> io::Result<Vec<u8>> {
+    of_type(&format!("{NATIVE_ORDER}c{size}"), shape)
 }
 
 /// All that precedes row-major booleans, of one byte each.

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use crosskern_core::Element;
 use crosskern_ops::host_buffer;
 
-pub use header::{Header, of_booleans, of_floats};
+pub use header::{Header, of_booleans, of_complex_numbers, of_floats};
 pub use scalar::{Kind, Scalar};
 
 /// Elements are converted in pieces of this many.
@@ -71,9 +71,7 @@ impl Input {
         bytes.resize(len * scalar.size, 0);
         (self.file.read_exact(&mut bytes)).map_err(|error| unreadable(&self.path, &error))?;
         if scalar.is_big_endian != cfg!(target_endian = "big") {
-            bytes
-                .chunks_exact_mut(scalar.size)
-                .for_each(<[u8]>::reverse);
+            scalar.swap_bytes(&mut bytes);
         }
         if !self.header.is_fortran {
             return Ok(bytes);
@@ -87,9 +85,15 @@ impl Input {
         Ok((0..len).flat_map(element).copied().collect())
     }
 
-    /// The elements as floats.
+    /// The elements as floats or complex numbers. No imaginary part is ever dropped.
     pub fn read<T: Element>(&mut self) -> Result<Converted<T>, Error> {
         let Header { scalar, len, .. } = self.header;
+        if scalar.kind == Kind::Complex && !T::DTYPE.is_complex() {
+            let (path, dtype) = (self.path.display(), T::DTYPE);
+            return Err(Error::File(format!(
+                "{path} holds complex numbers ({scalar}), and {dtype} has no imaginary part"
+            )));
+        }
         let no_room = |error| Error::Memory(format!("{}: {error}", self.path.display()));
         let mut elements = host_buffer::<T>(len).map_err(no_room)?;
         let (mut buffer, mut rounded) = (vec![0; len.min(PIECE) * scalar.size], None);

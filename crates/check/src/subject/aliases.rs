@@ -3,6 +3,7 @@
 use crosskern_core::{Parameter, ParameterKind};
 
 use crate::Description;
+use crate::argument::FACTORS;
 use crate::expression::{Expression, names_in, resolve, rewrite};
 use crate::recipe::Recipe;
 
@@ -43,7 +44,7 @@ pub(super) fn substitute(
 fn received<'a>(parameters: &'a [Parameter], items: &'a [String]) -> Vec<(&'a str, &'a str)> {
     let named = |(parameter, item): (&'a Parameter, &'a String)| {
         let is_number = matches!(parameter.kind, ParameterKind::Value { .. })
-            && !["alpha", "beta"].contains(&&*item.to_lowercase())
+            && !(item.to_lowercase().split('.').next()).is_some_and(|it| FACTORS.contains(&it))
             && Expression::parse("", item).is_ok();
         Some((parameter.name.as_deref().filter(|_| is_number)?, &**item))
     };

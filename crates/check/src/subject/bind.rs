@@ -2,6 +2,7 @@
 
 use crosskern_core::{
     Arg, Buffer, DType, Executor, Grid, Kernel, Launch, NumberType, ParameterKind, Result, Window,
+    c64,
 };
 use crosskern_harness::{Call, Operands};
 use crosskern_ops::Array;
@@ -9,7 +10,7 @@ use crosskern_ops::Array;
 use super::Subject;
 use super::compile::Compiled;
 use super::matching::Amount;
-use crate::argument::{Argument, Number};
+use crate::argument::{Argument, FACTORS, Number, Part};
 use crate::expression::{Expression, Scope};
 use crate::{CheckError, Refusal, Sizes};
 
@@ -31,7 +32,7 @@ impl Subject {
         &self,
         kernel: &Kernel,
         scope: &Scope,
-        factors: (f64, f64),
+        factors: (c64, c64),
     ) -> Result<(Grid, Vec<Passed>), Refusal> {
         let geometry = &self.recipe.geometry;
         let grid = geometry.grid(scope, kernel, &self.device)?;
@@ -48,13 +49,27 @@ impl Subject {
             };
             passed.push(match argument {
                 Argument::Array(index) => Passed::Array(*index),
-                Argument::Number(number) => Passed::Value(encode(number, known, width)?),
+                Argument::Number(number) => Passed::Value(match self.in_parts(number, kind) {
+                    Some((part, [re, im])) => [
+                        encode(&re, Some(part), None)?,
+                        encode(&im, Some(part), None)?,
+                    ]
+                    .concat(),
+                    None => encode(number, known, width)?,
+                }),
                 Argument::Local(size) => Passed::Local(size.as_ref().map_or(Ok(dynamic), bytes)?),
                 Argument::Null => Passed::Null,
                 Argument::Table(numbers) => {
                     let fields = numbers.iter().map(|it| encode(it, known, Some(4)));
                     let mut fields = fields.collect::<Result<Vec<_>, _>>()?.concat();
-                    fields.resize(fields.len().max(width.unwrap_or(1)), 0);
+                    // `[alpha]` may be read as a complex number, whose imaginary part is then 0.
+                    let least = match kind {
+                        ParameterKind::Buffer { .. } if self.dtype.is_complex() => {
+                            self.dtype.size()
+                        }
+                        _ => width.unwrap_or(1),
+                    };
+                    fields.resize(fields.len().max(least), 0);
                     match kind {
                         ParameterKind::Value { .. } => Passed::Value(fields),
                         _ => Passed::Table(fields),
@@ -91,18 +106,29 @@ impl Subject {
         known: Option<NumberType>,
         width: Option<usize>,
         scope: &Scope,
-        (alpha, beta): (f64, f64),
+        (alpha, beta): (c64, c64),
     ) -> Result<Vec<u8>, Refusal> {
         let (amount, text) = match number {
-            Number::Alpha => (Amount::Real(alpha), format!("alpha = {alpha}")),
-            Number::Beta => (Amount::Real(beta), format!("beta = {beta}")),
+            &Number::Factor(factor, part) => {
+                let c64 { re, im } = [alpha, beta][factor];
+                let value = if part == Part::Imaginary { im } else { re };
+                (
+                    Amount::Real(value),
+                    format!("{} = {value}", FACTORS[factor]),
+                )
+            }
+            Number::Complex(value) => {
+                return Err(Refusal(format!(
+                    "--args: {value} is complex, and its place takes one real number"
+                )));
+            }
             Number::Real(real) => (Amount::Real(*real), format!("{real:?}")),
             Number::Whole(expression) => {
                 let whole = expression.exact(scope)?;
                 (Amount::Whole(whole), format!("{expression} = {whole}"))
             }
         };
-        let number = known.unwrap_or(match (amount, width, self.dtype) {
+        let number = known.unwrap_or(match (amount, width, self.dtype.real()) {
             (Amount::Whole(_), Some(8), _) => NumberType::I64,
             (Amount::Whole(_), ..) => NumberType::I32,
             (_, Some(8), _) | (_, None, DType::F64) => NumberType::F64,
@@ -126,7 +152,7 @@ impl Subject {
         let view = |array: &Array| (array.buffer().clone(), array.window());
         let arrays = operands.inputs.iter().chain(&operands.addend);
         let views = arrays.chain([&operands.output]).map(view).collect();
-        let call = self.call(device, sizes, views, (operands.alpha.re, operands.beta.re))?;
+        let call = self.call(device, sizes, views, (operands.alpha, operands.beta))?;
         self.clearing(device, call, vec![view(&operands.output)])
     }
 
@@ -149,7 +175,7 @@ impl Subject {
         device: &'a dyn Executor,
         sizes: &Sizes,
         mut views: Vec<View>,
-        factors: (f64, f64),
+        factors: (c64, c64),
     ) -> Result<Call<'a>, CheckError> {
         let scope = self.scope(sizes)?;
         let kernel = match self.recipe.defines(&scope) {

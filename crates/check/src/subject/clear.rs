@@ -2,7 +2,7 @@
 //!
 //! That is work which the result needs, so it is part of the call and of its time.
 
-use crosskern_core::{DType, Executor, Job};
+use crosskern_core::{DType, Executor, Job, c64};
 use crosskern_harness::Call;
 use crosskern_ops::{Array, Layout, Planner, Settings};
 
@@ -15,7 +15,7 @@ impl Subject {
     pub(super) fn check_clearing(&self) -> Result<(), CheckError> {
         let has_pure_output = match self.kind() {
             Kind::Data => self.slots().iter().any(|slot| slot.input.is_none()),
-            _ => self.factors().1 == 0.0 || self.has_addend(),
+            _ => self.factors().1 == c64::ZERO || self.has_addend(),
         };
         match self.description.cleared && !has_pure_output {
             true => Err(CheckError::Input(

@@ -1,16 +1,16 @@
 //! The values of `alpha` and `beta` that a kernel receives.
 
-use crosskern_core::{DType, NumberType, ParameterKind};
+use crosskern_core::{DType, NumberType, ParameterKind, c64};
 use crosskern_harness::rig::readable;
 use crosskern_harness::{Factors, Problem, Rigor};
 
 use super::Subject;
 use crate::Kind;
-use crate::argument::{Argument, Number};
+use crate::argument::{Argument, FACTORS, Number, Part};
 
 /// Small integers keep results exact, and these show a factor that is ignored or mixed up.
+/// They are real for a complex kernel too, so a fault that only complex factors show is told apart.
 const USUAL: [f64; 2] = [-3.0, 2.0];
-const NAMES: [&str; 2] = ["alpha", "beta"];
 
 /// The nearest value that a parameter of type `number` holds.
 fn nearest(number: NumberType, value: f64) -> f64 {
@@ -23,61 +23,89 @@ fn nearest(number: NumberType, value: f64) -> f64 {
     }
 }
 
+/// `value` with no more digits than `dtype` needs, and without an imaginary part of 0.
+pub(crate) fn in_words(dtype: DType, value: c64) -> String {
+    let [re, im] = [value.re, value.im].map(|part| readable(dtype, part + 0.0));
+    match (value.re, value.im) {
+        (_, 0.0) => re,
+        (0.0, _) => format!("{im}i"),
+        (_, ..0.0) => format!("{re}{im}i"),
+        _ => format!("{re}+{im}i"),
+    }
+}
+
 impl Subject {
-    /// The types of the parameters that receive `alpha` (0) or `beta` (1).
-    fn receivers(&self, factor: usize) -> impl Iterator<Item = NumberType> {
-        let is_factor =
-            move |it: &Number| matches!((it, factor), (Number::Alpha, 0) | (Number::Beta, 1));
-        let of_sums = match self.dtype {
+    /// The type of each parameter or field that receives `alpha` (0) or `beta` (1), and whether it gets
+    /// the imaginary part. A complex parameter counts twice.
+    fn receivers(&self, factor: usize) -> Vec<(NumberType, bool)> {
+        let of_sums = match self.dtype.real() {
             DType::F64 => NumberType::F64,
             _ => NumberType::F32,
         };
-        let items = self.recipe.arguments.items.iter().zip(&self.kinds);
-        items.filter_map(move |((_, argument), kind)| {
-            let (known, width) = match *kind {
+        let mut all = Vec::new();
+        for ((_, argument), &kind) in self.recipe.arguments.items.iter().zip(&self.kinds) {
+            let (known, width) = match kind {
                 ParameterKind::Value { number, bytes } => (number, bytes),
                 ParameterKind::Buffer { element, .. } => (element, None),
                 _ => (None, None),
             };
-            let usual = match argument {
-                Argument::Number(number) if is_factor(number) && width != Some(4) => of_sums,
-                Argument::Number(number) if is_factor(number) => NumberType::F32,
-                Argument::Table(numbers) if numbers.iter().any(is_factor) => NumberType::F32,
-                _ => return None,
+            let (usual, numbers) = match argument {
+                Argument::Number(number) => match self.in_parts(number, kind) {
+                    Some((part, both)) => (part, both.to_vec()),
+                    None if width == Some(4) => (NumberType::F32, vec![number.clone()]),
+                    None => (of_sums, vec![number.clone()]),
+                },
+                Argument::Table(numbers) => (NumberType::F32, numbers.clone()),
+                _ => continue,
             };
-            Some(known.unwrap_or(usual))
-        })
+            all.extend(numbers.iter().filter_map(|number| match *number {
+                Number::Factor(own, part) if own == factor => {
+                    Some((known.unwrap_or(usual), part == Part::Imaginary))
+                }
+                _ => None,
+            }));
+        }
+        all
     }
 
     /// Whether the kernel is passed `alpha`.
     pub fn takes_alpha(&self) -> bool {
-        self.receivers(0).next().is_some()
+        !self.receivers(0).is_empty()
     }
 
     /// Whether the kernel is passed `beta`. It may then read its output even if that is 0.
     pub fn takes_beta(&self) -> bool {
-        self.receivers(1).next().is_some()
+        !self.receivers(1).is_empty()
     }
 
-    /// `wanted` as far as the kernel can be given that: a factor that it does not take has the value
-    /// that its operation implies.
-    pub(crate) fn given(&self, wanted: [f64; 2]) -> (f64, f64) {
+    /// `wanted` as far as the kernel can be given that: a factor, or a part of one, that it does not
+    /// take has the value that its operation implies.
+    pub(crate) fn given(&self, wanted: [impl Into<c64>; 2]) -> (c64, c64) {
+        let wanted = wanted.map(Into::into);
         let implied = [1.0, f64::from(self.kind() == Kind::Saxpy)];
         let given = |factor: usize| {
-            let mut receivers = self.receivers(factor).peekable();
-            let value = receivers.peek().map_or(implied[factor], |_| wanted[factor]);
-            let value = self.dtype.accumulator().round(value);
-            receivers.fold(value, |value, number| nearest(number, value))
+            let receivers = self.receivers(factor);
+            let part = |is_imaginary: bool, wanted: f64, implied: f64| {
+                let mut own = receivers
+                    .iter()
+                    .filter(|it| it.1 == is_imaginary)
+                    .peekable();
+                let value = own.peek().map_or(implied, |_| wanted);
+                let value = self.dtype.accumulator().round(value);
+                own.fold(value, |value, it| nearest(it.0, value))
+            };
+            let c64 { re, im } = wanted[factor];
+            c64::new(part(false, re, implied[factor]), part(true, im, 0.0))
         };
         (given(0), given(1))
     }
 
     /// The factors of most runs.
-    pub(crate) fn factors(&self) -> (f64, f64) {
+    pub(crate) fn factors(&self) -> (c64, c64) {
         self.given(USUAL)
     }
 
-    pub(super) fn timed_factors(&self) -> (f64, f64) {
+    pub(super) fn timed_factors(&self) -> (c64, c64) {
         self.given([USUAL[0], -1.0])
     }
 
@@ -85,13 +113,9 @@ impl Subject {
     pub(crate) fn other_factors(&self, problem: &Problem, rigor: Rigor) -> Vec<Factors> {
         let mut all = Vec::new();
         for wanted in problem.factors_to_try(rigor) {
-            let (alpha, beta) = self.given([wanted.alpha.re, wanted.beta.re]);
-            let skew = wanted.skew * i32::from(beta != 0.0);
-            let given = Factors {
-                alpha: alpha.into(),
-                beta: beta.into(),
-                skew,
-            };
+            let (alpha, beta) = self.given([wanted.alpha, wanted.beta]);
+            let skew = wanted.skew * i32::from(beta != c64::ZERO);
+            let given = Factors { alpha, beta, skew };
             let is_new = ((alpha, beta), skew) != (self.factors(), 0) && !all.contains(&given);
             // A parameter of a narrower type may not reach as far as the one that was wanted.
             if is_new && alpha.is_finite() && beta.is_finite() {
@@ -102,19 +126,23 @@ impl Subject {
     }
 
     /// Such as `alpha = 0.5 and beta = 0`, for those that the kernel takes.
-    pub(crate) fn factors_in_words(&self, (alpha, beta): (f64, f64)) -> String {
+    pub(crate) fn factors_in_words(&self, (alpha, beta): (c64, c64)) -> String {
         let taken = [(0, alpha), (1, beta)].into_iter();
-        let taken = taken.filter(|&(factor, _)| self.receivers(factor).next().is_some());
+        let taken = taken.filter(|&(factor, _)| !self.receivers(factor).is_empty());
         let dtype = self.dtype.accumulator();
-        let words = taken.map(|(at, value)| format!("{} = {}", NAMES[at], readable(dtype, value)));
+        let words =
+            taken.map(|(at, value)| format!("{} = {}", FACTORS[at], in_words(dtype, value)));
         Vec::from_iter(words).join(" and ")
     }
 
-    /// A note for each factor whose parameter is coarser than the output.
+    /// A note for each factor whose parameter is coarser than the output, or real beside a complex one.
     pub(super) fn narrow_factors(&self) -> impl Iterator<Item = String> {
-        let is_coarse = |it: &NumberType| !it.is_float() || it.size() < self.result_type.size();
-        (0..NAMES.len()).filter_map(move |factor| {
-            let (name, number) = (NAMES[factor], self.receivers(factor).find(is_coarse)?);
+        let least = self.result_type.real().size();
+        (0..FACTORS.len()).filter_map(move |factor| {
+            let (name, receivers) = (FACTORS[factor], self.receivers(factor));
+            let is_real = self.dtype.is_complex() && receivers.iter().all(|it| !it.1);
+            let is_coarse = |it: &NumberType| is_real || !it.is_float() || it.size() < least;
+            let number = receivers.iter().map(|it| it.0).find(is_coarse)?;
             Some(format!(
                 "{name} is declared as {number}, so it got only values of that type"
             ))

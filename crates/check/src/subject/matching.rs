@@ -2,6 +2,7 @@
 
 use crosskern_core::{DType, NumberType, Parameter, ParameterKind};
 
+use super::complex::is_pair;
 use crate::CheckError;
 use crate::argument::{Argument, Number};
 use crate::operation::Kind;
@@ -71,6 +72,11 @@ pub(super) fn check(
                     Some(NumberType::U16 | NumberType::I16) => named.filter(|it| it.size() == 2),
                     _ => None,
                 };
+                // Whether it is a `float`, a `float2` or a struct, its numbers are then parts.
+                let found = match found.and_then(DType::complex) {
+                    Some(complex) if named.is_some_and(DType::is_complex) => Some(complex),
+                    _ => found,
+                };
                 let is_repeated = arguments.items.iter().filter(|it| it.0 == *text).count() > 1;
                 let known = if index + 1 < last {
                     &mut of_inputs
@@ -87,6 +93,18 @@ pub(super) fn check(
                 } else {
                     "is no array of f32, f64, f16 or bf16; say --type f16 or bf16 if it holds their bits, or check other types against .npy files"
                 }
+            }
+            (Argument::Number(_), kind) if operation.is_complex && is_pair(kind) => continue,
+            (Argument::Number(Number::Complex(_)), Value { .. }) => {
+                "takes no complex number; give each part to its own parameter"
+            }
+            (
+                Argument::Number(Number::Factor(..)),
+                kind @ Value {
+                    bytes: Some(16), ..
+                },
+            ) if is_pair(kind) => {
+                "takes a vector or a struct; if that is a complex number, say --type c64"
             }
             (
                 Argument::Number(Number::Real(real)),

@@ -4,7 +4,8 @@ mod aliases;
 pub(crate) mod bind;
 mod clear;
 mod compile;
-mod factors;
+mod complex;
+pub(crate) mod factors;
 mod matching;
 mod spelling;
 

@@ -20,9 +20,13 @@ const WITH_NVRTC: [Case; 5] = [
     ("files_beside_are_included", files_beside_are_included),
     ("mistakes_have_their_line", mistakes_have_their_line),
 ];
-const WITH_NVCC: [Case; 5] = [
+const WITH_NVCC: [Case; 6] = [
     ("a_folder_only_finds_headers", a_folder_only_finds_headers),
     ("toolkit_headers_are_found", toolkit_headers_are_found),
+    (
+        "complex_types_tell_their_parts",
+        complex_types_tell_their_parts,
+    ),
     ("whole_programs_compile", whole_programs_compile),
     ("a_programs_mistake_is_shown", a_programs_mistake_is_shown),
     ("the_gallery_compiles", the_gallery_compiles),
@@ -219,6 +223,35 @@ fn toolkit_headers_are_found(compiler: &Compiler) {
         }";
     let parameters = signature(compiler, &file(code, "k"));
     assert_eq!(parameters, "a: &f16, b: *f16, c: *bf16, h: f16");
+}
+
+fn complex_types_tell_their_parts(compiler: &Compiler) {
+    let code = "
+        #include <cuComplex.h>
+        #ifndef __CUDACC_RTC__
+        #error This header needs no nvcc.
+        #endif
+        struct Pair { float re, im; };
+        struct Class { double parts[2]; __device__ double imag() const { return parts[1]; } };
+        struct Unknown;
+        __global__ void k(cuComplex alpha, const cuFloatComplex *a, cuDoubleComplex *b, Pair p, Pair *q,
+            Class beta, const Class *c, Unknown *u) {}";
+    assert_eq!(
+        signature(compiler, &file(code, "k")),
+        "alpha: 8 bytes, a: &f32, b: *f64, p: 8 bytes, q: *?, beta: 16 bytes, c: &f64, u: *?"
+    );
+    // The libraries' classes are found as that one is, and their headers take seconds.
+    if require::is_full() {
+        let code = "
+            #include <cuda/std/complex>
+            #include <thrust/complex.h>
+            __global__ void k(thrust::complex<float> alpha, const thrust::complex<double> *x,
+                cuda::std::complex<double> beta, cuda::std::complex<float> *y) {}";
+        assert_eq!(
+            signature(compiler, &file(code, "k")),
+            "alpha: 8 bytes, x: &f64, beta: 16 bytes, y: *f32"
+        );
+    }
 }
 
 const PROGRAM: &str = r#"#include <stdio.h>

@@ -3,6 +3,7 @@
 #[path = "../../../core/tests/contract/require.rs"]
 mod require;
 
+mod complex;
 mod cuda_files;
 mod defines;
 
@@ -72,6 +73,7 @@ fn main() -> ExitCode {
         }));
     }
     trials.extend(trials_of::<crosskern_wgpu::Wgpu>(WGSL));
+    trials.extend(complex::trials());
     trials.extend(defines::trials());
     trials.extend(cuda_files::trials());
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
@@ -103,22 +105,26 @@ fn trials_of<B: Backend>(cases: &'static [Case]) -> Vec<Trial> {
 }
 
 fn describe(backend: &str, name: &str, keys: &str) -> Description {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/binding");
-    let (file, kernel) = match backend {
-        "opencl" => (folder.join("kernels.cl"), format!("kernel = '{name}'")),
-        _ => (folder.join(format!("{name}.wgsl")), String::new()),
-    };
-    let default = if keys.starts_with("as=") {
+    let operation = if keys.starts_with("as=") {
         ""
     } else {
-        "as = 'matmul'"
+        "as=matmul; "
     };
+    match backend {
+        "opencl" => description_of("kernels.cl", &format!("kernel={name}; {operation}{keys}")),
+        _ => description_of(&format!("{name}.wgsl"), &format!("{operation}{keys}")),
+    }
+}
+
+/// A file of this folder with `keys` such as `as=matmul; global=n,m`, read as TOML.
+fn description_of(file: &str, keys: &str) -> Description {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/binding");
     let lines = keys
         .split("; ")
         .map(|key| key.replacen('=', " = '", 1) + "'\n");
     let lines: String = lines.collect();
     let toml = tempfile::NamedTempFile::new().unwrap();
-    let text = format!("file = '{}'\n{kernel}\n{default}\n{lines}", file.display());
+    let text = format!("file = '{}'\n{lines}", folder.join(file).display());
     std::fs::write(&toml, text).unwrap();
     Description::read(&toml).unwrap()
 }

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use libtest_mimic::Trial;
 use serde_json::{Value, json};
 
-use crate::sandbox::{Sandbox, mentions, row, text};
+use crate::sandbox::{SMALL_MEMORY, Sandbox, mentions, row, text};
 use crate::{require, trials};
 
 pub const FLAGS: &str = "--as saxpy --args n,alpha,x,y --global n --size 256";
@@ -14,6 +14,11 @@ const TOML: &str = "as = 'saxpy'\nargs = 'n,alpha,x,y'\nglobal = 'n'\nsize = 256
 pub const WORKLOAD: &str = "saxpy/f32/256";
 pub const RIGHT: &str = "y[i] += alpha * x[i];";
 const CRASH: &str = "((global volatile float*)(size_t)n)[i] = 1;";
+
+/// PoCL otherwise builds a kernel again for each size of workgroup, which is most of a small check's time.
+pub const ONE_BUILD: (&str, &str) = ("POCL_WORK_GROUP_SPECIALIZATION", "0");
+/// Enough for short vectors. Each sample flushes a share of it.
+const LEAST_MEMORY: (&str, &str) = (SMALL_MEMORY.0, "8");
 
 pub static HAS_POCL: LazyLock<bool> = LazyLock::new(|| {
     let listing = Sandbox::new().command("devices").output().unwrap();
@@ -57,6 +62,8 @@ pub fn trials() -> Vec<Trial> {
 /// A saxpy in `k.cl` with `body` from its third line on. It runs on PoCL, where a hang harms nothing.
 pub fn with_kernel(body: &str) -> Sandbox {
     let sandbox = Sandbox::new().set("CROSSKERN_DEVICE", "opencl:portable");
+    let sandbox = sandbox.set(ONE_BUILD.0, ONE_BUILD.1);
+    let sandbox = sandbox.set(LEAST_MEMORY.0, LEAST_MEMORY.1);
     write_kernel(&sandbox, body);
     sandbox
 }
@@ -184,7 +191,11 @@ const FAULTY: &str = "local volatile float t[1]; t[0] = i;\ny[i] += alpha * x[i]
 
 fn the_sanitizer_finds_what_the_result_hides() {
     let sandbox = with_kernel(FAULTY);
-    for flag in ["", "--sanitize"] {
+    // The suite below finds the same without the flag.
+    for flag in ["--sanitize"]
+        .into_iter()
+        .chain(require::is_full().then_some(""))
+    {
         let command = format!("check k.cl {FLAGS} --local 8 {flag} --out run.json");
         let printed = sandbox.run(&command, 1).stdout;
         mentions(&printed, &["k.cl:3", "data race", "k.cl:5: invalid read"]);

@@ -6,6 +6,7 @@ use assert_cmd::prelude::{OutputAssertExt, OutputOkExt};
 use libtest_mimic::Trial;
 use serde_json::Value;
 
+use crate::check::HAS_POCL;
 use crate::einsum::{CHAIN, LIST, TRANSPOSE};
 use crate::require::absent;
 use crate::sandbox::{Sandbox, list, mentions, row};
@@ -20,22 +21,26 @@ const FORMULAS: [&str; 4] = [
 ];
 
 pub fn trials() -> Vec<Trial> {
-    match python().args(["-c", "import numpy"]).ok() {
-        Ok(_) => crate::trials![
-            every_layout_is_read,
-            other_types_are_converted_exactly_or_on_request,
-            integers_are_exact_or_refused,
-            booleans_give_booleans,
-            bfloat16_is_read_on_request,
-            other_files_are_refused_by_name,
-            numpy_gets_letters_for_other_labels,
-            numpy_alternates_with_us_by_rounds,
-            the_script_alone_writes_a_run_file_with_our_counts,
-            a_peer_that_is_wrong_or_imprecise_has_no_speed,
-            numpy_is_a_verified_peer_of_the_formulas,
-        ],
-        Err(_) => vec![absent("numpy", "python3 cannot import numpy")],
+    if python().args(["-c", "import numpy"]).ok().is_err() {
+        return vec![absent("numpy", "python3 cannot import numpy")];
     }
+    let mut all = crate::trials![
+        every_layout_is_read,
+        other_types_are_converted_exactly_or_on_request,
+        integers_are_exact_or_refused,
+        booleans_give_booleans,
+        bfloat16_is_read_on_request,
+        other_files_are_refused_by_name,
+        numpy_gets_letters_for_other_labels,
+        numpy_alternates_with_us_by_rounds,
+        the_script_alone_writes_a_run_file_with_our_counts,
+        a_peer_that_is_wrong_or_imprecise_has_no_speed,
+        numpy_is_a_verified_peer_of_the_formulas,
+    ];
+    if *HAS_POCL {
+        all.extend(crate::trials![complex_files_judge_a_kernel]);
+    }
+    all
 }
 
 pub fn python() -> Command {
@@ -68,6 +73,10 @@ fn booleans_give_booleans() {
 
 fn bfloat16_is_read_on_request() {
     on_files("bfloat16");
+}
+
+fn complex_files_judge_a_kernel() {
+    on_files("complex_checks");
 }
 
 fn numpy_gets_letters_for_other_labels() {

@@ -1,8 +1,10 @@
 """Has NumPy save the inputs of `crosskern einsum`, and judge what it writes.
+It also saves the complex arrays that judge a kernel in `crosskern check`.
 
 Run in an empty folder as `numpy_files.py CROSSKERN TEST`.
 """
 
+import os
 import subprocess
 import sys
 from itertools import pairwise
@@ -132,7 +134,7 @@ def bfloat16() -> None:
 
 def refusals() -> None:
     arrays = {
-        "complex": np.ones(2, "c8"),
+        "long doubles": np.ones(2, "c16"),
         "objects": np.array([{}, 1], object),
         "structured": np.zeros(2, [("é", "f4"), ("y", [("z", "i2", 3)])]),
         "strings": np.array(["a"]),
@@ -142,6 +144,8 @@ def refusals() -> None:
     causes = {f"{index}.npy": cause for index, cause in enumerate(arrays)}
     for name, cause in causes.items():
         np.save(name, arrays[cause])
+    # Not every machine's NumPy has this type.
+    Path("0.npy").write_bytes(Path("0.npy").read_bytes().replace(b"c16", b"c32"))
     Path("5.npy").write_bytes(Path("5.npy").read_bytes()[:-1])
     np.savez("6.npz", a=A)
     np.savetxt("7.npy", B)
@@ -155,11 +159,63 @@ def refusals() -> None:
     for name, cause in causes.items():
         refusal = run("...", name, status=2)
         assert name in refusal and cause in refusal, refusal
+    np.save("a.npy", A * 1j)
+    assert "complex" in run("...", "a.npy", "--type=f32", status=2)
     np.save("a.npy", A)
     np.save("b.npy", B)
     refusal = run("ijk,jl", "a.npy", "b.npy", status=2)
     assert "label j" in refusal and "operand 1: b.npy" in refusal, refusal
     assert Path("out.npy").read_text() == "old"
+
+
+PRODUCT = """
+typedef struct { float re, im; } number;
+kernel void k(global const float2 *a, global const number *b, float2 by, global float2 *c) {
+    int i = get_global_id(0);
+    float2 p = b[i].re * a[i] + b[i].im * (float2)(-a[i].y, a[i].x);
+    c[i] = by.x * p + by.y * (float2)(-p.y, p.x);
+}
+"""
+
+
+def judge(arrays: list[Any], *flags: str, status: int) -> str:
+    """The verdict on `PRODUCT` by two inputs and the expected array, in one line."""
+    first, second, expected = save(arrays)
+    command = [sys.argv[1], "check", "k.cl", "--args=in0,in1,2j,out0", "--global=n"]
+    command += ["--input", first, "--input", second, "--expected", expected, *flags]
+    command += ["--device=opencl:portable", "--no-sanitize"]
+    # Each sample flushes a share of the memory.
+    small = os.environ | {"CROSSKERN_DEVICE_MEMORY": "8"}
+    ended = subprocess.run(
+        command, check=False, capture_output=True, text=True, env=small
+    )
+    assert ended.returncode == status, ended
+    return " ".join(ended.stdout.split())
+
+
+def complex_checks() -> None:
+    Path("k.cl").write_text(PRODUCT)
+    parts = np.random.default_rng(0).normal(size=(2, 12, 20, 2)).astype("f4")
+    a, b = parts.view("c8")[..., 0]
+    a[3, 7], b[3, 7] = 4, 0.01 + 2.1j
+    right = a.astype("c16") * b * 2j
+    stored = [np.array(a, ">c8", order="F"), np.array(b, "<c16", order="F")]
+    expected = np.array(right, ">c16", order="F")
+    assert "RIGHT" in judge([*stored, expected], "--type=complex64", status=0)
+    assert "say --type c32" in judge([*stored, expected], status=1)
+
+    # The error is within the tolerance of the whole element, and not of that part.
+    off = right.copy()
+    off[3, 7] += 1e-3j
+    for arrays, words in [
+        ([a, b, off], "the imaginary part of out0[3, 7] is"),
+        ([a, b.conj(), right], "on the conjugate of in1"),
+        ([a, b, right.conj()], "out0 is the conjugate of"),
+        ([a, b, 1j * right.conj()], "parts in each other's places"),
+        ([a, b, right.reshape(20, 12).T], "out0 is the transpose of"),
+    ]:
+        verdict = judge(arrays, status=1)
+        assert words in verdict, verdict
 
 
 if __name__ == "__main__":

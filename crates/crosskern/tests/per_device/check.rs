@@ -80,6 +80,25 @@ fn a_wrong_kernel_gets_a_cause(dev: &Device) -> Result<(), Failed> {
     Ok(())
 }
 
+fn a_complex_kernel_is_held_to_its_conjugate(dev: &Device) -> Result<(), Failed> {
+    let file = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/../check/tests/binding/complex.cl"
+    );
+    let check = Check::new(file)
+        .kernel("gemm")
+        .operation("matmul")
+        .dtype("c32");
+    let check = check
+        .args("n,alpha,a,b,beta,c,0")
+        .layout("b=conj")
+        .size("8");
+    // SAFETY: the kernel ends and stays inside its arrays.
+    let findings = unsafe { check.groups("cdiv(n,8),cdiv(n,8)").local("8,8").run(dev) }?;
+    assert_eq!(findings.cause(), Some(Cause::Conjugate), "{findings}");
+    Ok(())
+}
+
 fn a_search_that_can_find_nothing_is_refused(dev: &Device) -> Result<(), Failed> {
     let refusal = |change| check(dev, change).unwrap_err().to_string();
     assert!(refusal(|it| it.tune("WYA=0,1")).contains("spelling"));
@@ -97,6 +116,7 @@ pub fn trials_of(info: DeviceInfo) -> impl Iterator<Item = Trial> {
         only_a_right_candidate_wins,
         a_winner_that_fails_at_other_sizes_gets_no_speed,
         a_wrong_kernel_gets_a_cause,
+        a_complex_kernel_is_held_to_its_conjugate,
         a_search_that_can_find_nothing_is_refused
     ];
     let is_opencl = info.language == Language::OpenClC;

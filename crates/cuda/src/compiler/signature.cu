@@ -6,7 +6,12 @@
 // map; 4, it is `const`;
 // 5, it is a vector of such numbers; from 8, the size of a value, or 0 for a pointer.
 template <int Code> struct crosskern_is { static constexpr int value = Code; };
-template <class> struct crosskern_type : crosskern_is<0> {};
+template <class> struct crosskern_type;
+// A class with `imag()`, such as cuda::std::complex or thrust::complex, is a vector of its parts.
+template <class T, class = void> struct crosskern_complex : crosskern_is<0> {};
+template <class T> struct crosskern_complex<T, decltype(void(static_cast<T *>(nullptr)->imag()))>
+    : crosskern_is<crosskern_type<decltype(static_cast<T *>(nullptr)->imag())>::value | 32> {};
+template <class T> struct crosskern_type : crosskern_complex<T> {};
 template <class T> struct crosskern_type<const T> : crosskern_is<crosskern_type<T>::value | 16> {};
 template <class T> struct crosskern_type<volatile T> : crosskern_type<T> {};
 template <class T> struct crosskern_type<const volatile T> : crosskern_type<const T> {};

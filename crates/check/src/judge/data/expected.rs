@@ -3,9 +3,10 @@
 use crosskern_core::NumberType;
 
 use super::allowance::{Allowance, Terms};
+use super::conjugate::conjugate;
 use super::file::Stored;
 use crate::judge::number::Number;
-use crate::judge::region::index_of;
+use crate::judge::region::{index_of, region_of_parts};
 use crate::judge::verdict::{Cause, Finding, WrongElement};
 
 /// The significant bits of a float, and the tolerance that it gets by default.
@@ -30,6 +31,8 @@ fn least_normal(of: NumberType) -> f64 {
 }
 
 /// The right contents of an output. What a kernel left is given as the bytes of its buffer.
+///
+/// Each part of a complex element is judged as a real element is, and has an index of its own.
 pub(super) struct Expected {
     pub file: Stored,
     /// The type of the buffer's elements.
@@ -89,12 +92,19 @@ impl Expected {
     pub fn first_wrong(&self, name: &str, first: usize, found: &[u8]) -> Option<WrongElement> {
         let mut all = (first..).zip(Number::all(self.number, found));
         let (index, found) = all.find(|&(index, it)| !self.admits(index, it))?;
+        let parts = self.file.parts;
         Some(WrongElement {
             array: name.into(),
-            index: index_of(&self.file.shape, index),
+            index: index_of(&self.file.shape, index / parts),
+            part: (parts > 1).then_some(index % parts),
             found: found.text(self.coarser),
             right: self.right(index).text(self.coarser),
         })
+    }
+
+    /// Describes the numbers of the array `name` at which `set` is true.
+    pub fn region(&self, name: &str, set: &[bool]) -> String {
+        region_of_parts(name, &self.file.shape, self.file.parts, set)
     }
 
     /// A value for the element at `index` that is wrong, and yet could be a result.
@@ -145,13 +155,27 @@ impl Expected {
 
     /// The cause of a wrong result that its values alone show, if there is one.
     pub fn explain(&self, name: &str, found: &[u8]) -> Option<Finding> {
+        let (parts, number) = (self.file.parts, |at| Number::at(self.number, found, at));
+        let is_right = |value: &dyn Fn(usize) -> Number| {
+            (0..self.file.len()).all(|at| self.admits(at, value(at)))
+        };
+        if parts == 2 && is_right(&|at| conjugate(at, number(at))) {
+            let evidence = format!("{name} is the conjugate of the expected array");
+            return Some(Cause::Conjugate.shown_by(evidence));
+        }
+        if parts == 2 && is_right(&|at| number(at ^ 1)) {
+            let evidence =
+                format!("{name} has the real and imaginary parts in each other's places");
+            return Some(Cause::Parts.shown_by(evidence));
+        }
         if let [.., rows, columns] = self.file.shape[..] {
             let mirrored = |at: usize| {
-                let within = at % (rows * columns);
-                let there = at - within + within % columns * rows + within / columns;
-                Number::at(self.number, found, there)
+                let (element, part) = (at / parts, at % parts);
+                let within = element % (rows * columns);
+                let there = element - within + within % columns * rows + within / columns;
+                number(there * parts + part)
             };
-            if (0..self.file.len()).all(|at| self.admits(at, mirrored(at))) {
+            if is_right(&mirrored) {
                 let evidence = format!("{name} is the transpose of the expected array");
                 return Some(Cause::Transposed.shown_by(evidence));
             }
@@ -194,6 +218,7 @@ mod tests {
         let shape = shape.to_vec();
         let file = Stored {
             number,
+            parts: 1,
             shape,
             bytes,
         };

@@ -7,8 +7,11 @@ use crosskern_core::NumberType;
 use crate::judge::number::{Number, type_of};
 use crate::{CheckError, npy};
 
+/// A complex array is held as real numbers, with the two parts of each element side by side.
 pub(super) struct Stored {
     pub number: NumberType,
+    /// The numbers in one element: 2 if it is complex, and else 1.
+    pub parts: usize,
     pub shape: Vec<usize>,
     pub bytes: Vec<u8>,
 }
@@ -22,13 +25,16 @@ impl Stored {
             let path = path.display();
             return Err(CheckError::Input(format!("{path} has no elements")));
         }
+        let scalar = input.header.scalar;
         Ok(Self {
-            number: type_of(input.header.scalar),
+            number: type_of(scalar),
+            parts: scalar.size / scalar.part().size,
             shape: input.header.shape,
             bytes,
         })
     }
 
+    /// The count of its numbers, in which each part is one.
     pub fn len(&self) -> usize {
         self.bytes.len() / self.number.size()
     }
@@ -56,8 +62,8 @@ impl Stored {
         }
         Ok(Self {
             number: to,
-            shape: self.shape.clone(),
             bytes,
+            ..self
         })
     }
 }

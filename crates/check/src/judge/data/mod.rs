@@ -1,6 +1,7 @@
 //! Judges a kernel by arrays in files.
 
 mod allowance;
+mod conjugate;
 mod expected;
 mod file;
 mod nudge;
@@ -11,7 +12,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crosskern_core::{Executor, NumberType};
+use crosskern_core::{DType, Executor, NumberType};
 use crosskern_harness::rig::{Contents, Place, Rig, Trespass};
 use crosskern_harness::{Call, Stretch};
 use crosskern_ops::Layout;
@@ -44,14 +45,19 @@ enum Setting {
     BesidePoison,
     /// The float inputs are a little off, in the way of this number.
     Nudged(u64),
+    /// The complex input at this place is conjugated.
+    Conjugated(usize),
 }
 
 /// One buffer of the kernel.
 struct Slot {
     name: String,
     number: NumberType,
+    /// The count of its numbers, and of those in one element.
     len: usize,
+    parts: usize,
     input: Option<Arc<Vec<u8>>>,
+    is_input_complex: bool,
     /// Whether the input has an element that is no whole number.
     has_fractions: bool,
     expected: Option<Expected>,
@@ -91,18 +97,26 @@ fn read(
     let Some(first) = input.as_ref().or(output.as_ref()) else {
         return Err(CheckError::Input(format!("{name} has no file")));
     };
-    let (number, len, shape) = (
-        slot.element.unwrap_or(first.number),
-        first.len(),
-        first.shape.clone(),
-    );
+    // The signature does not tell what a struct of two parts is made of.
+    let named = match (description.element_type()?, first.parts) {
+        (Some(DType::C32), 2) => Some(NumberType::F32),
+        (Some(DType::C64), 2) => Some(NumberType::F64),
+        _ => None,
+    };
+    let number = slot.element.or(named).unwrap_or(first.number);
+    let (len, shape) = (first.len(), first.shape.clone());
+    let parts = output.as_ref().unwrap_or(first).parts;
     if let Some(count) = output
         .as_ref()
         .map(Stored::len)
         .filter(|&count| count != len)
     {
+        let unit = match first.parts.max(parts) {
+            1 => "elements",
+            _ => "real numbers",
+        };
         return Err(CheckError::Input(format!(
-            "{name} is in place, but its input has {len} elements and its expected array {count}"
+            "{name} is in place, but its input has {len} {unit} and its expected array {count}"
         )));
     }
     let input = input.map(|it| it.converted(number, &name)).transpose()?;
@@ -116,6 +130,8 @@ fn read(
         name,
         number,
         len,
+        parts,
+        is_input_complex: input.as_ref().is_some_and(|it| it.parts == 2),
         has_fractions: (input.as_ref()).is_some_and(|it| it.values().any(nudge::is_nudged)),
         input: input.map(|it| Arc::new(it.bytes)),
         expected: None,
@@ -179,8 +195,8 @@ impl<'a> Data<'a> {
             slot.expected = output.map(|file| Expected::new(file, slot.number, tolerance, terms));
             places.push(Place {
                 name: slot.name.clone(),
-                size: slot.number.size(),
-                layout: Layout::contiguous(&[slot.len])?,
+                size: slot.parts * slot.number.size(),
+                layout: Layout::contiguous(&[slot.len / slot.parts])?,
                 host: None,
             });
             slots.push(slot);
@@ -231,7 +247,8 @@ impl<'a> Data<'a> {
     }
 
     fn prepare(&mut self, setting: Setting) -> Result<(), CheckError> {
-        let inside = |slot: &Slot| match (&slot.input, &slot.expected, setting) {
+        let inside = |(place, slot): (usize, &Slot)| match (&slot.input, &slot.expected, setting) {
+            (Some(input), _, Setting::Conjugated(only)) if only == place => slot.conjugated(input),
             (Some(input), _, Setting::Nudged(run)) if slot.has_fractions => {
                 slot.nudged(input, run, self.nudge().unwrap_or(0.0))
             }
@@ -266,6 +283,7 @@ impl<'a> Data<'a> {
         let inside = self
             .slots
             .iter()
+            .enumerate()
             .map(inside)
             .collect::<Result<Vec<_>, _>>()?;
         // Runs that were not observed may have changed the outputs.

@@ -1,9 +1,11 @@
 //! Reads what the timed runs of a kernel leave, and compares it with the expected arrays.
 
+use std::ops::Range;
+
 use crosskern_core::{Error, Result};
 use crosskern_harness::{Cache, Call, Failure, Stretch, Witness};
 
-use super::{Data, Setting};
+use super::{Data, Setting, Slot};
 use crate::CheckError;
 use crate::judge::number::Number;
 
@@ -15,6 +17,13 @@ fn failure(error: CheckError) -> Failure {
             problem: other.to_string(),
         },
     })
+}
+
+impl Slot {
+    /// The indices of the numbers that make up these elements.
+    fn numbers_of(&self, elements: &Range<usize>) -> Range<usize> {
+        elements.start * self.parts..elements.end * self.parts
+    }
 }
 
 impl Witness for Data<'_> {
@@ -36,11 +45,12 @@ impl Witness for Data<'_> {
         let mut stretches = Vec::new();
         for (place, expected) in self.outputs() {
             let slot = &self.slots[place];
-            for stretch in Stretch::choose(slot.len, Stretch::MOST, cache, self.runs) {
+            for stretch in Stretch::choose(slot.len / slot.parts, Stretch::MOST, cache, self.runs) {
                 // An output in place has just been given its input again.
                 if slot.input.is_none() {
-                    let values = stretch.spoilt.clone().map(|at| expected.spoilt(at));
-                    let bytes = Number::collect(slot.number, stretch.spoilt.len(), values)?;
+                    let spoilt = slot.numbers_of(&stretch.spoilt);
+                    let values = spoilt.clone().map(|at| expected.spoilt(at));
+                    let bytes = Number::collect(slot.number, spoilt.len(), values)?;
                     self.rig.write(place, stretch.spoilt.start, &bytes)?;
                 }
                 stretches.push((place, stretch));
@@ -54,10 +64,11 @@ impl Witness for Data<'_> {
         let mut changed = Vec::new();
         for (place, Stretch { read, .. }) in &self.stretches {
             let (slot, size) = (&self.slots[*place], self.slots[*place].number.size());
-            let mut found = vec![0; read.len() * size];
+            let numbers = slot.numbers_of(read);
+            let mut found = vec![0; numbers.len() * size];
             self.rig.read(*place, read.start, &mut found)?;
-            if found != slot.plain[read.start * size..read.end * size] {
-                changed.push((*place, read.start, found));
+            if found != slot.plain[numbers.start * size..numbers.end * size] {
+                changed.push((*place, numbers.start, found));
             }
         }
         let first_wrong = |data: &Self| {

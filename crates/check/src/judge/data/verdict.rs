@@ -2,7 +2,6 @@
 
 use super::expected::Expected;
 use super::{Data, MARK, POISON, SPARSE, Setting};
-use crate::judge::region::region;
 use crate::judge::verdict::{Cause, Correctness, Fault, Finding, Right, WrongElement};
 use crate::{CheckError, Sizes};
 
@@ -37,6 +36,13 @@ impl Record {
     fn has(&self, cause: Cause) -> bool {
         self.findings.iter().any(|it| it.cause == cause)
     }
+
+    /// Whether a result was wrong, and nothing shows why.
+    fn is_unexplained(&self) -> bool {
+        let explains =
+            |it: &Finding| !matches!(it.cause, Cause::OutOfBoundsWrite | Cause::InputsChanged);
+        self.unexplained.is_some() && !self.findings.iter().any(explains)
+    }
 }
 
 impl Data<'_> {
@@ -61,6 +67,9 @@ impl Data<'_> {
                 let evidence = "other inputs gave another result at first, and later the same";
                 record.findings.push(Cause::EarlierRuns.shown_by(evidence));
             }
+        }
+        if record.is_unexplained() {
+            record.findings.extend(self.find_conjugate()?);
         }
         Ok(self.conclude(record))
     }
@@ -125,7 +134,7 @@ impl Data<'_> {
             record.fails_over_zeros |=
                 matches!(setting, None | Some(Setting::Plain | Setting::BesidePoison));
             let wrong = expected.wrong(found);
-            let place_of = |set: &[bool]| region(name, &expected.file.shape, set);
+            let place_of = |set: &[bool]| expected.region(name, set);
             record.unexplained.get_or_insert_with(|| place_of(&wrong));
             let Some(setting) = setting else {
                 record.findings.extend(expected.explain(name, found));
@@ -186,15 +195,11 @@ impl Data<'_> {
     }
 
     fn conclude(&self, mut record: Record) -> Correctness {
+        let is_unexplained = record.is_unexplained();
         let mut findings = std::mem::take(&mut record.findings);
         findings.sort_by_key(|finding| finding.cause);
         findings.dedup_by_key(|finding| finding.cause);
-        let is_explained =
-            |it: &Finding| !matches!(it.cause, Cause::OutOfBoundsWrite | Cause::InputsChanged);
-        if let Some(place) = record
-            .unexplained
-            .filter(|_| !findings.iter().any(is_explained))
-        {
+        if let Some(place) = record.unexplained.filter(|_| is_unexplained) {
             findings
                 .push(Cause::Unknown.shown_by(format!("{place} differed from the expected array")));
         }
@@ -212,6 +217,15 @@ impl Data<'_> {
             notes.push(
                 "it is right over zeros; if its host clears the output first, say --cleared".into(),
             );
+        }
+        let mut slots = self.slots.iter().zip(self.subject.slots());
+        if !self.subject.dtype().is_complex()
+            && let Some((slot, _)) = slots.find(|it| it.0.parts == 2 && it.1.element.is_none())
+        {
+            notes.push(format!(
+                "the signature does not tell the type of {}, so its parts are {} as in its file; if they are not, say --type c32 or c64",
+                slot.name, slot.number
+            ));
         }
         if let Some(cap) = self.device.info().limits.loop_iterations
             && self.subject.has_loop()
