@@ -115,6 +115,9 @@ def main() -> int:
     )
     parser.add_argument("--jobs", type=int, default=1, help="checks to run at once")
     parser.add_argument("--only", default="", help="a part of the kernels' names")
+    parser.add_argument(
+        "--skip", action="append", default=[], help="a kernel's file name; repeatable"
+    )
     arguments = parser.parse_args()
     devices = select(arguments.binary, arguments.device or ["all"])
     with tempfile.TemporaryDirectory() as temporary:
@@ -124,6 +127,7 @@ def main() -> int:
         for device in devices:
             folder, extension = LANGUAGES[device["backend"]]
             kernels = sorted((gallery / folder).glob(f"*.{extension}"))
+            kernels = [it for it in kernels if it.name not in arguments.skip]
             cases += [(it, device) for it in kernels if arguments.only in it.name]
         with ThreadPoolExecutor(arguments.jobs) as pool:
             passed = list(pool.map(lambda it: check(arguments.binary, *it), cases))

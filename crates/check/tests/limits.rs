@@ -155,10 +155,11 @@ fn a_kernel_has_up_to_16_mib() {
 
 #[test]
 fn includes_have_up_to_64_mib_together_and_count_once() {
-    let (folder, it) = saxpy();
+    let (folder, mut it) = saxpy();
     let at = |name: &str| folder.path().join(name);
     fs::create_dir(at("vector")).unwrap();
-    let code = "#include <vector>\n#include <math.h>\n#include \"vector/a.h\"\n# include <b.h>";
+    let code =
+        "#include <vector>\n#include <math.h>\n#include \"vector/a.h\"\n# include <vector/c.h>";
     fs::write(&it.file, code).unwrap();
     write_text(
         &at("vector/a.h"),
@@ -167,8 +168,10 @@ fn includes_have_up_to_64_mib_together_and_count_once() {
     );
     write_text(&at("vector/c.h"), "#include \"b.h\"\n", MIB);
     write_text(&at("b.h"), "", 62 * MIB);
-    assert_eq!(it.validate(), Ok(()));
-    write_text(&at("b.h"), "", 62 * MIB + 1);
+    // As above, the refusal that comes next shows that the files were taken.
+    it.operation = None;
+    assert_refused(it.validate(), "say what the kernel computes");
+    write_padded(&at("b.h"), "//", 62 * MIB + 1);
     assert_refused(it.validate(), "64 MiB for all that a kernel includes");
 }
 
