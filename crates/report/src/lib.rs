@@ -12,6 +12,7 @@ mod export;
 mod file;
 mod html;
 mod limits;
+mod mode;
 mod number;
 mod replace;
 mod report;

@@ -3,6 +3,8 @@
 use crosskern_records::{Ceilings, Measurement, Origin, Outcome};
 use serde::{Deserialize, Serialize};
 
+use crate::mode;
+
 /// One workload on one device in one variant, over all rounds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Row {
@@ -108,7 +110,10 @@ impl Row {
     /// The rate over the ceiling that applies to it.
     pub fn share_of(&self, ceilings: &Ceilings) -> Option<f64> {
         let ceiling = match self.work.bound {
-            Bound::Compute => *ceilings.flops_per_s.get(self.workload.split('/').nth(1)?)?,
+            Bound::Compute => {
+                let (own, peaks) = (mode::of(&self.workload), &ceilings.flops_per_s);
+                *peaks.get(own).or(peaks.get(mode::real(own)))?
+            }
             Bound::Memory => ceilings.bytes_per_s?,
         };
         quotient(self.rate()?, ceiling)

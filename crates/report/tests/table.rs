@@ -100,6 +100,44 @@ fn each_family_has_its_means_and_the_lowest_row_is_named() {
 }
 
 #[test]
+fn the_median_and_the_lowest_ratio_stand_beside_the_mean() {
+    let mut run = run();
+    let model = run.results[0].clone();
+    run.results = Default::default();
+    for (n, ratio) in [0.5, 64.0, 2.0, 4.5].into_iter().enumerate() {
+        for (variant, seconds) in [("tuned", 1.0), ("peer:other", ratio)] {
+            let mut row = model.clone();
+            (row.workload, row.variant) = (format!("saxpy/f32/{n}"), variant.into());
+            row.device.clone_from(&run.devices[0].id);
+            row.outcome = Outcome::Ok(Measurement::from_samples(vec![seconds], 0));
+            run.record(row);
+        }
+    }
+    let figures = ["to peer", "median", "lowest"].map(|it| cells(&run, it).remove(0).remove(0));
+    assert_eq!(figures, ["4.12x (4)", "3.00x", "0.50x"]);
+    let report = Report::new(vec![run], None, &Default::default()).unwrap();
+    let page = report.render(Format::Html);
+    for part in ["4.12x", "median: 3.00x", "lowest of 4: 0.50x"] {
+        assert!(page.contains(part), "{part}");
+    }
+}
+
+#[test]
+fn complex_products_are_held_against_the_peak_of_their_parts() {
+    let mut row = run().results[0].clone();
+    row.outcome = Outcome::Ok(Measurement::from_samples(vec![1.0], 0));
+    (row.work.flops, row.work.bound) = (2.0, crosskern_report::Bound::Compute);
+    let ceilings = crosskern_report::Ceilings {
+        flops_per_s: [("f32".into(), 8.0), ("f64".into(), 4.0)].into(),
+        ..Default::default()
+    };
+    for (mode, share) in [("c32", Some(0.25)), ("c64", Some(0.5)), ("c32-split", None)] {
+        row.workload = format!("matmul/{mode}/1x1x1");
+        assert_eq!(row.share_of(&ceilings), share, "{mode}");
+    }
+}
+
+#[test]
 fn it_fits_its_width_and_prints_no_control_character() {
     let mut run = run();
     run.devices[0].peers[0].name = "\x1b[2J\n".into();

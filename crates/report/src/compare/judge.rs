@@ -7,7 +7,7 @@ use super::rows::Pair;
 use super::statistics::{self, Design, Estimate, FEW_ROUNDS, Series};
 use super::tails::{self, Tails};
 use super::{Change, ChangeKind, CompareOptions};
-use crate::{Device, Measurement, Outcome, Row, Run};
+use crate::{Device, Measurement, Outcome, Row, Run, mode};
 
 const DEFAULT_THRESHOLD: f64 = 0.05;
 /// Three bits of the result, which is more than another order of summation costs.
@@ -183,10 +183,10 @@ fn on_interval((low, high): (f64, f64), threshold: f64) -> ChangeKind {
 }
 
 fn lost_accuracy(old: &Measurement, new: &Measurement, workload: &str) -> bool {
-    let roundoff = match workload.split('/').nth(1) {
-        Some("f64") => f64::EPSILON / 2.0,
-        Some("f16" | "tf32") => 2_f64.powi(-11),
-        Some("bf16") => 2_f64.powi(-8),
+    let roundoff = match mode::real(mode::of(workload)) {
+        "f64" => f64::EPSILON / 2.0,
+        "f16" | "tf32" => 2_f64.powi(-11),
+        "bf16" => 2_f64.powi(-8),
         _ => f64::from(f32::EPSILON) / 2.0,
     };
     // The error is the largest over a seed for each round. Where a result is one sum that can

@@ -3,7 +3,7 @@
 use super::page::{Cell, Panel, Section};
 use super::results::{Workload, device_name, grouped, kind, rate};
 use crate::number;
-use crate::table::geometric_mean;
+use crate::table::{geometric_mean, least, median};
 use crate::{Device, Row, Run};
 
 const MOST_NAMED: usize = 2;
@@ -77,13 +77,12 @@ pub fn section(run: &Run, workloads: &[Workload<'_>]) -> Section {
 fn mean(ratios: impl Iterator<Item = Option<f64>>) -> Cell {
     let ratios: Vec<_> = ratios.flatten().collect();
     let cell = Cell::figure(geometric_mean(ratios.iter().copied()).map(number::ratio));
-    match ratios.iter().copied().reduce(f64::min) {
-        Some(least) if ratios.len() > 1 => cell.note(
-            "",
-            format!("lowest of {}: {}", ratios.len(), number::ratio(least)),
-        ),
-        _ => cell,
+    if ratios.len() < 2 {
+        return cell;
     }
+    let [median, least] = [median(&ratios), least(&ratios)].map(number::ratio);
+    (cell.note("", format!("median: {median}")))
+        .note("", format!("lowest of {}: {least}", ratios.len()))
 }
 
 /// The first few by their short names or sizes.

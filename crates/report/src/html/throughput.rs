@@ -18,9 +18,8 @@ fn point(run: &Run, row: &Row, x: f64, y: f64) -> Point {
     Point { x, y, tip }
 }
 
-/// The element type or mode, which names the row's ceiling.
 fn mode(row: &Row) -> &str {
-    row.workload.split('/').nth(1).unwrap_or_default()
+    crate::mode::of(&row.workload)
 }
 
 /// Operations per byte and per second.

@@ -5,8 +5,9 @@ use crate::{Clock, Device, Outcome, Row, Run, TUNED};
 
 /// The peers that every backend on an NVIDIA card is held against, with their names, and the backend
 /// that runs them.
-pub const CARD_PEERS: [(&str, &str); 3] = [
+pub const CARD_PEERS: [(&str, &str); 4] = [
     ("peer:cublas", "cuBLAS"),
+    ("peer:cutensor", "cuTENSOR"),
     ("peer:torch", "PyTorch"),
     ("peer:torch-compile", "torch.compile"),
 ];

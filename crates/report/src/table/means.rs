@@ -1,4 +1,5 @@
-//! The foot of the table: geometric means for each group of workloads, and over all.
+//! The foot of the table: geometric means for each group of workloads and over all, and beside the
+//! mean of ratios, their median and the lowest.
 
 use std::collections::HashMap;
 
@@ -40,7 +41,7 @@ pub fn add(grid: &mut Grid, run: &Run, blocks: &[Block<'_>]) {
             line(&format!("  to {peer}"), value, &|all| {
                 mean(all, number::ratio)
             });
-            let least = |all: &[f64]| all.iter().copied().fold(f64::INFINITY, f64::min);
+            line("    median", value, &|all| number::ratio(median(all)));
             line("    lowest", value, &|all| number::ratio(least(all)));
         };
         ratios("peer", &|cell| cell.ratio(Subject::Peer(0)));
@@ -59,6 +60,18 @@ fn mean(values: &[f64], print: fn(f64) -> String) -> String {
 pub fn geometric_mean(values: impl Iterator<Item = f64>) -> Option<f64> {
     let logs: Vec<_> = values.filter(|&it| it > 0.0).map(f64::ln).collect();
     (!logs.is_empty()).then(|| (logs.iter().sum::<f64>() / logs.len() as f64).exp())
+}
+
+/// The middle one of some ratios. Of two it is their geometric mean, so that the inverse ratios have
+/// the inverse median.
+pub fn median(ratios: &[f64]) -> f64 {
+    let mut sorted = ratios.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    (sorted[(sorted.len() - 1) / 2] * sorted[sorted.len() / 2]).sqrt()
+}
+
+pub fn least(ratios: &[f64]) -> f64 {
+    ratios.iter().copied().fold(f64::INFINITY, f64::min)
 }
 
 /// The families, then the ids that agree up to their first hyphen if they span families, then the

@@ -13,10 +13,10 @@ use std::collections::HashSet;
 
 use cell::{Cell, Column, Figure, Subject};
 use grid::Grid;
-pub(crate) use means::geometric_mean;
+pub(crate) use means::{geometric_mean, least, median};
 pub(crate) use notes::caveats;
 
-use crate::{Bound, Row, Run, TUNED, Tags, number};
+use crate::{Bound, Row, Run, TUNED, Tags, mode, number};
 
 /// One workload on every device.
 struct Block<'a> {
@@ -32,9 +32,8 @@ impl Block<'_> {
         &self.title
     }
 
-    /// The second field of the workload's name.
     fn mode(&self) -> &str {
-        self.workload.split('/').nth(1).unwrap_or_default()
+        mode::of(self.workload)
     }
 }
 

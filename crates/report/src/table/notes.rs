@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::cell;
 use crate::number;
-use crate::{Device, Row, Run, TUNED};
+use crate::{Device, Row, Run, TUNED, mode};
 
 /// Each device with its ceilings and peers.
 pub fn devices(run: &Run, width: usize) -> String {
@@ -72,15 +72,15 @@ pub fn key(run: &Run, width: usize) -> String {
         text += &wrap("! ", flag, width);
     }
     let has_none = |row: &Row| {
-        let mode = row.workload.split('/').nth(1);
-        matches!(mode, Some("f16" | "bf16" | "tf32" | "f32-split"))
+        let mode = mode::real(mode::of(&row.workload));
+        matches!(mode, "f16" | "bf16" | "tf32" | "f32-split")
             && row.work.bound == crate::Bound::Compute
             && row.measurement().is_some()
     };
     if run.results.iter().any(has_none) {
         text += &wrap(
             "",
-            "No ceiling is measured for products in f16, bf16, tf32 and f32-split.",
+            "No ceiling is measured for products in f16, bf16, tf32, f32-split and c32-split.",
             width,
         );
     }
