@@ -25,6 +25,7 @@ pub const BENCH: &str = "Examples:
   crosskern bench matmul/f32/300x300x300 saxpy/f64/1000000 -d gpu -o run.json
   crosskern bench 'einsum/f32/ik,kj->ij/i=300,j=300,k=300' --time-cap 30s
   crosskern bench --suite matmul --type bf16 --report report.html
+  crosskern bench --suite drawn --type c32 --peers
   # Before and after a change
   crosskern bench --save-baseline main
   crosskern bench --baseline main --threshold 10%

@@ -11,8 +11,8 @@ use crate::workloads::Workloads;
 
 #[derive(Args)]
 #[command(mut_arg("suite", |it| it.help(
-    "default (used when no workload is named), matmul (ten shapes), fused, a TOML suite file, or a \
-     list of contractions with the tab-separated columns spec and sizes"
+    "default (used when no workload is named), matmul (ten shapes), fused, drawn, tccg, a TOML \
+     suite file, or a list of contractions with the tab-separated columns spec and sizes"
 )))]
 pub struct Tune {
     #[command(flatten)]

@@ -13,7 +13,8 @@ pub struct Workloads {
     #[arg(value_name = "WORKLOAD")]
     workloads: Vec<String>,
     /// default (used when no workload is named), matmul (ten shapes), fused (softmax, layer norm, GELU),
-    /// studies (why is my GPU slow?), a TOML suite file, or a list of contractions with the tab-separated columns spec and sizes
+    /// drawn (contractions of arbitrary sizes), tccg (the TCCG benchmark), studies (why is my GPU slow?),
+    /// a TOML suite file, or a list of contractions with the tab-separated columns spec and sizes
     #[arg(long, value_name = "NAME|FILE")]
     suite: Option<String>,
     /// Take only the rows of a list whose id starts with this; repeatable

@@ -22,6 +22,7 @@ pub use built_in::built_in_workloads;
 
 use crate::check::is_toml;
 use crate::{Failure, Listed};
+use built_in::Contents;
 pub(crate) use kernels::split_source;
 use scope::Scope;
 
@@ -192,17 +193,19 @@ impl Work {
 
     /// Adds a built-in suite, or else the list at the path `name` from `folder`.
     fn include(&mut self, name: &str, folder: &Path, scope: &Scope) -> Result<(), Failure> {
-        if let Some(suite) = built_in::suite(name) {
-            let mut workloads = suite.workloads.iter();
-            return workloads.try_for_each(|&(name, on)| {
-                self.add(
-                    name,
-                    &Scope {
-                        on,
-                        ..scope.clone()
-                    },
-                )
-            });
+        match built_in::suite(name).map(|suite| &suite.contents) {
+            Some(Contents::Named(names)) => {
+                let on = |on| Scope {
+                    on,
+                    ..scope.clone()
+                };
+                return (names.iter()).try_for_each(|&(name, kind)| self.add(name, &on(kind)));
+            }
+            Some(Contents::Listed(text)) => {
+                self.add_list(name, built_in::rows(text), scope);
+                return Ok(());
+            }
+            None => {}
         }
         if !built_in::studies(name).is_empty() {
             return self.add(name, scope);
@@ -221,7 +224,11 @@ impl Work {
             )));
         }
         self.lists.push(path.clone());
-        let list::List { entries, notices } = list::read(&path)?;
+        self.add_list(&name.to_string(), list::read(&path)?, scope);
+        Ok(())
+    }
+
+    fn add_list(&mut self, name: &str, list::List { entries, notices }: list::List, scope: &Scope) {
         (self.notices).extend(notices.iter().map(|notice| format!("{name}: {notice}")));
         let mut seen = HashSet::new();
         for list::Entry {
@@ -239,7 +246,6 @@ impl Work {
             scope.tags.family = scope.tags.family.or(tags.family);
             self.mention(workload, scope);
         }
-        Ok(())
     }
 
     fn keep_only(&mut self, prefixes: &[String]) -> Result<(), Failure> {
@@ -253,7 +259,7 @@ impl Work {
         if let Some(idle) = prefixes.iter().find(|prefix| !is_used(prefix)) {
             return Err(Failure::Usage(match &self.suite {
                 Some(name) if is_used("") => format!("no id in {name} starts with `{idle}`"),
-                _ => "--only needs a list with ids: --suite FILE".into(),
+                _ => "--only needs a list with ids: --suite FILE, drawn or tccg".into(),
             }));
         }
         let is_wanted = |scope: &Scope| prefixes.iter().any(|prefix| has(scope, prefix));

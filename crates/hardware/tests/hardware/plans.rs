@@ -1,19 +1,26 @@
 //! The built-in suites on each described GPU: within its limits, and within its watchdog's time.
 
+use std::collections::HashMap;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use crosskern_core::{DType, DeviceInfo, Executor, Plan, Result, Step};
 use crosskern_hardware::{Api, Card, cards};
-use crosskern_harness::Workload;
+use crosskern_harness::{Mode, Workload};
 use libtest_mimic::Trial;
 
 use crate::simulated::{self, TIMELINE};
-use crate::suites;
+use crate::{require, suites};
 
 /// The kernels are taken to reach only one part in this many of the maker's figures.
 const SLOWDOWN: f64 = 4.0;
 /// More than any backend puts in a batch by its count.
 const RUNS: u64 = 70;
+/// Once runs have filled this many watchdogs' times, more of them only repeat the same submissions.
+const ENOUGH_WATCHDOGS: f64 = 2.0;
+
+static LISTINGS: LazyLock<Vec<(Api, DeviceInfo)>> =
+    LazyLock::new(|| cards().iter().flat_map(Card::listings).collect());
 
 pub fn trials() -> Vec<Trial> {
     let mut trials = Vec::new();
@@ -22,7 +29,7 @@ pub fn trials() -> Vec<Trial> {
             let (name, card) = (format!("plans::{}::{api:?}", card.name), card.clone());
             trials.push(Trial::test(name, move || {
                 the_profile_is_near_the_makers_figures(&card, &info);
-                the_suites_keep_to_the_limits(&card, info);
+                the_suites_keep_to_the_limits(&card, api, info);
                 Ok(())
             }));
         }
@@ -60,11 +67,14 @@ fn the_profile_is_near_the_makers_figures(card: &Card, info: &DeviceInfo) {
 /// launches of a kernel share its time by their workgroups. That of the main kernel is the workload's,
 /// and any other, such as the sum of a split, moves the workspace. In 16 bits, the slowest tensor cores
 /// have twice the rate of `f32`.
+///
+/// The pieces of a complex product differ in their tiles and in the length of their sums, so workgroups
+/// do not measure them. There the planner's predictions give the shares, though still not the whole.
 fn true_times(card: &Card, workload: &Workload, plan: &Plan) -> Vec<Duration> {
     let on_tensor_cores =
         plan.configuration.starts_with("mma") && workload.dtype().is_16_bit_float();
-    let peak =
-        card.gflops[usize::from(workload.dtype() == DType::F64)] << u8::from(on_tensor_cores);
+    let peak = card.gflops[usize::from(workload.dtype().real() == DType::F64)]
+        << u8::from(on_tensor_cores);
     let moving = |bytes: u64| bytes as f64 / card.gb_per_s as f64;
     let main = moving(workload.bytes()).max(workload.flops() / peak as f64);
     let product = plan
@@ -72,18 +82,22 @@ fn true_times(card: &Card, workload: &Workload, plan: &Plan) -> Vec<Duration> {
         .iter()
         .find(|step| suites::is_product(&step.source));
     let main_entry = product.unwrap_or(&plan.steps[0]).source.entry();
-    let groups = |step: &Step| step.grid.groups.map(f64::from).iter().product::<f64>();
+    let share = |step: &Step| match step.predicted {
+        Some(time) if workload.dtype().is_complex() => time.as_secs_f64(),
+        _ => step.grid.groups.map(f64::from).iter().product(),
+    };
+    let mut totals = HashMap::<_, f64>::new();
+    for step in &plan.steps {
+        *totals.entry(step.source.entry()).or_default() += share(step);
+    }
     let time = |step: &Step| {
         let entry = step.source.entry();
-        let all = plan.steps.iter().filter(|it| it.source.entry() == entry);
         let whole = if entry == main_entry {
             main
         } else {
             moving(plan.workspace_bytes())
         };
-        Duration::from_secs_f64(
-            SLOWDOWN * 1e-9 * whole * groups(step) / all.map(groups).sum::<f64>(),
-        )
+        Duration::from_secs_f64(SLOWDOWN * 1e-9 * whole * share(step) / totals[entry])
     };
     plan.steps.iter().map(time).collect()
 }
@@ -97,18 +111,47 @@ fn submissions(
 ) -> Result<Vec<Duration>> {
     let device = simulated::open(info, watchdog);
     let job = suites::job(&device, workload);
-    TIMELINE.with_borrow_mut(|it| it.times = true_times(card, workload, job.plan()).into());
+    let times = true_times(card, workload, job.plan());
+    let enough = |it: Duration| ENOUGH_WATCHDOGS * it.div_duration_f64(times.iter().sum());
+    let runs = watchdog.map_or(RUNS, |it| (enough(it).ceil() as u64).clamp(2, RUNS));
+    TIMELINE.with_borrow_mut(|it| it.times = times.into());
     // The runtime refuses any launch or buffer that passes a limit.
-    (0..RUNS).try_for_each(|_| device.run(&job))?;
-    device.replay(&device.record(&mut || device.run(&job))?, RUNS)?;
+    (0..runs).try_for_each(|_| device.run(&job))?;
+    device.replay(&device.record(&mut || device.run(&job))?, runs)?;
     device.sync()?;
     Ok(TIMELINE.take().submissions)
 }
 
-fn the_suites_keep_to_the_limits(card: &Card, listed: DeviceInfo) {
+/// The built-in workloads that a listing plans. Unless the tests are full, each row of a list and each
+/// complex workload goes to just one of the listings that have its mode.
+fn workloads(api: Api, info: &DeviceInfo) -> Vec<&'static Workload> {
+    let mut all = Vec::new();
+    for mode in Mode::ALL.into_iter().filter(|mode| mode.is_on(info)) {
+        let able = Vec::from_iter(LISTINGS.iter().filter(|it| mode.is_on(&it.1)));
+        let in_mode = suites::BUILT_IN.iter().filter(|it| it.0.mode() == mode);
+        for ((workload, is_listed), turn) in in_mode.zip(able.iter().cycle()) {
+            let is_dealt = (*is_listed || mode.dtype().is_complex()) && !require::is_full();
+            let is_ours = (turn.0, &turn.1.name) == (api, &info.name);
+            if (is_ours || !is_dealt) && (!is_listed || fits(info, workload)) {
+                all.push(workload);
+            }
+        }
+    }
+    all
+}
+
+/// In `c64`, some rows of lists have an operand that is larger than a small card's largest buffer.
+fn fits(info: &DeviceInfo, workload: &Workload) -> bool {
+    let problem = workload.problem().unwrap();
+    let mut operands = problem.inputs().iter().chain([problem.output()]);
+    operands
+        .all(|it| (it.layout.len() * workload.dtype().size()) as u64 <= info.limits.buffer_bytes)
+}
+
+fn the_suites_keep_to_the_limits(card: &Card, api: Api, listed: DeviceInfo) {
     let (watchdog, info) = (listed.limits.watchdog, suites::opened(card, listed.clone()));
-    for workload in suites::workloads(&info) {
-        let run = |info| submissions(card, info, watchdog.map(|it| it / 2), &workload);
+    for workload in workloads(api, &info) {
+        let run = |info| submissions(card, info, watchdog.map(|it| it / 2), workload);
         let times = run(&info).unwrap_or_else(|error| panic!("{workload}: {error}"));
         // Submissions cost time, so there must not be far more than are needed.
         let total: Duration = times.iter().sum();

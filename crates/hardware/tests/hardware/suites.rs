@@ -1,21 +1,31 @@
 //! The jobs of the built-in suites on a described device.
 
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
 use crosskern_core::{DeviceInfo, Executor, Job, Source, Speed};
 use crosskern_hardware::Card;
 use crosskern_harness::{Mode, Operands, Workload};
 use crosskern_ops::{Array, Planner, Settings};
+use crosskern_suite::built_in_workloads;
 
-/// Each workload of the built-in suites, in each mode that the device has.
-pub fn workloads(info: &DeviceInfo) -> Vec<Workload> {
-    let mut all = Vec::new();
-    for name in crosskern_suite::built_in_workloads() {
-        let modes = Mode::ALL.into_iter().filter(|mode| mode.is_on(info));
-        let workload: Workload = name.parse().unwrap();
-        for workload in modes.filter_map(|mode| workload.in_mode(mode).ok()) {
-            all.extend((!all.contains(&workload)).then_some(workload));
-        }
+/// Each workload of the built-in suites in each mode, and whether it is the row of a list.
+pub static BUILT_IN: LazyLock<Vec<(Workload, bool)>> = LazyLock::new(|| {
+    let (mut all, mut seen) = (Vec::new(), HashSet::new());
+    for (workload, is_listed) in built_in_workloads() {
+        let typed = Mode::ALL
+            .into_iter()
+            .flat_map(|mode| workload.in_mode(mode));
+        let fresh = typed.filter(|it| seen.insert(it.to_string()));
+        all.extend(fresh.map(|it| (it, is_listed)));
     }
     all
+});
+
+/// Each workload that the built-in suites name, in each mode that the device has.
+pub fn named(info: &DeviceInfo) -> impl Iterator<Item = &'static Workload> {
+    let named = BUILT_IN.iter().filter(|it| !it.1).map(|it| &it.0);
+    named.filter(|it| it.mode().is_on(info))
 }
 
 pub fn job(device: &dyn Executor, workload: &Workload) -> Job {

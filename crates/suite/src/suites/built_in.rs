@@ -2,8 +2,11 @@
 
 use std::time::Duration;
 
+use crosskern_harness::Workload;
 use crosskern_report::Topic;
 
+use super::NAMED_TIME_CAP;
+use super::list::{self, List};
 use super::scope::On;
 
 /// The suite of all studies.
@@ -12,14 +15,21 @@ const STUDIES: &str = "studies";
 pub struct Suite {
     pub name: &'static str,
     pub time_cap: Duration,
-    pub workloads: &'static [(&'static str, On)],
+    pub contents: Contents,
 }
 
-pub const SUITES: [Suite; 3] = [
+pub enum Contents {
+    /// The names of workloads.
+    Named(&'static [(&'static str, On)]),
+    /// The text of a list of contractions.
+    Listed(&'static str),
+}
+
+pub const SUITES: [Suite; 5] = [
     Suite {
         name: "default",
         time_cap: Duration::from_secs(10),
-        workloads: &[
+        contents: Contents::Named(&[
             ("saxpy/f32/262144", On::All),
             ("saxpy/f32/33554432", On::All),
             ("matmul/f32/300x300x300", On::All),
@@ -32,12 +42,12 @@ pub const SUITES: [Suite; 3] = [
             ("einsum/f32/abc->cba/a=160,b=160,c=160", On::All),
             ("einsum/f32/aebd,ce->dcba/a=40,b=40,c=24,d=40,e=40", On::All),
             ("einsum/f32/ab,bc,cd->ad/a=999,b=32,c=999,d=999", On::All),
-        ],
+        ]),
     },
     Suite {
         name: "matmul",
         time_cap: Duration::from_secs(30),
-        workloads: &[
+        contents: Contents::Named(&[
             ("matmul/f32/64x64x64", On::Cpus),
             ("matmul/f32/256x256x256", On::All),
             ("matmul/f32/300x300x300", On::All),
@@ -49,12 +59,12 @@ pub const SUITES: [Suite; 3] = [
             ("matmul/f32/16x4096x4096", On::All),
             ("matmul/f32/128x128x65536", On::All),
             ("matmul/f32/8192x8192x64", On::All),
-        ],
+        ]),
     },
     Suite {
         name: "fused",
         time_cap: Duration::from_secs(30),
-        workloads: &[
+        contents: Contents::Named(&[
             ("softmax/f32/16384x4096", On::All),
             ("softmax/f32/100003x257", On::All),
             ("layer-norm/f32/16384x4096", On::All),
@@ -66,13 +76,38 @@ pub const SUITES: [Suite; 3] = [
             ("layer-norm/bf16/100003x257", On::All),
             ("gelu/bf16/67108864", On::All),
             ("linear-gelu/bf16/16384x4096x1024", On::All),
-        ],
+        ]),
+    },
+    Suite {
+        name: "drawn",
+        time_cap: NAMED_TIME_CAP,
+        contents: Contents::Listed(include_str!("drawn.tsv")),
+    },
+    Suite {
+        name: "tccg",
+        time_cap: NAMED_TIME_CAP,
+        contents: Contents::Listed(include_str!("tccg.tsv")),
     },
 ];
 
-/// The names of the workloads of all built-in suites.
-pub fn built_in_workloads() -> impl Iterator<Item = &'static str> {
-    (SUITES.iter().flat_map(|suite| suite.workloads)).map(|&(name, _)| name)
+/// The workloads of all built-in suites, and whether each is the row of a list.
+pub fn built_in_workloads() -> Vec<(Workload, bool)> {
+    let of_suite = |suite: &Suite| match suite.contents {
+        Contents::Named(names) => {
+            let names = names.iter().map(|(name, _)| name.parse());
+            Vec::from_iter(names.map(|it| (it.expect("a built-in name is valid"), false)))
+        }
+        Contents::Listed(text) => {
+            let entries = rows(text).entries.into_iter();
+            entries.map(|entry| (entry.workload, true)).collect()
+        }
+    };
+    SUITES.iter().flat_map(of_suite).collect()
+}
+
+/// The rows of a [`Contents::Listed`].
+pub fn rows(text: &'static str) -> List {
+    list::parse(text).expect("a built-in list is valid")
 }
 
 pub fn suite(name: &str) -> Option<&'static Suite> {

@@ -59,7 +59,7 @@ pub fn text(path: &Path) -> Result<String, Failure> {
     .map_err(Failure::Usage)
 }
 
-fn parse(text: &str) -> Result<List, String> {
+pub fn parse(text: &str) -> Result<List, String> {
     let table = DELIMITERS.into_iter().find_map(|delimiter| {
         let is_header = |row: &StringRecord| NEEDED.iter().all(|it| column(row, it).is_some());
         let mut rows = rows(text, delimiter).skip_while(move |(_, row)| !is_header(row));

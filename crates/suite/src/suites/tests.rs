@@ -30,6 +30,24 @@ fn a_named_workload_runs_once_everywhere_under_the_generous_cap() {
     assert!(Work::new(None, &[], &[]).unwrap().time_cap < NAMED_TIME_CAP);
 }
 
+#[test]
+fn the_built_in_lists_keep_their_ids_and_families() {
+    for (suite, prefix, count, first) in [
+        ("drawn", "", 48, ["drawn-mode-0", "mode"]),
+        ("TCCG", "", 59, ["tccg-abc-bda-dc", "intensli"]),
+        ("tccg", "tccg-", 48, ["tccg-abc-bda-dc", "intensli"]),
+        ("tccg", "ml-", 11, ["ml-attention-scores", "ml"]),
+    ] {
+        let work = Work::new(Some(suite), &[prefix.into()], &[]).unwrap();
+        assert_eq!((work.workloads.len(), work.notices.len()), (count, 0));
+        let tags = work.tags(&work.workloads[0], &Listed::default());
+        assert_eq!([tags.id.unwrap(), tags.family.unwrap()], first);
+    }
+    let included = read("include = ['drawn', 'tccg']").unwrap();
+    assert_eq!(included.workloads.len(), 48 + 59);
+    assert_eq!(included.files().count(), 1);
+}
+
 const FIXTURE: &str = include_str!("../../tests/fixtures/format-1.toml");
 
 fn device(id: &str, kind: &str) -> Listed {

@@ -121,9 +121,9 @@ fn chosen(info: &DeviceInfo) -> (Vec<Source>, usize) {
         let job = suites::job(&device, &workload);
         Vec::from_iter(job.plan().steps.iter().map(|it| Source::clone(&it.source)))
     };
-    let defaults = add(suites::workloads(info)
-        .into_iter()
+    let defaults = add(suites::named(info)
         .filter(|it| !matches!(it.operation(), Operation::Fused(..)))
+        .cloned()
         .flat_map(planned)
         .collect());
     for (layout, n) in ["ki,kj", "ik,jk", "ki,jk"]
