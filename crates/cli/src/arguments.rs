@@ -186,7 +186,7 @@ pub struct Einsum {
     /// cpu, cuda, opencl, wgpu, cuda:1, opencl:nvidia or gpu [default: $CROSSKERN_DEVICE, or the best]
     #[arg(long, short, value_name = "SEL")]
     pub device: Option<String>,
-    /// Compute in this type, even if that rounds inputs [default: f32 or f64, to hold them exactly]
+    /// Compute in this type, even if that rounds inputs [default: f32, f64, c32 or c64, to hold them exactly]
     #[arg(long = "type", alias = "dtype", value_name = "TYPE")]
     #[arg(value_parser = modes(), ignore_case = true)]
     pub mode: Option<Mode>,
@@ -226,7 +226,12 @@ mod tests {
 
     #[test]
     fn a_type_is_spelt_alike_in_each_command() {
-        for (word, name) in [("F64", "f64"), ("bfloat16", "bf16"), ("tf32", "tf32")] {
+        for (word, name) in [
+            ("F64", "f64"),
+            ("bfloat16", "bf16"),
+            ("tf32", "tf32"),
+            ("complex64", "c32"),
+        ] {
             for flag in ["--type", "--dtype"] {
                 let parse = |words: &[&str]| {
                     Command::try_parse_from([&["crosskern"], words, &[flag, word]].concat())

@@ -1,4 +1,4 @@
-//! Lists of contractions in `bench`, and `einsum` where it needs no file.
+//! Lists of contractions in `bench`, and `einsum` where it needs no NumPy.
 
 use std::fs;
 
@@ -20,6 +20,7 @@ pub fn trials() -> Vec<Trial> {
         a_missing_python_is_a_notice_with_the_cure,
         explain_gives_the_order_and_its_cost,
         a_list_says_what_it_leaves_out,
+        complex_files_give_a_complex_result,
         bad_usage_says_where,
     ]
 }
@@ -52,7 +53,7 @@ fn a_list_keeps_its_names_and_has_means_by_family() {
             "GB/s",
             "mean of short",
             "mean of a-*",
-            "mean of all",
+            "geometric mean of all",
         ],
     );
 }
@@ -103,6 +104,46 @@ fn a_list_says_what_it_leaves_out() {
             "#1 (einsum/f64/",
         ],
     );
+}
+
+fn complex_files_give_a_complex_result() {
+    let sandbox = Sandbox::new();
+    let singles = |parts: &[f32]| Vec::from_iter(parts.iter().flat_map(|it| it.to_le_bytes()));
+    let doubles = |parts: &[f64]| Vec::from_iter(parts.iter().flat_map(|it| it.to_le_bytes()));
+    for (name, descr, data) in [
+        ("z.npy", "<c8", singles(&[1.0, 2.0, 3.0, -4.0])),
+        ("x.npy", "<f8", doubles(&[0.5, 2.0])),
+    ] {
+        let header = format!("{{'descr': '{descr}', 'fortran_order': False, 'shape': (2,), }}\n");
+        let length = (header.len() as u16).to_le_bytes();
+        let file = [b"\x93NUMPY\x01\x00", &length[..], header.as_bytes(), &data];
+        fs::write(sandbox.path(name), file.concat()).unwrap();
+    }
+    for (rest, descr, sum, conversions) in [
+        ("z.npy z.npy", "<c8", singles(&[-10.0, -20.0]), 0),
+        ("z.npy x.npy", "<c16", doubles(&[6.5, -7.0]), 2),
+        (
+            "z.npy x.npy --type complex64",
+            "<c8",
+            singles(&[6.5, -7.0]),
+            1,
+        ),
+    ] {
+        let printed = sandbox.run(&format!("einsum i,i-> {rest} -o o.npy -d cpu"), 0);
+        assert_eq!(printed.stderr.matches("converted").count(), conversions);
+        let file = fs::read(sandbox.path("o.npy")).unwrap();
+        mentions(&String::from_utf8_lossy(&file), &[descr]);
+        assert!(file.ends_with(&sum), "{rest}");
+    }
+    let printed = sandbox.run("einsum i,i-> z.npy x.npy --explain --json -d cpu", 0);
+    mentions(&printed.stdout, &[r#""dtype": "c64""#]);
+    for (mode, parts) in [
+        ("f64", ["z.npy holds complex64", "--type c32 or c64"]),
+        ("c32-split", ["has no c32-split", "--type c32 runs"]),
+    ] {
+        let arguments = format!("einsum i z.npy --explain -d cpu --type {mode}");
+        mentions(&sandbox.run(&arguments, 2).stderr, &parts);
+    }
 }
 
 fn bad_usage_says_where() {

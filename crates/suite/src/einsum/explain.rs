@@ -1,6 +1,6 @@
 //! The order of an einsum and its cost, without running it.
 
-use crosskern::{DType, Device, EinsumPlan, Element, Error, Precision, bf16, f16};
+use crosskern::{DType, Device, EinsumPlan, Element, Error, bf16, c32, c64, f16};
 use crosskern_einsum::{Network, Order, Source};
 use serde::Serialize;
 
@@ -57,6 +57,8 @@ impl Einsum {
             DType::F64 => self.explain_in::<f64>(&device, &network, observer),
             DType::F16 => self.explain_in::<f16>(&device, &network, observer),
             DType::BF16 => self.explain_in::<bf16>(&device, &network, observer),
+            DType::C32 => self.explain_in::<c32>(&device, &network, observer),
+            DType::C64 => self.explain_in::<c64>(&device, &network, observer),
             _ => self.explain_in::<f32>(&device, &network, observer),
         }
     }
@@ -71,10 +73,7 @@ impl Einsum {
         let blank = Explanation {
             text: String::new(),
             spec: self.spec.clone(),
-            dtype: match self.precision {
-                Precision::Full => T::DTYPE.name(),
-                other => other.name(),
-            },
+            dtype: self.mode_name(T::DTYPE),
             shapes: operands.map(|at| network.shape(at).to_vec()).collect(),
             output_shape: network.output_shape(),
             cost: 0,

@@ -7,10 +7,11 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use crosskern::{
-    DType, Device, EinsumPlan, Element, Error, PlanOptions, Precision, Tensor, bf16, f16,
+    DType, Device, EinsumPlan, Element, Error, PlanOptions, Precision, Tensor, bf16, c32, c64, f16,
 };
 use crosskern_check::npy::{self, Converted, Input, Kind};
 use crosskern_einsum::{Network, Order, Spec};
+use crosskern_harness::Mode;
 
 use crate::event::Observer;
 use crate::{Destination, Event, Failure, trace};
@@ -29,7 +30,7 @@ pub struct Einsum {
     pub device: Option<String>,
     /// The type to compute in, even if that rounds inputs; by default, one that holds them.
     pub dtype: Option<DType>,
-    /// How products in `f32` are computed.
+    /// How products in `f32` and `c32` are computed.
     pub precision: Precision,
     /// The most bytes for results between steps.
     pub memory_limit: Option<u64>,
@@ -63,6 +64,8 @@ impl Einsum {
             DType::F64 => self.compute::<f64>(&device, &network, inputs, out, observer),
             DType::F16 => self.compute::<f16>(&device, &network, inputs, out, observer),
             DType::BF16 => self.compute::<bf16>(&device, &network, inputs, out, observer),
+            DType::C32 => self.compute::<c32>(&device, &network, inputs, out, observer),
+            DType::C64 => self.compute::<c64>(&device, &network, inputs, out, observer),
             _ => self.compute::<f32>(&device, &network, inputs, out, observer),
         }?;
         let write = |path| trace::write(path, &[(&device.finish_trace().map_err(blame)?).into()]);
@@ -85,6 +88,17 @@ impl Einsum {
             return Err(Failure::Usage(format!(
                 "{} holds raw elements of two bytes (V2); if they are bfloat16, give --type bf16",
                 raw.path.display()
+            )));
+        }
+        let is_complex = |input: &&Input| input.header.scalar.kind == Kind::Complex;
+        if let Some(Input { path, header, .. }) = inputs.iter().find(is_complex)
+            && let Some(real) = self.dtype.filter(|dtype| !dtype.is_complex())
+        {
+            return Err(Failure::Usage(format!(
+                "{} holds {}, whose imaginary parts {} would lose; give --type c32 or c64",
+                path.display(),
+                header.scalar,
+                self.mode_name(real)
             )));
         }
         let shapes: Vec<_> = inputs.iter().map(|input| &input.header.shape).collect();
@@ -118,32 +132,47 @@ impl Einsum {
         self.dtype.is_none() && inputs.iter().all(|it| it.header.scalar.kind == Kind::Bool)
     }
 
+    /// What `--type` calls `dtype` in the precision that was asked for.
+    fn mode_name(&self, dtype: DType) -> &'static str {
+        let is_it = |mode: &Mode| (mode.dtype(), mode.precision()) == (dtype, self.precision);
+        (Mode::ALL.into_iter().find(is_it)).map_or(dtype.name(), Mode::name)
+    }
+
     /// Beside floats this is NumPy's promotion. Integers alone take `f64`, in which their sums stay
     /// exact the longest. Without `f64` on the device, integers are judged later, by their values.
     fn choose_type(&self, inputs: &[Input], device: &Device) -> Result<DType, Failure> {
         if !device.info().offers(self.precision) {
+            let plain = self.dtype.unwrap_or(DType::F32);
             return Err(Failure::Usage(format!(
-                "{device} has no {}, which needs CUDA and compute capability 8.0; --type f32 \
+                "{device} has no {}, which needs CUDA and compute capability 8.0; --type {plain} \
                  runs everywhere, and --device takes another",
-                self.precision
+                self.mode_name(plain)
             )));
         }
         let scalars = || inputs.iter().map(|input| input.header.scalar);
-        let floats = || scalars().filter(|scalar| scalar.kind == Kind::Float);
+        let floats = || scalars().filter(|scalar| scalar.part().kind == Kind::Float);
         let is_single = inputs.is_empty()
             || self.is_logical(inputs)
             || (floats().count() > 0 && scalars().all(|it| it.fits_f32()));
         let has_double = device.info().supports(DType::F64);
+        let is_complex = match self.dtype {
+            Some(dtype) => dtype.is_complex(),
+            None => scalars().any(|scalar| scalar.kind == Kind::Complex),
+        };
+        let (single, double) = match is_complex {
+            true => (DType::C32, DType::C64),
+            false => (DType::F32, DType::F64),
+        };
         let dtype = self.dtype.unwrap_or_else(|| {
             match is_single || (!has_double && floats().all(|it| it.fits_f32())) {
-                true => DType::F32,
-                false => DType::F64,
+                true => single,
+                false => double,
             }
         });
         match device.info().supports(dtype) {
             true => Ok(dtype),
             false => Err(Failure::Usage(format!(
-                "{device} has no {dtype}; --type f32 rounds the inputs, and --device takes another"
+                "{device} has no {dtype}; --type {single} rounds the inputs, and --device takes another"
             ))),
         }
     }
@@ -196,8 +225,10 @@ impl Einsum {
         observer: &mut Observer<'_>,
     ) -> Result<(), Failure> {
         let plan = self.plan::<T>(device, network).map_err(blame)?;
-        let is_exact =
-            self.dtype.is_none() && inputs.iter().all(|it| it.header.scalar.kind != Kind::Float);
+        let is_exact = self.dtype.is_none()
+            && inputs
+                .iter()
+                .all(|it| it.header.scalar.part().kind != Kind::Float);
         let operands = inputs
             .into_iter()
             .map(|input| self.load(device, input, is_exact, observer));
@@ -213,9 +244,9 @@ impl Einsum {
         // NumPy has no bfloat16, and `f32` holds all its values.
         let (written, dtype) = if T::DTYPE == DType::BF16 {
             let wide: Vec<_> = elements.iter().map(|it| it.to_f64() as f32).collect();
-            (write_floats(out, shape, &wide), "bf16 values as f32")
+            (write_numbers(out, shape, &wide), "bf16 values as f32")
         } else {
-            (write_floats(out, shape, &elements), T::DTYPE.name())
+            (write_numbers(out, shape, &elements), T::DTYPE.name())
         };
         written?;
         announce(out, dtype, shape, device, observer);
@@ -245,10 +276,8 @@ impl Einsum {
                 "{scalar} converted to {dtype}, rounding {value} first"
             )),
             None if scalar.kind == Kind::Bfloat || (is_exact && scalar.kind == Kind::Bool) => {}
-            None if scalar.kind == Kind::Float
-                && scalar.size == size_of::<T>()
-                && dtype != DType::BF16 => {}
-            None if scalar.kind == Kind::Float || is_exact => note(format!(
+            None if scalar.to_string() == dtype.numpy_name() => {}
+            None if scalar.part().kind == Kind::Float || is_exact => note(format!(
                 "{scalar} converted to {dtype}, which holds its values exactly"
             )),
             None => note(format!(
@@ -283,8 +312,11 @@ fn blame(error: Error) -> Failure {
     }
 }
 
-fn write_floats<T: Element>(path: &Path, shape: &[usize], elements: &[T]) -> Result<(), Failure> {
-    let header = npy::of_floats(size_of::<T>(), shape);
+fn write_numbers<T: Element>(path: &Path, shape: &[usize], elements: &[T]) -> Result<(), Failure> {
+    let header = match T::DTYPE.is_complex() {
+        true => npy::of_complex_numbers(size_of::<T>(), shape),
+        false => npy::of_floats(size_of::<T>(), shape),
+    };
     write(path, header, bytemuck::cast_slice(elements))
 }
 
