@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Verifies and times torch.einsum or numpy.einsum; `--help` says how.
+"""Verifies and times PyTorch, NumPy or TBLIS; `--help` says how.
 
 The program itself lies inside the crate that embeds it, so that the crate can be packaged.
 """

@@ -48,7 +48,8 @@ fn expect(programs: &[(&str, &str)], flags: &[&str], parts: &[&str]) {
 // One test, since a script does not start while another thread's child holds it open for writing.
 #[test]
 fn what_cannot_be_installed_is_named_and_is_required_only_if_strict() {
-    let all = "opencl,oclgrind,wgpu,nvrtc,nvrtc12,nvcc,clblast,openblas,numpy,chromium,valgrind";
+    let all =
+        "opencl,oclgrind,wgpu,nvrtc,nvrtc12,nvcc,clblast,openblas,numpy,tblis,chromium,valgrind";
     let only_rust = [
         &format!("could not install {}\n", all.replace(',', ", ")),
         "no apt-get",
@@ -70,7 +71,7 @@ fn what_cannot_be_installed_is_named_and_is_required_only_if_strict() {
     );
 
     let all_but_some = [
-        "could not install nvrtc, nvrtc12, nvcc, openblas, chromium\n",
+        "could not install nvrtc, nvrtc12, nvcc, openblas, tblis, chromium\n",
         "apt-get cannot install chromium\n",
         "PyPI's scipy-openblas32 cannot be installed",
         "required: [opencl,oclgrind,wgpu,clblast,numpy,valgrind]",

@@ -26,7 +26,7 @@ pub struct Wheel {
 
 const FOR_WINDOWS: &[&str] = &["--platform=win_amd64", "--python-version=3.11"];
 
-pub const WHEELS: [Wheel; 7] = [
+pub const WHEELS: [Wheel; 8] = [
     Wheel {
         package: "nvidia-cuda-nvrtc",
         versions: "==13.*",
@@ -63,6 +63,13 @@ pub const WHEELS: [Wheel; 7] = [
     Wheel {
         package: "numpy",
         versions: ">=2",
+        arguments: &[],
+        folder: "",
+        variable: "PYTHONPATH",
+    },
+    Wheel {
+        package: "pytblis",
+        versions: ">=0.0.16",
         arguments: &[],
         folder: "",
         variable: "PYTHONPATH",

@@ -27,7 +27,7 @@ pub fn trials() -> Vec<Trial> {
         two_programs_take_turns_and_leave_a_pair,
         a_slower_program_fails_and_settled_rows_get_no_more_rounds,
         a_row_that_one_side_measures_is_measured_by_both,
-        a_formula_that_the_old_program_lacks_is_skipped_there,
+        what_the_old_program_lacks_is_skipped_there,
         a_device_is_found_under_another_index,
         a_program_that_is_no_crosskern_is_refused,
         a_child_serves_earlier_and_later_parents,
@@ -98,19 +98,21 @@ fn two_programs_take_turns_and_leave_a_pair() {
     }
 }
 
-fn a_formula_that_the_old_program_lacks_is_skipped_there() {
-    let (sandbox, gelu) = (Sandbox::new(), "gelu/f32/1000");
-    let body = r#"tee -a asked | "$ck" "$@" | sed -u 's/"formulas":/"unknown":/g'"#;
+fn what_the_old_program_lacks_is_skipped_there() {
+    let (sandbox, gelu, complex) = (Sandbox::new(), "gelu/f32/1000", "saxpy/c64/1000");
+    let body = r#"tee -a asked | "$ck" "$@" | sed -u 's/"formulas":/"unknown":/g; s/"c[36][24][^"]*":[^]]*],//g'"#;
     script(&sandbox, body);
     let flags = "-d cpu --hot --against old.sh --rounds 1 --fail-on missing";
-    let (printed, new) = sandbox.bench(&format!("{gelu} {SAXPY} {flags}"), 0);
+    let (printed, new) = sandbox.bench(&format!("{gelu} {complex} {SAXPY} {flags}"), 0);
     let old = sandbox.json("run.old.json");
-    row(&new, gelu, "tuned", "ok");
     row(&old, SAXPY, "tuned", "ok");
-    let reason = &row(&old, gelu, "tuned", "skipped")["reason"];
-    assert_eq!(reason, "this build has no gelu");
+    for (workload, what) in [(gelu, "gelu"), (complex, "complex numbers")] {
+        row(&new, workload, "tuned", "ok");
+        let reason = &row(&old, workload, "tuned", "skipped")["reason"];
+        assert_eq!(*reason, format!("this build has no {what}"));
+        assert!(!sandbox.text("asked").contains(workload));
+    }
     mentions(&printed.stdout, &["old run: skipped"]);
-    assert!(!sandbox.text("asked").contains(gelu));
 }
 
 fn a_slower_program_fails_and_settled_rows_get_no_more_rounds() {
@@ -144,7 +146,7 @@ fn with_kernel_in(sandbox: &Sandbox, tree: &str, sign: i32) {
     }
 }
 
-const KERNEL: &str = "--suite suite.toml -d opencl:portable --hot --against ./old.sh";
+const KERNEL: &str = "--suite suite.toml -d opencl:portable --hot --no-sanitize --against ./old.sh";
 
 fn a_kernel_is_held_against_its_version_in_the_old_tree() {
     let sandbox = Sandbox::new();

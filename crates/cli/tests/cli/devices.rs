@@ -21,7 +21,12 @@ fn text_and_json_show_the_same_devices_and_absences() {
     assert!(!list(&cpu["kernels"]["f32"]).is_empty());
     mentions(
         &plain,
-        &["cpu:0", text(&cpu["name"]), "memory", "bf16 f16 f32 f64"],
+        &[
+            "cpu:0",
+            text(&cpu["name"]),
+            "memory",
+            "bf16 c32 c64 f16 f32 f64",
+        ],
     );
 
     let absent = list(&json["unavailable"]);

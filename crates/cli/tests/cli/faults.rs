@@ -15,6 +15,7 @@ pub const PEER: &str = "peer:openblas";
 pub fn trials() -> Vec<Trial> {
     crate::trials![
         a_wrong_result_has_no_speed,
+        a_library_without_complex_routines_skips_their_rows,
         a_killed_child_costs_one_row,
         a_hung_child_costs_one_row,
         a_library_that_dies_while_loading_is_a_notice,
@@ -60,14 +61,22 @@ fn a_wrong_result_has_no_speed() {
     assert!(!reason_of("wrong", "--rounds 2", "wrong").is_empty());
 }
 
+fn a_library_without_complex_routines_skips_their_rows() {
+    let complex = "saxpy/c32/1000";
+    let (_, run) = sandbox("wrong").bench(&format!("{complex} {SAXPY} -d cpu --hot --peers"), 0);
+    row(&run, SAXPY, PEER, "ok");
+    let reason = &row(&run, complex, PEER, "skipped")["reason"];
+    mentions(text(reason), &["c32 in OpenBLAS"]);
+}
+
 fn a_killed_child_costs_one_row() {
     mentions(&reason_of("kill", "", "error"), &["SIGKILL", "last words"]);
 }
 
 fn a_hung_child_costs_one_row() {
     mentions(
-        &reason_of("hang", "--timeout 10", "timeout"),
-        &["10 s", "--timeout"],
+        &reason_of("hang", "--timeout 5", "timeout"),
+        &["5 s", "--timeout"],
     );
 }
 

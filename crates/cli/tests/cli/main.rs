@@ -18,6 +18,7 @@ mod limits;
 mod numpy;
 mod outputs;
 mod peers;
+mod python_peers;
 mod report;
 #[path = "../../../core/tests/contract/require.rs"]
 mod require;
@@ -68,6 +69,7 @@ fn main() -> std::process::ExitCode {
         numpy::trials(),
         outputs::trials(),
         peers::trials(),
+        python_peers::trials(),
         report::trials(),
         #[cfg(unix)]
         resume::trials(),

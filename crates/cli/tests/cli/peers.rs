@@ -3,7 +3,7 @@
 use libtest_mimic::Trial;
 use serde_json::Value;
 
-use crate::require::absent;
+use crate::require::{absent, is_full};
 use crate::sandbox::{MATMUL, SAXPY, Sandbox, list, mentions, row, text};
 
 pub fn trials() -> Vec<Trial> {
@@ -34,7 +34,10 @@ fn installed(variable: &str, file: &str) -> bool {
 /// Measures ours and the peer, checks that both are right, and gives the run and the peer's record.
 fn measure(sandbox: &Sandbox, device: &str, variant: &str, workloads: &[&str]) -> (Value, Value) {
     // Under the default cap, a slow machine would skip the largest.
-    let arguments = format!("{} -d {device} --peers --time-cap 600", workloads.join(" "));
+    let arguments = format!(
+        "{} -d {device} --peers --hot --time-cap 600",
+        workloads.join(" ")
+    );
     let (printed, run) = sandbox.bench(&arguments, 0);
     for workload in workloads {
         let ours = row(&run, workload, "tuned", "ok");
@@ -53,11 +56,17 @@ fn measure(sandbox: &Sandbox, device: &str, variant: &str, workloads: &[&str]) -
     (run, peer)
 }
 
-const DOUBLE: [&str; 2] = ["saxpy/f64/1001", "matmul/f64/5x70x31"];
+const SAXPYS: [&str; 4] = [SAXPY, "saxpy/f64/1001", "saxpy/c32/999", "saxpy/c64/77"];
+const MATMULS: [&str; 4] = [
+    MATMUL,
+    "matmul/f64/5x70x31",
+    "matmul/c32/9x21x40",
+    "matmul/c64/17x3x8",
+];
 
 fn openblas_runs_with_as_many_threads_as_we_do() {
     let sandbox = Sandbox::new().set("OPENBLAS_NUM_THREADS", "1");
-    let workloads = [[SAXPY, MATMUL], DOUBLE].concat();
+    let workloads = [SAXPYS, MATMULS].concat();
     let (run, peer) = measure(&sandbox, "cpu", "peer:openblas", &workloads);
     let threads = format!(" {} threads", run["devices"][0]["compute_units"]);
     mentions(text(&peer["configuration"]), &["core type ", &threads]);
@@ -65,16 +74,20 @@ fn openblas_runs_with_as_many_threads_as_we_do() {
 }
 
 fn clblast_runs_on_our_queue() {
-    // The last is large enough for CLBlast's kernel that needs temporary buffers.
-    let workloads = [SAXPY, MATMUL, "matmul/f32/1000x900x1100"];
+    // It is large enough for CLBlast's kernel that needs temporary buffers.
+    let large = "matmul/f32/1000x900x1100";
+    // The other types' products take the same path, and each takes long to compile.
+    let products = if is_full() { &MATMULS } else { &MATMULS[..1] };
+    let workloads = [&[SAXPY], &SAXPYS[2..], products, &[large]].concat();
     let (run, _) = measure(&Sandbox::new(), "opencl", "peer:clblast", &workloads);
-    let large = row(&run, workloads[2], "peer:clblast", "ok");
+    let large = row(&run, large, "peer:clblast", "ok");
     assert!(large["workspace_bytes"].is_u64());
 }
 
 #[cfg(feature = "faer")]
 fn faer_is_a_second_cpu_peer() {
-    measure(&Sandbox::new(), "cpu", "peer:faer", &[MATMUL, DOUBLE[1]]);
+    let alone = Sandbox::new().set("CROSSKERN_OPENBLAS", "absent");
+    measure(&alone, "cpu", "peer:faer", &MATMULS);
 }
 
 fn a_missing_peer_is_a_notice_with_the_cure() {
@@ -84,7 +97,7 @@ fn a_missing_peer_is_a_notice_with_the_cure() {
     ] {
         let sandbox = Sandbox::new().set("CROSSKERN_OPENBLAS", place);
         std::fs::write(sandbox.path("text.so"), "no library").unwrap();
-        let (printed, run) = sandbox.bench(&format!("{SAXPY} -d cpu --peers"), 0);
+        let (printed, run) = sandbox.bench(&format!("{SAXPY} -d cpu --hot --peers"), 0);
         mentions(&printed.stderr, &["no OpenBLAS", cause, "scipy-openblas32"]);
         mentions(
             text(&run["devices"][0]["peers"][0]["unavailable"]),

@@ -1,8 +1,8 @@
 //! Runs the binary in a folder of its own, and reads what it leaves.
 
-use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
+use std::{env, fs};
 
 use assert_cmd::prelude::OutputAssertExt;
 use serde_json::Value;
@@ -16,6 +16,8 @@ pub const CRUSHING: &str = "saxpy/f32/1000+100000000000000";
 
 /// The probes of the ceilings and the flush take a share of the memory, and most of a small run's time.
 pub const SMALL_MEMORY: (&str, &str) = ("CROSSKERN_DEVICE_MEMORY", "96");
+
+const WITHOUT_TBLIS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/without_tblis");
 
 pub struct Sandbox {
     folder: TempDir,
@@ -89,6 +91,11 @@ impl Sandbox {
         self.set("CROSSKERN_CEILINGS", "")
     }
 
+    /// Python finds the installed TBLIS, which is otherwise hidden from it.
+    pub fn with_tblis(self) -> Self {
+        self.set("PYTHONPATH", env::var_os("PYTHONPATH").unwrap_or_default())
+    }
+
     /// A later cap of a kind takes the place of an earlier one.
     #[cfg(unix)]
     pub fn capped(mut self, cap: Cap) -> Self {
@@ -137,6 +144,14 @@ impl Sandbox {
         // They would take most of the time of each run.
         command.env("CROSSKERN_CEILINGS", "off");
         command.env(SMALL_MEMORY.0, SMALL_MEMORY.1);
+        // Idle threads of OpenBLAS would spin for 2^28 cycles, while the sampler waits for them.
+        command.env("OPENBLAS_THREAD_TIMEOUT", "16");
+        let modules = env::var_os("PYTHONPATH").unwrap_or_default();
+        let modules = [WITHOUT_TBLIS.into()]
+            .into_iter()
+            .chain(env::split_paths(&modules));
+        command.env("PYTHONPATH", env::join_paths(modules).unwrap());
+        command.env("PYTHONDONTWRITEBYTECODE", "1");
         command.envs(self.variables.clone());
         #[cfg(unix)]
         self.caps.iter().for_each(|cap| cap.impose(&mut command));

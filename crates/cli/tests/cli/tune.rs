@@ -9,6 +9,7 @@ const MATMUL: &str = "matmul/f32/8x8x20000";
 pub fn trials() -> Vec<Trial> {
     crate::trials![
         bench_says_whether_a_winner_is_used,
+        a_complex_product_is_tuned,
         a_formula_without_a_product_has_nothing_to_tune,
         tuning_without_a_cache_is_refused,
     ]
@@ -25,6 +26,16 @@ fn bench_says_whether_a_winner_is_used() {
     assert_eq!(configuration.ends_with("autotuned"), has_winner);
     let removed = format!("winners {}", usize::from(has_winner));
     mentions(&sandbox.run("tune --clear", 0).stdout, &[&removed]);
+}
+
+fn a_complex_product_is_tuned() {
+    let (sandbox, product) = (
+        Sandbox::new().set("CROSSKERN_CACHE", "cache"),
+        "matmul/c32/8x8x900",
+    );
+    let printed = sandbox.run(&format!("tune {product} -d cpu --budget 0.1"), 0);
+    mentions(&printed.stdout, &[product, "candidates", "winner"]);
+    assert!(!printed.stderr.contains("skipped"), "{}", printed.stderr);
 }
 
 fn a_formula_without_a_product_has_nothing_to_tune() {

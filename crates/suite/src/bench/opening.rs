@@ -1,11 +1,11 @@
 //! Starts and ends the children of a visit: the device, its ceilings, the peers and the trace.
 
+use crosskern_harness::Workload;
 use crosskern_report::{Ceilings, Device, Peer, Run, Topic};
 
-use super::plan::Entry;
 use super::visit::{Host, SET_UP, Visit};
 use crate::event::Observer;
-use crate::peers::{self, Python};
+use crate::peers::{self, Interface, Python};
 use crate::process::{Child, Heard};
 use crate::protocol::Request;
 use crate::trace::Traced;
@@ -34,11 +34,21 @@ impl Visit<'_> {
         self.plan.traced && matches!(self.host, Host::Own)
     }
 
-    pub(super) fn peers(&self) -> impl Iterator<Item = Peer> {
-        let are_wanted = (self.with_peers
-            && !self.agenda.entries.iter().all(Entry::has_python_peers))
-            || self.agenda.studies.contains_key(&Topic::MatmulLadder);
-        peers::of_backend(&self.device.record.backend).filter(move |_| are_wanted)
+    /// The libraries that the agenda needs.
+    fn peers(&self) -> impl Iterator<Item = Peer> {
+        let has_ladder = self.agenda.studies.contains_key(&Topic::MatmulLadder);
+        peers::of_backend(&self.device.record.backend, move |interface| {
+            let mut used = (self.agenda.entries.iter()).map(|it| Interface::of(&it.workload));
+            (self.with_peers && used.any(|it| it == Some(interface)))
+                || (has_ladder && interface == Interface::Blas)
+        })
+    }
+
+    /// The variants of the libraries that have calls for `workload`.
+    pub(super) fn peers_on(&self, workload: &Workload) -> impl Iterator<Item = String> {
+        let wanted = Interface::of(workload);
+        peers::of_backend(&self.device.record.backend, move |it| Some(it) == wanted)
+            .map(|peer| peer.variant)
     }
 
     /// The running Python child or a fresh one, unless `record` says, or comes to say, why not.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use crosskern_harness::{Operation, Workload};
+use crosskern_harness::Workload;
 use crosskern_report::{Cache, Tags, Topic};
 use serde::{Deserialize, Serialize};
 
@@ -150,16 +150,6 @@ impl KernelEntry {
     pub fn new(kernel: UserKernel, tags: Tags) -> Self {
         let old = None;
         Self { kernel, old, tags }
-    }
-}
-
-impl Entry {
-    /// Einsums and formulas have the peers in Python, and all other workloads the BLAS libraries.
-    pub fn has_python_peers(&self) -> bool {
-        matches!(
-            self.workload.operation(),
-            Operation::Einsum(_) | Operation::Fused(..)
-        )
     }
 }
 

@@ -86,7 +86,7 @@ impl Visit<'_> {
         let mut variants: Vec<_> = plain.iter().map(Variant::name).collect();
         variants.push(TUNED.into());
         if topic == Topic::MatmulLadder {
-            variants.extend(self.peers().map(|peer| peer.variant));
+            variants.extend(self.peers_on(&workload));
         }
         let name = workload.to_string();
         let operands = name.split_once('/').map_or("", |parts| parts.1);

@@ -137,8 +137,8 @@ impl<'a> Visit<'a> {
             let kernels = kernels.filter(|name| self.plan.wants_kernel(name));
             variants.push(TUNED.to_owned());
             variants.extend(kernels.map(|name| Origin::Kernel(name).to_string()));
-            if company == Company::All && self.with_peers && !entry.has_python_peers() {
-                variants.extend(self.peers().map(|peer| peer.variant));
+            if company == Company::All && self.with_peers {
+                variants.extend(self.peers_on(&entry.workload));
             }
         }
         Contest {
@@ -222,8 +222,8 @@ impl<'a> Visit<'a> {
         observer: &mut Observer<'_>,
     ) {
         let workload = contest.workload;
-        if !self.device.knows(workload) {
-            let reason = format!("this build has no {}", workload.operation().name());
+        if let Some(what) = self.device.lacks(workload) {
+            let reason = format!("this build has no {what}");
             let skipped = Outcome::skipped(SkipCause::Unsupported, reason);
             for row in self.failed(workload, &pending, &skipped).rows {
                 self.record(row, &contest.name, &contest.tags, run, observer);

@@ -8,18 +8,19 @@ use std::ptr;
 
 use cl3::memory::{CL_BUFFER_CREATE_TYPE_REGION, create_sub_buffer, release_mem_object};
 use cl3::types::cl_buffer_region;
-use crosskern_core::{Element, Error, Executor, Result};
+use crosskern_core::{DType, Error, Executor, Result, c32, c64};
 use crosskern_harness::{Call, Operands, Variant, Workload};
 use crosskern_ops::Array;
 
 use super::library::{Library, Search};
-use super::problem::{Problem, Routine};
-use super::{Known, Loaded};
+use super::problem::{Aligned, Problem, Routine, factor};
+use super::{Interface, Known, Loaded};
 
 pub(super) const PEER: Known = Known {
     variant: "peer:clblast",
     name: "CLBlast",
     backend: "opencl",
+    interface: Interface::Blas,
     load: |_| SEARCH.find(adopt),
 };
 
@@ -93,7 +94,9 @@ type TemporarySize = unsafe extern "C" fn(
     bytes: *mut usize,
 ) -> c_int;
 
+/// Those that take their factors as `T`.
 struct Routines<T> {
+    factor: fn(c64) -> T,
     axpy: Axpy<T>,
     gemm: Gemm<T>,
     temporary_size: TemporarySize,
@@ -102,16 +105,26 @@ struct Routines<T> {
 struct ClBlast {
     single: Routines<f32>,
     double: Routines<f64>,
+    single_complex: Routines<c32>,
+    double_complex: Routines<Aligned<c64>>,
 }
 
 fn adopt(library: &Library) -> Result<Loaded, String> {
-    // SAFETY: S is for single precision and D for double.
-    let (single, double) = unsafe { (Routines::new(library, 'S')?, Routines::new(library, 'D')?) };
+    // SAFETY: each letter is that of its field's type. `cl_float2` and `cl_double2` are passed as
+    // structs of two numbers are.
+    let peer = unsafe {
+        ClBlast {
+            single: Routines::new(library, 'S', factor)?,
+            double: Routines::new(library, 'D', factor)?,
+            single_complex: Routines::new(library, 'C', factor)?,
+            double_complex: Routines::new(library, 'Z', Aligned)?,
+        }
+    };
     let file = library.file_of("CLBlastSaxpy");
     // The library has no call for its version, but its file is named after it.
     let version = file.as_ref().and_then(|file| file.rsplit_once(".so."));
     Ok(Loaded {
-        variant: Box::new(ClBlast { single, double }),
+        variant: Box::new(peer),
         version: version.map(|(_, version)| version.into()),
         library: file,
         configuration: CONFIGURATION.into(),
@@ -148,14 +161,15 @@ impl Drop for SubBuffer<'_> {
     }
 }
 
-impl<T: Element> Routines<T> {
+impl<T> Routines<T> {
     /// # Safety
     ///
     /// `letter` must be the one that BLAS has for `T`.
-    unsafe fn new(library: &Library, letter: char) -> Result<Self, String> {
+    unsafe fn new(library: &Library, letter: char, factor: fn(c64) -> T) -> Result<Self, String> {
         // SAFETY: the types are those of clblast_c.h.
         unsafe {
             Ok(Self {
+                factor,
                 axpy: library.function(&format!("CLBlast{letter}axpy"))?,
                 gemm: library.function(&format!("CLBlast{letter}gemmWithTempBuffer"))?,
                 temporary_size: library.function(&format!("CLBlast{letter}GemmTempBufferSize"))?,
@@ -207,10 +221,7 @@ impl<T: Element> Routines<T> {
         };
         let mut call = Call::new(configuration, move || {
             let operands = &problem.operands;
-            let (alpha, beta) = (
-                T::from_f64(operands.alpha.re),
-                T::from_f64(operands.beta.re),
-            );
+            let [alpha, beta] = [operands.alpha, operands.beta].map(self.factor);
             let temporary = temporary.as_ref().map_or(Ok(0), |t| problem.native(t))? as Handle;
             let (queue, event, plain) = (&raw mut queue, ptr::null_mut(), NO_TRANSPOSE);
             // SAFETY: the buffers are live and hold these sizes, and the work goes onto the device's
@@ -250,7 +261,13 @@ impl Variant for ClBlast {
         workload: &Workload,
         operands: &Operands,
     ) -> Result<Call<'a>> {
-        Problem::new(PEER.name, device, workload, operands)
-            .by_type(|p| self.single.call(p), |p| self.double.call(p))
+        let problem = Problem::new(PEER.name, device, workload, operands);
+        match workload.dtype() {
+            DType::F32 => self.single.call(problem),
+            DType::F64 => self.double.call(problem),
+            DType::C32 => self.single_complex.call(problem),
+            DType::C64 => self.double_complex.call(problem),
+            other => Err(problem.unsupported(other.name())),
+        }
     }
 }

@@ -3,17 +3,18 @@
 use std::ffi::{c_int, c_void};
 use std::ptr;
 
-use crosskern_core::{Buffer, DType, Element, Executor, Precision, Result};
+use crosskern_core::{Buffer, DType, Element, Executor, Precision, Result, c32, c64};
 use crosskern_harness::{Call, Operands, Variant, Workload};
 
 use super::library::{Library, Search};
-use super::problem::{Problem, Routine};
-use super::{Known, Loaded};
+use super::problem::{Aligned, Problem, Routine};
+use super::{Interface, Known, Loaded};
 
 pub(super) const PEER: Known = Known {
     variant: "peer:cublas",
     name: "cuBLAS",
     backend: "cuda",
+    interface: Interface::Blas,
     load: |device| SEARCH.find(|library| adopt(library, device)),
 };
 
@@ -109,6 +110,9 @@ struct CuBlas {
     destroy: unsafe extern "C" fn(Handle) -> Status,
     single: (Axpy<f32>, Gemm<f32>),
     double: (Axpy<f64>, Gemm<f64>),
+    /// With four multiplications. The `gemm3m` routines lose accuracy in a small imaginary part.
+    single_complex: (Axpy<c32>, Gemm<c32>),
+    double_complex: (Axpy<c64>, Gemm<c64>),
     mixed: (AxpyEx, GemmEx),
     set_math: unsafe extern "C" fn(Handle, c_int) -> Status,
     workspace: Buffer,
@@ -142,6 +146,14 @@ fn adopt(library: &Library, device: &dyn Executor) -> Result<Loaded, String> {
             double: (
                 library.function("cublasDaxpy_v2")?,
                 library.function("cublasDgemm_v2")?,
+            ),
+            single_complex: (
+                library.function("cublasCaxpy_v2")?,
+                library.function("cublasCgemm_v2")?,
+            ),
+            double_complex: (
+                library.function("cublasZaxpy_v2")?,
+                library.function("cublasZgemm_v2")?,
             ),
             mixed: (
                 library.function("cublasAxpyEx")?,
@@ -184,11 +196,7 @@ impl CuBlas {
         // This makes the context current.
         problem.device.native_queue();
         let mut call = Call::new(CONFIGURATION, move || {
-            let operands = &problem.operands;
-            let (alpha, beta) = (
-                &T::from_f64(operands.alpha.re),
-                &T::from_f64(operands.beta.re),
-            );
+            let [Aligned(alpha), Aligned(beta)] = &problem.factors::<T>().map(Aligned);
             // SAFETY: the operands are live device arrays of these sizes, the factors are read from
             // the host before the call returns, and the work goes onto the device's one stream.
             problem.check(unsafe {
@@ -225,8 +233,7 @@ impl CuBlas {
         // This makes the context current.
         problem.device.native_queue();
         let mut call = Call::new(configuration, move || {
-            let operands = &problem.operands;
-            let (alpha, beta) = (&(operands.alpha.re as f32), &(operands.beta.re as f32));
+            let [alpha, beta] = &problem.factors::<f32>();
             // SAFETY: as in `call`; the elements have the type that `data` names.
             unsafe {
                 problem.check((self.set_math)(handle, math))?;
@@ -294,8 +301,12 @@ impl Variant for CuBlas {
             (DType::F16, _) => self.mixed_call::<u16>([REAL_F16, COMPUTE_F32], problem),
             (DType::BF16, _) => self.mixed_call::<u16>([REAL_BF16, COMPUTE_F32], problem),
             (_, Precision::Tf32) => self.mixed_call::<f32>([REAL_F32, COMPUTE_TF32], problem),
-            // SGEMM is the peer of `f32-split` too, which promises its accuracy.
-            _ => problem.by_type(|p| self.call(self.single, p), |p| self.call(self.double, p)),
+            // SGEMM and CGEMM are the peers of the split modes too, which promise their accuracy.
+            (DType::F32, _) => self.call(self.single, problem),
+            (DType::C32, _) => self.call(self.single_complex, problem),
+            (DType::F64, _) => self.call(self.double, problem),
+            (DType::C64, _) => self.call(self.double_complex, problem),
+            (other, _) => Err(problem.unsupported(other.name())),
         }
     }
 }

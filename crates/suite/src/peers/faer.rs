@@ -1,18 +1,19 @@
 //! faer's matrix product on the CPU.
 
-use crosskern_core::{Element, Executor, Result};
+use crosskern_core::{DType, Element, Executor, Result, c32, c64};
 use crosskern_harness::{Call, Operands, Variant, Workload};
 use faer::linalg::matmul::matmul;
 use faer::traits::ComplexField;
 use faer::{Accum, MatMut, MatRef, Par};
 
 use super::problem::{Problem, Routine};
-use super::{Known, Loaded};
+use super::{Interface, Known, Loaded};
 
 pub(super) const PEER: Known = Known {
     variant: "peer:faer",
     name: "faer",
     backend: "cpu",
+    interface: Interface::Blas,
     load: |device| {
         let peer = Faer(super::threads(device));
         Ok(Loaded {
@@ -39,9 +40,9 @@ impl Faer {
         let Routine::Gemm { m, n, k, a, b, c } = problem.routine_on_pointers::<usize, T>()? else {
             return Err(problem.unsupported("saxpy"));
         };
-        let accumulate = match problem.operands.beta.re {
-            0.0 => Accum::Replace,
-            1.0 => Accum::Add,
+        let accumulate = match problem.operands.beta {
+            c64::ZERO => Accum::Replace,
+            c64::ONE => Accum::Add,
             _ => return Err(problem.unsupported("a beta other than 0 and 1")),
         };
         let threads = match self.0 {
@@ -49,7 +50,6 @@ impl Faer {
             threads => Par::rayon(threads),
         };
         Ok(Call::new(self.configuration(), move || {
-            let operands = &problem.operands;
             // SAFETY: the operands are live, written, disjoint host arrays of these sizes, and the
             // CPU's queue is empty between calls.
             let (a, b, c) = unsafe {
@@ -60,7 +60,7 @@ impl Faer {
                 )
             };
             // faer's own layout is by columns, where these are the transposes and c' = b' * a'.
-            let alpha = <T as Element>::from_f64(operands.alpha.re);
+            let [alpha, _] = problem.factors::<T>();
             matmul(c, accumulate, b, a, alpha, threads);
             Ok(())
         }))
@@ -78,7 +78,13 @@ impl Variant for Faer {
         workload: &Workload,
         operands: &Operands,
     ) -> Result<Call<'a>> {
-        Problem::new(PEER.name, device, workload, operands)
-            .by_type(|p| self.call::<f32>(p), |p| self.call::<f64>(p))
+        let problem = Problem::new(PEER.name, device, workload, operands);
+        match workload.dtype() {
+            DType::F32 => self.call::<f32>(problem),
+            DType::F64 => self.call::<f64>(problem),
+            DType::C32 => self.call::<c32>(problem),
+            DType::C64 => self.call::<c64>(problem),
+            other => Err(problem.unsupported(other.name())),
+        }
     }
 }

@@ -97,6 +97,16 @@ impl Library {
         symbol.map(|f| *f).map_err(|_| format!("it has no {name}"))
     }
 
+    /// The value of the variable `name`.
+    ///
+    /// # Safety
+    ///
+    /// `T` must be the type of its declaration, and nothing may be writing it.
+    pub unsafe fn constant<T: Copy>(&self, name: &str) -> Result<T, String> {
+        // SAFETY: a variable's symbol is its address, and the caller answers for what lies there.
+        unsafe { self.function::<*const T>(name).map(|address| *address) }
+    }
+
     /// The file that defines `symbol`, with links resolved, where the system tells.
     pub fn file_of(&self, symbol: &str) -> Option<String> {
         #[cfg(unix)]

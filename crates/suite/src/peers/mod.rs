@@ -6,6 +6,7 @@
 #[cfg(feature = "opencl")]
 mod clblast;
 mod cublas;
+mod cutensor;
 #[cfg(feature = "faer")]
 mod faer;
 mod library;
@@ -14,7 +15,7 @@ mod problem;
 mod python;
 
 use crosskern_core::Executor;
-use crosskern_harness::Variant;
+use crosskern_harness::{Operation, Variant, Workload};
 use crosskern_report::Peer;
 
 pub use python::Python;
@@ -27,10 +28,30 @@ struct Loaded {
     configuration: String,
 }
 
+/// The workloads that a library has calls for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Interface {
+    /// saxpy and matmul.
+    Blas,
+    Einsum,
+}
+
+impl Interface {
+    /// Formulas have none: all their peers are in Python.
+    pub fn of(workload: &Workload) -> Option<Self> {
+        match workload.operation() {
+            Operation::Saxpy { .. } | Operation::Matmul { .. } => Some(Self::Blas),
+            Operation::Einsum(_) => Some(Self::Einsum),
+            _ => None,
+        }
+    }
+}
+
 struct Known {
     variant: &'static str,
     name: &'static str,
     backend: &'static str,
+    interface: Interface,
     /// The error has the cause and the cure.
     load: fn(&dyn Executor) -> Result<Loaded, String>,
 }
@@ -40,6 +61,7 @@ const KNOWN: &[Known] = &[
     #[cfg(feature = "faer")]
     faer::PEER,
     cublas::PEER,
+    cutensor::PEER,
     #[cfg(feature = "opencl")]
     clblast::PEER,
 ];
@@ -54,10 +76,10 @@ impl Known {
     }
 }
 
-/// The peers of a backend, by name only.
-pub fn of_backend(backend: &str) -> impl Iterator<Item = Peer> {
-    let own = KNOWN.iter().filter(move |known| known.backend == backend);
-    own.map(Known::record)
+/// The peers of a backend whose interface is `wanted`, by name only.
+pub fn of_backend(backend: &str, wanted: impl Fn(Interface) -> bool) -> impl Iterator<Item = Peer> {
+    let is_wanted = move |known: &&Known| known.backend == backend && wanted(known.interface);
+    KNOWN.iter().filter(is_wanted).map(Known::record)
 }
 
 /// Loads a peer for `device`. The record says what was loaded, or why nothing was.

@@ -1,18 +1,20 @@
 //! OpenBLAS on the CPU, through its C interface with 32-bit sizes.
 
 use std::ffi::{c_char, c_int};
+use std::ptr;
 
-use crosskern_core::{Element, Executor, Result};
+use crosskern_core::{DType, Element, Executor, Result, c32, c64};
 use crosskern_harness::{Call, Operands, Variant, Workload};
 
 use super::library::{Library, Search, text};
 use super::problem::{Problem, Routine};
-use super::{Known, Loaded};
+use super::{Interface, Known, Loaded};
 
 pub(super) const PEER: Known = Known {
     variant: "peer:openblas",
     name: "OpenBLAS",
     backend: "cpu",
+    interface: Interface::Blas,
     load: |device| SEARCH.find(|library| adopt(library, super::threads(device))),
 };
 
@@ -37,27 +39,34 @@ const ROW_MAJOR: c_int = 101;
 const NO_TRANSPOSE: c_int = 111;
 
 type Text = unsafe extern "C" fn() -> *const c_char;
-type Axpy<T> = unsafe extern "C" fn(c_int, T, *const T, c_int, *mut T, c_int);
-type Gemm<T> = unsafe extern "C" fn(
+type Axpy<T, F> = unsafe extern "C" fn(c_int, F, *const T, c_int, *mut T, c_int);
+type Gemm<T, F> = unsafe extern "C" fn(
     layout: c_int,
     transpose_a: c_int,
     transpose_b: c_int,
     m: c_int,
     n: c_int,
     k: c_int,
-    alpha: T,
+    alpha: F,
     a: *const T,
     a_stride: c_int,
     b: *const T,
     b_stride: c_int,
-    beta: T,
+    beta: F,
     c: *mut T,
     c_stride: c_int,
 );
 
+/// The routines on elements of the type `T`. They take a factor as `F`: a real one by value, and a
+/// complex one by its address.
+type Routines<T, F> = (Axpy<T, F>, Gemm<T, F>);
+
 struct OpenBlas {
-    single: (Axpy<f32>, Gemm<f32>),
-    double: (Axpy<f64>, Gemm<f64>),
+    single: Routines<f32, f32>,
+    double: Routines<f64, f64>,
+    /// A build may leave out the complex types.
+    single_complex: Option<Routines<c32, *const c32>>,
+    double_complex: Option<Routines<c64, *const c64>>,
     configuration: String,
 }
 
@@ -87,14 +96,10 @@ fn adopt(library: &Library, threads: usize) -> Result<Loaded, String> {
         let configuration = format!("core type {core}, {threads} threads");
         Ok(Loaded {
             variant: Box::new(OpenBlas {
-                single: (
-                    library.function(&name("cblas_saxpy"))?,
-                    library.function(&name("cblas_sgemm"))?,
-                ),
-                double: (
-                    library.function(&name("cblas_daxpy"))?,
-                    library.function(&name("cblas_dgemm"))?,
-                ),
+                single: routines(library, &name("cblas_s"))?,
+                double: routines(library, &name("cblas_d"))?,
+                single_complex: routines(library, &name("cblas_c")).ok(),
+                double_complex: routines(library, &name("cblas_z")).ok(),
                 configuration: configuration.clone(),
             }),
             // The text starts with "OpenBLAS" and the version.
@@ -105,21 +110,32 @@ fn adopt(library: &Library, threads: usize) -> Result<Loaded, String> {
     }
 }
 
+/// # Safety
+///
+/// `stem` must end in the letter that BLAS has for `T`, and `F` must be as in [`Routines`].
+unsafe fn routines<T, F>(library: &Library, stem: &str) -> Result<Routines<T, F>, String> {
+    // SAFETY: with the caller's `T` and `F`, the types are those of cblas.h.
+    unsafe {
+        Ok((
+            library.function(&format!("{stem}axpy"))?,
+            library.function(&format!("{stem}gemm"))?,
+        ))
+    }
+}
+
 impl OpenBlas {
-    fn call<'a, T: Element>(
+    fn call<'a, T: Element, F: 'a>(
         &self,
-        (axpy, gemm): (Axpy<T>, Gemm<T>),
+        (axpy, gemm): Routines<T, F>,
+        pass: fn(&T) -> F,
         problem: Problem<'a>,
     ) -> Result<Call<'a>> {
         let routine = problem.routine_on_pointers::<c_int, T>()?;
         Ok(Call::new(&self.configuration, move || {
-            let operands = &problem.operands;
-            let (alpha, beta) = (
-                T::from_f64(operands.alpha.re),
-                T::from_f64(operands.beta.re),
-            );
-            // SAFETY: the operands are live host arrays of these sizes, and the CPU's queue is
-            // empty between calls.
+            let factors = problem.factors::<T>();
+            let [alpha, beta] = factors.each_ref().map(pass);
+            // SAFETY: the operands are live host arrays of these sizes, the factors outlive the call,
+            // and the CPU's queue is empty between calls.
             unsafe {
                 match routine {
                     Routine::Axpy { n, x, y } => axpy(n, alpha, x, 1, y, 1),
@@ -147,7 +163,13 @@ impl Variant for OpenBlas {
         workload: &Workload,
         operands: &Operands,
     ) -> Result<Call<'a>> {
-        Problem::new(PEER.name, device, workload, operands)
-            .by_type(|p| self.call(self.single, p), |p| self.call(self.double, p))
+        let problem = Problem::new(PEER.name, device, workload, operands);
+        match (workload.dtype(), self.single_complex, self.double_complex) {
+            (DType::F32, ..) => self.call(self.single, |&it| it, problem),
+            (DType::F64, ..) => self.call(self.double, |&it| it, problem),
+            (DType::C32, Some(routines), _) => self.call(routines, ptr::from_ref, problem),
+            (DType::C64, _, Some(routines)) => self.call(routines, ptr::from_ref, problem),
+            (other, ..) => Err(problem.unsupported(other.name())),
+        }
     }
 }

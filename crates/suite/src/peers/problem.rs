@@ -1,6 +1,6 @@
-//! A workload and its operands in the terms of BLAS.
+//! A workload and its operands in the terms of a C library, and above all of BLAS.
 
-use crosskern_core::{DType, Error, Executor, Result};
+use crosskern_core::{DType, Element, Error, Executor, Result, c32, c64};
 use crosskern_harness::{Operands, Operation, Workload};
 use crosskern_ops::Array;
 
@@ -12,11 +12,26 @@ pub enum Routine<I, P> {
     Gemm { m: I, n: I, k: I, a: P, b: P, c: P },
 }
 
+/// A factor with the alignment of CUDA's `cuDoubleComplex` and OpenCL's `cl_double2`, which is more
+/// than that of `c64`.
+#[derive(Clone, Copy)]
+#[repr(C, align(16))]
+pub struct Aligned<T>(pub T);
+
+/// A factor in the type `T`. That of a real workload is real.
+pub fn factor<T: Element>(value: c64) -> T {
+    match T::DTYPE {
+        DType::C32 => bytemuck::cast(c32::new(value.re as f32, value.im as f32)),
+        DType::C64 => bytemuck::cast(value),
+        _ => T::from_f64(value.re),
+    }
+}
+
 /// One call that a peer is asked to prepare.
 pub struct Problem<'a> {
     pub device: &'a dyn Executor,
     peer: &'static str,
-    workload: Workload,
+    pub workload: Workload,
     /// Keeps the buffers alive for as long as a call holds the problem.
     pub operands: Operands,
 }
@@ -36,17 +51,9 @@ impl<'a> Problem<'a> {
         }
     }
 
-    /// Hands the problem to the function for its element type.
-    pub fn by_type<R>(
-        self,
-        single: impl FnOnce(Self) -> Result<R>,
-        double: impl FnOnce(Self) -> Result<R>,
-    ) -> Result<R> {
-        match self.workload.dtype() {
-            DType::F32 => single(self),
-            DType::F64 => double(self),
-            other => Err(self.unsupported(other.name())),
-        }
+    /// `alpha` and `beta`.
+    pub fn factors<T: Element>(&self) -> [T; 2] {
+        [self.operands.alpha, self.operands.beta].map(factor)
     }
 
     /// The routine, with each operand as `handle` gives it.
@@ -59,9 +66,8 @@ impl<'a> Problem<'a> {
             fitting.ok_or_else(|| self.unsupported(&format!("a size of {size}")))
         };
         let Operands { inputs, output, .. } = &self.operands;
-        let mut arrays = inputs.iter().chain([output]);
-        if !arrays.all(|array| array.layout().is_contiguous()) {
-            return Err(self.unsupported("a strided operand"));
+        if !inputs.iter().chain([output]).all(Array::is_contiguous) {
+            return Err(self.unsupported("a strided or conjugated operand"));
         }
         match (self.workload.operation(), &inputs[..]) {
             (&Operation::Saxpy { n }, [x]) => Ok(Routine::Axpy {
@@ -83,10 +89,12 @@ impl<'a> Problem<'a> {
 
     /// The routine on addresses, for a backend whose handles are addresses.
     pub fn routine_on_pointers<I: TryFrom<usize>, T>(&self) -> Result<Routine<I, *mut T>> {
-        self.routine(|array| {
-            let base = self.native(array.buffer())? as *mut T;
-            Ok(base.wrapping_add(array.layout().offset()))
-        })
+        self.routine(|array| Ok(self.address(array)? as *mut T))
+    }
+
+    /// The address of the first element, for a backend whose handles are addresses.
+    pub fn address(&self, array: &Array) -> Result<usize> {
+        Ok(self.native(array.buffer())? + array.layout().offset() * array.dtype().size())
     }
 
     /// The driver's handle of a buffer.
@@ -107,11 +115,16 @@ impl<'a> Problem<'a> {
     pub fn check(&self, status: i32) -> Result<()> {
         match status {
             0 => Ok(()),
-            _ => Err(Error::Driver {
-                device: self.device.info().to_string(),
-                operation: self.peer,
-                message: format!("status {status}"),
-            }),
+            _ => Err(self.failed(format!("status {status}"))),
+        }
+    }
+
+    /// The error of a call that the library has failed.
+    pub fn failed(&self, message: String) -> Error {
+        Error::Driver {
+            device: self.device.info().to_string(),
+            operation: self.peer,
+            message,
         }
     }
 }

@@ -26,13 +26,14 @@ const MODULES: &[(&str, &str)] = modules!(
     "workload.py"
 );
 const PROGRAM: &str = if cfg!(windows) { "python" } else { "python3" };
-const KNOWN: [Python; 3] = [
+const KNOWN: [Python; 4] = [
     Python {
         id: "torch",
         name: "PyTorch",
         backend: "cuda",
         needs: "torch",
         has_einsum: true,
+        has_formulas: true,
     },
     Python {
         id: "torch-compile",
@@ -40,6 +41,7 @@ const KNOWN: [Python; 3] = [
         backend: "cuda",
         needs: "torch and triton, and a C compiler",
         has_einsum: false,
+        has_formulas: true,
     },
     Python {
         id: "numpy",
@@ -47,12 +49,21 @@ const KNOWN: [Python; 3] = [
         backend: "cpu",
         needs: "numpy",
         has_einsum: true,
+        has_formulas: true,
+    },
+    Python {
+        id: "tblis",
+        name: "TBLIS",
+        backend: "cpu",
+        needs: "pytblis",
+        has_einsum: true,
+        has_formulas: false,
     },
 ];
-/// The threads of the BLAS that NumPy may have been built with.
+/// The threads of the BLAS that NumPy may have been built with. TBLIS follows the last.
 const THREADS: [&str; 3] = ["OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS"];
 
-/// A Python library that computes the formulas, and mostly einsums.
+/// A Python library that computes einsums, formulas or both.
 #[derive(Clone, Copy)]
 pub struct Python {
     /// What its variant and the script call it.
@@ -63,6 +74,7 @@ pub struct Python {
     /// What to install, from PyPI first.
     needs: &'static str,
     has_einsum: bool,
+    has_formulas: bool,
 }
 
 impl Python {
@@ -74,7 +86,7 @@ impl Python {
     pub fn runs(self, workload: &Workload) -> bool {
         match workload.operation() {
             Operation::Einsum(_) => self.has_einsum,
-            Operation::Fused(..) => true,
+            Operation::Fused(..) => self.has_formulas,
             _ => false,
         }
     }

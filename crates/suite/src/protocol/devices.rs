@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crosskern_core::DType;
 use crosskern_harness::{Operation, Workload};
 use crosskern_report::Device;
 use serde::{Deserialize, Serialize};
@@ -42,12 +43,16 @@ pub struct Listed {
 }
 
 impl Listed {
-    /// Whether the program that listed it can be asked for `workload`.
-    pub(crate) fn knows(&self, workload: &Workload) -> bool {
-        match workload.operation() {
-            Operation::Fused(formula, _) => self.formulas.iter().any(|it| it == formula.name()),
-            _ => true,
+    /// What of `workload` the program that listed it has never heard of, and so cannot be asked for.
+    pub(crate) fn lacks(&self, workload: &Workload) -> Option<&'static str> {
+        if let Operation::Fused(formula, _) = workload.operation()
+            && !self.formulas.iter().any(|it| it == formula.name())
+        {
+            return Some(formula.name());
         }
+        // A program that has complex numbers has `c32` on every device.
+        let has_complex = self.kernels.contains_key(DType::C32.name());
+        (workload.dtype().is_complex() && !has_complex).then_some("complex numbers")
     }
 
     /// Whether its work is done by the host's processor.

@@ -1,4 +1,4 @@
-"""Verifies and times einsums and formulas of PyTorch or NumPy by crosskern's method (docs/method.md).
+"""Verifies and times einsums and formulas of PyTorch, NumPy or TBLIS by crosskern's method (docs/method.md).
 
     einsum_peer.py torch --suite LIST.tsv --out torch.json
     einsum_peer.py numpy 'einsum/f64/ik,kj->ij/i=300,j=300,k=300' --out numpy.json

@@ -1,12 +1,14 @@
-"""NumPy and PyTorch behind one interface."""
+"""NumPy, TBLIS and PyTorch behind one interface."""
 
 from __future__ import annotations
 
 import math
 import os
 import platform
+import sys
 import time
 from collections.abc import Callable
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +25,7 @@ class Numpy:
         import numpy as np
 
         self.lib: Any = np
+        self.version, self.library = np.__version__, np.__file__
         self.id, self.device_name, self.gated = (
             f"cpu:{index}",
             platform.machine(),
@@ -39,7 +42,7 @@ class Numpy:
 
     def enter(self, mode: str, is_einsum: bool) -> str | None:
         """The configuration for such workloads, if the peer has their type."""
-        if mode not in ("f32", "f64"):
+        if mode not in ("f32", "f64", "c32", "c64"):
             return None
         in_place = f"in place on a new array, products on {self.threads}"
         return self.configuration if is_einsum else in_place
@@ -64,13 +67,62 @@ class Numpy:
     def raise_clock(self) -> None:
         """A processor needs no more than the warm-up runs."""
 
+    def flush(self) -> None:
+        """BLAS reads the ballast on all threads, and so through every core's own cache."""
+        self.ballast @ self.ballast[0]
+
     def time(self, call: Callable[[], Array], cold: bool) -> tuple[float, Array]:
         if cold:
-            # BLAS reads it on all threads, and so through every core's own cache.
-            self.ballast @ self.ballast[0]
+            self.flush()
         began = time.perf_counter()
         result = call()
         return time.perf_counter() - began, result
+
+
+class Tblis(Numpy):
+    """TBLIS on NumPy's arrays. Like crosskern, it writes to an output that exists."""
+
+    variant, name = "peer:tblis", "TBLIS"
+
+    def __init__(self, index: int) -> None:
+        import pytblis
+
+        super().__init__(index)
+        self.tblis: Any = pytblis
+        self.version, self.library = metadata.version("pytblis"), pytblis.__file__
+        if (threads := os.environ.get("OMP_NUM_THREADS", "")).isdigit():
+            pytblis.set_num_threads(int(threads))
+        self.configuration = (
+            f"contiguous result in place, {pytblis.get_num_threads()} threads"
+        )
+        self.output = self.lib.empty(0)
+
+    def enter(self, mode: str, is_einsum: bool) -> str | None:
+        return super().enter(mode, is_einsum) if is_einsum else None
+
+    def einsum(self, spec: str, inputs: list[Array]) -> Array:
+        terms, kept = spec.split("->")
+        sizes = dict(zip(terms.replace(",", ""), sum((it.shape for it in inputs), ())))
+        shape, dtype = tuple(sizes[label] for label in kept), inputs[0].dtype
+        if (self.output.shape, self.output.dtype) != (shape, dtype):
+            self.output = self.lib.empty(shape, dtype)
+        # pytblis.einsum would leave a permutation to NumPy, and under its default cap on
+        # memory, whole steps too.
+        if len(inputs) == 1:
+            self.tblis.transpose_add(spec, *inputs, out=self.output)
+        elif len(inputs) == 2:
+            self.tblis.contract(
+                spec, *inputs, out=self.output, allow_partial_trace=True
+            )
+        else:
+            self.tblis.einsum(
+                spec, *inputs, out=self.output, optimize=("greedy", sys.maxsize)
+            )
+        return self.output
+
+    def flush(self) -> None:
+        """On its own threads, since those of NumPy's BLAS would go on spinning beside them."""
+        self.tblis.dot(self.ballast, self.ballast, "ij", "ij")
 
 
 class Torch:
@@ -93,6 +145,7 @@ class Torch:
         torch.manual_seed(1)
         card = torch.cuda.get_device_properties(index)
         self.lib: Any = torch
+        self.version, self.library = str(torch.__version__), torch.__file__
         self.id, self.device_name, self.gated = f"cuda:{index}", card.name, True
         ordered = torch.backends.opt_einsum.is_available()
         order = "opt_einsum's order" if ordered else "left to right"
@@ -190,6 +243,7 @@ PEERS: dict[str, type[Peer]] = {
     "torch": Torch,
     "torch-compile": CompiledTorch,
     "numpy": Numpy,
+    "tblis": Tblis,
 }
 
 
@@ -197,7 +251,7 @@ def describe(peer: Peer) -> Record:
     return {
         "variant": peer.variant,
         "name": peer.name,
-        "version": str(peer.lib.__version__),
-        "library": peer.lib.__file__,
+        "version": peer.version,
+        "library": peer.library,
         "configuration": peer.configuration,
     }

@@ -10,7 +10,7 @@ from functools import partial
 
 from fused_verification import check_formula
 from libraries import Array, Peer
-from verification import Wrong, check_integers, check_reals
+from verification import Wrong, check_integers, check_reals, operand
 from workload import Einsum, Fused, Record, TooManyLabels, parse
 
 SAMPLING_S, STABILITY = 0.6, 0.005
@@ -42,8 +42,11 @@ def of_einsum(peer: Peer, workload: Einsum) -> Trial:
     # Long sums of f16 must stay finite.
     spread = math.sqrt(workload.summed) / 1024 if workload.mode == "f16" else 1
     scale = max(spread, 1) ** (-1 / len(workload.terms))
-    shapes = map(workload.shape, workload.terms)
-    inputs = [reals(peer, shape, workload.dtype, scale) for shape in shapes]
+    draws = [
+        partial(reals, peer, workload.shape(term), scale=scale)
+        for term in workload.terms
+    ]
+    inputs = [operand(peer, workload, draw) for draw in draws]
     call = partial(peer.einsum, workload.spec, inputs)
     return call, partial(check_reals, peer, workload, inputs)
 

@@ -18,7 +18,9 @@ from sampling import measure
 from workload import TYPES, Einsum, Record, parse
 
 COLUMNS = ("id", "family", "type", "spec", "sizes")
-NUMPY_NAMES = {TYPES[mode][0]: mode for mode in ("f32", "f64", "f16", "bf16")}
+NUMPY_NAMES = {
+    TYPES[mode][0]: mode for mode in ("f32", "f64", "f16", "bf16", "c32", "c64")
+}
 
 
 def read_list(path: Path, prefixes: list[str]) -> dict[str, Record]:

@@ -1,10 +1,12 @@
-"""Checks a peer's einsums on integers and on reals."""
+"""Checks a peer's einsums on integers and on reals, which in a complex type make both parts."""
 
 from __future__ import annotations
 
 import itertools
 import math
 import random
+from collections.abc import Callable
+from functools import partial
 
 from libraries import Array, Peer
 from workload import Einsum
@@ -20,9 +22,22 @@ class Wrong(Exception):
     """The peer's result failed a check."""
 
 
-def total(peer: Peer, workload: Einsum, factors: list[Factor]) -> float:
+def operand(peer: Peer, workload: Einsum, draw: Callable[[str], Array]) -> Array:
+    """An array in the workload's type, with each part drawn on its own."""
+    first = draw(workload.part_dtype)
+    if not workload.is_complex:
+        return first
+    return peer.cast(first + 1j * draw(workload.part_dtype), workload.dtype)
+
+
+def widened(peer: Peer, workload: Einsum, factors: list[Factor]) -> list[Factor]:
+    dtype = "complex128" if workload.is_complex else "float64"
+    return [(peer.cast(array, dtype), term) for array, term in factors]
+
+
+def total(peer: Peer, workload: Einsum, factors: list[Factor]) -> complex:
     """The product of the factors summed over all labels, in f64, the cheapest pair first."""
-    factors = [(peer.cast(array, "float64"), term) for array, term in factors]
+    factors = widened(peer, workload, factors)
 
     def cost(pair: tuple[int, int]) -> tuple[bool, int]:
         a, b = (set(factors[at][1]) for at in pair)
@@ -34,7 +49,8 @@ def total(peer: Peer, workload: Einsum, factors: list[Factor]) -> float:
         needed = "".join(term for _, term in factors)
         kept = "".join(label for label in dict.fromkeys(of_a + of_b) if label in needed)
         factors.append((peer.lib.einsum(f"{of_a},{of_b}->{kept}", a, b), kept))
-    return float(peer.lib.einsum(f"{factors[0][1]}->", factors[0][0]))
+    value = complex(peer.lib.einsum(f"{factors[0][1]}->", factors[0][0]))
+    return value if workload.is_complex else value.real
 
 
 def check_integers(peer: Peer, workload: Einsum) -> None:
@@ -49,12 +65,16 @@ def check_integers(peer: Peer, workload: Einsum) -> None:
 
     # The terms of a sum add up to a part of the range in which integers are exact.
     exact = 2 ** (workload.bits - 3) if workload.is_narrow else 2**23
-    room = min((exact / max(workload.summed, 1)) ** (1 / len(workload.terms)), 4)
+    size = (exact / max(workload.summed, 1)) ** (1 / len(workload.terms))
+    room = min(size / workload.parts, 4)
     if workload.is_narrow and workload.is_one_step and room < 1:
         # Only the whole sum must fit, and ten standard deviations of it do.
         terms = (2**workload.bits / 10) ** 2
         room = min((terms / workload.summed) ** (1 / len(workload.terms)), 1)
-    inputs = [integers(term, room, workload.dtype) for term in workload.terms]
+    inputs = [
+        operand(peer, workload, partial(integers, term, room))
+        for term in workload.terms
+    ]
     result = peer.einsum(workload.spec, inputs)
     if tuple(result.shape) != workload.shape(workload.output):
         raise Wrong(f"the result has shape {tuple(result.shape)}")
@@ -83,13 +103,16 @@ def check_reals(
             part = array[tuple(at.get(label, slice(None)) for label in term)]
             factors.append((part, "".join(label for label in term if label not in at)))
         right = total(peer, workload, factors)
-        error, scale = error + (float(result[index]) - right) ** 2, scale + right**2
-        wide = [(peer.cast(part, "float64"), term) for part, term in factors]
-        squares += total(peer, workload, [(part * part, term) for part, term in wide])
+        error += abs(complex(result[index]) - right) ** 2
+        scale += abs(right) ** 2
+        sizes = [
+            (abs(part) ** 2, term) for part, term in widened(peer, workload, factors)
+        ]
+        squares += total(peer, workload, sizes).real
     margin = 1 + 4 / math.sqrt(len(indices))
-    roundoffs = min(
-        margin * math.sqrt(workload.summed + len(inputs) + 3), MOST_ROUNDOFFS
-    )
+    # Each part of a complex sum is a real sum of twice as many terms.
+    roundings = workload.parts * workload.summed + len(inputs) + 3
+    roundoffs = min(margin * math.sqrt(roundings), MOST_ROUNDOFFS)
     # In f64 the reference rounds as much as the peer does.
     share = roundoffs * (2.0 ** -max(workload.bits, 24) + 2.0**-53)
     if workload.is_narrow:

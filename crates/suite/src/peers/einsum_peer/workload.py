@@ -10,8 +10,8 @@ from typing import Any
 
 Record = dict[str, Any]
 
-# The elements' type and size, and the significant bits of a factor. Plain f32 is the peer
-# of f32-split.
+# The elements' type and size, and the significant bits of a factor. The plain type is the
+# peer of a split mode.
 TYPES = {
     "f32": ("float32", 4, 24),
     "f64": ("float64", 8, 53),
@@ -19,8 +19,13 @@ TYPES = {
     "bf16": ("bfloat16", 2, 8),
     "tf32": ("float32", 4, 11),
     "f32-split": ("float32", 4, 24),
+    "c32": ("complex64", 8, 24),
+    "c64": ("complex128", 16, 53),
+    "c32-split": ("complex64", 8, 24),
 }
-# With fewer operations than this for each element moved, a rate is quoted in bytes.
+# The type of a complex number's parts.
+PARTS = {"complex64": "float32", "complex128": "float64"}
+# With fewer operations than this for each real number moved, a rate is quoted in bytes.
 BALANCE = 64
 LABELS = "A-Za-z\u00c0-\U0010ffff"
 
@@ -35,7 +40,7 @@ FORMULAS: dict[str, tuple[list[tuple[int, ...]], int]] = {
 
 
 class TooManyLabels(ValueError):
-    """NumPy and PyTorch cannot be given this contraction."""
+    """The peers cannot be given this contraction."""
 
 
 def to_letters(labels: str) -> dict[int, int]:
@@ -58,7 +63,11 @@ class Einsum:
             raise ValueError(f"`{name}` is not einsum/TYPE/SPEC/SIZES")
         self.name, self.mode = name, found[1]
         self.dtype, self.itemsize, self.bits = TYPES[self.mode]
-        self.is_narrow = self.bits < 24
+        self.is_narrow, self.is_complex = self.bits < 24, self.dtype in PARTS
+        self.parts, self.part_dtype = (
+            1 + self.is_complex,
+            PARTS.get(self.dtype, self.dtype),
+        )
         self.terms = found[2].replace(" ", "").split(",")
         labels = "".join(self.terms)
         once = "".join(sorted(label for label in labels if labels.count(label) == 1))
@@ -91,18 +100,20 @@ class Einsum:
     def work(self) -> Record:
         import numpy as np
 
+        per_product, per_sum = (6, 2) if self.is_complex else (1, 1)
         cost, terms = 0, [set(term) for term in self.terms]
         blanks = [np.broadcast_to(0.0, self.shape(term)) for term in self.terms]
         search = ("optimal" if len(terms) < 7 else "greedy", sys.maxsize)
         for step in np.einsum_path(self.spec, *blanks, optimize=search)[0][1:]:
             labels = set().union(*(terms.pop(at) for at in sorted(step, reverse=True)))
             terms.append(labels & set(self.output).union(*terms))
-            cost += self.volume(labels) * (len(step) - (labels == terms[-1]))
+            per_term = per_product * (len(step) - 1) + per_sum * (labels != terms[-1])
+            cost += self.volume(labels) * per_term
         moved = sum(self.volume(set(term)) for term in [*self.terms, self.output])
         return {
             "flops": cost,
             "bytes": moved * self.itemsize,
-            "bound": "memory" if cost < BALANCE * moved else "compute",
+            "bound": "memory" if cost < BALANCE * moved * self.parts else "compute",
         }
 
 
@@ -115,6 +126,8 @@ class Fused:
             raise ValueError(f"`{name}` is not FORMULA/TYPE/SIZES")
         self.name, self.formula, self.mode = name, found[1], found[2]
         self.dtype, self.itemsize, self.bits = TYPES[self.mode]
+        if self.dtype in PARTS:
+            raise ValueError(f"`{name}` is complex; give {self.formula} a real type")
         self.is_narrow, self.has_product = self.bits < 24, self.formula == "linear-gelu"
         self.sizes = [int(size) for size in found[3].split("x")]
         operands, self.flops_per_term = FORMULAS[self.formula]
