@@ -2,6 +2,7 @@
 
 use libtest_mimic::Trial;
 
+use crate::require::is_full;
 use crate::sandbox::{MATMUL, SAXPY, Sandbox, list, mentions, row, text};
 
 pub fn trials() -> Vec<Trial> {
@@ -17,7 +18,11 @@ pub fn trials() -> Vec<Trial> {
 }
 
 fn every_device_is_measured_into_one_table() {
-    let sandbox = Sandbox::new().with_ceilings();
+    // The software drivers take long over their ceilings, and other tests measure the CPU's.
+    let sandbox = match is_full() {
+        true => Sandbox::new().with_ceilings(),
+        false => Sandbox::new(),
+    };
     let listed = sandbox.run("devices --json", 0).stdout;
     let listed: serde_json::Value = serde_json::from_str(&listed).unwrap();
     let ids: Vec<_> = list(&listed["devices"])
@@ -33,17 +38,9 @@ fn every_device_is_measured_into_one_table() {
     }
     let header = |line: &str| ids.iter().all(|id| line.contains(id)) && line.contains('|');
     assert!(printed.stdout.lines().any(header), "{}", printed.stdout);
-    let parts = [
-        SAXPY,
-        MATMUL,
-        "GB/s",
-        "GFLOP/s",
-        "±",
-        "cold",
-        "geometric mean",
-        "run.json",
-    ];
+    let parts = [SAXPY, MATMUL, "GB/s", "GFLOP/s", "±", "cold", "run.json"];
     mentions(&printed.stdout, &parts);
+    assert_eq!(printed.stdout.contains("geometric mean"), is_full());
     mentions(
         &printed.stderr,
         &[&format!("[1/{}] cpu:0 {SAXPY}", 2 * ids.len())],

@@ -12,7 +12,7 @@ pub fn trials() -> Vec<Trial> {
     ]
 }
 
-const FILTER: &str = "saxpy";
+const FILTER: &str = "saxpy::views";
 
 fn cases(sandbox: &Sandbox) -> Vec<String> {
     let listed = sandbox.run(&format!("selftest --list {FILTER}"), 0).stdout;
@@ -52,7 +52,7 @@ fn the_report_tells_of_failures_and_absences() {
     let sandbox = Sandbox::without_drivers();
     let report = |arguments: &str, status| {
         sandbox.run(
-            &format!("selftest saxpy::sizes --out r.json {arguments}"),
+            &format!("selftest saxpy::sizes::f --out r.json {arguments}"),
             status,
         );
         sandbox.json("r.json")

@@ -210,7 +210,8 @@ fn tune_prints_each_search_as_it_ends_and_ends_its_children() {
 
 fn selftest_ends_its_children_and_blames_no_case() {
     let sandbox = Sandbox::new().set("CROSSKERN_CACHE", "cache");
-    let mut running = Running::new(&sandbox, "selftest -d cpu");
+    // The first of these cases ends at once, and the others take about a second.
+    let mut running = Running::new(&sandbox, "selftest saxpy -d cpu");
     let mut lines = BufReader::new(running.child().stdout.take().unwrap()).lines();
     lines.next().unwrap().unwrap();
     running.ctrl_c();

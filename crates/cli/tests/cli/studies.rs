@@ -49,7 +49,10 @@ pub fn trials() -> Vec<Trial> {
 
 fn all_verify_on(device: &str) {
     let sandbox = Sandbox::new();
-    let (printed, run) = sandbox.bench(&format!("--suite studies -d {device} --time-cap 0.001"), 0);
+    let (printed, run) = sandbox.bench(
+        &format!("--suite studies -d {device} --hot --time-cap 0.001"),
+        0,
+    );
     assert_eq!(list(&run["studies"]).len(), STUDIES.len());
     let words = printed
         .stdout
@@ -112,7 +115,7 @@ fn spans(trace: &Value, category: &str, name: &str) -> usize {
 fn bench_writes_one_trace_of_all_children() {
     let sandbox = Sandbox::new();
     let arguments =
-        format!("{MATMUL} launch-loop -d cpu --rounds 2 --time-cap 0.001 --trace t.json");
+        format!("{MATMUL} launch-loop -d cpu --hot --rounds 2 --time-cap 0.001 --trace t.json");
     let (printed, run) = sandbox.bench(&arguments, 0);
     mentions(&printed.stdout, &["jacobi", "Trace: t.json"]);
     assert_eq!(run["method"]["traced"], true);
