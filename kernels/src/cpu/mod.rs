@@ -7,6 +7,7 @@
 //! for bit.
 
 mod axes;
+mod boxed;
 mod dot;
 mod interpreter;
 mod launch;
@@ -22,6 +23,7 @@ mod sweep;
 mod tile;
 
 pub use axes::Axes;
+pub use boxed::{BoxedPermutation, BoxedProduct, Edge, LONG_STRETCH, Role};
 pub use dot::Dot;
 pub use interpreter::{Interpreter, Strided};
 pub use launch::Frame;

@@ -187,10 +187,17 @@ impl<T: Real> Update<T> {
                 return;
             }
             let mut done = 0;
-            while done < len {
-                let count = V::LANES.min(len - done);
-                self.apply(V::read(values.add(done), 1, count), c.add(done), 1, count);
-                done += count;
+            while done + V::LANES <= len {
+                self.apply(V::load(values.add(done)), c.add(done), 1, V::LANES);
+                done += V::LANES;
+            }
+            if done < len {
+                self.apply(
+                    V::load_first(values.add(done), len - done),
+                    c.add(done),
+                    1,
+                    len - done,
+                );
             }
         }
     }

@@ -109,30 +109,46 @@ impl<const N: usize> Outlet<N> {
         update: Update<V::Real>,
         uncached: bool,
     ) {
-        let line = LINE_BYTES / size_of::<V::Real>();
         for (index, row) in rows.iter().enumerate() {
             let mut from = values.wrapping_add(index * pitch);
             for &Stretch { offset, len } in self.stretches() {
-                let to = row.wrapping_offset(offset);
-                // SAFETY: the caller's; the head aligns the stores that go around the caches.
-                unsafe {
-                    if len == 1 {
-                        update.apply_one(*from, to);
-                    } else if uncached && len >= line {
-                        let head = to.addr().wrapping_neg() % LINE_BYTES / size_of::<V::Real>();
-                        let tail = len - (len - head) % line;
-                        update.apply_run::<V>(from, to, 1, head);
-                        for at in (head..tail).step_by(V::LANES) {
-                            let (value, to) = (V::load(from.add(at)), to.add(at));
-                            update.result(value, to, 1, V::LANES).store_uncached(to);
-                        }
-                        update.apply_run::<V>(from.add(tail), to.add(tail), 1, len - tail);
-                    } else {
-                        update.apply_run::<V>(from, to, 1, len);
-                    }
-                }
+                // SAFETY: the stretch lies in the block, for which the caller vouches.
+                unsafe { write::<V>(from, row.wrapping_offset(offset), len, update, uncached) };
                 from = from.wrapping_add(len);
             }
+        }
+    }
+}
+
+/// Updates `len` neighbours in the output from consecutive values.
+///
+/// # Safety
+///
+/// As for [`Outlet::write`].
+#[inline(always)]
+pub(super) unsafe fn write<V: Vector>(
+    from: *const V::Real,
+    to: *mut V::Real,
+    len: usize,
+    update: Update<V::Real>,
+    uncached: bool,
+) {
+    let line = LINE_BYTES / size_of::<V::Real>();
+    // SAFETY: the three parts make up `len`, and the head aligns the stores that go around the caches.
+    unsafe {
+        if len == 1 {
+            update.apply_one(*from, to);
+        } else if uncached && len >= line {
+            let head = to.addr().wrapping_neg() % LINE_BYTES / size_of::<V::Real>();
+            let tail = len - (len - head) % line;
+            update.apply_run::<V>(from, to, 1, head);
+            for at in (head..tail).step_by(V::LANES) {
+                let (value, to) = (V::load(from.add(at)), to.add(at));
+                update.result(value, to, 1, V::LANES).store_uncached(to);
+            }
+            update.apply_run::<V>(from.add(tail), to.add(tail), 1, len - tail);
+        } else {
+            update.apply_run::<V>(from, to, 1, len);
         }
     }
 }

@@ -156,14 +156,7 @@ unsafe fn square<V: Vector>(
         for (vector, start) in square[..V::LANES].iter_mut().zip(starts) {
             *vector = V::load_first(start.wrapping_offset(offset), count);
         }
-        // Each perfect shuffle rotates the bits of an element's position by one.
-        for _ in 0..V::LANES.ilog2() {
-            let before = square;
-            for pair in 0..V::LANES / 2 {
-                [square[2 * pair], square[2 * pair + 1]] =
-                    before[pair].zip(before[pair + V::LANES / 2]);
-            }
-        }
+        V::transpose(&mut square);
         square
     }
 }

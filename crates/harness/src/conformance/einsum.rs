@@ -96,13 +96,17 @@ pub(super) fn large_networks(s: &Session<'_>) -> Check {
 
 pub(super) fn permutations(s: &Session<'_>) -> Check {
     verify_random(s, s.afford([150, 60, 5]), EINSUM, |dice| {
-        let rank = 2 + dice.below(5);
-        let most = [300, 40, 13, 7, 5][rank - 2];
-        let sizes: Vec<_> = (0..rank).map(|_| 3 + 2 * dice.below(most)).collect();
-        let letters: Vec<_> = ('a'..).take(rank).collect();
-        let from = String::from_iter(&letters);
-        s.problem(&format!("{from}->{}", dice.shuffled(letters)), &sizes)
+        permutation(s, dice)
     })
+}
+
+pub(super) fn permutation(s: &Session<'_>, dice: &mut Dice) -> Problem {
+    let rank = 2 + dice.below(5);
+    let most = [300, 40, 13, 7, 5][rank - 2];
+    let sizes: Vec<_> = (0..rank).map(|_| 3 + 2 * dice.below(most)).collect();
+    let letters: Vec<_> = ('a'..).take(rank).collect();
+    let from = String::from_iter(&letters);
+    s.problem(&format!("{from}->{}", dice.shuffled(letters)), &sizes)
 }
 
 pub(super) fn tiny_batches(s: &Session<'_>) -> Check {

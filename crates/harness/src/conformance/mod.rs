@@ -160,6 +160,7 @@ const TYPED: &[(&str, Body)] = &[
 /// Cases about the kernels themselves, which complex numbers share with their parts.
 const REAL: &[(&str, Body)] = &[
     ("candidates::tile_edges", candidates::tile_edges),
+    ("candidates::boxes", candidates::boxes),
     ("values::non_finite", values::non_finite),
     ("values::subnormals", values::subnormals),
 ];

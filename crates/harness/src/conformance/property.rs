@@ -101,22 +101,27 @@ pub(super) fn matmuls(s: &Session<'_>) -> Check {
 }
 
 pub(super) fn contractions(s: &Session<'_>) -> Check {
+    verify_random(s, s.afford([600, 100, 20]), CONTRACT, |dice| {
+        contraction(s, dice)
+    })
+}
+
+/// Two operands with up to six labels, in any roles and any order.
+pub(super) fn contraction(s: &Session<'_>, dice: &mut Dice) -> Problem {
     /// The operands that a label is in, as bits for the two inputs and the output. The roles in a
     /// matrix product come twice.
     const ROLES: [u8; 9] = [
         0b101, 0b110, 0b011, 0b101, 0b110, 0b011, 0b111, 0b001, 0b010,
     ];
-    verify_random(s, s.afford([600, 100, 20]), CONTRACT, |dice| {
-        let labels = 2 + dice.below(5);
-        let most = [300, 90, 30, 16, 10][labels - 2];
-        let sizes: Vec<_> = (0..labels).map(|_| dice.size(most)).collect();
-        let roles: Vec<_> = (0..labels).map(|_| dice.pick(&ROLES)).collect();
-        let [a, b, c] = [0, 1, 2].map(|operand| {
-            let letters = ('a'..)
-                .zip(&roles)
-                .filter(|(_, role)| *role >> operand & 1 == 1);
-            dice.shuffled(letters.map(|(letter, _)| letter).collect())
-        });
-        s.problem(&format!("{a},{b}->{c}"), &sizes)
-    })
+    let labels = 2 + dice.below(5);
+    let most = [300, 90, 30, 16, 10][labels - 2];
+    let sizes: Vec<_> = (0..labels).map(|_| dice.size(most)).collect();
+    let roles: Vec<_> = (0..labels).map(|_| dice.pick(&ROLES)).collect();
+    let [a, b, c] = [0, 1, 2].map(|operand| {
+        let letters = ('a'..)
+            .zip(&roles)
+            .filter(|(_, role)| *role >> operand & 1 == 1);
+        dice.shuffled(letters.map(|(letter, _)| letter).collect())
+    });
+    s.problem(&format!("{a},{b}->{c}"), &sizes)
 }

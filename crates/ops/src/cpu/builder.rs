@@ -27,6 +27,16 @@ impl Split {
         len: usize::MAX,
         forced: false,
     };
+
+    /// A sum of `steps`, which a kernel counts in its own way, in up to so many `parts`.
+    pub fn of(steps: usize, parts: usize) -> Self {
+        let len = steps.div_ceil(parts);
+        Self {
+            parts: steps.div_ceil(len),
+            len,
+            forced: false,
+        }
+    }
 }
 
 /// A kernel, how its sum is cut, and the rest of its configuration in words.

@@ -11,6 +11,8 @@ pub(super) enum Candidate {
     Shared,
     /// Register tiles, with both inputs read in place.
     Direct,
+    /// Boxes that are staged as matrices of vectors.
+    Boxed,
     /// The usual choice, with the sum cut into parts.
     SplitK,
     /// Vectors along the sum.
@@ -24,11 +26,12 @@ pub(super) enum Candidate {
 }
 
 impl Candidate {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::Packed,
         Self::Panel,
         Self::Shared,
         Self::Direct,
+        Self::Boxed,
         Self::SplitK,
         Self::Dot,
         Self::Sweep,
@@ -42,6 +45,7 @@ impl Candidate {
             Self::Panel => "panel",
             Self::Shared => "shared",
             Self::Direct => "direct",
+            Self::Boxed => "boxed",
             Self::SplitK => "split-k",
             Self::Dot => "dot",
             Self::Sweep => "sweep",

@@ -1,11 +1,13 @@
 //! Plans for the CPU.
 //!
-//! A plain form in `f32` or `f64` goes to the kernel whose vectors run along its contiguous axes. Work
+//! A plain form in `f32` or `f64` goes to the kernel whose vectors run along its contiguous axes, or
+//! where those are short to the kernel for boxes. Work
 //! is cut into tasks that threads take as they come free. Where the outputs are too few for that, the
 //! sum is cut into parts as well, whose results a second step adds up in a fixed order. Other products
 //! that use each element many times reach those kernels through the workspace. The rest is interpreted.
 
 mod blocking;
+mod boxes;
 mod builder;
 mod candidate;
 mod interpreted;
@@ -19,12 +21,18 @@ use crosskern_core::{DType, DeviceInfo, Grid, Plan, Result, Slot, Step, Window};
 use crosskern_kernels::cpu::{Peak, TILE_ROWS};
 
 use crate::Settings;
-use crate::form::{Form, Obstacle};
+use crate::form::{A, Axis, Form, Obstacle};
 use crate::probe::PeakPlan;
-use builder::Builder;
+use boxes::Boxes;
+use builder::{Builder, Configuration};
 use candidate::Candidate;
 use machine::Machine;
 use product::Product;
+
+/// The cycles for which an element of a sum waits for memory.
+const STREAM_CYCLES: f64 = 0.6;
+/// A copy in runs of this many elements needs no boxes.
+const LONG_RUN: usize = 512;
 
 pub(crate) fn plan(info: &DeviceInfo, settings: &Settings, work: &Form) -> Result<Plan, Obstacle> {
     let real = if work.dtype.is_float() {
@@ -47,7 +55,11 @@ pub(crate) fn plan(info: &DeviceInfo, settings: &Settings, work: &Form) -> Resul
     }
     let mut builder = Builder::new(&machine, settings.workspace_bytes);
     let forced = settings.candidate.as_deref().and_then(Candidate::named);
-    let (candidate, split, details) = match tiled(&builder, work, forced) {
+    let product = tiled(&builder, work, forced);
+    if let Some((candidate, split, details)) = boxed(&mut builder, work, forced, product.as_ref()) {
+        return Ok(builder.finish(candidate, split, &details));
+    }
+    let (candidate, split, details) = match product {
         Some(product) => product.plan(&mut builder, forced),
         None if work.k.is_empty() && !matches!(forced, Some(Candidate::Dot | Candidate::Sweep)) => {
             vector::elementwise(&mut builder, work, forced)
@@ -68,6 +80,35 @@ fn tiled(builder: &Builder, work: &Form, forced: Option<Candidate>) -> Option<Pr
         _ => Product::new(builder, work, forced)
             .filter(|product| product.cycles < vector::sum_cycles(builder.machine, work)),
     }
+}
+
+/// Adds the steps for the work in boxes, if that is forced or should beat both `product` and the other kernels.
+fn boxed(
+    builder: &mut Builder,
+    work: &Form,
+    forced: Option<Candidate>,
+    product: Option<&Product>,
+) -> Option<Configuration> {
+    let (machine, is_forced) = (builder.machine, forced == Some(Candidate::Boxed));
+    // What stays in the cache may be read in any order.
+    let is_far = forced.is_none() && work.elements() > 4 * machine.near;
+    if work.inputs == 1 && work.k.is_empty() {
+        let is_long =
+            |axis: &Axis| axis.strides[A] == 1 && axis.size >= LONG_RUN || axis.strides[A] == 0;
+        let pays = is_far
+            && work.m.len() > 1
+            && !is_long(&work.m[0])
+            && work.m.iter().any(|it| it.strides[A] == 1);
+        return (is_forced || pays).then(|| boxes::permutation(builder, work))?;
+    }
+    let rival = match product {
+        _ if is_forced => f64::INFINITY,
+        _ if !is_far || work.k.is_empty() => return None,
+        Some(product) => product.cycles_from_memory(machine),
+        None => vector::sum_cycles(machine, work) + STREAM_CYCLES * work.elements() as f64,
+    };
+    let boxes = Boxes::new(builder, work).filter(|boxes| boxes.cycles < rival)?;
+    Some(boxes.plan(builder))
 }
 
 /// Refuses a SIMD path that is unknown or that this processor lacks.

@@ -19,6 +19,12 @@ const SHARING_BLOCKS: usize = 4;
 /// An element that is used this often may be fetched in any order, as that costs little beside.
 const MANY_USES: usize = 256;
 
+/// The cycles of waiting for memory that arithmetic does not hide: for any element, for a new stretch, and for
+/// the share of that which one element has at the most.
+const ELEMENT_CYCLES: f64 = 0.35;
+const STRETCH_CYCLES: f64 = 200.0;
+const MOST_ELEMENT_CYCLES: f64 = 4.0;
+
 /// A product with its loops ordered and its packing chosen.
 pub(super) struct Product {
     work: Form,
@@ -62,6 +68,32 @@ impl Product {
             packing: model.packing,
             work,
         })
+    }
+
+    /// The estimate for operands that come from memory, where each short stretch waits for its first line.
+    pub fn cycles_from_memory(&self, machine: &Machine) -> f64 {
+        let Form { batch, m, n, k, .. } = &self.work;
+        let waiting = |(operand, first, second): (usize, &Group, &Group)| {
+            let (first, second) = match operand != C && leads(second, operand) {
+                true => (second, first),
+                false => (first, second),
+            };
+            let mut len = 1;
+            for axis in first.iter().chain(second).chain(batch) {
+                if axis.strides[operand] != len {
+                    break;
+                }
+                len *= axis.size as isize;
+            }
+            let elements = self.work.elements_of(operand);
+            let each = ELEMENT_CYCLES + (STRETCH_CYCLES / len as f64).min(MOST_ELEMENT_CYCLES);
+            f64::from(elements > machine.near) * elements as f64 * each
+        };
+        self.cycles
+            + [(A, k, m), (B, n, k), (C, n, m)]
+                .into_iter()
+                .map(waiting)
+                .sum::<f64>()
     }
 
     /// Adds the steps, and returns the configuration.

@@ -186,6 +186,20 @@ pub(super) trait Vector: Copy + 'static {
         }
     }
 
+    /// Transposes the square of the first `LANES` vectors.
+    #[inline(always)]
+    unsafe fn transpose(square: &mut [Self; MAX_LANES]) {
+        // Each perfect shuffle rotates the bits of an element's position by one.
+        for _ in 0..Self::LANES.ilog2() {
+            let before = *square;
+            for pair in 0..Self::LANES / 2 {
+                // SAFETY: the caller vouches for the instructions.
+                [square[2 * pair], square[2 * pair + 1]] =
+                    unsafe { before[pair].zip(before[pair + Self::LANES / 2]) };
+            }
+        }
+    }
+
     /// The sum of the lanes.
     #[inline(always)]
     unsafe fn total(mut self) -> Self::Real {

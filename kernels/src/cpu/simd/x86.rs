@@ -2,7 +2,7 @@
 
 use std::arch::x86_64::*;
 
-use super::Vector;
+use super::{MAX_LANES, Vector};
 
 /// What differs only in the names of the intrinsics, followed by the type's own methods.
 macro_rules! vector {
@@ -53,6 +53,30 @@ unsafe fn words(words: usize) -> __m256i {
     unsafe { _mm256_loadu_si256(RAMP.as_ptr().add(8 - words).cast()) }
 }
 
+/// Stores the first `words` of 8. AVX2's masked store takes AMD's processors over ten cycles.
+#[inline(always)]
+unsafe fn store_words(mut to: *mut f32, words: usize, all: __m256) {
+    // SAFETY: the caller vouches for AVX2 and for `words` at `to`, to which the stores add up.
+    unsafe {
+        if words == 8 {
+            return _mm256_storeu_ps(to, all);
+        }
+        let mut rest = _mm256_castps256_ps128(all);
+        if words & 4 != 0 {
+            _mm_storeu_ps(to, rest);
+            (to, rest) = (to.add(4), _mm256_extractf128_ps::<1>(all));
+        }
+        if words & 2 != 0 {
+            to.cast::<f64>()
+                .write_unaligned(_mm_cvtsd_f64(_mm_castps_pd(rest)));
+            (to, rest) = (to.add(2), _mm_movehl_ps(rest, rest));
+        }
+        if words & 1 != 0 {
+            to.write(_mm_cvtss_f32(rest));
+        }
+    }
+}
+
 vector! {
     F32x16(__m512), f32, "avx512f,avx2,fma", 4,
     _mm512_set1_ps, _mm512_add_ps, _mm512_mul_ps, _mm512_fmadd_ps, _mm512_stream_ps;
@@ -98,7 +122,7 @@ vector! {
         Self(_mm256_maskload_ps(from, words(count)))
     }
     fn store_first(self, to: *mut f32, count: usize) {
-        _mm256_maskstore_ps(to, words(count), self.0)
+        store_words(to, count, self.0)
     }
     fn zip(self, other: Self) -> [Self; 2] {
         let (low, high) = (_mm256_unpacklo_ps(self.0, other.0), _mm256_unpackhi_ps(self.0, other.0));
@@ -106,6 +130,22 @@ vector! {
             Self(_mm256_permute2f128_ps::<0x20>(low, high)),
             Self(_mm256_permute2f128_ps::<0x31>(low, high)),
         ]
+    }
+    fn transpose(square: &mut [Self; MAX_LANES]) {
+        // Only the first step crosses between the halves of a register.
+        let before = *square;
+        for row in 0..4 {
+            let (upper, lower) = (before[row].0, before[row + 4].0);
+            square[row].0 = _mm256_permute2f128_ps::<0x20>(upper, lower);
+            square[row + 4].0 = _mm256_permute2f128_ps::<0x31>(upper, lower);
+        }
+        for _ in 0..2 {
+            let before = *square;
+            for (from, to) in [(0, 0), (1, 2), (4, 4), (5, 6)] {
+                square[to].0 = _mm256_unpacklo_ps(before[from].0, before[from + 2].0);
+                square[to + 1].0 = _mm256_unpackhi_ps(before[from].0, before[from + 2].0);
+            }
+        }
     }
 }
 
@@ -116,7 +156,7 @@ vector! {
         Self(_mm256_maskload_pd(from, words(2 * count)))
     }
     fn store_first(self, to: *mut f64, count: usize) {
-        _mm256_maskstore_pd(to, words(2 * count), self.0)
+        store_words(to.cast(), 2 * count, _mm256_castpd_ps(self.0))
     }
     fn zip(self, other: Self) -> [Self; 2] {
         let (low, high) = (_mm256_unpacklo_pd(self.0, other.0), _mm256_unpackhi_pd(self.0, other.0));
