@@ -9,6 +9,8 @@ use std::f32::consts::{LN_2, LOG2_E};
 pub(crate) trait Processor {
     /// Whether it has a fused multiply-add, which is otherwise a slow call.
     const FUSES: bool;
+    /// The size of its vectors.
+    const VECTOR_BYTES: usize;
 }
 
 #[inline(always)]

@@ -16,8 +16,21 @@ pub(crate) trait Apply: Copy {
     unsafe fn apply<P: Processor>(function: Function, args: [&[Self]; 4], out: *mut u8, len: usize);
 }
 
-/// The elements of one turn of a function's loop.
+/// The elements of the shortest turn of a function's loop, and of the longest.
 const TURN: usize = 16;
+const LONGEST_TURN: usize = 64;
+
+/// The elements of a turn of the loop of `function`. One of a few instructions would spend most of its time
+/// on turning, and a polynomial on waiting for its own terms.
+#[inline(always)]
+fn turn_of<T, P: Processor>(function: Function) -> usize {
+    use Function::{Add, Erf, Exp, Ln, Mul, Sigmoid, Sub, Tanh};
+    match function {
+        Add | Sub | Mul => LONGEST_TURN,
+        Exp | Ln | Tanh | Sigmoid | Erf if size_of::<T>() == 4 => P::VECTOR_BYTES,
+        _ => TURN,
+    }
+}
 
 /// One loop, which the compiler turns into vector code where `function` has no call. Its last turn
 /// overlaps the one before, so that no element is left for a slower one.
@@ -25,48 +38,39 @@ const TURN: usize = 16;
 fn each<T: Copy, R: Copy, const N: usize>(
     args: [&[T]; 4],
     out: &mut [R],
-    is_cheap: bool,
+    long_turn: usize,
     function: impl Fn([T; N]) -> R,
 ) {
     let args: [&[T]; N] = std::array::from_fn(|nth| &args[nth][..out.len()]);
     // SAFETY: each of `args` was just cut to the length of `out`, within which all of these lie.
     let inputs = |at: usize| std::array::from_fn(|nth| unsafe { *args[nth].get_unchecked(at) });
-    let Some(last) = out.len().checked_sub(TURN) else {
+    let (len, mut start) = (out.len(), 0);
+    if len < TURN {
         for (at, out) in out.iter_mut().enumerate() {
             *out = function(inputs(at));
         }
         return;
-    };
-    let mut start = 0;
-    // A loop of a few instructions spends most of its time on turning.
-    while is_cheap && out.len() - start >= 4 * TURN {
-        let mut values = [const { MaybeUninit::<R>::uninit() }; 4 * TURN];
-        for (at, slot) in values.iter_mut().enumerate() {
-            slot.write(function(inputs(start + at)));
-        }
-        // SAFETY: all values have been written, and so many are left from `start` on.
-        unsafe {
-            out.as_mut_ptr()
-                .add(start)
-                .cast::<[MaybeUninit<R>; 4 * TURN]>()
-                .write(values)
-        };
-        start += 4 * TURN;
     }
-    while start < out.len() {
-        let first = start.min(last);
-        let mut values = [const { MaybeUninit::<R>::uninit() }; TURN];
-        for (at, slot) in values.iter_mut().enumerate() {
-            slot.write(function(inputs(first + at)));
-        }
-        // SAFETY: all values have been written, and `first` is at least a turn before the end.
-        unsafe {
-            out.as_mut_ptr()
-                .add(first)
-                .cast::<[MaybeUninit<R>; TURN]>()
-                .write(values)
+    macro_rules! turn {
+        ($first:expr, $count:expr) => {
+            let (first, mut values) =
+                ($first, [const { MaybeUninit::<R>::uninit() }; LONGEST_TURN]);
+            for (at, slot) in values[..$count].iter_mut().enumerate() {
+                slot.write(function(inputs(first + at)));
+            }
+            // SAFETY: so many values have been written, and so many are left from `first` on.
+            unsafe {
+                (out.as_mut_ptr().add(first))
+                    .copy_from_nonoverlapping(values.as_ptr().cast(), $count)
+            };
+            start += $count;
         };
-        start += TURN;
+    }
+    while long_turn > TURN && len - start >= long_turn {
+        turn!(start, long_turn);
+    }
+    while start < len {
+        turn!(start.min(len - TURN), TURN);
     }
 }
 
@@ -162,7 +166,7 @@ macro_rules! looped {
             $args,
             // SAFETY: the caller of `apply` gives room for `len` results, apart from the inputs.
             unsafe { std::slice::from_raw_parts_mut($out.cast(), $len) },
-            matches!($function, Function::Add | Function::Sub | Function::Mul),
+            turn_of::<Self, P>($function),
             #[inline(always)]
             |$parameters| $value,
         )

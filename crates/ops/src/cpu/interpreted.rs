@@ -5,7 +5,7 @@ use crosskern_kernels::cpu::{Axes, Interpreter, Strided};
 
 use super::machine::{Machine, is_brief};
 use super::order::{interleaved, strip};
-use crate::form::{Axis, C, Form, Home, Obstacle, Partials, extent, sorted_for};
+use crate::form::{Axis, C, Form, Home, Obstacle, Operand, Partials, extent, sorted_for};
 
 /// Suite files and tuning winners know it by this name.
 pub(super) const NAME: &str = "mixed";
@@ -136,6 +136,13 @@ pub(super) fn step(machine: &Machine, work: &Form, part_len: usize) -> Step {
             rows: axes(&rows).in_strips(strip),
             terms: axes(&terms),
             has_terms: work.moves(&work.k, operand),
+            leads_pair: program.stores.windows(2).any(|pair| {
+                let behind = Operand {
+                    offset: own.offset + 1,
+                    ..own
+                };
+                pair[0].0 == operand && work.operands[pair[1].0] == behind
+            }),
         });
         if own.home != Home::Nowhere {
             let later_parts = if program.writes(operand) {

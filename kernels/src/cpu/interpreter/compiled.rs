@@ -8,9 +8,11 @@ use super::registers::Registers;
 use crate::cpu::axes::Axes;
 use crate::program::{Program, Schedule};
 
-/// The values in a tile where nothing is reduced, and else.
-const MAP_TILE: usize = 512;
+/// The values in a tile, and in one of whole short rows, where more share the cost of its passes.
 const TILE: usize = 1024;
+const ROWS_TILE: usize = 4096;
+/// The rows of a tile whose terms are not innermost.
+const ACROSS: usize = 512;
 /// The most bytes that the registers take together, if they keep a row's values for a later pass.
 const KEPT_BYTES: usize = 1 << 21;
 
@@ -29,6 +31,9 @@ pub struct Strided {
     pub terms: Axes,
     /// Whether it moves along those.
     pub has_terms: bool,
+    /// Whether it is stored, and the next store goes to the element behind each of its own, as the parts of a
+    /// complex number do.
+    pub leads_pair: bool,
 }
 
 /// The kernel for any program. Its arguments are buffers, and then the program's scalars.
@@ -82,9 +87,10 @@ impl Interpreter {
         let schedule = |keeps| Schedule::new(&self.program, |it| self.operand(it).has_terms, keeps);
         let (kept, again) = (schedule(true), schedule(false));
         let shape = match (kept.sweeps(), self.along_terms) {
-            (0, _) => [rows.min(MAP_TILE), 1],
-            (_, true) => [rows.min((TILE / terms).max(1)), terms.min(TILE)],
-            (_, false) => [rows.min(MAP_TILE), terms.min(2 * TILE / rows.min(MAP_TILE))],
+            (0, _) => [rows.min(TILE), 1],
+            (_, true) if terms <= TILE => [rows.min(ROWS_TILE / terms), terms],
+            (_, true) => [1, TILE],
+            (_, false) => [rows.min(ACROSS), terms.min(2 * TILE / rows.min(ACROSS))],
         };
         let (values, blocks) = (shape[0] * shape[1], terms.div_ceil(shape[1]));
         let fits = || {

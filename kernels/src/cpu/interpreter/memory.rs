@@ -46,21 +46,30 @@ impl Region {
                 false => [terms, rows],
             };
         let (mut index, stride) = (0, inner.strides()[A]);
-        let mut stretch = |position: isize, len: usize| {
-            visit(Stretch {
-                index,
-                len,
-                position: operand.origin as isize + position,
-                stride,
-            });
-            index += len;
-        };
+        let (is_even, mut line) = (inner.is_even(A), along.len());
+        // Lines that follow each other are one stretch.
+        let mut across = across;
+        if is_even && outer.is_even(A) && outer.strides()[A] == stride * line as isize {
+            (line, across.end) = (line * across.len(), across.start + 1);
+        }
         for at in outer.offsets(across) {
-            match inner.is_even(A) {
-                true => stretch(at[A] + along.start as isize * stride, along.len()),
-                false => inner
-                    .runs(along.clone())
-                    .for_each(|run| stretch(at[A] + run.offsets[A], run.len)),
+            let mut runs = inner.runs(along.clone());
+            let mut next = match is_even {
+                true => Some((along.start as isize * stride, line)),
+                false => runs.next().map(|run| (run.offsets[A], run.len)),
+            };
+            while let Some((position, len)) = next {
+                visit(Stretch {
+                    index,
+                    len,
+                    position: operand.origin as isize + at[A] + position,
+                    stride,
+                });
+                index += len;
+                next = (!is_even)
+                    .then(|| runs.next())
+                    .flatten()
+                    .map(|run| (run.offsets[A], run.len));
             }
         }
     }
@@ -127,6 +136,8 @@ pub(super) unsafe fn load(
             (None, 1) if it.len == len => raw = from.cast(),
             (None, 1) => to.copy_from_slice(from_raw_parts(from, it.len)),
             (None, 0) => to.fill(*from),
+            // One part of complex numbers. With a constant stride, the loop becomes vector code.
+            (None, 2) => (0..it.len).for_each(|nth| to[nth] = *from.add(2 * nth)),
             _ => {
                 for (nth, to) in to.iter_mut().enumerate() {
                     let further = further.map_or(0, |further| *further.add(it.index + nth));
@@ -191,6 +202,34 @@ pub(super) unsafe fn store<V: Vector>(
             1 if uncached => copy_uncached::<V>(from.cast(), to.cast(), it.len * dtype.size()),
             1 => to.copy_from(from, it.len),
             stride => (0..it.len).for_each(|nth| *to.offset(nth as isize * stride) = *from.add(nth)),
+        }
+    }));
+}
+
+/// Writes the first of `values` to `region` of `operand`, and the second to the elements behind those.
+///
+/// # Safety
+///
+/// All those positions of `buffer` must be valid and lie apart from the values, which have the operand's type.
+#[inline(always)]
+pub(super) unsafe fn store_pairs(
+    operand: &Strided,
+    buffer: *mut u8,
+    region: &Region,
+    values: [*const u8; 2],
+) {
+    // SAFETY: the caller vouches for the positions, and the stretches add up to the values.
+    with_bits!(operand.dtype.size(), Bits => region.stretches(operand, #[inline(always)] |it| unsafe {
+        let [re, im] = values.map(|part| from_raw_parts(part.cast::<Bits>().add(it.index), it.len));
+        let (to, pairs) = (buffer.cast::<Bits>().offset(it.position), re.iter().zip(im));
+        if it.stride == 2 {
+            for (to, (&re, &im)) in from_raw_parts_mut(to.cast::<[Bits; 2]>(), it.len).iter_mut().zip(pairs) {
+                *to = [re, im];
+            }
+        } else {
+            for ((&re, &im), nth) in pairs.zip(0..) {
+                *to.offset(nth * it.stride).cast() = [re, im];
+            }
         }
     }));
 }

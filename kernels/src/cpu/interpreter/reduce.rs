@@ -1,5 +1,6 @@
 //! Joins a tile's terms to the partial results of its rows.
 
+use std::hint::black_box;
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use super::memory::Region;
@@ -95,6 +96,14 @@ values! {
     i64 in i64: MIN, MAX, i64::wrapping_add;
 }
 
+/// Joins the upper `HALF` of the first `2 * HALF` lanes to the lower.
+#[inline(always)]
+fn halve<T: Value, const HALF: usize>(reducer: Reducer, lanes: &mut [T; LANES]) {
+    for lane in 0..HALF {
+        lanes[lane] = lanes[lane].joined(reducer, lanes[lane + HALF]);
+    }
+}
+
 #[inline(always)]
 fn folded<T: Value>(reducer: Reducer, terms: &[T]) -> T {
     let (chunks, rest) = terms.as_chunks::<LANES>();
@@ -106,12 +115,14 @@ fn folded<T: Value>(reducer: Reducer, terms: &[T]) -> T {
                 *lane = lane.joined(reducer, term);
             }
         }
-        for half in [16, 8, 4, 2, 1] {
-            for lane in 0..half {
-                lanes[lane] = lanes[lane].joined(reducer, lanes[lane + half]);
-            }
-        }
-        total = lanes[0];
+        halve::<T, 16>(reducer, &mut lanes);
+        halve::<T, 8>(reducer, &mut lanes);
+        // Otherwise the compiler takes the loop's vectors to be as narrow as those of the last steps.
+        let last: [T; 8] = black_box(std::array::from_fn(|lane| lanes[lane]));
+        lanes[..8].copy_from_slice(&last);
+        halve::<T, 4>(reducer, &mut lanes);
+        halve::<T, 2>(reducer, &mut lanes);
+        total = lanes[0].joined(reducer, lanes[1]);
     }
     for &term in rest {
         total = total.joined(reducer, term);

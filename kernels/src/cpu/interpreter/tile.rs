@@ -8,7 +8,7 @@ use crosskern_core::{Compute, Workgroup};
 
 use super::ahead::Ahead;
 use super::compiled::Compiled;
-use super::memory::{Region, Room, convert, load, store, with_bits};
+use super::memory::{Region, Room, convert, load, store, store_pairs, with_bits};
 use super::reduce::{Value, accumulate, rank};
 use super::registers::Placed;
 use crate::cpu::axes::blocks;
@@ -41,6 +41,7 @@ macro_rules! with_compute {
 
 impl<V: Vector> Processor for V {
     const FUSES: bool = <V as Vector>::FUSES;
+    const VECTOR_BYTES: usize = size_of::<V>();
 }
 
 /// The registers of one workgroup, whose loops have the instructions of `V`.
@@ -360,19 +361,31 @@ impl<'a, V: Vector> Tile<'a, V> {
             &self.compiled.kernel,
             self.register(self.compiled.registers.staging),
         );
-        for &(operand, id) in &kernel.program.stores {
-            let (strided, values) = (
-                kernel.operand(operand),
-                self.values[id][usize::from(region.terms.is_some())],
-            );
+        let values = |id: Id| self.values[id][usize::from(region.terms.is_some())];
+        let mut stores = kernel.program.stores.iter();
+        while let Some(&(operand, id)) = stores.next() {
+            let strided = kernel.operand(operand);
             let buffer = self
                 .buffer(operand)
                 .wrapping_add(further * strided.dtype.size());
+            let second = strided.leads_pair.then(|| stores.next()).flatten();
             // SAFETY: `new` vouches for the instructions and the operands, and the caller for the region.
             unsafe {
                 V::enter(
                     #[inline(always)]
-                    || store::<V>(strided, buffer, region, values, staging, kernel.uncached),
+                    || match second {
+                        Some(second) => {
+                            store_pairs(strided, buffer, region, [id, second.1].map(values))
+                        }
+                        None => store::<V>(
+                            strided,
+                            buffer,
+                            region,
+                            values(id),
+                            staging,
+                            kernel.uncached,
+                        ),
+                    },
                 )
             };
         }
