@@ -144,7 +144,9 @@ fn single_precision() {
     let rig = open();
     typed(&rig, DType::F32);
     rig.studies();
-    rig.assert_launched(["matmul", "dot", "sweep", "stream", "permute", "peak"]);
+    rig.assert_launched([
+        "matmul", "boxed", "dot", "sweep", "stream", "permute", "peak",
+    ]);
 }
 
 fn read_past() {

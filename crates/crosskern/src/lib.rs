@@ -156,6 +156,10 @@ struct Manual;
 #[doc = include_str!("../../../docs/expressions.md")]
 struct ExpressionsPage;
 
+#[cfg(all(doctest, feature = "cpu"))]
+#[doc = include_str!("../../../docs/complex.md")]
+struct ComplexPage;
+
 #[cfg(all(doctest, feature = "cpu", feature = "criterion"))]
 #[doc = include_str!("../../../docs/timing.md")]
 struct TimingPage;

@@ -1,5 +1,6 @@
 //! The library as its user sees it, on the CPU, and the examples' own tests.
 
+mod complex;
 mod einsum;
 mod expressions;
 mod fixtures;

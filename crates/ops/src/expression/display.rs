@@ -97,7 +97,12 @@ impl fmt::Display for Expression {
             formulas.push(match &item.node.content {
                 Content::Array(array) => {
                     let name = format!("x{}", arrays.next().unwrap_or(0));
-                    writeln!(f, "{name}: {}{:?}", array.dtype(), array.shape())?;
+                    let note = if array.is_conjugated() {
+                        ", conjugated"
+                    } else {
+                        ""
+                    };
+                    writeln!(f, "{name}: {}{:?}{note}", array.dtype(), array.shape())?;
                     (name, ATOM)
                 }
                 Content::Number(number) => (number.to_string(), ATOM - 1),

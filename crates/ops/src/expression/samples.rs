@@ -26,8 +26,8 @@ fn all_functions(dtype: DType) -> Result<Expression> {
     })
 }
 
-/// Plans for `info` that between them have every function, each kind of printed kernel, and an epilogue on
-/// small and large products.
+/// Plans for `info` that between them have every function, each kind of printed kernel, complex numbers, and an
+/// epilogue on small and large products.
 pub fn sample_plans(info: &DeviceInfo) -> Result<Vec<Arc<Plan>>> {
     let minus = |x, y| Expression::apply(Function::Sub, [x, y]);
     let (rows, bytes) = (
@@ -45,6 +45,12 @@ pub fn sample_plans(info: &DeviceInfo) -> Result<Vec<Arc<Plan>>> {
                 .transpose()?,
         );
     }
+    let part = stored(DType::F32, [7, 9])?;
+    let z = Expression::complex(part.clone(), part)?;
+    all.push(Expression::apply(
+        Function::Pow,
+        [z.clone(), z.reduce(Reduction::Sum, [1])?],
+    )?);
     for side in [130, 2048] {
         let matrix = stored(DType::F16, [side; 2])?.cast(DType::F16)?;
         let product = Expression::matmul(matrix.clone(), matrix, Precision::Full)?;

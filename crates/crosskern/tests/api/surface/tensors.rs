@@ -7,11 +7,12 @@ use std::ops::{DerefMut, Range, RangeFull, RangeInclusive};
 
 use crosskern::{
     AnyTensor, DType, Device, EinsumPlan, EinsumStep, Element, ForeignArray, HostBuffer, Options,
-    PlanOptions, Precision, Result, Subscripts, Tensor, Transfer, bf16, einsum, einsum_into, f16,
+    PlanOptions, Precision, Result, Subscripts, Tensor, Transfer, bf16, c32, c64, einsum,
+    einsum_into, f16,
 };
 
 fn elements<T: Element>() {
-    implements!([Element] f32, f64, f16, bf16);
+    implements!([Element] f32, f64, f16, bf16, c32, c64);
     implements!([Copy + PartialEq + Debug + Send + Sync + 'static] T);
     implements!([Copy + Eq + Hash + Debug + Display + Send + Sync] DType, Precision);
     implements!([Default] Precision);
@@ -48,7 +49,10 @@ fn tensors<T: Element, S: AsRef<[usize]>, Factor: Into<f64>>() {
         Tensor::copy_from => fn(&mut Tensor<T>, &Tensor<T>) -> Result<()>;
         Tensor::fill => fn(&mut Tensor<T>, T) -> Result<()>;
         Tensor::saxpy => fn(&mut Tensor<T>, Factor, &Tensor<T>) -> Result<()>;
-        Tensor::t => fn(&Tensor<T>) -> Tensor<T>;
+        Tensor::saxpy => fn(&mut Tensor<T>, c64, &Tensor<T>) -> Result<()>;
+        [Tensor::t, Tensor::conj] => [fn(&Tensor<T>) -> Tensor<T>; 2];
+        Tensor::real => fn(&Tensor<c32>) -> Tensor<f32>;
+        Tensor::imag => fn(&Tensor<c64>) -> Result<Tensor<f64>>;
         Tensor::permute => fn(&Tensor<T>, S) -> Result<Tensor<T>>;
         Tensor::slice => fn(&Tensor<T>, usize, Range<usize>) -> Result<Tensor<T>>;
         Tensor::slice => fn(&Tensor<T>, usize, RangeInclusive<usize>) -> Result<Tensor<T>>;
