@@ -167,6 +167,7 @@ impl fmt::Display for Compute {
 
 impl DType {
     /// The type of sums, and of the factors `alpha` and `beta`.
+    #[inline]
     pub const fn accumulator(self) -> Self {
         match self.is_complex() {
             true => self,
@@ -180,6 +181,7 @@ impl DType {
     }
 
     /// Whether it is a complex type.
+    #[inline]
     pub const fn is_complex(self) -> bool {
         matches!(self.format(), Format::Pair)
     }
@@ -274,16 +276,20 @@ pub enum Number {
 
 impl Number {
     /// The `f64` that is nearest to it, or to its real part.
+    #[inline]
     pub fn to_f64(self) -> f64 {
-        self.to_complex().re
+        match self {
+            Self::Float(value) => value,
+            Self::Integer(value) => value as f64,
+            Self::Complex(value) => value.re,
+        }
     }
 
     /// The nearest complex number of two `f64`.
     pub fn to_complex(self) -> Complex64 {
         match self {
-            Self::Float(value) => value.into(),
-            Self::Integer(value) => (value as f64).into(),
             Self::Complex(value) => value,
+            real => real.to_f64().into(),
         }
     }
 }
