@@ -11,26 +11,6 @@ INLINE const term *moved(const term *from, const int offset) {
     return from;
 }
 
-// Copies `BYTES` bytes if they exist, and else writes zeros and reads nothing.
-template <int BYTES> INLINE void copy_async(term *to, const term *from, const bool exists) {
-#define CP_ASYNC(cache)                                                                      \
-    asm volatile("cp.async." cache ".shared.global.L2::128B [%0], [%1], %2, %3;" ::"r"(      \
-                     shared_address(to)), "l"(from), "n"(BYTES), "r"(exists ? BYTES : 0)     \
-                 : "memory")
-    if constexpr (BYTES == 16) {
-        CP_ASYNC("cg");
-    } else {
-        CP_ASYNC("ca");
-    }
-}
-
-INLINE void close_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
-
-// Waits until at most the last `PENDING` closed groups of this thread's copies are under way.
-template <int PENDING> INLINE void await_copies() {
-    asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
-}
-
 template <int ROWS, bool ALONG_K, int VECTOR> struct Copier {
     typedef Layout<ROWS, ALONG_K> L;
     static constexpr int BYTES = VECTOR * sizeof(term);

@@ -27,8 +27,6 @@ typedef double word;
 typedef uint word;
 #endif
 
-INLINE uint shared_address(const void *pointer) { return (uint)__cvta_generic_to_shared(pointer); }
-
 // Where the elements of a slice lie in shared memory: in lines along the side that is contiguous in
 // global memory. The padding sends the rows of a core to different banks.
 template <int ROWS, bool ALONG_K> struct Layout {

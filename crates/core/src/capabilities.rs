@@ -35,6 +35,10 @@ pub struct Capabilities {
     #[doc(hidden)]
     #[cfg_attr(feature = "serde", serde(skip))]
     pub rounds_pairs: bool,
+    /// Whether CUDA C can copy from global to local memory with `cp.async`.
+    #[doc(hidden)]
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub has_async_copies: bool,
 }
 
 impl Default for Capabilities {
@@ -50,6 +54,7 @@ impl Default for Capabilities {
             matrix_units: Vec::new(),
             has_tensor_maps: false,
             rounds_pairs: false,
+            has_async_copies: false,
         }
     }
 }
@@ -72,6 +77,7 @@ impl Capabilities {
         (self.matrix_units).retain(|unit| other.matrix_units.contains(unit));
         self.has_tensor_maps &= other.has_tensor_maps;
         self.rounds_pairs &= other.rounds_pairs;
+        self.has_async_copies &= other.has_async_copies;
     }
 }
 

@@ -135,6 +135,7 @@ fn capabilities(info: &DeviceInfo) -> Capabilities {
         (Language::CudaC, Some(generation @ 80..)) => {
             let rates = profile.map_or(GEFORCE_MATRICES, |it| it.matrix_rates);
             found.matrix_units = tensor_cores(rates, generation == 90);
+            found.has_async_copies = true;
         }
         (Language::OpenClC, Some(80..)) => found.rounds_pairs = true,
         (Language::Wgsl, Some(_)) => found.unit_local_bytes = Some(VULKAN_LOCAL_BYTES),

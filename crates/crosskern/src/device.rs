@@ -52,7 +52,7 @@ impl Device {
     /// # Errors
     ///
     /// As for [`select`](Self::select), and the backend's if the device fails to open: no other is
-    /// taken in its place. [`Error::Invalid`] if `CROSSKERN_SIMD` or `CROSSKERN_TENSOR_CORES` is
+    /// taken in its place. [`Error::Invalid`] if `CROSSKERN_SIMD`, `CROSSKERN_TENSOR_CORES` or `CROSSKERN_SPECIALIZE` is
     /// wrong.
     pub fn open(selector: &str) -> Result<Self> {
         Self::open_listed(select::best(select::select(selector)?))
@@ -246,6 +246,19 @@ impl Device {
     pub fn set_tensor_cores(&self, generation: &str) -> Result<()> {
         let generation = generation.parse()?;
         self.configure(|settings| settings.tensor_cores = generation)
+    }
+
+    /// Whether a long product on a GPU may get a kernel that is compiled for its sizes. At first it may,
+    /// unless `CROSSKERN_SPECIALIZE` is `off`.
+    ///
+    /// Such a kernel is faster, but takes about half a second to compile. Turn it off where most calls
+    /// have a new shape.
+    ///
+    /// # Errors
+    ///
+    /// Only those that the device's other settings already gave.
+    pub fn set_specialization(&self, is_on: bool) -> Result<()> {
+        self.configure(|settings| settings.specializes = is_on)
     }
 
     pub(crate) fn configure(&self, change: impl FnOnce(&mut Settings)) -> Result<()> {

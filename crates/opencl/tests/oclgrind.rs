@@ -118,7 +118,11 @@ fn forcing(candidate: &str) -> Settings {
 /// Every candidate. The 16-bit types differ only in their loads and stores, so they take one product.
 fn typed(rig: &Rig, dtype: DType) {
     let free = rig.planner(Settings::default(), |_| ());
-    let is_product = |name: &String| name.starts_with("tiled") || name == "panel";
+    let is_product = |name: &String| {
+        ["tiled", "boxed", "panel"]
+            .iter()
+            .any(|it| name.starts_with(it))
+    };
     let (products, streams) = free.candidates(dtype).into_iter().partition(is_product);
     let forced = |names: Vec<String>| -> Vec<Planner> {
         let planner = |name: &String| rig.planner(forcing(name), |_| ());

@@ -55,6 +55,8 @@ pub struct Settings {
     pub precision: Precision,
     /// The newest matrix instructions that may be used.
     pub tensor_cores: TensorCores,
+    /// Whether a long product on a GPU may get a kernel that is compiled for its sizes.
+    pub specializes: bool,
     /// What tuning has found; `None` keeps to the shipped defaults.
     pub winners: Option<Winners>,
 }
@@ -68,6 +70,7 @@ impl Default for Settings {
             splits: None,
             precision: Precision::Full,
             tensor_cores: TensorCores::default(),
+            specializes: true,
             winners: None,
         }
     }
@@ -81,14 +84,25 @@ impl Settings {
         self
     }
 
-    /// The defaults, with what `CROSSKERN_SIMD` and `CROSSKERN_TENSOR_CORES` name, if they are set.
+    /// The defaults, with what `CROSSKERN_SIMD`, `CROSSKERN_TENSOR_CORES` and `CROSSKERN_SPECIALIZE` say.
     pub fn from_env() -> Result<Self> {
         let read = |variable| {
             let value = std::env::var_os(variable).filter(|value| !value.is_empty());
             value.map(|value| value.to_string_lossy().into_owned())
         };
         let tensor_cores = read("CROSSKERN_TENSOR_CORES").map(|name| name.parse());
+        let specializes = match read("CROSSKERN_SPECIALIZE").as_deref() {
+            None | Some("on") => true,
+            Some("off") => false,
+            Some(other) => {
+                return Err(Error::Invalid {
+                    operation: "planning",
+                    problem: format!("CROSSKERN_SPECIALIZE is `{other}`; valid values are on, off"),
+                });
+            }
+        };
         Ok(Self {
+            specializes,
             simd: read("CROSSKERN_SIMD"),
             tensor_cores: tensor_cores.transpose()?.unwrap_or_default(),
             ..Self::default()

@@ -11,10 +11,11 @@ use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
 use crate::Survey;
 
 /// Variables that change speeds or the way in which they are measured.
-const RECORDED: [&str; 10] = [
+const RECORDED: [&str; 11] = [
     "CROSSKERN_HANDICAP",
     "CROSSKERN_SIMD",
     "CROSSKERN_TENSOR_CORES",
+    "CROSSKERN_SPECIALIZE",
     "CROSSKERN_OPENCL_GATE",
     "CROSSKERN_OPENCL_BRACKET",
     "CUDA_VISIBLE_DEVICES",

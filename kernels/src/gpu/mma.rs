@@ -81,6 +81,7 @@ pub struct Mma {
 impl Mma {
     pub(super) const TEXT: &str = concat!(
         include_str!("../../cuda/tf32.cuh"),
+        include_str!("../../cuda/async.cuh"),
         include_str!("../../cuda/mma_fragments.cuh"),
         include_str!("../../cuda/mma_copier.cuh"),
         include_str!("../../cuda/mma.cu"),

@@ -2,10 +2,12 @@
 //!
 //! Products are hand-written: once for CUDA C and OpenCL C, behind a prelude, and once in WGSL. This
 //! module joins those files, sets their parameters, and gives the layout of their arguments. All other
-//! work, and the products' epilogues, it prints from a [`Program`](crate::program::Program).
+//! work, and the products' epilogues, it prints from a [`Program`](crate::program::Program). One product,
+//! [`Boxed`], is printed for its sizes.
 
 mod arguments;
 mod assemble;
+mod boxed;
 mod expand;
 mod hopper;
 mod kernel;
@@ -15,6 +17,7 @@ mod tile;
 
 pub use arguments::{AxisEntry, Problem, Ranks, TiledSchedule};
 pub(crate) use assemble::Assembly;
+pub use boxed::{BoxAxis, Boxed, BoxedArguments, Loading, Staging, Transfer, Wavefronts};
 pub use hopper::{
     Hopper, HopperOperands, HopperSchedule, HopperTile, Planes, SPLIT_THREADS, split_planes,
 };

@@ -98,6 +98,7 @@ fn a_bad_variable_ends_with_2_and_spares_the_older_file() {
     for (variable, value, valid) in [
         ("CROSSKERN_SIMD", "avx3", "portable"),
         ("CROSSKERN_TENSOR_CORES", "x", "wgmma"),
+        ("CROSSKERN_SPECIALIZE", "x", "on, off"),
         ("CROSSKERN_HANDICAP", "saxpy/f32/1000", "WORKLOAD+N"),
         ("CROSSKERN_HANDICAP", "saxpi/f32/1000+5", "WORKLOAD+N"),
         #[cfg(feature = "opencl")]

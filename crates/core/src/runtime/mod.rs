@@ -4,6 +4,7 @@ mod capture;
 mod check;
 mod copy;
 mod foreign;
+mod kernels;
 mod observe;
 mod order;
 mod pace;
@@ -32,7 +33,7 @@ use crate::trace::{Activity, Work};
 use crate::{
     Arg, Backend, Buffer, DeviceInfo, Direction, Error, Event, Executor, Grid, Job, Kernel, Launch,
     MemoryUsage, NativeQueue, Occupancy, PinnedMemory, Plan, RawLaunch, Recording, Result, Slot,
-    Source, Step, Timing, Trace,
+    Source, Timing, Trace,
 };
 
 /// An open device: a backend with its checks, memory pool and kernel cache.
@@ -113,35 +114,6 @@ impl<B: Backend> Runtime<B> {
             }
         }
         Ok(())
-    }
-
-    #[inline]
-    fn kernel_of<'a>(&self, step: &'a Step) -> Result<&'a Kernel> {
-        (step.kernel.get()).map_or_else(|| self.compile_step(step), Ok)
-    }
-
-    #[cold]
-    fn compile_step<'a>(&self, step: &'a Step) -> Result<&'a Kernel> {
-        let kernel = match step.source.cache_key() {
-            Some(key) => self.compile_once(key, &step.source)?,
-            None => self.compile(&step.source)?,
-        };
-        Ok(step.kernel.get_or_init(|| kernel))
-    }
-
-    /// A failure is not remembered, as it may come from a passing lack of memory.
-    fn compile_once(&self, key: &Text, source: &Source) -> Result<Kernel> {
-        let mut kernels = self.kernels.lock();
-        let entry = match kernels.get(key) {
-            Some(entry) => Arc::clone(entry),
-            None => Arc::clone(kernels.entry(key.clone()).or_default()),
-        };
-        drop(kernels);
-        let mut entry = entry.lock();
-        match &*entry {
-            Some(kernel) => Ok(kernel.clone()),
-            None => Ok(entry.insert(self.compile(source)?).clone()),
-        }
     }
 
     fn not_recording(&self, operation: &'static str) -> Result<()> {
@@ -310,6 +282,7 @@ unsafe impl<B: Backend> Executor for Runtime<B> {
     }
 
     fn prepare(&self, plan: &Plan) -> Result<()> {
+        self.compile_missing(plan)?;
         let mut steps = plan.steps.iter();
         steps.try_for_each(|step| self.kernel_of(step).map(drop))
     }
@@ -318,6 +291,9 @@ unsafe impl<B: Backend> Executor for Runtime<B> {
         // A plan with no steps must refuse the operands of other devices too.
         for operand in &job.operands {
             check::owner(&self.info, "tensor", operand.0.device())?;
+        }
+        if matches!(&job.plan.steps[..], [_, .., last] if last.kernel.get().is_none()) {
+            self.compile_missing(&job.plan)?;
         }
         let mut temporaries = List::new();
         for &bytes in &job.plan.temporaries {

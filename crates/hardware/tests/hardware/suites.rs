@@ -61,5 +61,5 @@ pub fn opened(card: &Card, mut info: DeviceInfo) -> DeviceInfo {
 
 /// Whether `source` is one of the kernels that multiply in tiles.
 pub fn is_product(source: &Source) -> bool {
-    ["tiled", "mma_product", "hopper"].contains(&source.entry())
+    ["tiled", "boxed", "mma_product", "hopper"].contains(&source.entry())
 }

@@ -2,10 +2,8 @@
 
 use crosskern_core::Job;
 
-use super::einsum::permutation;
 use super::problems::View::{Dense, Offset, Reversed, Stepped, Transposed};
-use super::property::{contraction, verify_random};
-use super::session::{CONTRACT, Check, Session, Stop, compile_ahead, each, ensure};
+use super::session::{CONTRACT, Check, Session, compile_ahead, each, ensure};
 use crate::Problem;
 
 /// The sizes that register tiles and workgroups' tiles have.
@@ -42,6 +40,10 @@ fn around_edges(s: &Session<'_>, name: &str, distance: usize) -> Vec<Problem> {
 }
 
 fn problems(s: &Session<'_>, name: &str) -> Vec<Problem> {
+    // Each problem has a kernel of its own there, and they have a case to themselves.
+    if !s.is_native() && name.starts_with("boxed") {
+        return vec![s.matmul([259, 261, 35]).scaled(2.0, -3.0)];
+    }
     let mut problems = around_edges(s, name, 1);
     if !s.is_native() {
         // With no operand aligned, all sizes share the kernel that makes no vector access.
@@ -126,48 +128,4 @@ pub(super) fn tile_edges(s: &Session<'_>) -> Check {
         );
         (problems.iter()).try_for_each(|problem| s.verify(problem, CONTRACT).map(drop))
     })
-}
-
-/// The CPU's kernels for boxes, under caches so small that small problems have many boxes of many shapes.
-pub(super) fn boxes(s: &Session<'_>) -> Check {
-    const NAME: &str = "boxed";
-    if !s.is_native() {
-        return Err(Stop::Skipped("only the CPU works in boxes".into()));
-    }
-    s.reopened(
-        |info| (info.unit_cache_bytes, info.cache_bytes) = (Some(32 << 10), Some(64 << 10)),
-        |s| {
-            let s = s.with(|settings| settings.candidate = Some(NAME.into()))?;
-            verify_random(&s, 150, CONTRACT, |dice| match dice.one_in(3) {
-                true => permutation(&s, dice),
-                false => contraction(&s, dice),
-            })?;
-            // Lanes along n, the batch, k, and several axes of size 2; a long output; and both kinds of copy.
-            let problems = [
-                (s.problem("dbae,dec->abc", &[61, 43, 7, 5, 6]), "along n"),
-                (s.problem("acd,cbd->abd", &[5, 7, 9, 203]), "along batch"),
-                (s.problem("ac,bc->ab", &[3, 3, 20_011]), "along k"),
-                (
-                    s.problem("abcdefghijkl,mnobfk->amcdenghijol", &[2; 15]),
-                    "along n",
-                ),
-                (s.matmul([67, 1031, 3]), "along n"),
-                (s.problem("abc->bac", &[37, 41, 19]), "stretches"),
-                (s.problem("abc->cab", &[97, 131, 3]), "stretches"),
-            ];
-            each(s.simd_paths()?, |s| {
-                each(&problems, |(problem, words)| {
-                    let job = s.verify(problem, CONTRACT)?;
-                    let found = &job.plan().configuration;
-                    // The best lanes depend on the width of a vector.
-                    let is_as_meant = found.contains(words) || !found.ends_with("portable");
-                    ensure!(
-                        job.plan().uses(NAME) && is_as_meant,
-                        "{problem} is planned as `{found}`"
-                    );
-                    Ok(())
-                })
-            })
-        },
-    )
 }

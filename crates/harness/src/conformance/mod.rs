@@ -5,6 +5,7 @@
 //! most of the suite's time on that, so shapes are many where kernels are shared, and few where not.
 
 mod arithmetic;
+mod boxes;
 mod candidates;
 mod complex;
 mod einsum;
@@ -160,7 +161,7 @@ const TYPED: &[(&str, Body)] = &[
 /// Cases about the kernels themselves, which complex numbers share with their parts.
 const REAL: &[(&str, Body)] = &[
     ("candidates::tile_edges", candidates::tile_edges),
-    ("candidates::boxes", candidates::boxes),
+    ("candidates::boxes", boxes::boxes),
     ("values::non_finite", values::non_finite),
     ("values::subnormals", values::subnormals),
 ];

@@ -101,8 +101,9 @@ pub(super) fn arrangements(machine: &Machine, work: &Form, all_packs: bool) -> V
     }
     for input in [A, B] {
         let packed = all.iter().filter_map(|way| {
-            let loads_well =
-                way.access(machine, input) != Access::Scalars && way.waste(input) == 1.0;
+            // With one axis of terms, the kernel needs no table of their offsets.
+            let has_vectors = way.access(machine, input) != Access::Scalars;
+            let loads_well = has_vectors && way.waste(input) == 1.0 && way.work.k.len() < 2;
             if way.is_blocked || loads_well && !all_packs {
                 return None;
             }

@@ -14,7 +14,7 @@ use super::model::overlapped;
 use super::printed::{Traversal, affordable, items};
 use super::steps::{Builder, Extent};
 use super::workspace;
-use crate::form::{A, Axis, B, C, Form, K, M, extent, led_by, sorted_for};
+use crate::form::{A, Axis, B, C, Form, Group, K, M, extent, led_by, sorted_for};
 
 const NAMES: [&str; 2] = ["direct", "direct-split"];
 const THREADS: u32 = 256;
@@ -411,9 +411,13 @@ impl Offer for Sharing {
         {
             return Err(Excess::Reductions);
         }
-        let steps = split_steps(machine, &self.work, self.splits, false, |work| {
-            self.step(machine, work)
-        })?;
+        let steps = split_steps(
+            machine,
+            &self.work,
+            self.splits,
+            workspace::output_order(&self.work, false),
+            |work| self.step(machine, work),
+        )?;
         let lanes = match self.lanes {
             1 => "1 lane".into(),
             lanes => format!("{lanes} lanes"),
@@ -439,13 +443,13 @@ pub(super) fn split_steps(
     machine: &Machine,
     work: &Form,
     splits: usize,
-    along_m: bool,
+    order: Group,
     first: impl FnOnce(&Form) -> Result<Step, Excess>,
 ) -> Result<Vec<Step>, Excess> {
     if splits == 1 {
         return Ok(vec![first(work)?]);
     }
-    let [partial, total] = workspace::split(work, splits, along_m);
+    let [partial, total] = workspace::split(work, splits, order);
     let total = Sharing::total(machine, &total);
     Ok(vec![first(&partial)?, total.step(machine, &total.work)?])
 }

@@ -21,6 +21,11 @@ pub(super) trait Family {
     fn offer(&self, machine: &Machine, work: &Form, demand: Option<&str>)
     -> Option<Box<dyn Offer>>;
 
+    /// Its offer with no demand, unless it can tell at little cost that this is not under `to_beat` cycles.
+    fn bid(&self, machine: &Machine, work: &Form, _to_beat: f64) -> Option<Box<dyn Offer>> {
+        self.offer(machine, work, None)
+    }
+
     /// Kernels for `machine` that between them have each of its tiles, and a sample of its other
     /// parameters.
     fn samples(&self, machine: &Machine) -> Vec<Source>;

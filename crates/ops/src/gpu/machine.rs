@@ -49,6 +49,8 @@ pub(super) struct Machine<'a> {
     pub tensor_cores: TensorCores,
     /// The splits of k that the settings ask for.
     pub splits: Option<usize>,
+    /// Whether a kernel may be compiled for one problem's sizes.
+    pub specializes: bool,
     /// The most that the first temporary takes.
     pub workspace_bytes: u64,
     /// The most that the second takes, for the totals of a reduction that is cut.
@@ -75,6 +77,7 @@ impl<'a> Machine<'a> {
             },
             tensor_cores: present.min(settings.tensor_cores),
             splits: settings.splits,
+            specializes: settings.specializes,
             workspace_bytes: settings.workspace_bytes,
             totals_bytes: (settings.workspace_bytes / 2).clamp(FEWEST_TOTALS_BYTES, TOTALS_BYTES),
         }
@@ -92,7 +95,7 @@ impl<'a> Machine<'a> {
     }
 
     /// Multiply-adds per cycle.
-    fn arithmetic_rate(&self) -> f64 {
+    pub fn arithmetic_rate(&self) -> f64 {
         let capabilities = &self.info.capabilities;
         f64::from(match self.dtype {
             DType::F64 => capabilities.f64_rate.max(1),
@@ -123,7 +126,7 @@ impl<'a> Machine<'a> {
     }
 
     /// Bytes per cycle from memory, when all multiprocessors ask at once.
-    fn memory_rate(&self) -> f64 {
+    pub fn memory_rate(&self) -> f64 {
         f64::from(self.info.capabilities.memory_rate.max(1))
     }
 

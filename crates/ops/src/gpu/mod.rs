@@ -6,6 +6,7 @@
 
 mod access;
 mod arrange;
+mod boxed;
 mod catalog;
 mod direct;
 mod elementwise;
@@ -34,18 +35,19 @@ pub(crate) use peak::peak;
 
 use crate::Settings;
 use crate::form::{Form, Obstacle};
-use family::Family;
+use family::{Family, Offer};
 use machine::Machine;
 use steps::Builder;
 
 /// Of two equal offers, that of the earlier family is taken.
-const FAMILIES: [&dyn Family; 6] = [
+const FAMILIES: [&dyn Family; 7] = [
     &elementwise::Elementwise,
     &direct::Direct,
     &tiled::Tiled,
     &mma::MmaSync,
     &hopper::Wgmma,
     &panel::Panel,
+    &boxed::Boxes,
 ];
 
 pub(crate) fn plan(info: &DeviceInfo, settings: &Settings, work: &Form) -> Result<Plan, Obstacle> {
@@ -60,10 +62,15 @@ pub(crate) fn plan(info: &DeviceInfo, settings: &Settings, work: &Form) -> Resul
             let demanded =
                 forced.and_then(|(family, name)| family.offer(machine, piece, Some(name)));
             let best = demanded.or_else(|| {
-                let offers = FAMILIES
+                FAMILIES
                     .iter()
-                    .filter_map(|family| family.offer(machine, piece, None));
-                offers.min_by(|x, y| x.cycles().total_cmp(&y.cycles()))
+                    .fold(None, |best: Option<Box<dyn Offer>>, family| {
+                        let to_beat = best.as_ref().map_or(f64::INFINITY, |it| it.cycles());
+                        let offer = family.bid(machine, piece, to_beat);
+                        offer
+                            .filter(|it| best.is_none() || it.cycles() < to_beat)
+                            .or(best)
+                    })
             });
             best.expect("the printed kernels compute any form")
                 .emit(&mut builder)

@@ -9,7 +9,7 @@ use crosskern_kernels::program::Program;
 use super::interface::{Described, Line, RANK_STEP, check_arguments, rank};
 use super::limits::{Excess, grid};
 use super::machine::Machine;
-use super::steps::{Extent, Texts};
+use super::steps::{Extent, Recent};
 use super::watchdog;
 use crate::form::{Axis, Form, K, M};
 
@@ -154,7 +154,7 @@ impl Traversal {
         extent: Extent,
         schedule: impl Fn(Word) -> usize,
     ) -> Result<Step, Excess> {
-        static TEXTS: Texts<Printed> = Texts::new();
+        static TEXTS: Recent<Printed> = Recent::new();
         watchdog::check(machine, work, extent.workgroups, extent.cycles)?;
         let grid = grid(machine, extent.workgroups, self.threads)?;
         let (printed, described) = self.describe(machine, work, extent.splits)?;

@@ -35,10 +35,10 @@ impl Extent {
     }
 }
 
-/// The texts of recent kernels, which all plans share. Sizes are arguments, so the texts are few.
-pub(super) struct Texts<K>(LazyLock<Mutex<HashMap<K, Arc<Source>>>>);
+/// Recent results that all plans share, such as the texts of kernels.
+pub(super) struct Recent<K, V = Source>(LazyLock<Mutex<HashMap<K, Arc<V>>>>);
 
-impl<K: Hash + Eq> Texts<K> {
+impl<K: Hash + Eq, V> Recent<K, V> {
     /// A full table is emptied.
     const MOST: usize = 512;
 
@@ -46,16 +46,16 @@ impl<K: Hash + Eq> Texts<K> {
         Self(LazyLock::new(Mutex::default))
     }
 
-    pub fn get(&self, kernel: K, make: impl FnOnce(&K) -> Source) -> Arc<Source> {
-        let mut known = self.0.lock();
+    /// Other threads do not wait while `make` runs.
+    pub fn get(&self, key: K, make: impl FnOnce(&K) -> V) -> Arc<V> {
+        if let Some(known) = self.0.lock().get(&key) {
+            return Arc::clone(known);
+        }
+        let (made, mut known) = (Arc::new(make(&key)), self.0.lock());
         if known.len() >= Self::MOST {
             known.clear();
         }
-        Arc::clone(
-            known
-                .entry(kernel)
-                .or_insert_with_key(|kernel| Arc::new(make(kernel))),
-        )
+        Arc::clone(known.entry(key).or_insert(made))
     }
 }
 
@@ -112,6 +112,25 @@ impl<'a> Builder<'a> {
     }
 }
 
+/// What is bound as `a`, `b` and `c`. A missing input is bound to the other, which the kernel leaves alone.
+fn bound_operands(work: &Form) -> [usize; 3] {
+    [A, if work.inputs == 2 { B } else { A }, C]
+}
+
+/// The windows of those three, with `splits` copies of the output, and where each operand's element at
+/// index zero lies in its own.
+pub(super) fn windows(machine: &Machine, work: &Form, splits: usize) -> (Vec<Slot>, [u64; 3]) {
+    let mut slots = Vec::new();
+    let origins = bound_operands(work).map(|operand| {
+        let (Range { start, end }, own) = (work.span(operand), work.operands[operand]);
+        let copies = if operand == C { splits } else { 1 };
+        let window = window(machine, own.dtype, start..start + (end - start) * copies);
+        slots.push(own.home.slot(window));
+        own.offset as u64 - window.offset / own.dtype.size() as u64
+    });
+    (slots, origins)
+}
+
 /// A launch of `kernel` on `work`.
 pub(super) fn step(
     machine: &Machine,
@@ -120,40 +139,23 @@ pub(super) fn step(
     schedule: Option<&[u8]>,
     extent: Extent,
 ) -> Result<Step, Excess> {
-    static TEXTS: Texts<(Kernel, Variant)> = Texts::new();
+    static TEXTS: Recent<(Kernel, Variant)> = Recent::new();
     let (workgroups, splits) = (extent.workgroups, extent.splits);
     watchdog::check(machine, work, workgroups, extent.cycles)?;
     let grid = grid(machine, workgroups, kernel.threads())?;
     let ranks = ranks(kernel, work)?;
-    // A missing input is bound to the other, which the kernel then leaves alone.
-    let bound = [A, if work.inputs == 2 { B } else { A }, C];
-    let dtypes = bound.map(|operand| work.operands[operand].dtype);
-    let windows = bound.map(|operand| {
-        let Range { start, end } = work.span(operand);
-        let copies = if operand == C { splits } else { 1 };
-        window(
-            machine,
-            work.operands[operand].dtype,
-            start..start + (end - start) * copies,
-        )
-    });
-    let origin = |index: usize| {
-        work.operands[bound[index]].offset as u64
-            - windows[index].offset / dtypes[index].size() as u64
-    };
+    let (mut args, origins) = windows(machine, work, splits);
+    let bound = bound_operands(work);
     let entry = |axis: &Axis| AxisEntry {
         size: axis.size as u32,
         strides: axis.main_strides().map(|stride| stride as i32),
     };
     let problem = Problem {
-        origins: [A, B, C].map(origin),
+        origins,
         workgroups: workgroups as u32,
         groups: work.groups().map(|group| group.iter().map(entry).collect()),
     };
 
-    let buffers = bound.into_iter().zip(windows);
-    let mut args =
-        Vec::from_iter(buffers.map(|(operand, window)| work.operands[operand].home.slot(window)));
     args.push(Slot::Value(problem.to_bytes(ranks)));
     args.extend(schedule.map(|bytes| Slot::Value(bytes.to_vec())));
     let factors = (!work.is_plain).then(|| work.bare_product(work.inputs));
@@ -165,7 +167,7 @@ pub(super) fn step(
             .iter()
             .any(|&input| work.is_in_written_buffer(input)),
         epilogue: None,
-        dtypes,
+        dtypes: bound.map(|operand| work.operands[operand].dtype),
         ranks,
     };
     if let Some(program) = work.epilogue() {

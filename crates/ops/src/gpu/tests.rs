@@ -11,7 +11,7 @@ use crate::form::{Analysis, Axis, C, Home, Operand};
 use crate::select::plan_kernels;
 use crate::{Function, Layout, TuningPoint, Winners};
 
-fn card(architecture: &str, local_kib: u64) -> DeviceInfo {
+pub(super) fn card(architecture: &str, local_kib: u64) -> DeviceInfo {
     let mut info = DeviceInfo::new("cuda", 0, architecture, Language::CudaC);
     info.kind = DeviceKind::DiscreteGpu;
     info.architecture = Some(architecture.into());
@@ -114,7 +114,7 @@ fn every_tile_fits_a_smaller_shared_memory_in_every_orientation() {
 #[test]
 fn no_winner_splits_a_short_sum() {
     let info = card("sm_90", 227);
-    for (k, is_granted) in [(128, false), (508, false), (512, true)] {
+    for (k, is_granted) in [(128, false), (348, false), (352, true)] {
         let work = product(DType::F32, &dense([4096, k]), &dense([k, 4096]));
         let winners = Winners::trial(HashMap::new());
         let settings = Settings {

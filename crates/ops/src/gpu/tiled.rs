@@ -14,6 +14,7 @@ use super::limits::Excess;
 use super::machine::Machine;
 use super::model::{Model, Traffic, slices, tile_counts};
 use super::steps::{self, Builder, Extent, sampled};
+use super::workspace::output_order;
 use crate::form::{A, B, C, Form, extent};
 
 /// What a caller can ask of the kernel.
@@ -87,9 +88,13 @@ impl Offer for TiledChoice {
     fn emit(&self, builder: &mut Builder) -> Result<(), Excess> {
         let (machine, work) = (builder.machine(), &self.way.work);
         let mut steps = packing_steps(machine, &self.way.packs)?;
-        steps.extend(split_steps(machine, work, self.splits, false, |work| {
-            self.step(machine, work)
-        })?);
+        steps.extend(split_steps(
+            machine,
+            work,
+            self.splits,
+            output_order(work, false),
+            |work| self.step(machine, work),
+        )?);
         let own = self.demand.unwrap_or(Demand::Tile(self.tile));
         let name = match own {
             Demand::Tile(_) => own.to_string(),

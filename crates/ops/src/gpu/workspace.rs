@@ -1,6 +1,6 @@
 //! Rewrites work so that part of it passes through the plan's temporaries.
 
-use crate::form::{A, Axis, B, C, Form, Group, Home, Operand, Partials, extent};
+use crate::form::{A, Axis, B, Form, Group, Home, Operand, Partials, extent};
 
 /// The temporary for copies of inputs and, behind them, for the partial results of a split.
 pub(super) const WORKSPACE: Home = Home::Temporary(0);
@@ -63,9 +63,8 @@ pub(super) fn pack(work: &mut Form, input: usize) -> Form {
 }
 
 /// Two forms that do `work`: one writes `splits` partial results, and one joins them. The partial
-/// results are contiguous along n, or else `along_m`.
-pub(super) fn split(work: &Form, splits: usize, along_m: bool) -> [Form; 2] {
-    let order = output_order(work, along_m);
+/// results are dense along the kept axes in `order`.
+pub(super) fn split(work: &Form, splits: usize, order: Group) -> [Form; 2] {
     let widening = work.dtype.accumulator().size() / work.dtype.size();
     work.separated(&Partials {
         parts: (splits, extent(&order)),
@@ -85,13 +84,13 @@ pub(super) fn through_totals(work: &Form) -> [Form; 2] {
     })
 }
 
-fn output_order(work: &Form, along_m: bool) -> Group {
+/// The kept axes group by group: first n, or else `along_m`.
+pub(super) fn output_order(work: &Form, along_m: bool) -> Group {
     let groups = if along_m {
         [&work.m, &work.n]
     } else {
         [&work.n, &work.m]
     };
-    debug_assert!(!work.moves(&work.k, C));
     groups
         .into_iter()
         .chain([&work.batch])

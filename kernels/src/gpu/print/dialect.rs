@@ -8,7 +8,7 @@ use std::fmt::{Display, Write};
 use crosskern_core::Language;
 
 /// A growing text in one language.
-pub(super) struct Text {
+pub(in crate::gpu) struct Text {
     pub language: Language,
     pub text: String,
     depth: usize,
@@ -18,7 +18,7 @@ pub(super) struct Text {
 macro_rules! say {
     ($text:expr, $($format:tt)+) => { $text.line(format!($($format)+)) };
 }
-pub(super) use say;
+pub(in crate::gpu) use say;
 
 impl Text {
     pub fn new(language: Language) -> Self {

@@ -1,7 +1,7 @@
 //! Prints a [`Program`](crate::program::Program) as a kernel of its own, or as the epilogue of a
 //! product. One printer serves CUDA C, OpenCL C and WGSL.
 
-mod dialect;
+pub(super) mod dialect;
 mod epilogue;
 mod interface;
 mod item;

@@ -37,6 +37,7 @@ fn device<B: Backend>() {
         Device::release_pooled_memory => fn(&Device);
         Device::set_workspace_limit => fn(&Device, u64) -> Result<()>;
         Device::set_simd => fn(&Device, &str) -> Result<()>;
+        Device::set_specialization => fn(&Device, bool) -> Result<()>;
         Device::set_tensor_cores => fn(&Device, &str) -> Result<()>;
         DeviceInfo::new => fn(&'static str, usize, String, Language) -> DeviceInfo;
         DeviceInfo::new => fn(&'static str, usize, &'static str, Language) -> DeviceInfo;

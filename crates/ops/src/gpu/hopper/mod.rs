@@ -141,7 +141,13 @@ impl Offer for HopperChoice {
         // Partial results that lie as the output does are added up without a transposition.
         let along_m = model::is_stored_along_m(work);
         let product = |work: &Form| self.step(machine, work, planes);
-        let products = split_steps(machine, work, self.splits, along_m, product)?;
+        let products = split_steps(
+            machine,
+            work,
+            self.splits,
+            super::workspace::output_order(work, along_m),
+            product,
+        )?;
         steps.extend(planes.map(|planes| splitting(&products[0], self.way.inputs[B], planes)));
         steps.extend(products);
 

@@ -16,15 +16,16 @@ use super::interface::RANK_STEP;
 use super::limits::Excess;
 use super::machine::Machine;
 use super::steps::{self, Builder, Extent, plain_variant};
-use super::workspace::has_plain_inputs;
+use super::workspace::{has_plain_inputs, output_order};
 use crate::Settings;
 use crate::form::{A, B, C, Form, extent};
 use model::Model;
 
 /// The widest copy from global to shared memory.
 const VECTOR_BYTES: usize = 16;
-/// In shorter sums, plain `f32` loses less in adding than split operands do in their low parts.
-const LEAST_SPLIT_TERMS: usize = 512;
+/// In shorter sums of numbers with widely spread exponents, split operands have over 1.2 times the error of
+/// plain `f32`.
+const LEAST_SPLIT_TERMS: usize = 352;
 
 /// Whether `precision` asks for split operands where they would cost accuracy.
 pub(crate) fn is_too_short_to_split(precision: Precision, work: &Form) -> bool {
@@ -91,9 +92,13 @@ impl Offer for MmaChoice {
     fn emit(&self, builder: &mut Builder) -> Result<(), Excess> {
         let (machine, work, tile) = (builder.machine(), &self.way.work, self.kernel.tile);
         let mut steps = packing_steps(machine, &self.way.packs)?;
-        steps.extend(split_steps(machine, work, self.splits, false, |work| {
-            self.step(machine, work)
-        })?);
+        steps.extend(split_steps(
+            machine,
+            work,
+            self.splits,
+            output_order(work, false),
+            |work| self.step(machine, work),
+        )?);
         let own = self.demand.unwrap_or(Demand::Tile(tile));
         let name = match own {
             Demand::Tile(_) => own.to_string(),

@@ -1,0 +1,313 @@
+//! Plans products through the kernel that is printed for their sizes.
+//!
+//! [`search`] picks a box by the times that [`model`] predicts. A new shape costs that search and a
+//! compilation, so the family bids only for work that is long, and that it would shorten.
+
+mod costs;
+mod model;
+mod search;
+#[cfg(test)]
+mod tests;
+mod traffic;
+
+use std::sync::Arc;
+
+use crosskern_core::{DType, Language, Slot, Source, Step};
+use crosskern_kernels::gpu::{BoxAxis, Boxed, BoxedArguments, Loading};
+
+use super::direct::split_steps;
+use super::family::{Family, Offer};
+use super::limits::{Excess, grid};
+use super::machine::Machine;
+use super::steps::{Builder, Recent, windows};
+use super::watchdog;
+use crate::form::{A, ALPHA, Axis, B, BETA, C, Form};
+use costs::Costs;
+use model::Hardware;
+use search::Found;
+
+/// The box that the model ranks first, and the best one with another tile.
+const NAMES: [&str; 2] = ["boxed", "boxed-runner-up"];
+/// Work that another kernel does in fewer cycles is not worth a compilation.
+const LEAST_CYCLES: f64 = 16_000.0;
+/// Nor is a product of matrices with fewer elements.
+const LEAST_MATMUL_ELEMENTS: usize = 1 << 22;
+/// Few boxes get above this share of the arithmetic rate, or under this share of one pass over memory.
+const PEAK_SHARE: f64 = 0.7;
+const MEMORY_SHARE: f64 = 0.9;
+/// The model describes multiprocessors like NVIDIA's, whose threads have this many registers.
+const MODELLED_REGISTERS: u32 = 255;
+/// With this many boxes along an axis, and this many rounds of workgroups, one more makes little difference.
+const MANY_BOXES: usize = 16;
+const MANY_ROUNDS: usize = 4;
+const MOST_THREADS: u32 = 512;
+const MOST_SPLITS: usize = 2048;
+/// The most rounds of the loop over one box's terms.
+const MOST_LAPS: usize = 128;
+
+pub(super) struct Boxes;
+
+impl Family for Boxes {
+    fn candidates(&self, machine: &Machine) -> Vec<String> {
+        let is_offered = machine.specializes && matches!(machine.dtype, DType::F32 | DType::F64);
+        NAMES
+            .into_iter()
+            .filter(|_| is_offered)
+            .map(Into::into)
+            .collect()
+    }
+
+    fn offer(
+        &self,
+        machine: &Machine,
+        work: &Form,
+        demand: Option<&str>,
+    ) -> Option<Box<dyn Offer>> {
+        Some(Box::new(BoxedChoice::new(
+            machine,
+            work,
+            usize::from(demand == Some(NAMES[1])),
+        )?))
+    }
+
+    fn bid(&self, machine: &Machine, work: &Form, to_beat: f64) -> Option<Box<dyn Offer>> {
+        let is_modelled = machine.info.kind.is_gpu()
+            && machine.subgroup() == 32
+            && machine.info.capabilities.registers == MODELLED_REGISTERS;
+        let least = (machine.arithmetic_cycles(work.terms() as f64) / PEAK_SHARE)
+            .max(machine.memory_cycles(work.elements()) * MEMORY_SHARE);
+        let is_large = !is_matmul(work) || work.elements() >= LEAST_MATMUL_ELEMENTS;
+        let is_promising = machine.specializes
+            && is_large
+            && is_modelled
+            && to_beat > LEAST_CYCLES.max(handicap(machine, work) * least);
+        self.offer(machine, is_promising.then_some(work)?, None)
+    }
+
+    fn samples(&self, machine: &Machine) -> Vec<Source> {
+        // A long sum into a small output, and odd matrices whose batch is innermost.
+        let problems = [
+            [(45, [70_001, 0, 19]), (19, [0, 1, 1]), (70_001, [1, 19, 0])].to_vec(),
+            [
+                (52, [1, 1, 1]),
+                (21, [52, 0, 52]),
+                (23, [0, 52, 1092]),
+                (18, [1092, 1196, 0]),
+            ]
+            .to_vec(),
+        ];
+        let source = |axes: Vec<(usize, [isize; 3])>| {
+            let axes = axes
+                .into_iter()
+                .map(|(size, strides)| Axis::new(size, strides));
+            let choice = BoxedChoice::new(machine, &Form::of_axes(machine.dtype, 2, axes), 0)?;
+            Some(choice.source(machine, &choice.found.boxed, false))
+        };
+        problems.into_iter().filter_map(source).collect()
+    }
+}
+
+/// Whether `work` is a product of matrices, which the other kernels are tuned for and whose sizes often vary.
+fn is_matmul(work: &Form) -> bool {
+    work.groups().iter().all(|it| it.len() < 2)
+}
+
+/// The factor on the predicted time, for the comparison with other kernels. Their models are too hopeful
+/// where memory counts, and a product of matrices must gain enough to pay for its compilation.
+fn handicap(machine: &Machine, work: &Form) -> f64 {
+    let memory = machine.memory_cycles(work.elements());
+    let share = memory / (memory + machine.arithmetic_cycles(work.terms() as f64));
+    (1.0 + 0.08 * f64::from(is_matmul(work))) * (1.05 - 0.55 * share).max(0.8)
+}
+
+fn hardware(machine: &Machine, work: &Form) -> Hardware {
+    let (info, capabilities) = (machine.info, &machine.info.capabilities);
+    // CUDA's local memory is dynamic, which lifts the limit on what a kernel can declare.
+    let local_bytes = match info.language {
+        Language::CudaC => info.limits.local_bytes,
+        _ => machine.local_bytes(),
+    };
+    let slots = f64::from(capabilities.f32_rate.max(1));
+    Hardware {
+        units: machine.units(),
+        threads: machine.max_threads().min(MOST_THREADS) as usize,
+        registers: capabilities.registers as usize,
+        local_bytes: local_bytes as usize,
+        unit_local_bytes: capabilities.unit_local_bytes.unwrap_or(local_bytes) as usize,
+        has_async_copies: capabilities.has_async_copies,
+        slots_per_product: slots / machine.arithmetic_rate(),
+        cycles_per_slot: 32.0 / slots,
+        memory_rate: machine.memory_rate(),
+        turns: (machine.max_iterations() / MOST_LAPS).max(1),
+        // A power of two, so that similar sizes share a search.
+        most_splits: MOST_SPLITS.min(1 << machine.max_splits(0, work.outputs(), 1).ilog2()),
+        splits: machine.splits,
+        costs: Costs::of(info.language),
+    }
+}
+
+/// `work` with boxes of one element.
+fn problem(machine: &Machine, work: &Form) -> Boxed {
+    let groups = work.groups().into_iter().enumerate();
+    let axes = groups.flat_map(|(group, axes)| {
+        axes.iter().map(move |axis| BoxAxis {
+            group,
+            size: axis.size,
+            extent: 1,
+            strides: axis.main_strides(),
+        })
+    });
+    let widest = 16 / work.dtype.size();
+    Boxed {
+        axes: axes.collect(),
+        element_bytes: work.dtype.size(),
+        alignment: work
+            .offsets()
+            .map(|offset| 1 << (offset | widest).trailing_zeros()),
+        tile: [1; 2],
+        k_lanes: 1,
+        along_k: [false; 2],
+        loading: Loading {
+            is_async: false,
+            stages: 1,
+        },
+        splits: 1,
+        subgroup: machine.threads(machine.subgroup() as u32) as usize,
+    }
+}
+
+/// The best boxes for `problem`. The pieces of cut work are alike, and so are the steps of many networks.
+fn ranking(hardware: &Hardware, problem: Boxed) -> Arc<Vec<Found>> {
+    static RANKINGS: Recent<(Boxed, String), Vec<Found>> = Recent::new();
+    let key = (problem, format!("{hardware:?}"));
+    RANKINGS.get(key, |(problem, _)| search::ranking(hardware, problem, 0))
+}
+
+/// The box for the next lower power of two along the outermost axis, if the exact size hardly matters.
+/// Sizes that differ only there then share a search and a kernel.
+fn for_any_length(hardware: &Hardware, problem: &Boxed, rank: usize) -> Option<Found> {
+    let largest = [A, B, C]
+        .into_iter()
+        .max_by_key(|&it| problem.elements(it))?;
+    let distance = |&it: &usize| problem.axes[it].strides[largest].unsigned_abs();
+    // The size of an axis that is contiguous anywhere decides on vectors.
+    let is_outer = |&it: &usize| !problem.axes[it].strides.contains(&1);
+    let outermost = (0..problem.axes.len())
+        .max_by_key(distance)
+        .filter(is_outer)?;
+    let (axis, mut rounded) = (problem.axes[outermost], problem.clone());
+    rounded.axes[outermost].size = Some(1 << axis.size.ilog2()).filter(|&it| it >= MANY_BOXES)?;
+    let mut found = ranking(hardware, rounded).get(rank)?.clone();
+    let (boxed, prediction) = (&mut found.boxed, &mut found.prediction);
+    let rounds = boxed.boxes()[0] / (hardware.units * prediction.resident);
+    let is_steady = boxed.splits > 1 || rounds >= MANY_ROUNDS;
+    let free = boxed.free_axis()?;
+    let own = &mut boxed.axes[free];
+    let suits = is_steady && own.strides == axis.strides && own.boxes() >= MANY_BOXES;
+    prediction.cycles *= axis.size as f64 / own.size as f64;
+    own.size = axis.size;
+    suits.then_some(found)
+}
+
+/// A way to run the kernel.
+struct BoxedChoice {
+    work: Form,
+    found: Found,
+    /// Its position in the search's ranking.
+    rank: usize,
+    handicap: f64,
+}
+
+impl BoxedChoice {
+    fn new(machine: &Machine, work: &Form, rank: usize) -> Option<Self> {
+        let is_real =
+            matches!(work.dtype, DType::F32 | DType::F64) && work.types() == [work.dtype; 3];
+        if !(is_real && work.is_plain && work.inputs == 2) || work.k.is_empty() {
+            return None;
+        }
+        let (hardware, problem) = (hardware(machine, work), problem(machine, work));
+        let shared = for_any_length(&hardware, &problem, rank);
+        Some(Self {
+            found: shared.or_else(|| ranking(&hardware, problem).get(rank).cloned())?,
+            work: work.clone(),
+            handicap: handicap(machine, work),
+            rank,
+        })
+    }
+
+    fn source(&self, machine: &Machine, boxed: &Boxed, shares_buffer: bool) -> Source {
+        let Found {
+            staging,
+            prediction,
+            ..
+        } = &self.found;
+        boxed.source(
+            staging,
+            machine.info.language,
+            prediction.resident,
+            shares_buffer,
+        )
+    }
+
+    /// The launch on `work`, whose output may be the partial results. Those lie in the order of the
+    /// true output and are at least as well aligned, so the layout in local memory holds for them.
+    fn step(&self, machine: &Machine, work: &Form) -> Result<Step, Excess> {
+        let (found, mut boxed) = (&self.found, self.found.boxed.clone());
+        for axis in &mut boxed.axes {
+            let mut pairs = self.work.axes().zip(work.axes());
+            let own = pairs.find(|(old, _)| old.strides[C] == axis.strides[C]);
+            axis.strides[C] = own.expect("each axis is the form's").1.strides[C];
+        }
+        let (workgroups, cycles) = (boxed.boxes()[0] * boxed.splits, found.prediction.cycles);
+        watchdog::check(machine, work, workgroups, cycles)?;
+        let mut grid = grid(machine, workgroups, boxed.threads() as u32)?;
+        if machine.info.language == Language::CudaC {
+            grid.local_bytes = found.staging.local_bytes(&boxed) as u64;
+        }
+        let (mut args, origins) = windows(machine, work, boxed.splits);
+        let arguments = BoxedArguments {
+            workgroups: [0, workgroups as u32],
+            length: [
+                boxed.free_axis().map_or(0, |it| boxed.axes[it].size as u32),
+                0,
+            ],
+            origins,
+        };
+        args.push(Slot::Value(bytemuck::bytes_of(&arguments).into()));
+        args.extend([ALPHA, BETA].map(|number| work.scalar(number)));
+        let shares_buffer = [A, B].iter().any(|&input| work.is_in_written_buffer(input));
+        let mut step = Step::new(
+            Arc::new(self.source(machine, &boxed, shares_buffer)),
+            grid,
+            args,
+        );
+        step.predicted = Some(machine.time(cycles));
+        Ok(step)
+    }
+}
+
+impl Offer for BoxedChoice {
+    fn cycles(&self) -> f64 {
+        self.handicap * self.found.prediction.cycles
+    }
+
+    fn emit(&self, builder: &mut Builder) -> Result<(), Excess> {
+        let (machine, boxed) = (builder.machine(), &self.found.boxed);
+        let steps = split_steps(
+            machine,
+            &self.work,
+            boxed.splits,
+            self.work.output_axes(),
+            |work| self.step(machine, work),
+        )?;
+        let ([batch, m, n, k], [rows, columns]) = (boxed.extents(), boxed.tile);
+        let mut words = vec![
+            NAMES[self.rank].into(),
+            format!("{m}x{n}x{k}-{rows}x{columns}"),
+        ];
+        words.extend((batch > 1).then(|| format!("{batch} matrices")));
+        words.extend((boxed.splits > 1).then(|| format!("{} splits", boxed.splits)));
+        builder.add(vec![NAMES[self.rank].into()], words.join(", "), steps);
+        Ok(())
+    }
+}
