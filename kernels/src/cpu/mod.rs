@@ -19,6 +19,7 @@ mod peak;
 mod permute;
 mod simd;
 mod stream;
+mod strips;
 mod sweep;
 mod tile;
 
@@ -32,6 +33,7 @@ pub use peak::Peak;
 pub use permute::Permute;
 pub use simd::{Simd, Target};
 pub use stream::Stream;
+pub use strips::Strips;
 pub use sweep::Sweep;
 
 /// The rows of the register tile.

@@ -92,7 +92,7 @@ unsafe fn vectors<V: Vector>(
     update: Update<V::Real>,
     uncached: bool,
 ) {
-    debug_assert_eq!(strides[C], 1);
+    assert_eq!(strides[C], 1);
     // SAFETY: the caller's; `len` counts the elements that are left, and whole vectors are stored
     // uncached only after the head has aligned the output.
     unsafe {

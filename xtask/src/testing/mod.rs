@@ -44,6 +44,8 @@ pub fn run(workspace: &Workspace, install: bool, strict: bool, full: bool) -> Re
     let mut all = vec!["test", "--workspace", "--all-features"];
     // Its tests rebuild this program, and Windows does not replace one that is running.
     all.extend(cfg!(windows).then_some("--exclude=xtask"));
+    let checks = "--config=profile.dev.package.crosskern-kernels.debug-assertions=true";
+    all.extend(full.then_some(checks));
     let all = &all;
     let build = cmd!(shell, "{cargo} {all...} --tests --no-run");
     let built = build.arg("--message-format=json-render-diagnostics").read();

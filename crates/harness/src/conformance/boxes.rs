@@ -118,6 +118,8 @@ fn on_the_cpu(s: &Session<'_>) -> Check {
                 true => permutation(&s, dice),
                 false => contraction(&s, dice),
             })?;
+            let strips = s.with(|settings| settings.candidate = Some("strips".into()))?;
+            verify_random(&strips, 60, CONTRACT, |dice| permutation(&strips, dice))?;
             // Lanes along n, the batch, k, and several axes of size 2; a long output; and both kinds of copy.
             let problems = [
                 (s.problem("dbae,dec->abc", &[61, 43, 7, 5, 6]), "along n"),

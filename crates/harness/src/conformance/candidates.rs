@@ -71,6 +71,9 @@ fn problems(s: &Session<'_>, name: &str) -> Vec<Problem> {
             s.problem("dac,dcb->dab", &[35, 67, 33, 3]),
             s.problem("eafb,dfce->acbd", &[11, 9, 13, 7, 5, 6]),
             s.problem("ab->ba", &[67, 131]),
+            s.problem("ab->ba", &[97, 2063]).viewed([Dense, Offset(3)]),
+            s.problem("abcde->dbeac", &[9, 3, 11, 5, 7])
+                .scaled(2.0, -3.0),
             s.problem("ab->a", &[67, 131]),
             s.problem("ab->b", &[67, 131]),
         ]);

@@ -23,10 +23,12 @@ pub(super) enum Candidate {
     Stream,
     /// Transposed squares, for one input and no sum.
     Permute,
+    /// The same around the caches, where both operands have long runs.
+    Strips,
 }
 
 impl Candidate {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::Packed,
         Self::Panel,
         Self::Shared,
@@ -37,6 +39,7 @@ impl Candidate {
         Self::Sweep,
         Self::Stream,
         Self::Permute,
+        Self::Strips,
     ];
 
     pub fn name(self) -> &'static str {
@@ -51,6 +54,7 @@ impl Candidate {
             Self::Sweep => "sweep",
             Self::Stream => "stream",
             Self::Permute => "permute",
+            Self::Strips => "strips",
         }
     }
 

@@ -14,6 +14,7 @@ mod interpreted;
 mod machine;
 mod order;
 mod product;
+mod strips;
 mod vector;
 mod widened;
 
@@ -82,7 +83,7 @@ fn tiled(builder: &Builder, work: &Form, forced: Option<Candidate>) -> Option<Pr
     }
 }
 
-/// Adds the steps for the work in boxes, if that is forced or should beat both `product` and the other kernels.
+/// Adds the steps for the work in boxes or strips, if that is forced or should beat both `product` and the other kernels.
 fn boxed(
     builder: &mut Builder,
     work: &Form,
@@ -93,6 +94,12 @@ fn boxed(
     // What stays in the cache may be read in any order.
     let is_far = forced.is_none() && work.elements() > 4 * machine.near;
     if work.inputs == 1 && work.k.is_empty() {
+        let wants_strips = forced == Some(Candidate::Strips);
+        if (wants_strips || is_far && work.elements() > machine.far)
+            && let Some(configuration) = strips::permutation(builder, work, wants_strips)
+        {
+            return Some(configuration);
+        }
         let is_long =
             |axis: &Axis| axis.strides[A] == 1 && axis.size >= LONG_RUN || axis.strides[A] == 0;
         let pays = is_far

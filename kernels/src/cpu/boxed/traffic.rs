@@ -62,7 +62,7 @@ impl<'a, T: Real> Traffic<'a, T> {
         origin: *mut T,
         uncached: bool,
     ) {
-        debug_assert!(self.output.is_none());
+        assert!(self.output.is_none());
         self.output = Some(Output {
             ordered,
             origin,
