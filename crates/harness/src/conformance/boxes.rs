@@ -31,7 +31,7 @@ pub(super) fn boxes(s: &Session<'_>) -> Check {
     })
 }
 
-/// One or two axes in each group, in any order, with at most about a million terms.
+/// One or two axes in each group, in any order.
 fn scattered(s: &Session<'_>, dice: &mut Dice) -> Problem {
     /// The operands that each group's axes are in, as bits, and how many it has at least.
     const GROUPS: [(u8, usize); 4] = [(0b111, 0), (0b101, 1), (0b110, 1), (0b011, 1)];
@@ -39,7 +39,9 @@ fn scattered(s: &Session<'_>, dice: &mut Dice) -> Problem {
         .map(|(role, least)| vec![role; least + dice.below(2)])
         .concat();
     let most = [90, 40, 20, 13, 9][roles.len() - 3];
-    let sizes = Vec::from_iter(roles.iter().map(|_| 1 + dice.size(most)));
+    let mut sizes = Vec::from_iter(roles.iter().map(|_| 1 + dice.size(most)));
+    // A long outermost axis is searched for at another size.
+    sizes[dice.below(roles.len())] *= dice.pick(&[1, 1, 23]);
     let [a, b, c] = [0, 1, 2].map(|operand| {
         let letters = ('a'..).zip(&roles).filter(|it| it.1 >> operand & 1 == 1);
         dice.shuffled(letters.map(|it| it.0).collect())
