@@ -108,6 +108,7 @@ impl Strips {
             };
             let ends = [strip.start == segment.start, strip.end == segment.end];
             // A square is written while the next is turned, since a load across two stores waits for both.
+            // So an empty square follows the last.
             let mut due = 0..0;
             for (nth, columns) in blocks(0..block.len(), line).chain([0..0]).enumerate() {
                 let (soon, there) = match columns.start + ahead {
@@ -126,6 +127,7 @@ impl Strips {
                         false => turn::<V>(&rows, columns.start, columns.len(), turned),
                     }
                 }
+                // The last line of the strip before goes in front of this strip, whose own last line waits.
                 for (own, column) in turned.iter_mut().zip(columns.clone()) {
                     if early(column) > 0 {
                         own[0] = std::mem::replace(&mut waiting[column], own[LINES]);

@@ -75,8 +75,8 @@ fn random_path(s: &Session<'_>, dice: &mut Dice) -> Problem {
 pub(super) fn large_networks(s: &Session<'_>) -> Check {
     let count = s.afford([24, 16, 3]);
     verify_random(s, count, EINSUM, |dice| random_path(s, dice))?;
-    // The problems are there to test the tiled kernels too, which tensor cores displace.
-    let plain = s.with(|settings| settings.tensor_cores = TensorCores::Off)?;
+    // The problems are there to test the tiled kernels too, which tensor cores and boxes displace.
+    let plain = s.with(|it| (it.tensor_cores, it.specializes) = (TensorCores::Off, false))?;
     if plain.planner.candidates(s.dtype) != s.planner.candidates(s.dtype) {
         verify_random(&plain, count, EINSUM, |dice| random_path(s, dice))?;
     }

@@ -23,7 +23,7 @@ pub(super) fn permutation(
 ) -> Option<Configuration> {
     let (machine, mut rest) = (builder.machine, work.output_axes());
     let mut runs = [Group::new(), Group::new()];
-    // The shorter run takes the axis that continues it.
+    // An empty run takes the axis that continues it first, and else the one that is further from enough.
     loop {
         let next = |side: usize| {
             let len = extent(&runs[side]);
@@ -31,7 +31,7 @@ pub(super) fn permutation(
                 .iter()
                 .position(|it| it.strides[[A, C][side]] == len as isize)?;
             (len < ENOUGH_LINES * machine.line()).then_some((
-                len * LEAST_LINES[1 - side],
+                (len - 1) * LEAST_LINES[1 - side],
                 side,
                 position,
             ))

@@ -21,7 +21,7 @@ use super::limits::{Excess, grid};
 use super::machine::Machine;
 use super::steps::{Builder, Recent, windows};
 use super::watchdog;
-use crate::form::{A, ALPHA, Axis, B, BETA, C, Form};
+use crate::form::{A, ALPHA, Axis, B, BETA, C, Form, K};
 use costs::Costs;
 use model::Hardware;
 use search::Found;
@@ -40,10 +40,10 @@ const MODELLED_REGISTERS: u32 = 255;
 /// With this many boxes along an axis, and this many rounds of workgroups, one more makes little difference.
 const MANY_BOXES: usize = 16;
 const MANY_ROUNDS: usize = 4;
+/// Left to a driver that counts local memory of its own against the limit, as NVIDIA's OpenCL does.
+const DRIVER_BYTES: u64 = 128;
 const MOST_THREADS: u32 = 512;
 const MOST_SPLITS: usize = 2048;
-/// The most rounds of the loop over one box's terms.
-const MOST_LAPS: usize = 128;
 
 pub(super) struct Boxes;
 
@@ -125,7 +125,7 @@ fn hardware(machine: &Machine, work: &Form) -> Hardware {
     // CUDA's local memory is dynamic, which lifts the limit on what a kernel can declare.
     let local_bytes = match info.language {
         Language::CudaC => info.limits.local_bytes,
-        _ => machine.local_bytes(),
+        _ => machine.local_bytes().saturating_sub(DRIVER_BYTES),
     };
     let slots = f64::from(capabilities.f32_rate.max(1));
     Hardware {
@@ -138,7 +138,7 @@ fn hardware(machine: &Machine, work: &Form) -> Hardware {
         slots_per_product: slots / machine.arithmetic_rate(),
         cycles_per_slot: 32.0 / slots,
         memory_rate: machine.memory_rate(),
-        turns: (machine.max_iterations() / MOST_LAPS).max(1),
+        turns: machine.max_iterations(),
         // A power of two, so that similar sizes share a search.
         most_splits: MOST_SPLITS.min(1 << machine.max_splits(0, work.outputs(), 1).ilog2()),
         splits: machine.splits,
@@ -183,30 +183,37 @@ fn ranking(hardware: &Hardware, problem: Boxed) -> Arc<Vec<Found>> {
     RANKINGS.get(key, |(problem, _)| search::ranking(hardware, problem, 0))
 }
 
-/// The box for the next lower power of two along the outermost axis, if the exact size hardly matters.
-/// Sizes that differ only there then share a search and a kernel.
-fn for_any_length(hardware: &Hardware, problem: &Boxed, rank: usize) -> Option<Found> {
+/// The axis along which the largest operand has its longest stride, if no layout in local memory depends on its size.
+fn outermost_axis(problem: &Boxed) -> Option<usize> {
     let largest = [A, B, C]
         .into_iter()
         .max_by_key(|&it| problem.elements(it))?;
     let distance = |&it: &usize| problem.axes[it].strides[largest].unsigned_abs();
-    // The size of an axis that is contiguous anywhere decides on vectors.
-    let is_outer = |&it: &usize| !problem.axes[it].strides.contains(&1);
-    let outermost = (0..problem.axes.len())
-        .max_by_key(distance)
-        .filter(is_outer)?;
+    let outermost = (0..problem.axes.len()).max_by_key(distance)?;
+    // The size of a contiguous axis decides on vectors. And after the search, only its strides tell an axis.
+    let strides = problem.axes[outermost].strides;
+    let alike = problem.axes.iter().filter(|it| it.strides == strides);
+    (!strides.contains(&1) && alike.count() == 1).then_some(outermost)
+}
+
+/// The box for the next lower power of two along that axis, if the exact size hardly matters. Sizes that differ
+/// only there then share a search and a kernel.
+fn for_any_length(hardware: &Hardware, problem: &Boxed, rank: usize) -> Option<Found> {
+    let outermost = outermost_axis(problem)?;
     let (axis, mut rounded) = (problem.axes[outermost], problem.clone());
-    rounded.axes[outermost].size = Some(1 << axis.size.ilog2()).filter(|&it| it >= MANY_BOXES)?;
+    let size = Some(1 << axis.size.ilog2()).filter(|&it| it >= MANY_BOXES)?;
+    rounded.axes[outermost].size = size;
     let mut found = ranking(hardware, rounded).get(rank)?.clone();
-    let (boxed, prediction) = (&mut found.boxed, &mut found.prediction);
-    let rounds = boxed.boxes()[0] / (hardware.units * prediction.resident);
-    let is_steady = boxed.splits > 1 || rounds >= MANY_ROUNDS;
-    let free = boxed.free_axis()?;
-    let own = &mut boxed.axes[free];
-    let suits = is_steady && own.strides == axis.strides && own.boxes() >= MANY_BOXES;
-    prediction.cycles *= axis.size as f64 / own.size as f64;
-    own.size = axis.size;
-    suits.then_some(found)
+    let (boxed, free) = (&found.boxed, found.boxed.free_axis()?);
+    let rounds = boxed.boxes()[0] / (hardware.units * found.prediction.resident);
+    let is_steady =
+        boxed.axes[free].boxes() >= MANY_BOXES && (boxed.splits > 1 || rounds >= MANY_ROUNDS);
+    if !is_steady || boxed.axes[free].strides != axis.strides {
+        return None;
+    }
+    found.boxed.axes[free].size = axis.size;
+    found.prediction.cycles *= axis.size as f64 / size as f64;
+    Some(found)
 }
 
 /// A way to run the kernel.
@@ -253,12 +260,18 @@ impl BoxedChoice {
     /// true output and are at least as well aligned, so the layout in local memory holds for them.
     fn step(&self, machine: &Machine, work: &Form) -> Result<Step, Excess> {
         let (found, mut boxed) = (&self.found, self.found.boxed.clone());
+        // Both forms list their axes in one order.
         for axis in &mut boxed.axes {
             let mut pairs = self.work.axes().zip(work.axes());
             let own = pairs.find(|(old, _)| old.strides[C] == axis.strides[C]);
             axis.strides[C] = own.expect("each axis is the form's").1.strides[C];
         }
         let (workgroups, cycles) = (boxed.boxes()[0] * boxed.splits, found.prediction.cycles);
+        // No round of its loops takes fewer than one term for each lane.
+        let turns = boxed.boxes()[1].div_ceil(boxed.splits);
+        if turns * boxed.extents()[K].div_ceil(boxed.k_lanes) > machine.max_iterations() {
+            return Err(Excess::Terms);
+        }
         watchdog::check(machine, work, workgroups, cycles)?;
         let mut grid = grid(machine, workgroups, boxed.threads() as u32)?;
         if machine.info.language == Language::CudaC {

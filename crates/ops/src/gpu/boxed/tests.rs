@@ -64,3 +64,35 @@ fn a_box_fits_each_limit_of_a_smaller_card() {
     assert!(plan.uses("boxed") && step.grid.local_bytes <= 8 << 10 && step.grid.workgroup[0] <= 64);
     assert!(!step.source.code().contains("cp.async"));
 }
+
+#[test]
+fn sliding_windows_keep_the_size_of_each_axis() {
+    let (info, settings) = (card("sm_90", 227), Settings::default());
+    let machine = super::Machine::new(&info, DType::F32, &settings);
+    for (p, q) in [
+        (1000, 1500),
+        (1500, 1000),
+        (1500, 1500),
+        (5000, 20),
+        (20, 5000),
+    ] {
+        let axes = [
+            (8, [1, 0, 8]),
+            (8, [0, 1, 1]),
+            (p, [8, 8, 0]),
+            (q, [8, 8, 0]),
+        ];
+        let work = Form::of_axes(
+            DType::F32,
+            2,
+            axes.map(|(size, strides)| Axis::new(size, strides)),
+        );
+        let boxed = super::BoxedChoice::new(&machine, &work, 0)
+            .unwrap()
+            .found
+            .boxed;
+        let mut sizes = Vec::from_iter(boxed.axes.iter().map(|axis| axis.size));
+        sizes.sort_unstable();
+        assert_eq!(sizes, [8, 8, p.min(q), p.max(q)]);
+    }
+}

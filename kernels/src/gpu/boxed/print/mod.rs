@@ -246,6 +246,7 @@ impl Printer<'_> {
         // The loads run this many boxes ahead of the products.
         let ahead = splits * if loading.is_async { stages - 1 } else { 1 };
         self.open_loop("next", "split", format!("boxes + {ahead}"), splits);
+        // The stages form a ring, so the one after `filled` is multiplied now and filled in the next turn.
         let oldest = self
             .out
             .select(&format!("filled == {}", stages - 1), "0", "filled + 1");
