@@ -110,7 +110,10 @@ impl Strips {
             // A square is written while the next is turned, since a load across two stores waits for both.
             // So an empty square follows the last.
             let mut due = 0..0;
-            for (nth, columns) in blocks(0..block.len(), line).chain([0..0]).enumerate() {
+            for (nth, columns) in blocks(0..block.len(), line)
+                .chain(std::iter::once(0..0))
+                .enumerate()
+            {
                 let (soon, there) = match columns.start + ahead {
                     column if column < block.len() => (&rows, column),
                     column => (&following, column - block.len()),

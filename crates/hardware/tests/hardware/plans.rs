@@ -47,6 +47,10 @@ pub fn trials() -> Vec<Trial> {
             a_geforce_spares_its_slow_units();
             Ok(())
         }),
+        Trial::test("plans::boxes_take_what_the_tiles_do_badly", || {
+            boxes_take_what_the_tiles_do_badly();
+            Ok(())
+        }),
     ]);
     trials
 }
@@ -221,5 +225,30 @@ fn a_geforce_spares_its_slow_units() {
     ] {
         let found = configuration(name, Api::Cuda, workload);
         assert!(found.starts_with(kernel), "{workload} on {name}: {found}");
+    }
+}
+
+fn boxes_take_what_the_tiles_do_badly() {
+    for (api, workload, start) in [
+        // Only the small operand is staged, although the parts join the sum and the rows are contiguous.
+        (
+            Api::Cuda,
+            "einsum/c32/cab,dc->dab/a=700,b=900,c=30,d=6",
+            "b in blocks: boxed",
+        ),
+        (
+            Api::Vulkan,
+            "einsum/f32/acb,dc->adb/a=91,b=53,c=11,d=2999",
+            "boxed",
+        ),
+        (
+            Api::Cuda,
+            "einsum/f32/acb,dc->adb/a=256,b=256,c=384,d=384",
+            "tiled",
+        ),
+    ] {
+        let card = if api == Api::Cuda { "H100" } else { "4090" };
+        let found = configuration(card, api, workload);
+        assert!(found.starts_with(start), "{workload}: {found}");
     }
 }

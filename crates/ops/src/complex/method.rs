@@ -5,8 +5,8 @@ use std::fmt;
 use crosskern_core::{DType, DeviceInfo, Language};
 
 use super::{paired, real};
-use crate::Settings;
 use crate::form::{A, ALPHA, Axis, B, C, Factor, Form, K, M, N};
+use crate::{Settings, gpu};
 
 /// Up to this many terms, one launch beats two faster ones: on the CPU, and on a GPU.
 const FEW_TERMS: [usize; 2] = [1 << 8, 1 << 16];
@@ -87,12 +87,15 @@ impl Method {
             .filter(|_| complex_inputs(work).count() == 2)
             .chain([Self::Parts]);
         let fits = |it: &Self| room >= LEAST_ROOM && it.stage_bytes(work) / room < MOST_PIECES;
-        let Some(best) = staged.filter(fits).min_by_key(|it| it.extra_traffic(work)) else {
+        let needs_vectors =
+            !gpu::takes_any_layout(info, settings, work.elements().saturating_mul(2));
+        let extra_traffic = |it: &Self| it.extra_traffic(work, needs_vectors);
+        let Some(best) = staged.filter(fits).min_by_key(extra_traffic) else {
             return Self::Paired;
         };
         let (terms, elements) = (work.terms(), work.elements());
         let is_small = terms <= FEW_TERMS[usize::from(info.language != Language::Rust)];
-        let is_stream = terms / LITTLE_REUSE <= elements && best.extra_traffic(work) > elements;
+        let is_stream = terms / LITTLE_REUSE <= elements && extra_traffic(&best) > elements;
         match (is_small || is_stream) && settings.candidate.is_none() {
             true => Self::Paired,
             false => best,
@@ -116,9 +119,9 @@ impl Method {
         })
     }
 
-    /// The complex elements that it moves beyond the operands. An operand counts once more if its parts
-    /// join another group than the one along which it is contiguous, since it then has no vectors.
-    fn extra_traffic(self, work: &Form) -> usize {
+    /// The complex elements that it moves beyond the operands. If the kernel `needs_vectors`, an operand
+    /// counts once more where its parts join another group than the one along which it is contiguous.
+    fn extra_traffic(self, work: &Form, needs_vectors: bool) -> usize {
         let joins = match self {
             Self::Blocks(A) => [(B, K), (C, M)],
             Self::Blocks(_) => [(A, K), (C, N)],
@@ -126,7 +129,8 @@ impl Method {
         };
         let is_broken = |&(operand, group): &(usize, usize)| {
             let is_dense = |axis: &Axis| axis.strides[operand] == 1;
-            work.operands[operand].dtype.is_complex()
+            needs_vectors
+                && work.operands[operand].dtype.is_complex()
                 && work.axes().any(is_dense)
                 && !work.groups()[group].iter().any(is_dense)
         };

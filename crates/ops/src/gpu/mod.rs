@@ -30,6 +30,7 @@ mod workspace;
 
 use crosskern_core::{DType, DeviceInfo, Plan, Source};
 
+pub(crate) use boxed::takes_any_layout;
 pub(crate) use mma::is_too_short_to_split;
 pub(crate) use peak::peak;
 

@@ -14,6 +14,7 @@ macro_rules! costs {
         }
 
         impl Costs {
+            #[allow(clippy::approx_constant, reason = "a fitted value may happen to look like one")]
             pub fn of(language: Language) -> Self {
                 let column = usize::from(language == Language::Wgsl);
                 Self { $($name: $values[column],)+ }

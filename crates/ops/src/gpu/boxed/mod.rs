@@ -12,15 +12,17 @@ mod traffic;
 
 use std::sync::Arc;
 
-use crosskern_core::{DType, Language, Slot, Source, Step};
+use crosskern_core::{DType, DeviceInfo, Language, Slot, Source, Step};
 use crosskern_kernels::gpu::{BoxAxis, Boxed, BoxedArguments, Loading};
 
+use super::access::has_vectors;
 use super::direct::split_steps;
 use super::family::{Family, Offer};
 use super::limits::{Excess, grid};
 use super::machine::Machine;
 use super::steps::{Builder, Recent, windows};
 use super::watchdog;
+use crate::Settings;
 use crate::form::{A, ALPHA, Axis, B, BETA, C, Form, K};
 use costs::Costs;
 use model::Hardware;
@@ -32,8 +34,10 @@ const NAMES: [&str; 2] = ["boxed", "boxed-runner-up"];
 const LEAST_CYCLES: f64 = 16_000.0;
 /// Nor is a product of matrices with fewer elements.
 const LEAST_MATMUL_ELEMENTS: usize = 1 << 22;
-/// Few boxes get above this share of the arithmetic rate, or under this share of one pass over memory.
-const PEAK_SHARE: f64 = 0.7;
+/// Another kernel that reaches this share of the arithmetic rate is seldom beaten. It is lower where all
+/// operands have aligned vectors, which suit the tiled kernel.
+const PEAK_SHARES: [f64; 2] = [0.7, 0.52];
+/// Nor is one that takes this share of one pass over memory.
 const MEMORY_SHARE: f64 = 0.9;
 /// The model describes multiprocessors like NVIDIA's, whose threads have this many registers.
 const MODELLED_REGISTERS: u32 = 255;
@@ -71,15 +75,17 @@ impl Family for Boxes {
     }
 
     fn bid(&self, machine: &Machine, work: &Form, to_beat: f64) -> Option<Box<dyn Offer>> {
-        let is_modelled = machine.info.kind.is_gpu()
-            && machine.subgroup() == 32
-            && machine.info.capabilities.registers == MODELLED_REGISTERS;
-        let least = (machine.arithmetic_cycles(work.terms() as f64) / PEAK_SHARE)
-            .max(machine.memory_cycles(work.elements()) * MEMORY_SHARE);
+        let is_aligned = |operand| {
+            work.groups()
+                .iter()
+                .any(|group| has_vectors(work, group, operand))
+        };
+        let peak_share = PEAK_SHARES[usize::from([A, B, C].into_iter().all(is_aligned))];
+        let arithmetic = machine.arithmetic_cycles(work.terms() as f64) / peak_share;
+        let least = arithmetic.max(machine.memory_cycles(work.elements()) * MEMORY_SHARE);
         let is_large = !is_matmul(work) || work.elements() >= LEAST_MATMUL_ELEMENTS;
-        let is_promising = machine.specializes
+        let is_promising = bids_on(machine)
             && is_large
-            && is_modelled
             && to_beat > LEAST_CYCLES.max(handicap(machine, work) * least);
         self.offer(machine, is_promising.then_some(work)?, None)
     }
@@ -107,17 +113,32 @@ impl Family for Boxes {
     }
 }
 
+fn bids_on(machine: &Machine) -> bool {
+    let info = machine.info;
+    let is_modelled = machine.subgroup() == 32 && info.capabilities.registers == MODELLED_REGISTERS;
+    machine.specializes && info.kind.is_gpu() && is_modelled
+}
+
+/// Whether a product with this many real `elements` is about as fast in any order of its axes.
+pub(crate) fn takes_any_layout(info: &DeviceInfo, settings: &Settings, elements: usize) -> bool {
+    elements >= LEAST_MATMUL_ELEMENTS && bids_on(&Machine::new(info, DType::F32, settings))
+}
+
 /// Whether `work` is a product of matrices, which the other kernels are tuned for and whose sizes often vary.
 fn is_matmul(work: &Form) -> bool {
     work.groups().iter().all(|it| it.len() < 2)
 }
 
 /// The factor on the predicted time, for the comparison with other kernels. Their models are too hopeful
-/// where memory counts, and a product of matrices must gain enough to pay for its compilation.
+/// where memory counts, most of all under Vulkan. And a product of matrices must gain enough to pay for its compilation.
 fn handicap(machine: &Machine, work: &Form) -> f64 {
     let memory = machine.memory_cycles(work.elements());
     let share = memory / (memory + machine.arithmetic_cycles(work.terms() as f64));
-    (1.0 + 0.08 * f64::from(is_matmul(work))) * (1.05 - 0.55 * share).max(0.8)
+    let (slope, least) = match machine.info.language {
+        Language::Wgsl => (1.2, 0.55),
+        _ => (0.55, 0.8),
+    };
+    (1.0 + 0.08 * f64::from(is_matmul(work))) * (1.05 - slope * share).max(least)
 }
 
 fn hardware(machine: &Machine, work: &Form) -> Hardware {
