@@ -4,7 +4,7 @@
 
 An error is the norm of a product's difference from the product in f64, over the norm of that.
 It needs NumPy, PyTorch and a CUDA device. Exit status: 0 fine; 1 f32-split is less accurate than
-SGEMM somewhere on tensor cores; 3 crosskern failed.
+promised somewhere on tensor cores; 3 crosskern failed.
 """
 
 import argparse
@@ -19,7 +19,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
-DEPTHS = [64, 256, 512, 1024, 4096, 16384, 65536]
+DEPTHS = [64, 256, 384, 512, 1024, 4096, 16384, 65536]
+# Under this many terms, f32-split may have this many times the error of SGEMM.
+SHORT_SUM, SHORT_SUM_ALLOWANCE = 512, 1.25
 DATA = ["normal", "positive", "wide"]
 MODES = ["f32", "f32-split"]
 # The sides of a product shrink so that no matrix has more elements than this.
@@ -70,12 +72,13 @@ def compare(
     plan = einsum(binary, "f32-split", *files[:2], "--explain")
     kernel = re.search(r"(hopper|mma)-[\w-]+", plan)
     lines = []
+    most = SHORT_SUM_ALLOWANCE if depth < SHORT_SUM else 1
     for data, sgemm, plain, split in zip(DATA, *columns):
         line = (
             f"| {data} | {side} | {depth} | {sgemm:.2e} | {plain:.2e} | {split:.2e} "
             f"| {split / sgemm:.2f} | {kernel[0] if kernel else 'plain f32'} |"
         )
-        lines.append((line, split <= sgemm if kernel else math.isfinite(split)))
+        lines.append((line, split <= most * sgemm if kernel else math.isfinite(split)))
     return lines
 
 

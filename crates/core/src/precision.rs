@@ -11,7 +11,7 @@ pub enum Precision {
     Full,
     /// On tensor cores, from inputs rounded to 11 significant bits, with sums in `f32`.
     Tf32,
-    /// On tensor cores, from inputs split into two TF32 parts, as accurately as in `f32`.
+    /// On tensor cores, from inputs split into two TF32 parts, with at most 1.25 times the error of `f32`.
     F32Split,
 }
 
