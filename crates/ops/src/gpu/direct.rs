@@ -13,8 +13,8 @@ use super::machine::{LATENCY, LAUNCH, Machine};
 use super::model::overlapped;
 use super::printed::{Traversal, affordable, items};
 use super::steps::{Builder, Extent};
-use super::workspace;
-use crate::form::{A, Axis, B, C, Form, Group, K, M, extent, led_by, sorted_for};
+use super::workspace::{self, Order};
+use crate::form::{A, Axis, B, C, Form, K, M, extent, led_by, sorted_for};
 
 const NAMES: [&str; 2] = ["direct", "direct-split"];
 const THREADS: u32 = 256;
@@ -411,13 +411,9 @@ impl Offer for Sharing {
         {
             return Err(Excess::Reductions);
         }
-        let steps = split_steps(
-            machine,
-            &self.work,
-            self.splits,
-            workspace::output_order(&self.work, false),
-            |work| self.step(machine, work),
-        )?;
+        let steps = split_steps(machine, &self.work, self.splits, Order::AlongN, |work| {
+            self.step(machine, work)
+        })?;
         let lanes = match self.lanes {
             1 => "1 lane".into(),
             lanes => format!("{lanes} lanes"),
@@ -443,7 +439,7 @@ pub(super) fn split_steps(
     machine: &Machine,
     work: &Form,
     splits: usize,
-    order: Group,
+    order: Order,
     first: impl FnOnce(&Form) -> Result<Step, Excess>,
 ) -> Result<Vec<Step>, Excess> {
     if splits == 1 {

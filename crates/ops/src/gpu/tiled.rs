@@ -14,7 +14,7 @@ use super::limits::Excess;
 use super::machine::Machine;
 use super::model::{Model, Traffic, slices, tile_counts};
 use super::steps::{self, Builder, Extent, sampled};
-use super::workspace::output_order;
+use super::workspace::Order;
 use crate::form::{A, B, C, Form, extent};
 
 /// What a caller can ask of the kernel.
@@ -92,7 +92,7 @@ impl Offer for TiledChoice {
             machine,
             work,
             self.splits,
-            output_order(work, false),
+            Order::AlongN,
             |work| self.step(machine, work),
         )?);
         let own = self.demand.unwrap_or(Demand::Tile(self.tile));

@@ -1,6 +1,6 @@
 //! Rewrites work so that part of it passes through the plan's temporaries.
 
-use crate::form::{A, Axis, B, Form, Group, Home, Operand, Partials, extent};
+use crate::form::{A, Axis, B, C, Form, Group, Home, Operand, Partials, extent};
 
 /// The temporary for copies of inputs and, behind them, for the partial results of a split.
 pub(super) const WORKSPACE: Home = Home::Temporary(0);
@@ -63,8 +63,9 @@ pub(super) fn pack(work: &mut Form, input: usize) -> Form {
 }
 
 /// Two forms that do `work`: one writes `splits` partial results, and one joins them. The partial
-/// results are dense along the kept axes in `order`.
-pub(super) fn split(work: &Form, splits: usize, order: Group) -> [Form; 2] {
+/// results are dense in `order`.
+pub(super) fn split(work: &Form, splits: usize, order: Order) -> [Form; 2] {
+    let order = output_order(work, order);
     let widening = work.dtype.accumulator().size() / work.dtype.size();
     work.separated(&Partials {
         parts: (splits, extent(&order)),
@@ -77,24 +78,27 @@ pub(super) fn split(work: &Form, splits: usize, order: Group) -> [Form; 2] {
 /// Two forms that do `work`: one reduces into totals that can accumulate, and one finishes those.
 pub(super) fn through_totals(work: &Form) -> [Form; 2] {
     work.separated(&Partials {
-        order: output_order(work, false),
+        order: output_order(work, Order::AlongN),
         temporaries: TOTALS,
         offset: 0,
         parts: (1, 0),
     })
 }
 
-/// The kept axes group by group: first n, or else `along_m`.
-pub(super) fn output_order(work: &Form, along_m: bool) -> Group {
-    let groups = if along_m {
-        [&work.m, &work.n]
-    } else {
-        [&work.n, &work.m]
+/// How partial results lie: contiguous along a group, or in the order of the output's axes.
+#[derive(Clone, Copy)]
+pub(super) enum Order {
+    AlongM,
+    AlongN,
+    AsOutput,
+}
+
+fn output_order(work: &Form, order: Order) -> Group {
+    debug_assert!(!work.moves(&work.k, C));
+    let groups = match order {
+        Order::AlongM => [&work.m, &work.n, &work.batch],
+        Order::AlongN => [&work.n, &work.m, &work.batch],
+        Order::AsOutput => return work.output_axes(),
     };
-    groups
-        .into_iter()
-        .chain([&work.batch])
-        .flatten()
-        .copied()
-        .collect()
+    groups.into_iter().flatten().copied().collect()
 }

@@ -140,7 +140,7 @@ impl Boxed {
     }
 
     /// The widest vector of at most this many elements.
-    pub fn vector_within(&self, elements: usize) -> usize {
+    fn vector_within(&self, elements: usize) -> usize {
         self.widest().min(1 << elements.ilog2())
     }
 
@@ -155,6 +155,16 @@ impl Boxed {
     /// The reads of local memory that give a thread its rows of `input`, for one term or for one step.
     pub fn reads(&self, input: usize) -> usize {
         self.chunks(input).count()
+    }
+
+    /// The most of those rows in one read.
+    pub fn widest_chunk(&self, input: usize) -> usize {
+        self.chunks(input).next().map_or(1, |chunk| chunk.width)
+    }
+
+    /// The local memory for boxes of `a`, `b` and `c` with so many elements. The output takes the place of the inputs.
+    pub fn local_bytes(&self, [a, b, c]: [usize; 3]) -> usize {
+        (self.loading.stages * (a + b)).max(c) * self.element_bytes
     }
 
     /// The rows of a tile, or its columns, with the widest chunks first.

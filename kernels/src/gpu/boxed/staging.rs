@@ -108,9 +108,9 @@ impl Staging {
         self.operands[A].size + self.operands[B].size
     }
 
-    /// The local memory that the kernel needs. The output takes the place of the inputs.
+    /// The local memory that the kernel needs.
     pub fn local_bytes(&self, boxed: &Boxed) -> usize {
-        (boxed.loading.stages * self.stage()).max(self.operands[C].size) * boxed.element_bytes
+        boxed.local_bytes(self.operands.each_ref().map(|it| it.size))
     }
 
     /// The axes of `group` in the output's box as extents and strides, joined where they continue each other.
@@ -141,7 +141,7 @@ fn written_along(boxed: &Boxed, orders: &Orders, strides: &[usize]) -> Option<us
     [M, N].into_iter().find(|&group| {
         let (own, width) = (
             joined(boxed, &orders[group], strides),
-            widest_chunk(boxed, group - M),
+            boxed.widest_chunk(group - M),
         );
         let Some(&(extent, 1)) = own.first() else {
             return false;
@@ -154,10 +154,6 @@ fn written_along(boxed: &Boxed, orders: &Orders, strides: &[usize]) -> Option<us
         width > 1 && (own.len() == 1 || extent.is_multiple_of(width)) && { others }
             .all(|&it| strides[it].is_multiple_of(width))
     })
-}
-
-fn widest_chunk(boxed: &Boxed, input: usize) -> usize {
-    boxed.chunks(input).next().map_or(1, |chunk| chunk.width)
 }
 
 /// The first threads of the warps that stand for all.
@@ -257,7 +253,7 @@ fn input(boxed: &Boxed, orders: &Orders, operand: usize) -> Staged {
     let (along_k, terms) = (boxed.along_k[operand], boxed.step_terms());
     let (line, across, unit) = match along_k {
         true => (K, rows, terms),
-        false => (rows, K, widest_chunk(boxed, operand)),
+        false => (rows, K, boxed.widest_chunk(operand)),
     };
     let mut transfer = probed(boxed, operand, boxed.widest());
     // An asynchronous copy cannot scatter its vector.
@@ -324,7 +320,7 @@ fn input(boxed: &Boxed, orders: &Orders, operand: usize) -> Staged {
 fn output(boxed: &Boxed, orders: &Orders) -> Staged {
     let transfer = probed(boxed, C, boxed.widest());
     let (dimensions, k_lanes) = (boxed.axes.len(), boxed.k_lanes);
-    let units = [1, widest_chunk(boxed, A), widest_chunk(boxed, B)];
+    let units = [1, boxed.widest_chunk(A), boxed.widest_chunk(B)];
     let writes = Vec::from_iter(sampled_warps(boxed.threads()).map(|first| {
         let mut probe = Probe::new(dimensions + 1, |_, _| 0);
         for (thread, lanes) in boxed.lanes_of(first..first + WARP).into_iter().enumerate() {

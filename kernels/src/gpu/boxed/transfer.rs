@@ -75,9 +75,9 @@ impl Boxed {
         for whole in 0..best.axes.len() {
             let length = best.length(self, whole);
             for most in inner.div_ceil(threads)..=MOST_SLOTS {
-                let steps = length.div_ceil(length.min(most * threads / inner));
-                // Whole warps stay on whole sectors, and otherwise equal parts leave none ragged.
                 let fitting = length.min(most * threads / inner);
+                let steps = length.div_ceil(fitting);
+                // Whole warps stay on whole sectors, and otherwise equal parts leave none ragged.
                 let partial = match whole == 0 && !length.is_multiple_of(steps) {
                     true => fitting,
                     false => length.div_ceil(steps),

@@ -22,6 +22,7 @@ use super::limits::{Excess, grid};
 use super::machine::Machine;
 use super::steps::{Builder, Recent, windows};
 use super::watchdog;
+use super::workspace::Order;
 use crate::Settings;
 use crate::form::{A, ALPHA, Axis, B, BETA, C, Form, K};
 use costs::Costs;
@@ -201,7 +202,7 @@ fn problem(machine: &Machine, work: &Form) -> Boxed {
 fn ranking(hardware: &Hardware, problem: Boxed) -> Arc<Vec<Found>> {
     static RANKINGS: Recent<(Boxed, String), Vec<Found>> = Recent::new();
     let key = (problem, format!("{hardware:?}"));
-    RANKINGS.get(key, |(problem, _)| search::ranking(hardware, problem, 0))
+    RANKINGS.get(key, |(problem, _)| search::ranking(hardware, problem))
 }
 
 /// The axis along which the largest operand has its longest stride, if no layout in local memory depends on its size.
@@ -327,13 +328,9 @@ impl Offer for BoxedChoice {
 
     fn emit(&self, builder: &mut Builder) -> Result<(), Excess> {
         let (machine, boxed) = (builder.machine(), &self.found.boxed);
-        let steps = split_steps(
-            machine,
-            &self.work,
-            boxed.splits,
-            self.work.output_axes(),
-            |work| self.step(machine, work),
-        )?;
+        let steps = split_steps(machine, &self.work, boxed.splits, Order::AsOutput, |work| {
+            self.step(machine, work)
+        })?;
         let ([batch, m, n, k], [rows, columns]) = (boxed.extents(), boxed.tile);
         let mut words = vec![
             NAMES[self.rank].into(),

@@ -98,8 +98,7 @@ fn registers(boxed: &Boxed, passages: &[Passage; 3]) -> usize {
 }
 
 fn local_bytes(boxed: &Boxed, passages: &[Passage; 3]) -> usize {
-    let inputs = boxed.loading.stages * (passages[A].size + passages[B].size);
-    inputs.max(passages[C].size) * boxed.element_bytes
+    boxed.local_bytes(passages.each_ref().map(|it| it.size))
 }
 
 /// The workgroups that fit a multiprocessor, if the device can run one.

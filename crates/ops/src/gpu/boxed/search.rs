@@ -87,11 +87,11 @@ struct Search<'a> {
 
 /// The best boxes for `problem`, each with another tile, and the fastest first. Of `problem` only the axes, the
 /// type, the alignment and the subgroup count.
-pub(super) fn ranking(hardware: &Hardware, problem: &Boxed, seed: u64) -> Vec<Found> {
+pub(super) fn ranking(hardware: &Hardware, problem: &Boxed) -> Vec<Found> {
     let mut search = Search {
         extents: problem.axes.iter().map(|axis| extents(axis.size)).collect(),
         boxed: problem.clone(),
-        random: Random(seed),
+        random: Random(0),
         hardware,
     };
     let finalists = Vec::from_iter((0..WALKS).flat_map(|_| search.walk()));
@@ -220,7 +220,7 @@ impl Search<'_> {
         }
     }
 
-    /// Multiplies the extent of some axis of `group` by about `growth`. It is `spared` only as a last resort.
+    /// Multiplies the extent of some axis of `group`, other than `spared`, by about `growth`.
     fn scale(&mut self, state: &mut State, group: Option<usize>, spared: usize, growth: f64) {
         let (count, first) = (self.extents.len(), self.random.below(self.extents.len()));
         let can_change = |&it: &usize| {

@@ -75,17 +75,17 @@ impl Passage {
     pub fn guess(boxed: &Boxed, operand: usize) -> Self {
         let (extents, widest) = (boxed.extents(), boxed.widest());
         let words = boxed.element_bytes as f64 / 4.0;
-        let chunk = |input: usize| match boxed.along_k[input] {
-            true => 1,
-            false => boxed.vector_within(boxed.tile[input]),
-        };
         let mut transfer = boxed.transfer(operand, widest);
         let first = transfer.axes.first().map(|&it| boxed.axes[it]);
         let (group, extent) = first.map_or((BATCH, 1), |axis| (axis.group, axis.extent));
         let (is_along, conflicts, size, using);
         if operand == C {
             let sums = (boxed.tile[0] * boxed.tile[1]) as f64;
-            let width = if group == BATCH { 1 } else { chunk(group - M) };
+            let width = if group == BATCH {
+                1
+            } else {
+                boxed.widest_chunk(group - M)
+            };
             (is_along, conflicts) = (true, if group == BATCH { 2.0 } else { 1.3 });
             size = extents[..K].iter().product::<usize>() * boxed.k_lanes * 17 / 16;
             using = Wavefronts {
@@ -96,7 +96,7 @@ impl Passage {
             let (terms, rows) = (boxed.step_terms(), M + operand);
             let (line, across, unit) = match boxed.along_k[operand] {
                 true => (K, rows, terms),
-                false => (rows, K, chunk(operand)),
+                false => (rows, K, boxed.widest_chunk(operand)),
             };
             is_along = group == line;
             if boxed.loading.is_async && !is_along && transfer.vector > 1 {

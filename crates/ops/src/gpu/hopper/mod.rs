@@ -15,7 +15,7 @@ use super::limits::{Excess, window};
 use super::machine::{MAX_INDEX, Machine};
 use super::mma::is_too_short_to_split;
 use super::steps::{self, Builder, Extent};
-use super::workspace::{WORKSPACE, first_free};
+use super::workspace::{Order, WORKSPACE, first_free};
 use crate::form::{A, B, C, Form};
 use copies::pitch;
 use matrices::{Matrices, Way};
@@ -139,15 +139,12 @@ impl Offer for HopperChoice {
         let offset = (first_free(work) + partial).next_multiple_of(REGION);
         let planes = planes.map(|planes| Matrices { offset, ..planes });
         // Partial results that lie as the output does are added up without a transposition.
-        let along_m = model::is_stored_along_m(work);
+        let order = match model::is_stored_along_m(work) {
+            true => Order::AlongM,
+            false => Order::AlongN,
+        };
         let product = |work: &Form| self.step(machine, work, planes);
-        let products = split_steps(
-            machine,
-            work,
-            self.splits,
-            super::workspace::output_order(work, along_m),
-            product,
-        )?;
+        let products = split_steps(machine, work, self.splits, order, product)?;
         steps.extend(planes.map(|planes| splitting(&products[0], self.way.inputs[B], planes)));
         steps.extend(products);
 

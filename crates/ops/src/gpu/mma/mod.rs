@@ -16,7 +16,7 @@ use super::interface::RANK_STEP;
 use super::limits::Excess;
 use super::machine::Machine;
 use super::steps::{self, Builder, Extent, plain_variant};
-use super::workspace::{has_plain_inputs, output_order};
+use super::workspace::{Order, has_plain_inputs};
 use crate::Settings;
 use crate::form::{A, B, C, Form, extent};
 use model::Model;
@@ -96,7 +96,7 @@ impl Offer for MmaChoice {
             machine,
             work,
             self.splits,
-            output_order(work, false),
+            Order::AlongN,
             |work| self.step(machine, work),
         )?);
         let own = self.demand.unwrap_or(Demand::Tile(tile));
