@@ -10,7 +10,8 @@ const MOST_OPERANDS: usize = 7;
 
 libfuzzer_sys::fuzz_target!(|name: &str| {
     let spec = name.split('/').nth(2).unwrap_or_default();
-    if spec.matches(',').count() >= MOST_OPERANDS {
+    // A network's name would open whatever file it spells. Those files have a target of their own.
+    if name.starts_with("network/") || spec.matches(',').count() >= MOST_OPERANDS {
         return;
     }
     let workload: Workload = match name.parse() {

@@ -5,19 +5,15 @@ use std::time::Duration;
 
 use clap::{Args, Parser};
 use clap_complete::Shell;
-use crosskern_suite::Mode;
 
 use crate::examples;
-use crate::flags::{COMPARING, Devices, modes, time};
+use crate::flags::{COMPARING, Devices, time};
 use crate::workloads::Workloads;
 
 /// The hidden command that a child process is started with.
 pub const CHILD: &str = "child";
 
 const MEASURING: &str = "Measuring";
-const EXPLAINING: &str = "Explaining";
-/// The flags of an einsum that computes nothing.
-const EXPLAINERS: [&str; 4] = ["explain", "sizes", "json", "source"];
 
 /// Verifies and times the same computations on every CPU and GPU.
 #[derive(Parser)]
@@ -45,9 +41,9 @@ pub enum Command {
     /// Merge run files into a report: HTML, Markdown, CSV, or JSON for a tracker
     #[command(after_help = examples::REPORT)]
     Report(crate::report::Report),
-    /// Compute an einsum of .npy files, or explain its order and cost
+    /// Compute an einsum or a tensor network from .npy files, or explain its order and cost
     #[command(after_help = examples::EINSUM)]
-    Einsum(Einsum),
+    Einsum(Box<crate::einsum::Einsum>),
     /// Run the conformance suite on each device
     #[command(after_help = examples::SELFTEST)]
     Selftest(Selftest),
@@ -74,7 +70,7 @@ impl Command {
 
 #[derive(Args)]
 #[command(mut_arg("workloads", |it| it.help(
-    "saxpy/TYPE/N, matmul/TYPE/MxNxK, einsum/TYPE/SPEC/SIZES, softmax/TYPE/RxC, \
+    "saxpy/TYPE/N, matmul/TYPE/MxNxK, einsum/TYPE/SPEC/SIZES, network/TYPE/FILE, softmax/TYPE/RxC, \
      layer-norm/TYPE/RxC, gelu/TYPE/N or linear-gelu/TYPE/MxNxK, with a TYPE as for --type; or a \
      study: matmul-ladder, saxpy-transfers, launch-loop, einsum-codegen or sync-timing"
 )))]
@@ -151,51 +147,6 @@ pub struct Bench {
 }
 
 #[derive(Args)]
-pub struct Einsum {
-    /// NumPy's subscripts, in quotes: 'ik,kj->ij'
-    #[arg(allow_hyphen_values = true)]
-    pub spec: String,
-    /// A file for each operand
-    #[arg(value_name = "IN.npy", required_unless_present = "sizes")]
-    pub inputs: Vec<PathBuf>,
-    /// Write the result to this file
-    #[arg(
-        long,
-        short,
-        value_name = "OUT.npy",
-        required_unless_present_any = EXPLAINERS
-    )]
-    #[arg(conflicts_with_all = EXPLAINERS)]
-    pub out: Option<PathBuf>,
-    /// Write a Chrome trace, which Perfetto opens, and print its summary
-    #[arg(long, value_name = "TRACE.json", conflicts_with_all = EXPLAINERS)]
-    pub trace: Option<PathBuf>,
-    /// Print the steps, their kernels and the cost, and run nothing
-    #[arg(long, help_heading = EXPLAINING)]
-    pub explain: bool,
-    /// With --explain, the labels' sizes in place of files
-    #[arg(long, value_name = "i=2,j=3", conflicts_with = "inputs", help_heading = EXPLAINING)]
-    #[arg(alias = "size", requires = "explain")]
-    pub sizes: Option<String>,
-    /// With --explain, print JSON
-    #[arg(long, requires = "explain", help_heading = EXPLAINING)]
-    pub json: bool,
-    /// With --explain, print the source of the kernels too
-    #[arg(long, requires = "explain", help_heading = EXPLAINING)]
-    pub source: bool,
-    /// cpu, cuda, opencl, wgpu, cuda:1, opencl:nvidia or gpu [default: $CROSSKERN_DEVICE, or the best]
-    #[arg(long, short, value_name = "SEL")]
-    pub device: Option<String>,
-    /// Compute in this type, even if that rounds inputs [default: f32, f64, c32 or c64, to hold them exactly]
-    #[arg(long = "type", alias = "dtype", value_name = "TYPE")]
-    #[arg(value_parser = modes(), ignore_case = true)]
-    pub mode: Option<Mode>,
-    /// The most memory for results between steps, such as 500MB or 2GiB
-    #[arg(long, value_name = "BYTES", value_parser = bytes)]
-    pub memory_limit: Option<u64>,
-}
-
-#[derive(Args)]
 pub struct Selftest {
     /// Run only the cases with this text in their name; or soak, which runs 100,000 mixed
     /// operations and watches the memory
@@ -214,10 +165,6 @@ pub struct Selftest {
     /// Fail a case that takes longer [default: 300s]
     #[arg(long, value_name = "TIME", value_parser = time)]
     pub timeout: Option<Duration>,
-}
-
-fn bytes(text: &str) -> Result<u64, &'static str> {
-    parse_size::parse_size(text).or(Err("give a size such as 4096, 500MB or 2GiB"))
 }
 
 #[cfg(test)]

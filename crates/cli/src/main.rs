@@ -67,7 +67,7 @@ fn run(command: Command) -> Result<(), Failure> {
         Command::Tune(arguments) => tune::run(&launcher, &arguments),
         Command::Compare(arguments) => compare::run(arguments),
         Command::Report(arguments) => report::run(&arguments),
-        Command::Einsum(arguments) => einsum::run(arguments),
+        Command::Einsum(arguments) => einsum::run(*arguments),
         Command::Selftest(arguments) => selftest::run(&launcher, &arguments),
         Command::Completions { shell } => {
             completions::run(shell);

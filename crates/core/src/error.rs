@@ -108,6 +108,13 @@ pub enum Error {
         available: u64,
     },
 
+    /// The caller's own callback asked for the work to end.
+    #[error("{operation} was stopped before it had finished")]
+    Stopped {
+        /// The operation that was called.
+        operation: &'static str,
+    },
+
     /// A kernel does not compile.
     #[error("{device}: {kernel} does not compile:\n{log}")]
     Compile {

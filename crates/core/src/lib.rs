@@ -62,7 +62,7 @@ pub use kernel::{Kernel, KernelInfo};
 pub use launch::{Arg, Grid, Launch, Window};
 pub use native::{NativeArg, NativeFn, Workgroup};
 pub use plan::{Job, Plan, Slot, Step};
-pub use pool::MemoryUsage;
+pub use pool::{MemoryUsage, size_class};
 pub use precision::Precision;
 pub use queue::{Direction, Event, Pinned, PinnedCopy, PinnedMemory, ReplayMethod};
 pub use recording::Recording;

@@ -181,8 +181,10 @@ impl Pool {
     }
 }
 
-/// Rounds up by at most an eighth and at most 2 MiB, so that nearby sizes share buffers.
-fn size_class(bytes: u64) -> u64 {
+/// The most that the pool takes for a buffer of `bytes`. It rounds up by at most an eighth and at most 2 MiB, so that
+/// nearby sizes share buffers.
+pub fn size_class(bytes: u64) -> u64 {
+    let bytes = bytes.max(1);
     let step = ((1_u64 << bytes.ilog2()) / 8).clamp(GRANULE, 2 << 20);
     bytes.checked_next_multiple_of(step).unwrap_or(bytes)
 }

@@ -215,7 +215,8 @@ impl Device {
     /// Caps the memory that one operation may use beyond its operands; at first, 256 MiB.
     ///
     /// Every operation works under any cap, 0 included, though some shapes get slower. A sum that a
-    /// GPU's limits cut into several launches may take 8 KiB in spite of it. The intermediates of an einsum have [their own cap](crate::PlanOptions::memory_limit).
+    /// GPU's limits cut into several launches may take 8 KiB in spite of it.
+    /// An einsum's [memory limit](crate::PlanOptions::memory_limit) can lower it further.
     ///
     /// # Errors
     ///

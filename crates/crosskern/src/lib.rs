@@ -17,6 +17,7 @@
 //! | For | See |
 //! |---|---|
 //! | Products | [`Tensor::matmul`], [`einsum()`], [`EinsumPlan`], [`Options`] |
+//! | Large tensor networks | [`Network`], [`PlanOptions`], [`EinsumOrder`], [`Share`] |
 //! | Formulas that run as one kernel | [`Expr`], from operators on a `&Tensor` or from [`Tensor::expr`] |
 //! | Single operations | [`Tensor::add`], `exp`, `sum`, `max_axis` and others, and `item` to read one number |
 //! | Updates in place | [`Tensor::assign`], `saxpy`, `scale`, `fill` and `copy_from` |
@@ -36,6 +37,7 @@
 //! | `cpu` (the default), `cuda`, `opencl`, `wgpu` | A backend each. Drivers load at run time, so building needs none of them. |
 //! | `all` | The four backends |
 //! | `ndarray` | Conversions between tensors and the arrays of ndarray 0.17 |
+//! | `json` | Network and plan files: `Network::from_json` and `to_json` |
 //! | `harness` | `Device::bench`, `Device::tune`, and the modules `check` and `conformance` |
 //! | `criterion` | The same, and the module `criterion`: the device's clock for criterion 0.8 |
 //!
@@ -112,7 +114,10 @@ pub use crosskern_core::{
     Source, Storable, Timing, Trace, TraceSummary, Transfer, Workgroup, bf16, c32, c64, f16,
 };
 pub use device::Device;
-pub use einsum::{EinsumPlan, EinsumStep, PlanOptions, Subscripts, einsum, einsum_into};
+pub use einsum::{
+    EinsumOrder, EinsumPlan, EinsumProgress, EinsumStep, Network, PlanOptions, Share, ShareSum,
+    Subscripts, einsum, einsum_into,
+};
 pub use expr::{Axes, Bits, Expr, IntoExpr};
 pub use foreign::ForeignArray;
 pub use join::{concat, stack};

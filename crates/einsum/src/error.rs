@@ -1,4 +1,4 @@
-//! What can be wrong with a spec, its shapes or a memory cap.
+//! What can be wrong with a spec, its shapes, an order or a file.
 
 use std::fmt;
 use std::ops::Range;
@@ -64,13 +64,24 @@ pub enum Error {
     },
     #[error("bad sizes: {problem}{at}")]
     Sizes { problem: String, at: Marked },
-    #[error(
-        "no contraction order was found whose intermediates fit in {cap} elements; the least found needs {least}"
-    )]
-    MemoryCap { cap: u128, least: u128 },
+    #[error("bad order: {0}")]
+    Path(String),
+    #[error("bad network file: {0}")]
+    File(String),
 }
 
-fn counted(count: usize, one: &str, many: &str) -> String {
+/// `text`, with its middle left out if it would fill more than a few lines of a message.
+pub(crate) fn abridged(text: &str) -> String {
+    const END: usize = 100;
+    let head = text.char_indices().nth(END).map(|it| it.0);
+    let tail = text.char_indices().nth_back(END).map(|it| it.0);
+    match head.zip(tail).filter(|(head, tail)| head < tail) {
+        Some((head, tail)) => format!("{}[..]{}", &text[..head], &text[tail..]),
+        None => text.to_owned(),
+    }
+}
+
+pub(crate) fn counted(count: usize, one: &str, many: &str) -> String {
     format!("{count} {}", if count == 1 { one } else { many })
 }
 

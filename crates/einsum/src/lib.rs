@@ -17,18 +17,27 @@
 
 mod admit;
 mod error;
+#[cfg(feature = "json")]
+mod file;
 mod limits;
 mod name;
 mod network;
 mod order;
 mod parse;
+mod path;
 mod search;
 mod sizes;
+mod slices;
 mod spec;
 
 pub use error::{Error, Marked, Result};
-pub use limits::{MAX_LABELS, MAX_OPERANDS, MAX_TEXT_BYTES};
+pub use limits::{
+    MAX_FILE_BYTES, MAX_LABELS, MAX_OPERANDS, MAX_SLICES, MAX_TEXT_BYTES, MAX_WORD_BYTES,
+};
 pub use name::{Name, is_label};
 pub use network::{Label, Network};
 pub use order::{Order, OrderStep, Source};
+pub use path::Path;
+pub use search::{Goal, Search, SearchProgress};
+pub use slices::Cut;
 pub use spec::Spec;

@@ -1,6 +1,7 @@
 //! Labels as users write them.
 
 use std::fmt;
+use std::sync::Arc;
 
 /// Whether `symbol` is a label of the string form: an ASCII letter, or any character from `À` (U+00C0) on.
 ///
@@ -10,7 +11,7 @@ pub fn is_label(symbol: char) -> bool {
 }
 
 /// A label as the user knows it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Name {
     /// An axis of the broadcast ellipsis, counted from the left. It prints as `...0`, `...1` and so on.
     Ellipsis(u32),
@@ -18,6 +19,33 @@ pub enum Name {
     Letter(char),
     /// An integer label.
     Number(u32),
+    /// Any other text, as a network file may have it.
+    Word(Arc<str>),
+}
+
+impl Name {
+    /// The label whose [`spelling`](Self::spelling) is `text`.
+    pub fn new(text: &str) -> Self {
+        let number = |digits: &str| {
+            digits
+                .parse()
+                .ok()
+                .filter(|it: &u32| it.to_string() == digits)
+        };
+        let letter = text.parse().ok().filter(|&it| is_label(it));
+        (letter.map(Self::Letter))
+            .or_else(|| number(text).map(Self::Number))
+            .or_else(|| number(text.strip_prefix("...")?).map(Self::Ellipsis))
+            .unwrap_or_else(|| Self::Word(text.into()))
+    }
+
+    /// The label as it stands in a file. For people, it displays with control characters escaped.
+    pub fn spelling(&self) -> String {
+        match self {
+            Self::Word(word) => word.to_string(),
+            other => other.to_string(),
+        }
+    }
 }
 
 impl fmt::Display for Name {
@@ -26,6 +54,7 @@ impl fmt::Display for Name {
             Self::Ellipsis(axis) => write!(f, "...{axis}"),
             Self::Letter(letter) => write!(f, "{letter}"),
             Self::Number(number) => write!(f, "{number}"),
+            Self::Word(word) => write!(f, "{}", word.escape_debug()),
         }
     }
 }

@@ -30,7 +30,7 @@ impl Spec {
     pub fn bind(&self, shapes: &[impl AsRef<[usize]>]) -> Result<Network> {
         if shapes.len() != self.inputs.len() {
             return Err(Error::OperandCount {
-                spec: self.to_string(),
+                spec: self.brief(),
                 terms: self.inputs.len(),
                 given: shapes.len(),
             });
@@ -57,7 +57,7 @@ impl Spec {
         let operands: Vec<_> = operands.collect();
         let names: Vec<_> = (0..width as u32)
             .map(Name::Ellipsis)
-            .chain(self.names.iter().copied())
+            .chain(self.names.iter().cloned())
             .collect();
         let sizes = broadcast(&operands, &names)?;
         Ok(Network {
@@ -103,7 +103,7 @@ fn broadcast(operands: &[Operand], names: &[Name]) -> Result<Vec<usize>> {
         for (axis, (&label, &size)) in labels.iter().zip(shape).enumerate() {
             let label = label as usize;
             let mismatch = |(other, other_axis, other_size)| Error::Mismatch {
-                label: names[label],
+                label: names[label].clone(),
                 operands: [other, operand],
                 axes: [other_axis, axis],
                 sizes: [other_size, size],
@@ -173,7 +173,23 @@ impl Network {
 
     /// A label as the user knows it.
     pub fn name(&self, label: Label) -> Name {
-        self.names[label as usize]
+        self.names[label as usize].clone()
+    }
+
+    /// The label that the user knows as `name`.
+    pub fn label(&self, name: &Name) -> Option<Label> {
+        self.names.binary_search(name).ok().map(|at| at as Label)
+    }
+
+    /// The labels without their sizes. Bound to the same shapes, it gives this network.
+    pub fn spec(&self) -> Spec {
+        let term = |labels: &[Label]| labels.iter().map(|&label| self.name(label)).collect();
+        Spec {
+            text: None,
+            inputs: self.operands.iter().map(|it| term(&it.labels)).collect(),
+            output: term(&self.output),
+            names: self.names.clone(),
+        }
     }
 
     /// Labels as a term: `ik`, or with spaces where some are not letters, `...0 i k` or `7 12`.
@@ -192,23 +208,22 @@ impl Network {
         format!("{}->{}", inputs.join(","), self.term(output))
     }
 
-    /// For each label, a bit for every operand that varies along it.
-    pub(crate) fn holders(&self) -> Vec<u64> {
-        let mut holders = vec![0; self.label_count()];
-        for operand in 0..self.operand_count() {
-            self.varying(operand)
-                .for_each(|label| holders[label as usize] |= 1 << operand);
-        }
-        holders
+    /// The labels along which an operand varies, each once: those of its axes whose size is not 1.
+    pub fn varying(&self, operand: usize) -> impl Iterator<Item = Label> {
+        let Operand { labels, shape } = &self.operands[operand];
+        let is_first = |axis: usize| !labels[..axis].contains(&labels[axis]);
+        (0..labels.len())
+            .filter(move |&axis| shape[axis] != 1 && is_first(axis))
+            .map(|axis| labels[axis])
     }
 
-    /// The labels along which an operand varies: those of its axes whose size is not 1.
-    pub(crate) fn varying(&self, operand: usize) -> impl Iterator<Item = Label> {
-        let Operand { labels, shape } = &self.operands[operand];
-        labels
-            .iter()
-            .zip(shape)
-            .filter(|(_, size)| **size != 1)
-            .map(|(label, _)| *label)
+    /// For each label, the number of operands that vary along it, and one more if the output has it.
+    pub(crate) fn degrees(&self) -> Vec<u32> {
+        let mut degrees = vec![0; self.label_count()];
+        let held = (0..self.operand_count()).flat_map(|operand| self.varying(operand));
+        for label in held.chain(self.output.iter().copied()) {
+            degrees[label as usize] += 1;
+        }
+        degrees
     }
 }

@@ -1,5 +1,6 @@
 //! The steps that compute a network, with their exact costs.
 
+use crate::slices::{self, Cut};
 use crate::{Label, Network};
 
 /// An input of a step.
@@ -17,11 +18,12 @@ pub struct OrderStep {
     /// One or two inputs. Each operand and each intermediate is the input of exactly one step.
     pub inputs: Vec<Source>,
     /// The labels of the result, none twice. The last step has the network's output. The others have no label of
-    /// size 1, and the executor is free to lay theirs out in another order.
+    /// size 1 in a slice, and the executor is free to lay theirs out in another order.
     pub labels: Vec<Label>,
-    /// The number of elements of the result.
+    /// The number of elements of the result, in one slice.
     pub elements: u128,
-    /// The product of the sizes of all labels in the step. An axis of size 1 does not count as having its label.
+    /// The product of the sizes of all labels in the step, in one slice. An axis of size 1 does not count as having
+    /// its label.
     pub cost: u128,
 }
 
@@ -30,12 +32,94 @@ pub struct OrderStep {
 pub struct Order {
     /// At least one step, in the order of execution. The last gives the result.
     pub steps: Vec<OrderStep>,
-    /// The sum of the costs of all steps. A unary step counts like a pairwise one, and with several operands it is
-    /// chosen only where it lowers this sum.
+    /// The sliced labels. They are the digits of a slice's number, from the lowest on, and those of the output
+    /// come last.
+    pub cuts: Vec<Cut>,
+    /// The sum of the costs of all steps, times the number of slices. A unary step counts like a pairwise one, and
+    /// with several operands it is chosen only where it lowers this sum.
     pub cost: u128,
     /// The most elements of intermediates that are live at once. An intermediate lives from the start of the step that
     /// writes it to the end of the step that reads it. The operands and the result do not count.
     pub peak_elements: u128,
+}
+
+impl Order {
+    /// Counts the steps that read `inputs`, in integer arithmetic.
+    pub(crate) fn new(network: &Network, inputs: Vec<Vec<Source>>, cuts: Vec<Cut>) -> Self {
+        let (degrees, sizes) = (network.degrees(), network.sliced_sizes(&cuts));
+        let product = |labels: &[Label]| {
+            let sizes = labels.iter().map(|&label| sizes[label as usize] as u128);
+            sizes.fold(1, u128::saturating_mul)
+        };
+        let (count, mut steps) = (inputs.len(), Vec::<OrderStep>::new());
+        // For each label of each step's result, the operands below that hold it.
+        let mut holders = Vec::<Vec<u32>>::new();
+        let mut met = vec![0; degrees.len()];
+        let (mut live, mut peak_elements) = (0_u128, 0);
+        for inputs in inputs {
+            let (mut labels, mut freed) = (Vec::new(), 0_u128);
+            let mut meet = |(label, holders): (Label, u32)| {
+                if met[label as usize] == 0 {
+                    labels.push(label);
+                }
+                met[label as usize] += holders;
+            };
+            for &input in &inputs {
+                match input {
+                    Source::Operand(operand) => (network.varying(operand))
+                        .filter(|&label| sizes[label as usize] != 1)
+                        .for_each(|label| meet((label, 1))),
+                    Source::Step(step) => {
+                        let held = steps[step].labels.iter().copied();
+                        held.zip(std::mem::take(&mut holders[step]))
+                            .for_each(&mut meet);
+                        freed = freed.saturating_add(steps[step].elements);
+                    }
+                }
+            }
+            let cost = product(&labels);
+            let mut kept = Vec::new();
+            labels.retain(|&label| {
+                let met = std::mem::take(&mut met[label as usize]);
+                kept.extend((met < degrees[label as usize]).then_some(met));
+                met < degrees[label as usize]
+            });
+            let is_last = steps.len() + 1 == count;
+            if is_last {
+                labels = network.output().to_vec();
+            }
+            let elements = product(&labels);
+            live = live.saturating_add(if is_last { 0 } else { elements });
+            peak_elements = peak_elements.max(live);
+            live = live.saturating_sub(freed);
+            holders.push(kept);
+            steps.push(OrderStep {
+                inputs,
+                labels,
+                elements,
+                cost,
+            });
+        }
+        let cost = (steps.iter()).fold(0_u128, |sum, step| sum.saturating_add(step.cost));
+        let cuts = slices::sequence(network, &steps, cuts);
+        Self {
+            cost: cost.saturating_mul(slices::count(&cuts).into()),
+            steps,
+            cuts,
+            peak_elements,
+        }
+    }
+
+    /// The number of slices; 1 if no label is sliced.
+    pub fn slices(&self) -> u64 {
+        slices::count(&self.cuts)
+    }
+
+    /// The elements of the largest intermediate.
+    pub fn largest(&self) -> u128 {
+        let intermediates = self.steps.iter().rev().skip(1);
+        intermediates.map(|step| step.elements).max().unwrap_or(0)
+    }
 }
 
 impl Network {
@@ -56,89 +140,5 @@ impl Network {
             .map(|&source| self.source_labels(order, source))
             .collect();
         self.sub_spec(&inputs, &step.labels)
-    }
-}
-
-/// Turns a search's choices into steps, in integer arithmetic.
-pub(crate) struct Builder<'a> {
-    network: &'a Network,
-    order: Order,
-    /// For each label, a bit for every operand that varies along it.
-    holders: Vec<u64>,
-    in_output: Vec<bool>,
-    /// For each step, a bit for every operand that went into it.
-    covered: Vec<u64>,
-    live: u128,
-}
-
-impl<'a> Builder<'a> {
-    pub fn new(network: &'a Network) -> Self {
-        let holders = network.holders();
-        let mut in_output = vec![false; network.label_count()];
-        network
-            .output()
-            .iter()
-            .for_each(|&label| in_output[label as usize] = true);
-        let order = Order {
-            steps: Vec::new(),
-            cost: 0,
-            peak_elements: 0,
-        };
-        Self {
-            network,
-            order,
-            holders,
-            in_output,
-            covered: Vec::new(),
-            live: 0,
-        }
-    }
-
-    /// Appends a step and gives its result.
-    pub fn step(&mut self, inputs: &[Source]) -> Source {
-        let mut labels = Vec::new();
-        let mut covered = 0;
-        let mut freed = 0u128;
-        for &input in inputs {
-            match input {
-                Source::Operand(operand) => {
-                    labels.extend(self.network.varying(operand));
-                    covered |= 1 << operand;
-                }
-                Source::Step(step) => {
-                    labels.extend(&self.order.steps[step].labels);
-                    covered |= self.covered[step];
-                    freed = freed.saturating_add(self.order.steps[step].elements);
-                }
-            }
-        }
-        let mut seen = vec![false; self.network.label_count()];
-        labels.retain(|&label| !std::mem::replace(&mut seen[label as usize], true));
-        let cost = self.network.elements(&labels);
-        let last = covered.count_ones() as usize == self.network.operand_count();
-        if last {
-            labels = self.network.output().to_vec();
-        } else {
-            labels.retain(|&label| {
-                self.in_output[label as usize] || self.holders[label as usize] & !covered != 0
-            });
-        }
-        let elements = self.network.elements(&labels);
-        self.live = self.live.saturating_add(if last { 0 } else { elements });
-        self.order.peak_elements = self.order.peak_elements.max(self.live);
-        self.live = self.live.saturating_sub(freed);
-        self.order.cost = self.order.cost.saturating_add(cost);
-        self.order.steps.push(OrderStep {
-            inputs: inputs.to_vec(),
-            labels,
-            elements,
-            cost,
-        });
-        self.covered.push(covered);
-        Source::Step(self.covered.len() - 1)
-    }
-
-    pub fn finish(self) -> Order {
-        self.order
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::num::IntErrorKind;
 
-use crate::error::escaped;
+use crate::error::{abridged, escaped};
 use crate::{Error, Marked, Name, Network, Result, Spec, admit, is_label};
 
 impl Spec {
@@ -25,7 +25,7 @@ impl Spec {
             return Err(Error::Sizes {
                 problem: format!(
                     "no size is given for {}; each label needs one, as in `{first}=8`",
-                    missing.join(", ")
+                    abridged(&missing.join(", "))
                 ),
                 at: Marked::default(),
             });
@@ -51,7 +51,7 @@ impl Spec {
                 at: Marked::new(list, start..start + pair.len()),
             };
             let (name, size) = self.parse_pair(pair).map_err(fault)?;
-            if sizes.insert(name, size).is_some() {
+            if sizes.insert(name.clone(), size).is_some() {
                 return Err(fault(format!("label {name} is given twice")));
             }
             start += pair.len() + 1;
@@ -76,7 +76,10 @@ impl Spec {
             .or(label.parse().map(Name::Letter).ok());
         let name = name
             .filter(|name| self.names.binary_search(name).is_ok())
-            .ok_or_else(|| format!("the spec `{self}` has no label `{}`", escaped(label)))?;
+            .ok_or_else(|| {
+                let label = abridged(&escaped(label));
+                format!("the spec `{}` has no label `{label}`", self.brief())
+            })?;
         match size.parse() {
             Ok(size) => Ok((name, size)),
             Err(error) if *error.kind() == IntErrorKind::PosOverflow => {

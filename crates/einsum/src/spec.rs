@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::ops::Range;
 
+use crate::error::abridged;
 use crate::name::join_names;
 use crate::{Error, Marked, Name, Result, admit, is_label};
 
@@ -15,6 +16,15 @@ pub(crate) struct Term {
     pub ellipsis: Option<usize>,
     /// Where the term is in the spec's text.
     pub span: Range<usize>,
+}
+
+impl FromIterator<Name> for Term {
+    fn from_iter<I: IntoIterator<Item = Name>>(names: I) -> Self {
+        Self {
+            names: names.into_iter().collect(),
+            ..Self::default()
+        }
+    }
 }
 
 impl fmt::Display for Term {
@@ -41,10 +51,7 @@ impl Spec {
     pub fn from_labels(inputs: &[impl AsRef<[u32]>], output: Option<&[u32]>) -> Result<Self> {
         admit::operands(inputs.iter().map(|labels| labels.as_ref().len()))?;
         admit::output(output.map_or(0, <[u32]>::len))?;
-        let term = |labels: &[u32]| Term {
-            names: labels.iter().copied().map(Name::Number).collect(),
-            ..Term::default()
-        };
+        let term = |labels: &[u32]| Term::from_iter(labels.iter().copied().map(Name::Number));
         let inputs = inputs.iter().map(|labels| term(labels.as_ref())).collect();
         Self::new(None, inputs, output.map(term))
     }
@@ -54,17 +61,22 @@ impl Spec {
         self.inputs.len()
     }
 
+    /// The spec as it prints, but with its middle left out if it is too long for a message.
+    pub fn brief(&self) -> String {
+        abridged(&self.to_string())
+    }
+
     pub(crate) fn new(text: Option<&str>, inputs: Vec<Term>, output: Option<Term>) -> Result<Self> {
         admit::operands(inputs.iter().map(|term| term.names.len()))?;
         let mut uses = BTreeMap::<Name, usize>::new();
-        for &name in inputs.iter().flat_map(|term| &term.names) {
-            *uses.entry(name).or_default() += 1;
+        for name in inputs.iter().flat_map(|term| &term.names) {
+            *uses.entry(name.clone()).or_default() += 1;
         }
         let output = output.unwrap_or_else(|| Term {
             names: uses
                 .iter()
                 .filter(|(_, uses)| **uses == 1)
-                .map(|(name, _)| *name)
+                .map(|(name, _)| name.clone())
                 .collect(),
             ellipsis: inputs.iter().find_map(|term| term.ellipsis.and(Some(0))),
             span: 0..0,
@@ -82,12 +94,14 @@ impl Spec {
 
     fn check_output(&self) -> Result<()> {
         let mut seen = BTreeSet::new();
-        for (index, &label) in self.output.names.iter().enumerate() {
+        for (index, label) in self.output.names.iter().enumerate() {
             let at = || self.mark_name(&self.output, index);
-            if self.names.binary_search(&label).is_err() {
+            if self.names.binary_search(label).is_err() {
+                let label = label.clone();
                 return Err(Error::OutputLabelUnknown { label, at: at() });
             }
             if !seen.insert(label) {
+                let label = label.clone();
                 return Err(Error::OutputLabelRepeated { label, at: at() });
             }
         }

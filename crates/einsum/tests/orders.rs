@@ -1,8 +1,10 @@
 //! Orders against a plain model of sets of labels, and the exact searches against brute force.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
+use std::time::Duration;
 
-use crosskern_einsum::{Error, Label, Network, Order, Source, Spec};
+use crosskern_einsum::{Goal, Label, Name, Network, Order, Path, Search, Source, Spec};
 use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 
@@ -56,8 +58,66 @@ fn product(network: &Network, labels: &Labels) -> u128 {
         .fold(1, u128::saturating_mul)
 }
 
+/// The best order whose intermediates have at most `cap` elements together.
+fn within(network: &Network, cap: u128, may_slice: bool) -> Order {
+    let fits = |order: &Order| order.peak_elements <= cap && (may_slice || order.cuts.is_empty());
+    network.search(&Search {
+        fits: Some(&fits),
+        ..Search::default()
+    })
+}
+
+/// The network of one slice of `order`.
+fn slice_of(network: &Network, order: &Order) -> Network {
+    let parts = |label| {
+        order
+            .cuts
+            .iter()
+            .find(|cut| cut.label == label)
+            .map_or(1, |cut| cut.parts)
+    };
+    let shape = |operand| {
+        let axes = network.labels(operand).iter().zip(network.shape(operand));
+        Vec::from_iter(axes.map(|(&label, size)| size.div_ceil(parts(label))))
+    };
+    network
+        .spec()
+        .bind(&Vec::from_iter((0..network.operand_count()).map(shape)))
+        .unwrap()
+}
+
+/// A square lattice of `side * side` tensors with bonds of size 2.
+fn lattice(side: u32) -> Network {
+    let bonds = |at: u32| {
+        let (row, column) = (at / side, at % side);
+        let across = [
+            (column > 0).then(|| 2 * at - 2),
+            (column + 1 < side).then_some(2 * at),
+        ];
+        let down = [
+            (row > 0).then(|| 2 * (at - side) + 1),
+            (row + 1 < side).then_some(2 * at + 1),
+        ];
+        Vec::from_iter(across.into_iter().chain(down).flatten())
+    };
+    let terms = Vec::from_iter((0..side * side).map(bonds));
+    let shapes = Vec::from_iter(terms.iter().map(|term| vec![2; term.len()]));
+    Spec::from_labels(&terms, Some(&[]))
+        .unwrap()
+        .bind(&shapes)
+        .unwrap()
+}
+
 /// Replays the order, and checks its labels and all its figures.
-fn check(network: &Network, order: &Order) {
+fn check(whole: &Network, order: &Order) {
+    assert_eq!(
+        whole
+            .follow(&whole.path(order), &Search::default())
+            .unwrap()
+            .cost,
+        order.cost
+    );
+    let network = &slice_of(whole, order);
     let mut open: Vec<_> = (0..network.operand_count())
         .map(|operand| {
             (
@@ -103,7 +163,7 @@ fn check(network: &Network, order: &Order) {
     }
     assert_eq!(
         (open.len(), order.cost, order.peak_elements),
-        (1, cost, peak)
+        (1, cost.saturating_mul(order.slices().into()), peak)
     );
 }
 
@@ -191,9 +251,8 @@ fn small_networks_match_brute_force_under_every_cap() {
         );
 
         let peaks: BTreeSet<_> = ways.iter().map(|way| way.peak).collect();
-        let least = *peaks.first().unwrap();
         for &cap in peaks.range(..=order.peak_elements) {
-            let capped = network.order_within(cap).unwrap();
+            let capped = within(&network, cap, false);
             check(&network, &capped);
             assert!(capped.peak_elements <= cap);
             let cheapest = ways
@@ -202,12 +261,6 @@ fn small_networks_match_brute_force_under_every_cap() {
                 .map(|way| way.cost)
                 .min();
             assert_eq!(Some(capped.cost), cheapest, "seed {seed}, cap {cap}");
-        }
-        if let Some(cap) = least.checked_sub(1) {
-            assert_eq!(
-                network.order_within(cap),
-                Err(Error::MemoryCap { cap, least })
-            );
         }
     }
 }
@@ -222,6 +275,7 @@ fn orders_of_any_size_are_valid_and_repeatable() {
         (30, 70),
         (64, 0),
         (64, 300),
+        (400, 500),
     ]) {
         let network = random_network(seed, operands, labels);
         let order = network.order();
@@ -231,28 +285,122 @@ fn orders_of_any_size_are_valid_and_repeatable() {
 }
 
 #[test]
-fn the_least_peak_that_an_error_reports_can_be_had() {
-    for (seed, operands) in (0..).zip([12, 13, 24]) {
-        let network = random_network(seed, operands, 2 * operands);
-        let Err(Error::MemoryCap { cap: 0, least }) = network.order_within(0) else {
-            panic!("{operands} operands need an intermediate");
-        };
-        let order = network.order_within(least).unwrap();
-        check(&network, &order);
-        assert!(order.peak_elements <= least);
+fn slices_meet_any_cap_that_one_element_a_result_meets() {
+    for (seed, operands) in (0..).zip([3, 12, 13, 24, 70]) {
+        let network = random_network(seed, operands, operands + operands / 2);
+        let free = network.order();
+        assert_eq!(within(&network, free.peak_elements, true), free);
+        for cap in [free.peak_elements / 2, free.peak_elements / 9].map(|cap| cap.max(8)) {
+            let order = within(&network, cap, true);
+            check(&network, &order);
+            assert!(order.peak_elements <= cap, "{operands} operands, cap {cap}");
+        }
     }
 }
 
 #[test]
-fn a_cap_trades_cost_for_memory_in_a_large_network() {
-    // The scalars take the network beyond the exact searches.
-    let network = sized(&format!("ij,jk,k{}->", ",".repeat(14)), "i=50,j=40,k=30");
-    let free = network.order();
-    assert_eq!(network.order_within(free.peak_elements).as_ref(), Ok(&free));
-    // Only summing i and j within one step with `jk` avoids an intermediate that has j.
-    let capped = network.order_within(39).unwrap();
-    check(&network, &capped);
-    assert!(capped.peak_elements <= 39 && capped.cost > free.cost);
+fn a_lattice_costs_no_more_than_a_sweep_and_little_more_in_slices() {
+    let network = lattice(16);
+    let sweep = Path {
+        steps: (0..255)
+            .map(|step| vec![0, if step == 0 { 1 } else { 255 - step }])
+            .collect(),
+        sliced: Vec::new(),
+    };
+    let (sweep, order) = (
+        network.follow(&sweep, &Search::default()).unwrap(),
+        network.order(),
+    );
+    assert_eq!(sweep.largest(), 1 << 17);
+    assert!(
+        order.cost <= sweep.cost / 2,
+        "{} against {}",
+        order.cost,
+        sweep.cost
+    );
+    let sliced = within(&network, order.peak_elements / 4, true);
+    check(&network, &sliced);
+    assert!(
+        sliced.slices() > 1 && sliced.cost <= 8 * order.cost,
+        "{} against {}",
+        sliced.cost,
+        order.cost
+    );
+}
+
+#[test]
+fn the_longest_chain_gets_its_best_order() {
+    let terms = Vec::from_iter((0..10_000).map(|link| [link, link + 1]));
+    let mut shapes = vec![[4, 4]; 10_000];
+    shapes[9_999][1] = 1;
+    let network = Spec::from_labels(&terms, Some(&[0]))
+        .unwrap()
+        .bind(&shapes)
+        .unwrap();
+    assert_eq!(network.order().cost, 16 * 9_999);
+}
+
+#[test]
+fn a_timed_search_ends_when_it_is_told_to_and_loses_nothing() {
+    let (network, reports) = (lattice(8), Cell::new(0));
+    let watch = |_| reports.replace(reports.get() + 1) < 2;
+    let time = Some(Duration::from_secs(100_000));
+    let order = network.search(&Search {
+        time,
+        watch: Some(&watch),
+        ..Search::default()
+    });
+    check(&network, &order);
+    assert!(reports.get() >= 3 && order.cost <= network.order().cost);
+}
+
+#[test]
+fn the_fastest_order_moves_less_than_the_cheapest() {
+    let network = sized("ab,bc,cd->ad", "a=1000,b=2,c=3,d=1000");
+    let fastest = |network: &Network| {
+        network.search(&Search {
+            goal: Goal::Time { balance: 50.0 },
+            ..Search::default()
+        })
+    };
+    assert_eq!(fastest(&network), network.order());
+    // Two thin matrices cost less one after the other, and their product reads the large tensor once.
+    let network = sized("xab,ac,bd->xcd", "x=100000,a=4,b=4,c=4,d=4");
+    assert_eq!(step_specs(&network, &fastest(&network))[0], "ac,bd->acbd");
+    assert!(network.order().cost < fastest(&network).cost);
+}
+
+#[test]
+fn a_given_order_is_followed_or_its_fault_is_named() {
+    let network = sized("ab,bc,cd->ad", "a=2,b=6,c=4,d=5");
+    let follow = |steps: &[&[usize]], sliced: &[(&str, Option<usize>)]| {
+        let steps = steps.iter().map(|step| step.to_vec()).collect();
+        let sliced = sliced
+            .iter()
+            .map(|&(name, parts)| (Name::new(name), parts))
+            .collect();
+        network.follow(&Path { steps, sliced }, &Search::default())
+    };
+    let order = follow(&[&[1, 2], &[0, 1]], &[("b", Some(3)), ("d", None)]).unwrap();
+    assert_eq!(step_specs(&network, &order), ["bc,cd->b", "ab,b->ad"]);
+    assert_eq!((order.slices(), order.cost), (15, 15 * (8 + 4)));
+    assert_eq!(follow(&[&[0, 1, 2]], &[]).unwrap().cost, 48 + 40);
+    let both: &[&[usize]] = &[&[0, 1], &[0, 1]];
+    for (refused, cause) in [
+        (follow(&[&[0, 1]], &[]), "no step takes operand 2"),
+        (follow(&[&[0, 1], &[0, 2]], &[]), "step 1 names position 2"),
+        (follow(&[&[1, 1]], &[]), "position 1 twice"),
+        (follow(&[&[]], &[]), "names no tensor"),
+        (follow(both, &[("z", None)]), "z is in no operand"),
+        (
+            follow(both, &[("b", None), ("b", None)]),
+            "b is given twice",
+        ),
+        (follow(both, &[("b", Some(4))]), "not 4 equal parts"),
+    ] {
+        let message = refused.unwrap_err().to_string();
+        assert!(message.contains(cause), "{message}");
+    }
 }
 
 #[test]
@@ -266,7 +414,7 @@ fn a_unary_step_comes_only_where_it_pays() {
     assert_eq!(steps("ij,jk->k", "i=10,j=10,k=10"), ["ij->j", "j,jk->k"]);
     let network = sized("ij,jk->k", "i=10,j=10,k=10");
     assert_eq!(
-        step_specs(&network, &network.order_within(9).unwrap()),
+        step_specs(&network, &within(&network, 9, false)),
         ["ij,jk->k"]
     );
 }
@@ -303,6 +451,6 @@ fn huge_sizes_saturate() {
         let order = network.order();
         check(&network, &order);
         assert_eq!(order.cost, u128::MAX);
-        assert_eq!(network.order_within(1 << 40).is_ok(), operands == 2);
+        assert_eq!(within(&network, 1 << 40, true), order);
     }
 }

@@ -71,11 +71,14 @@ fn integer_labels_keep_their_names() {
 }
 
 #[test]
-fn a_spec_has_1_to_64_operands() {
-    assert_eq!(Spec::parse(&",".repeat(63)).unwrap().operand_count(), 64);
+fn a_spec_has_1_to_10000_operands() {
     assert_eq!(
-        Spec::parse(&",".repeat(64)),
-        Err(Error::OperandLimit { terms: 65 })
+        Spec::parse(&",".repeat(9999)).unwrap().operand_count(),
+        10_000
+    );
+    assert_eq!(
+        Spec::parse(&",".repeat(10_000)),
+        Err(Error::OperandLimit { terms: 10_001 })
     );
     assert_eq!(
         Spec::from_labels(&[[0]; 0], None),
@@ -84,27 +87,28 @@ fn a_spec_has_1_to_64_operands() {
 }
 
 #[test]
-fn a_spec_and_a_list_of_sizes_have_up_to_8192_bytes() {
-    let spec = Spec::parse(&format!("{:8192}", "ij")).unwrap();
+fn a_spec_and_a_list_of_sizes_have_up_to_4_mib() {
+    let padded = |text: &str, bytes: usize| text.to_owned() + &" ".repeat(bytes - text.len());
+    let spec = Spec::parse(&padded("ij", 4 << 20)).unwrap();
     assert_eq!(
-        message(&format!("{:8193}", "ij"), &[]),
-        "the einsum spec has 8193 bytes, over the limit of 8192"
+        message(&padded("ij", 1 + (4 << 20)), &[]),
+        "the einsum spec has 4194305 bytes, over the limit of 4194304"
     );
-    let sized = |width: usize| spec.bind_sizes(&format!("{:width$}", "i=2,j=3"));
-    assert_eq!(sized(8192).unwrap().output_shape(), [2, 3]);
+    let sized = |bytes: usize| spec.bind_sizes(&padded("i=2,j=3", bytes));
+    assert_eq!(sized(4 << 20).unwrap().output_shape(), [2, 3]);
     assert_eq!(
-        sized(8193).unwrap_err().to_string(),
-        "the list of sizes has 8193 bytes, over the limit of 8192"
+        sized(1 + (4 << 20)).unwrap_err().to_string(),
+        "the list of sizes has 4194305 bytes, over the limit of 4194304"
     );
 }
 
 #[test]
 fn the_largest_spec_parses_and_prints_within_the_limit() {
-    let term = format!("...{}", "a".repeat(64));
-    let spec = Spec::parse(&vec![term; 64].join(",")).unwrap();
+    let term = format!("...{}", "\u{10000}".repeat(64));
+    let spec = Spec::parse(&vec![term; 10_000].join(",")).unwrap();
     let network = spec.to_string().parse::<Spec>().unwrap();
-    let network = network.bind(&[[1; 64]; 64]).unwrap();
-    assert_eq!(network.order().steps.len(), 63);
+    let network = network.bind(&vec![[1; 64]; 10_000]).unwrap();
+    assert_eq!(network.order().steps.len(), 9999);
 }
 
 #[test]

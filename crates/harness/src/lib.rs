@@ -38,4 +38,4 @@ pub use verify::{
     Factors, Failure, Mismatch, Objection, Pass, Rigor, Special, Start, Stretch, Verifier, Watched,
     Witness,
 };
-pub use workload::{Einsum, Operation, Workload};
+pub use workload::{Einsum, Operation, Workload, read_network};

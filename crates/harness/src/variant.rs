@@ -1,7 +1,9 @@
 //! What an implementation of a workload supplies in order to be verified and timed.
 
+use std::sync::Arc;
+
 use crosskern_core::{Executor, Job, Result, c64};
-use crosskern_ops::{Array, Label, Planner};
+use crosskern_ops::{Array, Demands, Label, Notation, Planner, Schedule, Slicer};
 
 use crate::{Formula, Problem, Reading, Workload};
 
@@ -52,6 +54,21 @@ impl Operands {
             labels: labels.collect(),
             formula: problem.formula,
         }
+    }
+
+    /// The order that `planner` finds for their product under `demands`.
+    pub fn schedule(&self, planner: &Planner, demands: &Demands<'_>) -> Result<Arc<Schedule>> {
+        let (inputs, output) = self.labels.split_at(self.inputs.len());
+        let notation = Notation::Labels {
+            inputs: inputs.iter().map(Vec::as_slice).collect(),
+            output: &output[0],
+        };
+        planner.schedule(
+            &notation,
+            self.output.dtype(),
+            &Vec::from_iter(self.inputs.iter().map(Array::shape)),
+            demands,
+        )
     }
 
     /// The job that `planner` makes of these operands.
@@ -162,6 +179,40 @@ impl Variant for Tuned<'_> {
         operands: &Operands,
     ) -> Result<Call<'a>> {
         let planner = self.0.with_precision(workload.mode().precision())?;
-        Call::of_job(device, operands.job(planner)?)
+        let Some(schedule) = workload.schedule(device, planner)? else {
+            return Call::of_job(device, operands.job(planner)?);
+        };
+        let Operands { inputs, output, .. } = operands.clone();
+        let factors = [operands.alpha.into(), operands.beta.into()];
+        if !schedule.is_sliced() {
+            return Call::of_job(
+                device,
+                planner.network(
+                    &schedule,
+                    factors[0],
+                    &Vec::from_iter(&inputs),
+                    factors[1],
+                    &output,
+                )?,
+            );
+        }
+        // This compiles the kernels.
+        Slicer::new(device, planner, &schedule, &Vec::from_iter(&inputs), false)?;
+        let (plan, slices) = (
+            Arc::clone(&planner.dense_plan(&schedule)?.plan),
+            schedule.order().slices(),
+        );
+        let enqueue = move || {
+            let mut slicer =
+                Slicer::new(device, planner, &schedule, &Vec::from_iter(&inputs), false)?;
+            slicer.run_into(factors, &output, &mut |_| Ok(()))
+        };
+        Ok(Call {
+            workspace_bytes: Some(plan.workspace_bytes()),
+            can_gate: false,
+            own_threads: false,
+            is_cut: true,
+            ..Call::new(format!("{slices} slices: {}", plan.configuration), enqueue)
+        })
     }
 }

@@ -4,7 +4,12 @@
 //! and WGSL cannot bind the same one for reading and for writing.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
+
+/// A need tries this many of the largest buffers and of the smallest. Trying all would be quadratic where thousands
+/// of values are alive together.
+const TRIED: usize = 48;
 
 /// Memory that is needed from one step to another.
 pub(crate) struct Need {
@@ -26,24 +31,42 @@ impl Buffers {
     pub fn share(needs: &[Need]) -> Self {
         let mut order: Vec<_> = (0..needs.len()).collect();
         order.sort_by_key(|&index| Reverse(needs[index].bytes));
-        let mut members: Vec<Vec<&Need>> = Vec::new();
-        let mut homes = vec![0; needs.len()];
+        // For each buffer, the first and the last step of the needs that it meets.
+        let mut taken = Vec::<BTreeMap<usize, usize>>::new();
+        let (mut bytes, mut homes) = (Vec::new(), vec![0; needs.len()]);
         for index in order {
-            let need = &needs[index];
-            let is_apart = |other: &&Need| {
-                other.steps.end() < need.steps.start() || need.steps.end() < other.steps.start()
+            let (first, last) = needs[index].steps.clone().into_inner();
+            let is_free = |&home: &usize| {
+                let latest = taken[home].range(..=last).next_back();
+                latest.is_none_or(|(_, &end)| end < first)
             };
-            let free = members.iter().position(|all| all.iter().all(is_apart));
-            homes[index] = free.unwrap_or(members.len());
-            members.resize_with(members.len().max(homes[index] + 1), Vec::new);
-            members[homes[index]].push(need);
+            let count = taken.len();
+            let mut tried =
+                (0..count.min(TRIED)).chain(count.saturating_sub(TRIED).max(TRIED)..count);
+            homes[index] = tried.find(is_free).unwrap_or(count);
+            if homes[index] == count {
+                taken.push(BTreeMap::new());
+                bytes.push(needs[index].bytes);
+            }
+            taken[homes[index]].insert(first, last);
         }
-        let bytes = members.iter().map(|all| all[0].bytes).collect();
         Self { bytes, homes }
     }
 
     pub fn total(&self) -> u64 {
         self.bytes.iter().copied().fold(0, u64::saturating_add)
+    }
+
+    /// The same as the pool may round it. Small buffers count as they are, since that is a few bytes each.
+    pub fn pooled(&self) -> u64 {
+        let rounded = |&bytes: &u64| {
+            if bytes < 4096 {
+                bytes
+            } else {
+                crosskern_core::size_class(bytes)
+            }
+        };
+        self.bytes.iter().map(rounded).fold(0, u64::saturating_add)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Binds the operands of an einsum to the plan of its network, and remembers schedules and plans.
 
+use std::hash::Hash;
 use std::sync::Arc;
 
 use crosskern_core::{DType, Job, Number, Result};
@@ -8,7 +9,7 @@ use smallvec::SmallVec;
 use crate::array::check_dtype;
 use crate::cache::Key;
 use crate::factors::{factors, vanishes};
-use crate::network::{Circumstances, NetworkPlan, Notation, OPERATION, Schedule};
+use crate::network::{Circumstances, Demands, NetworkPlan, Notation, OPERATION, Schedule};
 use crate::planner::own_labels;
 use crate::{Array, Labelled, Layout, Planner, placement};
 
@@ -16,7 +17,7 @@ use crate::{Array, Labelled, Layout, Planner, placement};
 type PerOperand<T> = SmallVec<[T; 8]>;
 
 impl Planner {
-    /// [`contract`](Self::contract) for up to 64 inputs, in the cheapest order found. As in NumPy,
+    /// [`contract`](Self::contract) for any number of inputs, in the cheapest order found and with no slices. As in NumPy,
     /// each axis of the output has a label of its own, and the size that the inputs give it.
     pub fn einsum(
         &self,
@@ -34,22 +35,21 @@ impl Planner {
         };
         let arrays: PerOperand<_> = inputs.iter().map(|&(array, _)| array).collect();
         let shapes: PerOperand<_> = arrays.iter().map(|array| array.shape()).collect();
-        let schedule = self.schedule(&notation, output.0.dtype(), &shapes, None)?;
+        let schedule = self.schedule(&notation, output.0.dtype(), &shapes, &Demands::default())?;
         self.network(&schedule, alpha.into(), &arrays, beta.into(), output.0)
     }
 
-    /// Orders the steps of an einsum so that the buffers of its intermediates take at most
-    /// `memory_limit` bytes. The workspace of the steps is apart from that.
+    /// Orders the steps of an einsum, and slices its labels, to meet `demands`.
     pub fn schedule(
         &self,
         notation: &Notation<'_>,
         dtype: DType,
         shapes: &[&[usize]],
-        memory_limit: Option<u64>,
+        demands: &Demands<'_>,
     ) -> Result<Arc<Schedule>> {
         let mut key = Key::default();
         key.word(dtype as u64);
-        key.word(memory_limit.unwrap_or(u64::MAX));
+        let repeats = demands.identify(&mut key);
         match notation {
             Notation::Text(text) => {
                 key.word(0);
@@ -59,15 +59,49 @@ impl Planner {
                 key.word(1 + inputs.len() as u64);
                 (inputs.iter().chain([output])).for_each(|labels| key.labels(labels));
             }
+            Notation::Network(network) => (u64::MAX, network).hash(&mut key),
         }
         shapes.iter().for_each(|shape| key.shape(shape));
-        self.schedules.get_or_make(&key, || {
+        let make = || {
             check_dtype(&self.info, dtype)?;
-            Schedule::new(&self.info, notation, dtype, shapes, memory_limit)
-        })
+            Schedule::new(&self.info, notation, dtype, shapes, demands)
+        };
+        match repeats {
+            true => self.schedules.get_or_make(&key, make),
+            false => make().map(Arc::new),
+        }
     }
 
-    /// `output = alpha * (the einsum of schedule) + beta * output`, on arrays of its shapes and type.
+    /// `schedule` once more, with more labels sliced if `demands` ask for that.
+    pub fn reschedule(&self, schedule: &Schedule, demands: Demands<'_>) -> Result<Arc<Schedule>> {
+        let network = schedule.network();
+        let shapes = Vec::from_iter((0..network.operand_count()).map(|at| network.shape(at)));
+        let path = Some(&network.path(schedule.order()));
+        self.schedule(
+            &Notation::Network(network),
+            schedule.dtype,
+            &shapes,
+            &Demands { path, ..demands },
+        )
+    }
+
+    /// Refuses what [`network`](Self::network) would, and says whether `alpha` leaves anything to compute.
+    pub fn check_network(
+        &self,
+        schedule: &Schedule,
+        [alpha, beta]: [Number; 2],
+        inputs: &[&Array],
+        output: &Array,
+    ) -> Result<bool> {
+        schedule.check_operands(inputs.iter().map(|array| array.shape()))?;
+        schedule.check_output(output.shape())?;
+        self.check_operands(OPERATION, schedule.dtype, inputs.iter().copied(), output)?;
+        factors(&self.info, OPERATION, schedule.dtype, alpha, beta)?;
+        Ok(!vanishes(schedule.dtype, alpha))
+    }
+
+    /// `output = alpha * (the einsum of schedule) + beta * output`, on arrays of its shapes and type. If the schedule is
+    /// sliced, `alpha` must be 0.
     pub fn network(
         &self,
         schedule: &Schedule,
@@ -99,8 +133,12 @@ impl Planner {
             // SAFETY: the plan was made for the output's layout, which does not overlap itself.
             return Ok(unsafe { Job::new(plan, operands, found.scalars) });
         }
-        let shift =
-            |array| placement::shift(&self.info, array, inputs.iter().copied(), Some(output));
+        assert!(!schedule.is_sliced(), "a slicer runs this");
+        // Only the output's buffer has one shift for all its arrays. Thousands of operands may lie in another.
+        let shift = |array: &Array| match array.buffer().is(output.buffer()) {
+            true => placement::shift(&self.info, array, inputs.iter().copied(), Some(output)),
+            false => placement::shift(&self.info, array, [array].into_iter(), None),
+        };
         let shifts: PerOperand<_> = arrays().map(shift).collect();
         let places = arrays()
             .zip(&shifts)
@@ -118,12 +156,12 @@ impl Planner {
         Ok(unsafe { Job::new(Arc::clone(&network.plan), buffers, found.scalars).shifted(shifts) })
     }
 
-    /// The plan that contiguous operands get. It needs no buffer.
+    /// The plan that contiguous operands get, for one slice. It needs no buffer.
     pub fn dense_plan(&self, schedule: &Schedule) -> Result<Arc<NetworkPlan>> {
         let operands = schedule.values[..schedule.operands].iter();
         let operands = operands.map(|value| Layout::contiguous(&value.shape));
         let operands: Vec<_> = operands.collect::<Result<_>>()?;
-        let output = Layout::contiguous(schedule.output_shape())?;
+        let output = Layout::contiguous(&schedule.values[schedule.values.len() - 1].shape)?;
         let kinds = |alpha: f64| {
             factors(
                 &self.info,

@@ -3,7 +3,7 @@
 //! Every operation becomes one or more forms: programs over groups of strided axes. The [`Planner`]
 //! checks the operands, brings them into that form, and leaves the choice of kernels to the module for
 //! the device's language. Planning touches no device: the result is a [`Job`] for an [`Executor`] to
-//! run. An einsum or an [`Expression`] is a sequence of forms in one job.
+//! run. An einsum or an [`Expression`] is a sequence of forms in one job, unless a [`Slicer`] runs it in slices.
 //!
 //! [`DeviceInfo`]: crosskern_core::DeviceInfo
 //! [`Executor`]: crosskern_core::Executor
@@ -45,7 +45,10 @@ pub use form::Label;
 pub use gpu::shipped_sources;
 pub use layout::{Layout, broadcast_shape};
 pub use matmul::matmul_shape;
-pub use network::{NetworkPlan, Notation, Schedule, Stage, intermediate_type};
+pub use network::{
+    Demands, GoOn, LONGEST_RUN, NetworkPlan, Notation, Room, Schedule, Slicer, Stage, Tiling,
+    intermediate_type, refusal, rough_time,
+};
 pub use planner::{Labelled, Planner};
 pub use probe::PeakProbe;
 pub use settings::{Settings, TensorCores};

@@ -34,7 +34,12 @@ pub(crate) fn shift<'a>(
         .chain(written.map(|it| it.window().offset))
         .min()
         .unwrap_or(0);
-    lowest - lowest % info.limits.binding_alignment.max(ALIGNMENT)
+    lowest - lowest % alignment(info)
+}
+
+/// The bytes of which every shift is a multiple.
+pub(crate) fn alignment(info: &DeviceInfo) -> u64 {
+    info.limits.binding_alignment.max(ALIGNMENT)
 }
 
 /// The offset of `array` in windows that are moved by `shift`.

@@ -13,7 +13,7 @@ use crate::factors::{factors, vanishes};
 use crate::form::{Analysis, Factor, Form};
 use crate::layout::shape_error;
 use crate::matmul::{self, Labels};
-use crate::network::{NetworkPlan, Schedule};
+use crate::network::{NetworkPlan, Schedule, Segments};
 use crate::select::plan_plain;
 use crate::{
     Array, Label, Layout, PeakProbe, Settings, cpu, gpu, matmul_shape, overlap, placement,
@@ -40,6 +40,7 @@ pub struct Planner {
     contractions: Cache<Option<Arc<Plan>>>,
     pub(crate) schedules: Cache<Schedule>,
     pub(crate) networks: Cache<NetworkPlan>,
+    pub(crate) segments: Cache<Segments>,
     pub(crate) expressions: Cache<Plan>,
     /// The planners for other precisions, by [`Precision`]'s number.
     siblings: [OnceLock<Box<Planner>>; 3],
@@ -83,6 +84,7 @@ impl Planner {
             contractions: Cache::default(),
             schedules: Cache::default(),
             networks: Cache::default(),
+            segments: Cache::default(),
             expressions: Cache::default(),
             siblings: Default::default(),
         };

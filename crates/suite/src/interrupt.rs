@@ -4,11 +4,13 @@
 //! a child, a file that is being written, a run with rows to save. A thread that waits for a child
 //! unwinds at the signal, so its destructors end the children, and no row is blamed for their death.
 //!
+//! During an [`Absorb`], the first Ctrl-C only cuts that part of the command short.
+//!
 //! Other systems than Unix end the process at once. Files are replaced in one step there too, and
 //! children leave when their input closes.
 
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Condvar, LazyLock, Mutex, MutexGuard, PoisonError, Weak};
 use std::thread;
 
@@ -43,6 +45,47 @@ impl Drop for Hold {
 
 fn holds() -> MutexGuard<'static, usize> {
     HOLDS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+static ABSORBING: AtomicU8 = AtomicU8::new(Absorb::OFF);
+/// The number of Ctrl-C's signal on every Unix.
+const CTRL_C: usize = 2;
+
+/// While it lives, one Ctrl-C does not end the process.
+#[derive(Debug)]
+pub(crate) struct Absorb(());
+
+impl Absorb {
+    const OFF: u8 = 0;
+    const READY: u8 = 1;
+    const TAKEN: u8 = 2;
+
+    pub fn new() -> Self {
+        ABSORBING.store(Self::READY, SeqCst);
+        Self(())
+    }
+
+    /// Whether Ctrl-C or another signal has come.
+    pub fn is_cut_short(&self) -> bool {
+        ABSORBING.load(SeqCst) == Self::TAKEN || ![0, CTRL_C].contains(&SIGNAL.load(SeqCst))
+    }
+
+    /// Whether `signal` is absorbed.
+    #[cfg_attr(not(unix), allow(dead_code, reason = "only Unix has the signals"))]
+    fn takes(signal: usize) -> bool {
+        signal == CTRL_C
+            && ABSORBING
+                .compare_exchange(Self::READY, Self::TAKEN, SeqCst, SeqCst)
+                .is_ok()
+    }
+}
+
+impl Drop for Absorb {
+    fn drop(&mut self) {
+        if ABSORBING.swap(Self::OFF, SeqCst) == Self::TAKEN {
+            SIGNAL.compare_exchange(CTRL_C, 0, SeqCst, SeqCst).ok();
+        }
+    }
 }
 
 /// The way to a thread that waits for a child.
@@ -113,7 +156,7 @@ mod system {
     use signal_hook::iterator::Signals;
     use signal_hook::{flag, low_level};
 
-    use super::{RELEASED, SIGNAL, holds, waiters};
+    use super::{Absorb, RELEASED, SIGNAL, holds, waiters};
 
     const ENDING: [c_int; 3] = [SIGINT, SIGTERM, SIGHUP];
     /// A disk or a reader of the standard error that is stuck delays the end by no more than this.
@@ -130,7 +173,7 @@ mod system {
         };
         let handle = signals.handle();
         let watcher = thread::Builder::new().spawn(move || {
-            if let Some(signal) = signals.forever().next() {
+            if let Some(signal) = signals.forever().find(|&it| !Absorb::takes(it as usize)) {
                 wind_up(signal, farewell);
             }
         });

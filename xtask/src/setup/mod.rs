@@ -27,7 +27,7 @@ const NVRTC: &str = "nvidia-cuda-nvrtc";
 const WINE: &str = "wine";
 const MINGW: &str = "gcc-mingw-w64-x86-64-win32";
 
-const REQUIREMENTS: [Requirement; 12] = [
+const REQUIREMENTS: [Requirement; 13] = [
     Requirement::new("opencl", &[POCL, OPENCL_LOADER], &[]),
     Requirement::new("oclgrind", &["oclgrind", OPENCL_LOADER], &[]),
     Requirement::new("wgpu", &["mesa-vulkan-drivers", "libvulkan1"], &[]),
@@ -41,6 +41,7 @@ const REQUIREMENTS: [Requirement; 12] = [
     Requirement::new("tblis", &[], &["numpy", "pytblis"]),
     Requirement::new("chromium", &["chromium"], &[]),
     Requirement::new("valgrind", &["valgrind"], &[]),
+    Requirement::new("mpi", &["openmpi-bin"], &[]),
 ];
 
 /// What only `--full` needs.

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::Scalar;
 
 const MAGIC: &[u8] = b"\x93NUMPY";
-const ZIP_MAGIC: &[u8] = b"PK";
+pub(super) const ZIP_MAGIC: &[u8] = b"PK";
 /// Only the header of a structured array needs more bytes than this.
 const LONGEST: u64 = 1 << 16;
 /// NumPy's own limit.
@@ -42,7 +42,7 @@ struct Fields {
 }
 
 /// What a file says of its array. The file is long enough to hold that.
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub struct Header {
     /// The elements' type.
     pub scalar: Scalar,
@@ -139,6 +139,11 @@ pub fn of_floats(size: usize, shape: &[usize]) -> io::Result<Vec<u8>> {
 /// The same for complex numbers, whose two parts have `size` bytes together.
 pub fn of_complex_numbers(size: usize, shape: &[usize]) -> io::Result<Vec<u8>> {
     of_type(&format!("{NATIVE_ORDER}c{size}"), shape)
+}
+
+/// The same for signed integers.
+pub fn of_integers(size: usize, shape: &[usize]) -> io::Result<Vec<u8>> {
+    of_type(&format!("{NATIVE_ORDER}i{size}"), shape)
 }
 
 /// All that precedes row-major booleans, of one byte each.

@@ -25,7 +25,7 @@ pub enum Kind {
 }
 
 /// A type that can be converted. It prints as NumPy names it.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Scalar {
     /// Its family.
     pub kind: Kind,

@@ -161,9 +161,9 @@ fn bad_usage_says_where() {
         ("einsum i a.npy --json --out o.npy", 2, &["--json"]),
         ("einsum i --sizes i=2 --explain -d cpu:7", 3, &["cpu:7"]),
         (
-            "einsum ab,bc,cd --sizes a=9,b=9,c=9,d=9 --explain -d cpu --memory-limit 8",
+            "einsum ab,bc,cd --sizes a=9,b=9,c=9,d=9 --explain -d cpu --memory-limit 3",
             2,
-            &["fit"],
+            &["memory limit of 3 bytes", "smallest slices"],
         ),
     ];
     for (arguments, status, parts) in cases {

@@ -15,6 +15,8 @@ mod gallery;
 mod input;
 #[cfg(target_os = "linux")]
 mod limits;
+#[cfg(unix)]
+mod networks;
 mod numpy;
 mod outputs;
 mod peers;
@@ -66,6 +68,8 @@ fn main() -> std::process::ExitCode {
         input::trials(),
         #[cfg(target_os = "linux")]
         limits::trials(),
+        #[cfg(unix)]
+        networks::trials(),
         numpy::trials(),
         outputs::trials(),
         peers::trials(),

@@ -26,6 +26,7 @@ pub fn trials() -> Vec<Trial> {
     }
     let mut all = crate::trials![
         every_layout_is_read,
+        archives_are_read_and_written,
         other_types_are_converted_exactly_or_on_request,
         integers_are_exact_or_refused,
         booleans_give_booleans,
@@ -53,6 +54,10 @@ fn on_files(test: &str) {
     let (sandbox, mut python) = (Sandbox::new(), python());
     python.args([FILES, env!("CARGO_BIN_EXE_crosskern"), test]);
     python.current_dir(sandbox.path(".")).assert().success();
+}
+
+fn archives_are_read_and_written() {
+    on_files("archives");
 }
 
 fn every_layout_is_read() {

@@ -57,6 +57,30 @@ def layouts() -> None:
     check("ij", [np.arange(70_000.0).reshape(7, -1).T], "f8")
 
 
+def archives() -> None:
+    chain = [np.array([[1.0, at], [at % 3, -1.0]]) for at in range(12)]
+    spec = ",".join(a + b for a, b in pairwise("abcdefghijklm")) + "->am"
+    np.savez("stored.npz", *chain)
+    np.savez_compressed("packed.npz", *map(np.asfortranarray, chain))
+    np.savez("named.npz", **{"zyxwvutsrqpo"[at]: it for at, it in enumerate(chain)})
+    np.savez("sorted.npz", **dict(sorted((f"t{at}", it) for at, it in enumerate(chain))))
+    for name in ["stored.npz", "packed.npz", "named.npz", "sorted.npz"]:
+        run(spec, name, status=0)
+        np.testing.assert_array_equal(np.load("out.npy"), np.linalg.multi_dot(chain))
+    whole = Path("stored.npz").read_bytes()
+    changed = whole.replace(np.float64(11).tobytes(), np.float64(12).tobytes())
+    Path("changed.npz").write_bytes(changed)
+    assert "changed.npz/arr_11.npy" in run(spec, "changed.npz", status=2)
+
+    np.savez("huge.npz", *[np.full((2, 2), 1e30, "f4")] * 12)
+    assert "--scaled" in run(spec, "huge.npz", status=0)
+    command = [sys.argv[1], "einsum", spec, "huge.npz", "--scaled", "-o", "out.npz"]
+    subprocess.run([*command, "-d", "cpu"], check=True, capture_output=True)
+    scaled = np.load("out.npz")
+    assert scaled["exponent"] == 363
+    np.testing.assert_allclose(scaled["value"], np.full((2, 2), 2.048), rtol=1e-5)
+
+
 def conversions() -> None:
     for stored in ["?", "i1", "u1", ">i2", "u2", "i4", ">u4", ">i8", "u8", "f2", ">f2"]:
         array = (A if "u" in stored else A - 3).astype(stored)
@@ -148,6 +172,7 @@ def refusals() -> None:
     Path("0.npy").write_bytes(Path("0.npy").read_bytes().replace(b"c16", b"c32"))
     Path("5.npy").write_bytes(Path("5.npy").read_bytes()[:-1])
     np.savez("6.npz", a=A)
+    Path("6.npz").write_bytes(Path("6.npz").read_bytes()[:-30])
     np.savetxt("7.npy", B)
     causes |= {
         "6.npz": "archive",

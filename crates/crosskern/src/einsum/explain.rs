@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crosskern_ops::{NetworkPlan, Stage};
+use crosskern_ops::{NetworkPlan, Schedule, Stage, rough_time};
 
 use crate::listing;
 
@@ -16,15 +16,17 @@ pub struct EinsumStep {
     pub inputs: Vec<usize>,
     /// Its subscripts, for people to read. The axes of intermediates are in their order in memory.
     pub spec: String,
-    /// The shape of its result.
+    /// The shape of its result, in one slice.
     pub shape: Vec<usize>,
-    /// The product of the sizes of all its labels.
+    /// How often it runs. A step whose result is kept while some slices go by runs less often than there are slices.
+    pub runs: u64,
+    /// The product of the sizes of all its labels in a slice, times its runs.
     pub cost: u128,
     /// For each term, a multiplication if there are two inputs and an addition if there is a sum.
     pub flops: u128,
     /// The kernel and its configuration, for people to read.
     pub kernel: String,
-    /// The number of kernel launches.
+    /// The number of kernel launches in one run.
     pub launches: usize,
 }
 
@@ -33,14 +35,30 @@ pub(super) struct Explanation {
     shapes: Vec<Vec<usize>>,
     pub steps: Vec<EinsumStep>,
     pub network: Arc<NetworkPlan>,
+    /// The slices and the sliced labels, if there are any.
+    slices: Option<String>,
+    pub seconds: f64,
 }
 
 impl Explanation {
-    pub fn new(title: String, shapes: &[&[usize]], network: Arc<NetworkPlan>) -> Self {
+    pub fn new(
+        title: String,
+        schedule: &Schedule,
+        network: Arc<NetworkPlan>,
+        seconds: f64,
+    ) -> Self {
+        let (labels, order) = (schedule.network(), schedule.order());
+        let cuts = Vec::from_iter(
+            order
+                .cuts
+                .iter()
+                .map(|cut| format!("{} in {}", labels.name(cut.label), cut.parts)),
+        );
         let step = |stage: &Stage| EinsumStep {
             inputs: stage.inputs.clone(),
             spec: stage.spec.clone(),
             shape: stage.shape.clone(),
+            runs: stage.runs,
             cost: stage.cost,
             flops: stage.flops,
             kernel: stage.configuration.clone(),
@@ -48,9 +66,13 @@ impl Explanation {
         };
         Self {
             title,
-            shapes: shapes.iter().map(|shape| shape.to_vec()).collect(),
+            shapes: (0..labels.operand_count())
+                .map(|at| labels.shape(at).to_vec())
+                .collect(),
             steps: network.stages.iter().map(step).collect(),
             network,
+            slices: (!cuts.is_empty()).then(|| format!("{} ({})", order.slices(), cuts.join(", "))),
+            seconds,
         }
     }
 
@@ -109,6 +131,13 @@ impl fmt::Display for Explanation {
         let peak = self.network.plan.workspace_bytes();
         let between = self.network.intermediate_bytes;
         writeln!(f, "\ncost: {cost} ({flops} floating-point operations)")?;
+        if let Some(slices) = &self.slices {
+            writeln!(
+                f,
+                "slices: {slices}; shapes are those of one slice, and costs those of all"
+            )?;
+        }
+        writeln!(f, "predicted time: {}", rough_time(self.seconds))?;
         write!(
             f,
             "peak memory beyond operands and output: {peak} bytes ({between} of intermediates, {} \

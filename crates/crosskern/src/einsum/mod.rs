@@ -1,30 +1,48 @@
 //! Einstein summation.
 
+mod call;
 mod explain;
+mod host;
+mod network;
+mod options;
 mod plan;
+mod progress;
+mod share;
+mod share_file;
+mod spread;
 mod subscripts;
 
-use std::sync::Arc;
+use crosskern_core::{Error, Result, Storable};
 
-use crosskern_core::{Error, Precision, Result, Storable};
-use crosskern_ops::{Array, Schedule};
-use smallvec::SmallVec;
-
-use crate::options::planner_in;
-use crate::{Device, Options, Tensor};
+use crate::{Options, Tensor};
+use call::Call;
 pub use explain::EinsumStep;
-pub use plan::{EinsumPlan, PlanOptions};
+pub use network::{EinsumOrder, Network};
+pub use options::PlanOptions;
+pub use plan::EinsumPlan;
+pub use progress::EinsumProgress;
+pub use share::{Share, ShareSum};
 pub use subscripts::Subscripts;
+
+const OPERATION: &str = "einsum";
+
+fn invalid(problem: impl Into<String>) -> Error {
+    Error::Invalid {
+        operation: OPERATION,
+        problem: problem.into(),
+    }
+}
 
 /// Multiplies `operands` and sums over the labels that the output lacks, by NumPy's rules.
 ///
-/// `subscripts` is a string such as `"ik,kj->ij"`, or [integer labels](Subscripts::labels). The
-/// operands, 1 to 64 of them, are on one device and may be any views. The result is a new contiguous
+/// `subscripts` is a string such as `"ik,kj->ij"`, [integer labels](Subscripts::labels) or a [`Network`]. The
+/// operands, 1 to 10,000 of them, are on one device and may be any views. The result is a new contiguous
 /// tensor, also where NumPy returns a view. Results between steps are stored in the operands' type,
 /// except that those of `f16` are in `f32`, which keeps them from overflowing.
 ///
 /// The order of the steps and their kernels are chosen at the first call with these subscripts and
-/// layouts, and remembered. An [`EinsumPlan`] shows them, and can cap the memory between steps.
+/// layouts, and remembered. A network that does not fit the device's memory runs in slices. An [`EinsumPlan`] shows
+/// the steps and their predicted time, and can cap their memory.
 ///
 /// ```
 /// # use crosskern::{Device, einsum};
@@ -39,13 +57,13 @@ pub use subscripts::Subscripts;
 /// # Errors
 ///
 /// [`Error::Invalid`] for bad subscripts, with a mark under the fault, or for a wrong number of
-/// operands. [`Error::Shape`] if the shapes do not fit the labels.
+/// operands, or for work of over a year. [`Error::Shape`] if the shapes do not fit the labels.
 pub fn einsum<'s, T: Storable>(
     subscripts: impl Into<Subscripts<'s>>,
     operands: &[&Tensor<T>],
 ) -> Result<Tensor<T>> {
     let call = Call::on_first_device(operands)?;
-    call.produce(&*call.schedule::<T>(&subscripts.into())?)
+    call.produce(&*call.schedule(&subscripts.into(), T::STORED_AS)?)
 }
 
 /// `output = alpha * einsum(subscripts, operands) + beta * output`.
@@ -74,65 +92,9 @@ pub fn einsum_into<'s, T: Storable>(
     options: Options,
 ) -> Result<()> {
     let call = Call::on_first_device(operands)?;
-    call.update(&*call.schedule::<T>(&subscripts.into())?, output, options)
-}
-
-/// The operands of one call, and the device that runs it. The device refuses those of another.
-struct Call<'a> {
-    device: &'a Device,
-    arrays: SmallVec<[&'a Array; 8]>,
-    /// The precision, unless the call's options name one.
-    precision: Precision,
-}
-
-impl<'a> Call<'a> {
-    fn new<T: Storable>(
-        device: &'a Device,
-        operands: &[&'a Tensor<T>],
-        precision: Precision,
-    ) -> Self {
-        let arrays = operands.iter().map(|tensor| tensor.array()).collect();
-        Self {
-            device,
-            arrays,
-            precision,
-        }
-    }
-
-    fn on_first_device<T: Storable>(operands: &[&'a Tensor<T>]) -> Result<Self> {
-        let first = operands.first().ok_or_else(|| Error::Invalid {
-            operation: "einsum",
-            problem: "there is no operand; pass at least one tensor".into(),
-        })?;
-        Ok(Self::new(first.device(), operands, Precision::Full))
-    }
-
-    fn schedule<T: Storable>(&self, subscripts: &Subscripts<'_>) -> Result<Arc<Schedule>> {
-        let shapes: SmallVec<[_; 8]> = self.arrays.iter().map(|array| array.shape()).collect();
-        (self.device.planner()).schedule(&subscripts.0, T::STORED_AS, &shapes, None)
-    }
-
-    fn produce<T: Storable>(&self, schedule: &Schedule) -> Result<Tensor<T>> {
-        // SAFETY: with `beta == 0`, the job writes every element and reads none.
-        unsafe {
-            (self.device).produce(schedule.output_shape(), |planner, output| {
-                let planner = planner_in(planner, "einsum", T::STORED_AS, self.precision)?;
-                planner.network(schedule, 1.0.into(), &self.arrays, 0.0.into(), output)
-            })
-        }
-    }
-
-    fn update<T: Storable>(
-        &self,
-        schedule: &Schedule,
-        output: &Tensor<T>,
-        options: Options,
-    ) -> Result<()> {
-        let Options { alpha, beta, .. } = options;
-        let precision = options.precision.unwrap_or(self.precision);
-        self.device.run(|planner| {
-            let planner = planner_in(planner, "einsum", T::STORED_AS, precision)?;
-            planner.network(schedule, alpha, &self.arrays, beta, output.array())
-        })
-    }
+    call.update(
+        &*call.schedule(&subscripts.into(), T::STORED_AS)?,
+        output.array(),
+        &options,
+    )
 }

@@ -2,50 +2,28 @@
 
 use std::fmt;
 use std::marker::PhantomData;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
-use crosskern_core::{Precision, Result, Storable};
-use crosskern_ops::Schedule;
+use crosskern_core::{InexactElement, Precision, Result, Storable};
+use crosskern_ops::{Array, Demands, Schedule, check_dtype};
 
 use super::explain::Explanation;
-use super::{Call, EinsumStep, Subscripts};
+use super::progress::duration;
+use super::share::Whole;
+use super::{
+    Call, EinsumOrder, EinsumProgress, EinsumStep, Network, OPERATION, PlanOptions, Share,
+    ShareSum, Subscripts, host, invalid, spread,
+};
 use crate::options::planner_in;
 use crate::{Device, Options, Tensor};
 
-/// What an [`EinsumPlan`] must keep to.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct PlanOptions {
-    memory_limit: Option<u64>,
-    precision: Precision,
-}
-
-impl PlanOptions {
-    /// No cap: the plan takes the order with the fewest operations that it finds.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Caps the [memory for results between steps](EinsumPlan::intermediate_bytes), at the price of
-    /// more operations. If no order is found that fits, planning is an error.
-    ///
-    /// The scratch memory within a step has its own cap, [`Device::set_workspace_limit`].
-    #[must_use]
-    pub fn memory_limit(mut self, bytes: u64) -> Self {
-        self.memory_limit = Some(bytes);
-        self
-    }
-
-    /// Sets how the plan multiplies `f32` tensors, as [`Options::precision`] does for one call.
-    #[must_use]
-    pub fn precision(mut self, precision: Precision) -> Self {
-        self.precision = precision;
-        self
-    }
-}
+/// A run without slices is watched step by step if it is predicted to take this long.
+const LONG_RUN: Duration = Duration::from_secs(1);
 
 /// An einsum for operands of fixed shapes on one device, with the order of its steps chosen.
 ///
-/// Printing it shows the steps, their kernels, the operations and the peak memory. Kernels and
+/// Printing it shows the steps, their kernels, the operations, the peak memory and the predicted time. Kernels and
 /// workspace are given for contiguous operands, under the device's settings when the plan was made.
 /// Other strides or settings may get other kernels, in the same order and with the same memory
 /// between steps. Clones share the plan, and it holds no device memory between runs.
@@ -67,8 +45,10 @@ impl PlanOptions {
 pub struct EinsumPlan<T: Storable> {
     device: Device,
     schedule: Arc<Schedule>,
+    /// The same for a run that goes slice by slice, even if there is only one.
+    sliced: OnceLock<Arc<Schedule>>,
     explanation: Arc<Explanation>,
-    precision: Precision,
+    options: PlanOptions,
     element: PhantomData<T>,
 }
 
@@ -79,31 +59,136 @@ impl<T: Storable> EinsumPlan<T> {
     /// # Errors
     ///
     /// As for [`einsum`](crate::einsum()) and [`Options::precision`].
-    /// [`Error::Invalid`](crate::Error::Invalid) if no order fits the memory limit.
+    /// [`Error::Invalid`](crate::Error::Invalid) if even the smallest slices pass a limit, or a given order does not fit the
+    /// network. [`Error::Unsupported`](crate::Error::Unsupported) if one of several devices lacks the type.
     pub fn new<'s>(
         device: &Device,
         subscripts: impl Into<Subscripts<'s>>,
         shapes: &[impl AsRef<[usize]>],
-        options: PlanOptions,
+        mut options: PlanOptions,
     ) -> Result<Self> {
         let shapes: Vec<_> = shapes.iter().map(AsRef::as_ref).collect();
-        let (planner, notation) = (device.planner(), subscripts.into().0);
-        let precision = options.precision;
-        let planner = planner_in(&planner, "einsum", T::STORED_AS, precision)?;
-        let schedule = planner.schedule(&notation, T::STORED_AS, &shapes, options.memory_limit)?;
+        let (planner, Subscripts { notation, path }) = (device.planner(), subscripts.into());
+        let (dtype, precision) = (T::STORED_AS, options.precision);
+        let planner = planner_in(&planner, OPERATION, dtype, precision)?;
+        let mut others = Vec::new();
+        for other in options.other_devices.drain(..) {
+            host::check_type(dtype).and(check_dtype(other.info(), dtype))?;
+            others.extend((other != *device && !others.contains(&other)).then_some(other));
+        }
+        options.other_devices = others;
+        let watch = |progress| {
+            options
+                .watcher
+                .as_ref()
+                .is_none_or(|it| it.0(EinsumProgress::from(progress)))
+        };
+        let demands = Demands {
+            path: (options.order.as_ref().map(|order| &order.0))
+                .or(path.filter(|_| options.search_time.is_none())),
+            search_time: options.search_time,
+            watch: Some(&watch),
+            ..options.demands(device)
+        };
+        let schedule = planner.schedule(&notation, dtype, &shapes, &demands)?;
         let arithmetic = match precision {
-            Precision::Full => T::STORED_AS.name(),
+            Precision::Full => dtype.name(),
             other => other.name(),
         };
-        let title = format!("einsum {schedule} in {arithmetic} on {device}");
-        let explanation = Explanation::new(title, &shapes, planner.dense_plan(&schedule)?);
+        let devices = Vec::from_iter([device].into_iter().chain(&options.other_devices));
+        let names = Vec::from_iter(devices.iter().map(ToString::to_string)).join(" and ");
+        let title = format!("einsum {schedule} in {arithmetic} on {names}");
+        let seconds = 1.0 / spread::speed(&schedule, devices);
+        let explanation =
+            Explanation::new(title, &schedule, planner.dense_plan(&schedule)?, seconds);
         Ok(Self {
             device: device.clone(),
             schedule,
+            sliced: OnceLock::new(),
             explanation: Arc::new(explanation),
-            precision,
+            options,
             element: PhantomData,
         })
+    }
+
+    fn call<'a>(&'a self, operands: &[&'a Tensor<T>]) -> Call<'a> {
+        Call {
+            precision: self.options.precision,
+            watcher: self.options.watcher.as_ref(),
+            ..Call::new(&self.device, operands)
+        }
+    }
+
+    fn sliced(&self) -> Result<&Schedule> {
+        if let Some(known) = Some(&self.schedule)
+            .filter(|it| it.is_sliced())
+            .or(self.sliced.get())
+        {
+            return Ok(known);
+        }
+        let demands = Demands {
+            least_slices: 1,
+            ..self.options.demands(&self.device)
+        };
+        let made = self.device.planner().reschedule(&self.schedule, demands)?;
+        Ok(self.sliced.get_or_init(|| made))
+    }
+
+    fn update(&self, operands: &[&Tensor<T>], output: &Array, options: &Options) -> Result<()> {
+        let (mut call, factors) = (self.call(operands), [options.alpha, options.beta]);
+        let planner = self.device.planner();
+        if self.options.other_devices.is_empty()
+            || !planner.check_network(&self.schedule, factors, &call.arrays, output)?
+        {
+            let is_watched = call.watcher.is_some()
+                && self.predicted_time() >= LONG_RUN
+                && self.steps().len() > 1;
+            return call.update(
+                if is_watched {
+                    self.sliced()?
+                } else {
+                    &self.schedule
+                },
+                output,
+                options,
+            );
+        }
+        call.precision = options.precision.unwrap_or(call.precision);
+        planner_in(&planner, OPERATION, T::STORED_AS, call.precision)?;
+        call.check_owners(output)?;
+        let sum = self.sum(&call, false)?;
+        let sum = host::upload(&self.device, T::STORED_AS, &sum.parts, output.shape())?;
+        let labels = Vec::from_iter(0..output.shape().len() as u32);
+        self.device.run(|planner| {
+            planner.contract(
+                OPERATION,
+                options.alpha,
+                &[(&sum, &labels)],
+                options.beta,
+                (output, &labels),
+            )
+        })
+    }
+
+    /// All slices, added up on the host.
+    fn sum(&self, call: &Call<'_>, is_scaled: bool) -> Result<ShareSum> {
+        let schedule = self.sliced()?;
+        let whole = Whole {
+            plan: 0,
+            data: 0,
+            dtype: T::STORED_AS,
+            is_scaled,
+            tiling: schedule.tiling(),
+            count: 1,
+        };
+        let mut share = Share::new(whole, 0)?;
+        spread::run(
+            (call, &self.options.other_devices),
+            schedule,
+            &mut share,
+            &mut |_| Ok(()),
+        )?;
+        Share::combine([&share])
     }
 
     /// Computes a new contiguous tensor. The operands have the plan's shapes and any strides.
@@ -111,22 +196,26 @@ impl<T: Storable> EinsumPlan<T> {
     /// # Errors
     ///
     /// [`Error::Shape`](crate::Error::Shape) for other shapes, or another number of operands.
+    /// [`Error::Invalid`](crate::Error::Invalid) if it is predicted to take over a year.
     pub fn run(&self, operands: &[&Tensor<T>]) -> Result<Tensor<T>> {
-        Call::new(&self.device, operands, self.precision).produce(&self.schedule)
+        let write = |output: &Array| self.update(operands, output, &Options::new());
+        // SAFETY: with `beta == 0`, the run writes every element and reads none.
+        unsafe { self.device.produce_with(self.output_shape(), write) }
     }
 
     /// `output = alpha * self.run(operands) + beta * output`, as [`einsum_into`](crate::einsum_into).
     ///
     /// # Errors
     ///
-    /// As for [`run`](Self::run) and for the output of [`einsum_into`](crate::einsum_into).
+    /// As for [`run`](Self::run) and for the output of [`einsum_into`](crate::einsum_into). A sliced run that is stopped or
+    /// fails may have written a part of the output.
     pub fn run_into(
         &self,
         operands: &[&Tensor<T>],
         output: &mut Tensor<T>,
         options: Options,
     ) -> Result<()> {
-        Call::new(&self.device, operands, self.precision).update(&self.schedule, output, options)
+        self.update(operands, output.array(), &options)
     }
 
     /// The shape of the result.
@@ -134,12 +223,35 @@ impl<T: Storable> EinsumPlan<T> {
         self.schedule.output_shape()
     }
 
-    /// The steps, in the order in which they run.
+    /// The order of the steps in opt_einsum's form, and the sliced labels.
+    pub fn order(&self) -> EinsumOrder {
+        EinsumOrder(self.schedule.network().path(self.schedule.order()))
+    }
+
+    /// The network with this order. That is all of a plan that is worth saving: it gives the plan again, on any device.
+    pub fn network(&self) -> Network {
+        Network {
+            labels: self.schedule.network().clone(),
+            order: Some(self.order()),
+        }
+    }
+
+    /// The number of slices; 1 if no label is sliced.
+    pub fn slices(&self) -> u64 {
+        self.schedule.order().slices()
+    }
+
+    /// How long a run should take, from the devices' peak rates. It can be off by a factor of a few.
+    pub fn predicted_time(&self) -> Duration {
+        duration(self.explanation.seconds)
+    }
+
+    /// The steps, each after those whose results it reads.
     pub fn steps(&self) -> &[EinsumStep] {
         &self.explanation.steps
     }
 
-    /// The sum of the steps' [costs](EinsumStep::cost), which is what the order minimises.
+    /// The sum of the steps' [costs](EinsumStep::cost) in all slices, which is what the order minimises.
     pub fn cost(&self) -> u128 {
         self.explanation.total(|step| step.cost)
     }
@@ -169,6 +281,81 @@ impl<T: Storable> EinsumPlan<T> {
     /// of the program, so for them this gives the name and the file.
     pub fn kernel_source(&self) -> String {
         self.explanation.kernel_source()
+    }
+}
+
+impl<T: InexactElement> EinsumPlan<T> {
+    /// The result as a tensor and the power of ten by which it is to be multiplied, for networks that pass the type's range.
+    ///
+    /// The result of each step is divided by its largest part, which makes this slower than [`run`](Self::run). The
+    /// largest part of the tensor lies between 1 and 10. This waits for the device.
+    ///
+    /// ```
+    /// # use crosskern::{Device, EinsumPlan, PlanOptions};
+    /// # let dev = Device::best()?;
+    /// let x = dev.full(2e30_f32, [3])?;
+    /// let plan = EinsumPlan::new(&dev, "i,i,j,j->", &[[3]; 4], PlanOptions::new())?;
+    /// let (value, exponent) = plan.run_scaled(&[&x; 4])?;
+    /// assert!((value.item()? - 1.44).abs() < 1e-5 && exponent == 122);
+    /// # Ok::<(), crosskern::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As for [`run`](Self::run). [`Error::Invalid`](crate::Error::Invalid) inside a recording.
+    pub fn run_scaled(&self, operands: &[&Tensor<T>]) -> Result<(Tensor<T>, i64)> {
+        let sum = self.sum(&self.checked_call(operands)?, true)?;
+        Ok((
+            self.device.upload(&sum.to_vec()?, sum.shape())?,
+            sum.exponent().unwrap_or(0),
+        ))
+    }
+
+    /// Share number `index` of `count` for these operands, of which no slice has run yet.
+    ///
+    /// # Errors
+    ///
+    /// As for [`run`](Self::run). [`Error::Invalid`](crate::Error::Invalid) unless `index` is below `count`.
+    pub fn share(&self, operands: &[&Tensor<T>], index: u64, count: u64) -> Result<Share> {
+        Share::new(
+            Whole::new(&self.checked_call(operands)?, self.sliced()?, count)?,
+            index,
+        )
+    }
+
+    /// Runs the slices that `share` still lacks. The sum has the same bits however often it was stopped on the way.
+    ///
+    /// `save` gets the share about once a second, or less often if it is slow, and at the end, also of a run that is
+    /// stopped or fails. The share is then sound, and another call goes on with it.
+    ///
+    /// # Errors
+    ///
+    /// That of `save`, and those of [`run_scaled`](Self::run_scaled). [`Error::Invalid`](crate::Error::Invalid) if the share
+    /// is of another plan or other data.
+    pub fn run_share(
+        &self,
+        operands: &[&Tensor<T>],
+        share: &mut Share,
+        mut save: impl FnMut(&Share) -> Result<()>,
+    ) -> Result<()> {
+        let mut own = self.share(operands, share.index(), share.count())?;
+        own.whole.is_scaled = share.whole.is_scaled;
+        if let Some(what) = own.mismatch(share) {
+            return Err(invalid(format!("share {} is of {what}", share.index())));
+        }
+        spread::run(
+            (&self.call(operands), &self.options.other_devices),
+            self.sliced()?,
+            share,
+            &mut save,
+        )
+    }
+
+    fn checked_call<'a>(&'a self, operands: &[&'a Tensor<T>]) -> Result<Call<'a>> {
+        self.schedule
+            .check_operands(operands.iter().map(|it| it.shape()))?;
+        let call = self.call(operands);
+        call.check_owners(call.arrays[0]).map(|()| call)
     }
 }
 

@@ -1,12 +1,19 @@
-//! The two ways to label axes.
+//! The ways to label axes.
 
+use crosskern_einsum::Path;
 use crosskern_ops::Notation;
 
-/// The labels of an einsum's operands and output: a string, or integers.
+use super::Network;
+
+/// The labels of an einsum's operands and output: a string, integers, or a [`Network`].
 ///
-/// A reference to a string converts into this, so most callers never name it.
+/// A reference to a string or to a network converts into this, so most callers never name it.
 #[derive(Clone, Debug)]
-pub struct Subscripts<'a>(pub(crate) Notation<'a>);
+pub struct Subscripts<'a> {
+    pub(crate) notation: Notation<'a>,
+    /// The order that comes with the labels.
+    pub(crate) path: Option<&'a Path>,
+}
 
 impl<'a> Subscripts<'a> {
     /// Any integers as labels, one for each axis of each operand and of the output. This serves
@@ -24,12 +31,27 @@ impl<'a> Subscripts<'a> {
     /// ```
     pub fn labels(inputs: &'a [impl AsRef<[u32]>], output: &'a [u32]) -> Self {
         let inputs = inputs.iter().map(AsRef::as_ref).collect();
-        Self(Notation::Labels { inputs, output })
+        Self {
+            notation: Notation::Labels { inputs, output },
+            path: None,
+        }
     }
 }
 
 impl<'a, S: AsRef<str> + ?Sized> From<&'a S> for Subscripts<'a> {
     fn from(spec: &'a S) -> Self {
-        Self(Notation::Text(spec.as_ref()))
+        Self {
+            notation: Notation::Text(spec.as_ref()),
+            path: None,
+        }
+    }
+}
+
+impl<'a> From<&'a Network> for Subscripts<'a> {
+    fn from(network: &'a Network) -> Self {
+        Self {
+            notation: Notation::Network(&network.labels),
+            path: network.order().map(|order| &order.0),
+        }
     }
 }

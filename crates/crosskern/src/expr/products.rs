@@ -1,6 +1,8 @@
 //! Products inside expressions.
 
 use crosskern_core::{Element, Error, Precision, Result, Storable};
+use crosskern_einsum::Path;
+use crosskern_ops::Demands;
 use crosskern_ops::Expression;
 
 use super::{Expr, IntoExpr};
@@ -71,7 +73,17 @@ impl<T: Storable> Expr<T> {
                 })?
                 .planner();
             let shapes = Vec::from_iter(operands.iter().map(Expression::shape));
-            let schedule = planner.schedule(&subscripts.into().0, T::STORED_AS, &shapes, None)?;
+            // An expression has no slices, so it takes only the steps of a given order.
+            let Subscripts { notation, path } = subscripts.into();
+            let path = path.map(|path| Path {
+                steps: path.steps.clone(),
+                sliced: Vec::new(),
+            });
+            let demands = Demands {
+                path: path.as_ref(),
+                ..Demands::default()
+            };
+            let schedule = planner.schedule(&notation, T::STORED_AS, &shapes, &demands)?;
             Expression::einsum(&schedule, operands, precision)
         };
         Self::new(build(), device)

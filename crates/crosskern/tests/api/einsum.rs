@@ -54,7 +54,10 @@ fn bad_calls_are_refused_and_leave_the_device_usable() -> Result<()> {
         einsum("ij,jk", &[&wide, &x]),
         &["label j", "operand 0", "operand 1"],
     );
-    assert_refused(einsum(&["ij"; 65].join(","), &[&x; 65]), &["64", "65"]);
+    assert_refused(
+        einsum(&["ij"; 10_001].join(","), &[&x; 10_001]),
+        &["10000", "10001"],
+    );
     assert_refused(
         einsum(Subscripts::labels(&[[1, 2]], &[3]), &[&x]),
         &["label 3"],
@@ -164,17 +167,20 @@ fn every_memory_limit_is_kept_or_refused() -> Result<()> {
     for limit in (0..=free.intermediate_bytes()).rev().step_by(40) {
         match within(limit) {
             Ok(plan) => {
-                assert!(plan.intermediate_bytes() <= limit && plan.cost() >= free.cost());
-                assert_eq!(
-                    plan.run(&Vec::from_iter(&ones))?.to_vec()?,
-                    vec![terms; 1200]
-                );
+                assert!(plan.peak_bytes() <= limit && plan.cost() >= free.cost());
+                // The tightest limits take millions of slices.
+                if plan.slices() < 2000 {
+                    assert_eq!(
+                        plan.run(&Vec::from_iter(&ones))?.to_vec()?,
+                        vec![terms; 1200]
+                    );
+                }
                 tightest = limit;
             }
             refused => assert_refused(refused, &["memory limit", &limit.to_string()]),
         }
     }
-    assert!((1..=free.intermediate_bytes()).contains(&tightest));
+    assert_eq!(tightest, 80);
     Ok(())
 }
 

@@ -7,6 +7,7 @@ mod fixtures;
 mod halves;
 #[cfg(feature = "ndarray")]
 mod ndarray;
+mod networks;
 mod printing;
 mod surface;
 mod tensors;

@@ -3,11 +3,18 @@
 mod arithmetic;
 #[cfg(feature = "harness")]
 mod check;
+#[cfg(feature = "json")]
+#[allow(dead_code, reason = "its `main` is not called")]
+#[path = "../../examples/circuit.rs"]
+mod circuit;
+#[cfg(feature = "json")]
+mod circuits;
 mod conformance;
 mod devices;
 #[allow(dead_code, reason = "its `main` is not called")]
 #[path = "../../examples/gpt2/main.rs"]
 mod gpt2;
+mod networks;
 mod numpy_cases;
 mod queues;
 #[path = "../../../core/tests/contract/require.rs"]
@@ -41,6 +48,9 @@ fn trials_of(info: DeviceInfo) -> impl Iterator<Item = Trial> {
         Vec::from_iter(arithmetic::trials_of(info.clone())),
         #[cfg(feature = "harness")]
         Vec::from_iter(check::trials_of(info.clone())),
+        #[cfg(feature = "json")]
+        Vec::from_iter(circuits::trials_of(info.clone())),
+        Vec::from_iter(networks::trials_of(info.clone())),
         vec![gpt2_trial(info.clone())],
         Vec::from_iter(numpy_cases::trials_of(info.clone())),
         Vec::from_iter(queues::trials_of(info.clone())),

@@ -1,7 +1,7 @@
 //! Every best trade of cost against peak memory for a few operands, by dynamic programming over their subsets.
 
 use super::graph::{Graph, bounded};
-use super::price::{Memory, Price};
+use super::price::{Goal, Memory, Price};
 use super::subsets::{Subsets, splits};
 use super::tree::{Merges, Tree};
 
@@ -26,8 +26,8 @@ impl Way {
 }
 
 /// The trees that no other matches in both price and peak, or `None` where there are too many ways to compare.
-pub(super) fn trees(graph: &Graph) -> Option<Vec<Tree<'_>>> {
-    let start = Tree::new(graph);
+pub(super) fn trees<'a>(graph: &'a Graph, goal: Goal) -> Option<Vec<Tree<'a>>> {
+    let start = Tree::in_sequence(graph, goal);
     let operands: Vec<_> = (0..graph.operand_count()).collect();
     let subsets = Subsets::new(&start, &operands)?;
     let full = subsets.full();
@@ -45,7 +45,7 @@ pub(super) fn trees(graph: &Graph) -> Option<Vec<Tree<'_>>> {
             };
             front.push(way(Price::default(), Memory::default(), input.private));
             if input.private > 1.0 {
-                front.push(way(input.presum(), Memory::of_result(input.size), 1.0));
+                front.push(way(input.presum(goal), Memory::of_result(input.size), 1.0));
             }
         }
         for [left, right] in splits(set) {
@@ -53,8 +53,11 @@ pub(super) fn trees(graph: &Graph) -> Option<Vec<Tree<'_>>> {
             for (i, a) in ways[left].iter().enumerate() {
                 for (j, b) in ways[right].iter().enumerate() {
                     allowance = allowance.checked_sub(front.len() + 1)?;
+                    let read = subsets.inputs[left].size * a.private
+                        + subsets.inputs[right].size * b.private;
                     let step = Price {
-                        cost: bounded(span * a.private * b.private),
+                        cost: goal
+                            .of_step(bounded(span * a.private * b.private), read + input.size),
                         written: input.size,
                     };
                     let way = Way {

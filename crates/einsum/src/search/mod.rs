@@ -1,158 +1,255 @@
-//! The search for a contraction order.
+//! The search for a contraction order, and for the labels to slice.
 //!
-//! Small networks are solved exactly. Larger ones get rounds of a randomised greedy start, annealing, and exact
-//! rearrangement of subtrees. Counted work bounds each search, never the clock, so a network always gets the same order.
-//! The search compares in floating point; the figures of an [`Order`] are counted afresh in integers.
+//! Small networks are solved exactly. Larger ones are simplified, and then get a contest of greedy and sweeping first
+//! trees, which are annealed. Unless a time is given, counted work bounds each search, never the clock, so a network
+//! always gets the same order. The search compares in floating point; the figures of an [`Order`] are counted afresh
+//! in integers.
 
 mod anneal;
+mod contest;
 mod exact;
 mod frontier;
 mod graph;
 mod greedy;
 mod price;
 mod random;
+mod slicing;
 mod subsets;
+mod timed;
 mod tree;
+mod window;
 
-use crate::{Error, Network, Order, Result};
+use std::time::{Duration, Instant};
+
+use crate::{Cut, Network, Order, Path, Result};
+use contest::Contest;
 use graph::Graph;
-use price::Price;
+pub use price::Goal;
 use random::Random;
-use tree::Tree;
+use tree::{Merges, Tree};
 
 /// The exact search takes time in proportion to 3 to the power of the operands.
 const EXACT_OPERANDS: usize = 14;
 /// Under a cap, the exact search keeps several ways for each set of operands.
 const EXACT_CAPPED_OPERANDS: usize = 12;
-/// The pieces of a subtree that is rearranged exactly.
-const SUBTREE_WIDTH: usize = 8;
-/// The work of a heuristic search, for each operand, in the units of [`Tree::work`].
-const WORK_PER_OPERAND: u64 = 2_000_000;
-/// Each annealing gets this fraction of the search's work.
-const ANNEALINGS: u64 = 12;
+/// Up to this many operands, a search is thorough however cheap the network, and does not simplify it.
+const FEW_OPERANDS: u64 = 64;
+/// The least work of a search for each of those operands, and for each of many, in the units of [`Tree::work`].
+const LEAST_WORK: [u64; 2] = [1_000_000, 100_000];
+/// The most work for each operand, of at least a thousand.
+const MOST_WORK: u64 = 500_000;
+/// Between those, a search gets one unit for this many terms, which a CPU computes in about as long.
+const TERMS_PER_WORK: f64 = 30.0;
+/// What the launch of a step is worth in terms.
+const TERMS_PER_LAUNCH: f64 = 1e5;
+
+/// What a search aims at, and what it may spend.
+#[derive(Clone, Copy, Default)]
+pub struct Search<'a> {
+    /// What is minimised.
+    pub goal: Goal,
+    /// Whether an order's memory can be had. Labels are sliced until it can.
+    pub fits: Option<&'a (dyn Fn(&Order) -> bool + Sync)>,
+    /// Whether an order is too slow to be worth its slices. With this, the demands are dropped unless a better one meets them.
+    pub is_hopeless: Option<&'a dyn Fn(&Order) -> bool>,
+    /// The least number of slices, where the labels allow as many.
+    pub least_slices: u64,
+    /// How long to search, on all cores. The order then differs from run to run, and is no worse than without.
+    pub time: Option<Duration>,
+    /// Hears of a timed search on the calling thread, and ends it by returning `false`.
+    pub watch: Option<&'a dyn Fn(SearchProgress) -> bool>,
+}
+
+/// The best order of a search so far.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct SearchProgress {
+    /// The time since the search began.
+    pub elapsed: Duration,
+    /// The cost, if every step ran in every slice.
+    pub cost: f64,
+    /// The number of slices.
+    pub slices: u64,
+}
+
+/// A given order, checked against its network.
+pub(crate) struct Skeleton {
+    pub merges: Merges,
+    /// Whether each operand may get a unary step.
+    pub presummed: Vec<bool>,
+    pub cuts: Vec<Cut>,
+}
 
 impl Network {
-    /// The cheapest order found, and among equal costs the one that writes the fewest elements.
+    /// The cheapest order found, and among equal costs the one that writes the fewest elements. It slices nothing.
     ///
-    /// Up to 14 operands the search is exact, outer products included. Beyond, it is a heuristic whose work grows
-    /// with the number of operands. The same network always gives the same order.
+    /// Up to 14 operands the search is exact, outer products included. The same network always gives the same order.
     pub fn order(&self) -> Order {
-        cheapest_tree(&Graph::new(self)).order(self)
+        self.search(&Search::default())
     }
 
-    /// The cheapest order found whose [`Order::peak_elements`] is at most `cap`, or else [`Error::MemoryCap`]
-    /// with the least peak found, which as a cap succeeds.
+    /// The best order found. If none fits, this is the leanest, or where the slices would be too many the cheapest.
+    pub fn search(&self, search: &Search<'_>) -> Order {
+        let (start, graph) = (Instant::now(), Graph::new(self));
+        let (base, cheapest, work) = unsliced(&graph, search.goal);
+        let is_hopeless = |tree: &Tree| search.is_hopeless.is_some_and(|it| it(&tree.order()));
+        let (mut demands, mut best, mut cap) = (Demands::of(search), cheapest, f64::INFINITY);
+        if !demands.are_met_by(&best) {
+            match (!is_hopeless(&best)).then(|| demands.slice(&base, &best, work)) {
+                Some(Ok(tree)) if !is_hopeless(&tree) => (cap, best) = (tree.largest(), tree),
+                Some(Err(unfit)) if search.is_hopeless.is_none() => return unfit.order(),
+                _ => demands = Demands::of(&Search::default()),
+            }
+        }
+        let is_exact = graph.operand_count() <= EXACT_OPERANDS && best.cuts.is_empty();
+        if let Some(time) = search
+            .time
+            .filter(|_| !is_exact && graph.operand_count() > 2)
+        {
+            let admit = |tree| demands.meet(tree).ok();
+            best = timed::improve((&base, cap), best, (search, start, time), &admit);
+        }
+        best.order()
+    }
+
+    /// The order that `path` gives, with more labels sliced if `search` demands it and that can be done.
     ///
-    /// Only orders that finish one input of a step before they start on the other are tried, and no label is sliced.
-    /// Among those the search is exact up to 12 operands, unless they offer too many trades of cost against memory.
-    pub fn order_within(&self, cap: u128) -> Result<Order> {
-        within(self, cap).map_err(|least| Error::MemoryCap { cap, least })
+    /// The pairs are those of `path`. They may run in another sequence, which needs less memory.
+    pub fn follow(&self, path: &Path, search: &Search<'_>) -> Result<Order> {
+        let graph = Graph::new(self);
+        let tree = Tree::of_skeleton(&graph, search.goal, &self.skeleton(path)?);
+        let (Ok(tree) | Err(tree)) = Demands::of(search).meet(tree);
+        Ok(tree.order())
     }
 }
 
-/// The cheapest order found within `cap`, or else the least peak found. A cap of that peak succeeds, because the
-/// search for it does not depend on the cap.
-fn within(network: &Network, cap: u128) -> std::result::Result<Order, u128> {
-    let graph = Graph::new(network);
-    let cheapest = cheapest_tree(&graph);
-    let order = cheapest.order(network);
-    if order.peak_elements <= cap {
-        return Ok(order);
-    }
-    let exact = (graph.operand_count() <= EXACT_CAPPED_OPERANDS).then(|| frontier::trees(&graph));
-    let trees = exact
-        .flatten()
-        .unwrap_or_else(|| trees_for_cap(cheapest, cap as f64));
-    let orders: Vec<_> = trees.iter().map(|tree| tree.order(network)).collect();
-    let least = orders
-        .iter()
-        .map(|order| order.peak_elements)
-        .fold(order.peak_elements, u128::min);
-    orders
-        .into_iter()
-        .filter(|order| order.peak_elements <= cap)
-        .min_by_key(|order| order.cost)
-        .ok_or(least)
-}
-
-fn total_work(graph: &Graph) -> u64 {
-    WORK_PER_OPERAND * graph.operand_count() as u64
-}
-
-fn cheapest_tree(graph: &Graph) -> Tree<'_> {
-    let mut best = Tree::new(graph);
-    let count = graph.operand_count();
-    if count <= 2 {
-        return best;
-    }
-    if count <= EXACT_OPERANDS {
-        let nodes: Vec<_> = (0..best.nodes.len()).collect();
-        if exact::rearrange(&mut best, &nodes[..count], &nodes[count..]) {
-            return best;
+/// The settled steps, the best tree found from them, and the work that the network is worth.
+fn unsliced<'a>(graph: &'a Graph, goal: Goal) -> (Tree<'a>, Tree<'a>, u64) {
+    let (mut base, count) = (Tree::new(graph, goal), graph.operand_count() as u64);
+    let least = (LEAST_WORK[0] * count.min(FEW_OPERANDS)).max(LEAST_WORK[1] * count);
+    if graph.operand_count() <= EXACT_OPERANDS {
+        let mut best = Tree::in_sequence(graph, goal);
+        let nodes = Vec::from_iter(0..best.nodes.len());
+        let (operands, steps) = nodes.split_at(graph.operand_count());
+        if count <= 2 || exact::rearrange(&mut best, operands, steps, f64::INFINITY) {
+            return (base, best, least);
         }
     }
-    let mut random = Random::default();
-    let work = total_work(graph);
-    let mut spent = 0;
-    while spent < work {
-        // The first round only ever improves on the plain greedy order, so the result is never worse than that.
-        let first = spent == 0;
-        let mut tree = greedy::tree(graph, if first { 0.0 } else { 1.0 }, &mut random);
-        if !first {
-            anneal::lower_cost(&mut tree, work / ANNEALINGS, &mut random);
-        }
-        polish(&mut tree, work / ANNEALINGS);
-        spent += tree.work;
-        if tree.price().beats(best.price()) {
-            best = tree;
-        }
+    let mut plain = base.clone();
+    greedy::complete(&mut plain, None);
+    if count > FEW_OPERANDS {
+        // Together, those steps cannot cost much of what the search may save.
+        greedy::simplify(&mut base, (plain.price().cost / count as f64).sqrt());
     }
-    polish(&mut best, work / ANNEALINGS);
-    best
+    let mut simple = base.clone();
+    greedy::complete(&mut simple, None);
+    let mut contest = steady_contest(&base, f64::INFINITY);
+    contest.improve(&mut simple, least / 4);
+    let worth = (simple.price().cost / TERMS_PER_WORK) as u64;
+    let work = worth.min(MOST_WORK * count.max(1000)).max(least);
+    let best = contest
+        .run(vec![simple], work)
+        .filter(|best| !plain.price().beats(best.price()));
+    let best = best.unwrap_or(Tree {
+        settled: graph.operand_count(),
+        ..plain
+    });
+    (base, best, work)
 }
 
-/// Rearranges subtrees until that stops paying or `work` is spent.
-fn polish(tree: &mut Tree, work: u64) {
-    let end = tree.work + work;
-    let mut before = Price::WORST;
-    while tree.work < end && tree.price().beats(before) {
-        before = tree.price();
-        exact::rearrange_subtrees(tree, SUBTREE_WIDTH);
+/// A contest that always ends the same.
+fn steady_contest<'s, 'a>(base: &'s Tree<'a>, cap: f64) -> Contest<'s, 'a> {
+    let (random, is_over) = (Random::new(0), &|| false);
+    Contest {
+        base,
+        cap,
+        random,
+        is_over,
     }
 }
 
-/// The tree of the least peak found and, if that is within the cap, the cheapest tree found that also is.
-fn trees_for_cap(cheapest: Tree<'_>, cap: f64) -> Vec<Tree<'_>> {
-    let mut random = Random::default();
-    let work = total_work(cheapest.graph) / 4;
-    let mut leanest = (cheapest.peak(), cheapest.clone());
-    // The peak alone is flat under most changes; the traffic gives it a slope.
-    let lean = |price: Price, peak| peak + price.written / 8.0;
-    for start in [
-        cheapest.clone(),
-        greedy::tree(cheapest.graph, 0.0, &mut random),
-    ] {
-        anneal::explore(start, work, &mut random, lean, |tree, _, peak| {
-            if peak < leanest.0 {
-                leanest = (peak, tree.clone());
+/// What an order must keep to.
+#[derive(Clone, Copy)]
+struct Demands<'a> {
+    fits: Option<&'a (dyn Fn(&Order) -> bool + Sync)>,
+    least_slices: u64,
+}
+
+impl<'s> Demands<'s> {
+    fn of(search: &Search<'s>) -> Self {
+        Self {
+            fits: search.fits,
+            least_slices: search.least_slices,
+        }
+    }
+
+    fn fit(self, tree: &Tree) -> bool {
+        self.fits.is_none_or(|fits| fits(&tree.order()))
+    }
+
+    fn are_met_by(self, tree: &Tree) -> bool {
+        self.least_slices <= 1 && self.fit(tree)
+    }
+
+    /// Slices `tree` until it fits, and changes no step.
+    fn meet<'a>(self, tree: Tree<'a>) -> std::result::Result<Tree<'a>, Tree<'a>> {
+        self.shrink(tree, slicing::cut_to)
+    }
+
+    /// Lowers the largest result with `lower` until the tree fits. The error is the tree to show in its place.
+    fn shrink<'a>(
+        self,
+        start: Tree<'a>,
+        mut lower: impl FnMut(&mut Tree<'a>, f64) -> bool,
+    ) -> std::result::Result<Tree<'a>, Tree<'a>> {
+        let mut tree = start.clone();
+        slicing::spread(&mut tree, self.least_slices);
+        while !self.fit(&tree) {
+            let largest = tree.largest();
+            if largest <= 1.0 {
+                return Err(tree);
             }
-        });
-    }
-    let (least, leanest) = leanest;
-    if least > cap {
-        return vec![leanest];
-    }
-    let mut best = (leanest.price(), leanest.clone());
-    let penalised = |price: Price, peak: f64| {
-        let excess = ((peak + 1.0) / (cap + 1.0)).max(1.0);
-        price.cost * excess * excess * excess
-    };
-    for start in [cheapest, leanest.clone()] {
-        anneal::explore(start, work, &mut random, penalised, |tree, price, peak| {
-            if peak <= cap && price.beats(best.0) {
-                best = (price, tree.clone());
+            if largest > slicing::HOPELESS || !lower(&mut tree, largest * (1.0 - 1e-9)) {
+                return Err(start);
             }
-        });
+        }
+        Ok(tree)
     }
-    vec![best.1, leanest]
+
+    /// The best tree found that fits, where `cheapest` does not.
+    fn slice<'a>(
+        self,
+        base: &Tree<'a>,
+        cheapest: &Tree<'a>,
+        work: u64,
+    ) -> std::result::Result<Tree<'a>, Tree<'a>> {
+        let graph = base.graph;
+        let mut found = vec![self.meet(cheapest.clone())];
+        if graph.operand_count() <= EXACT_CAPPED_OPERANDS && self.least_slices <= 1 {
+            let trees = frontier::trees(graph, base.goal).into_iter().flatten();
+            found.extend(trees.map(|tree| if self.fit(&tree) { Ok(tree) } else { Err(tree) }));
+        }
+        if graph.operand_count() > 2 {
+            let mut random = Random::new(0);
+            let adapt =
+                |tree: &mut Tree<'a>, cap| slicing::adapt_to(tree, cap, work / 200, &mut random);
+            if let Ok(adapted) = self.shrink(cheapest.clone(), adapt) {
+                let best = steady_contest(base, adapted.largest()).run(vec![adapted.clone()], work);
+                found.extend(
+                    [Ok(adapted)]
+                        .into_iter()
+                        .chain(best.map(|it| self.meet(it))),
+                );
+            }
+        }
+        let time = |tree: &Tree| {
+            tree.total().cost
+                + TERMS_PER_LAUNCH * tree.slices() as f64 * tree.steps().len().min(8) as f64
+        };
+        let fitting = found
+            .iter()
+            .flatten()
+            .min_by(|a, b| time(a).total_cmp(&time(b)));
+        fitting.cloned().map_or_else(|| found.swap_remove(0), Ok)
+    }
 }

@@ -7,6 +7,30 @@ use super::graph::bounded;
 /// Costs this close, in ratio, differ only by rounding.
 const TIE: f64 = 1.0 + 1e-13;
 
+/// What a search minimises.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Goal {
+    /// The sum of the steps' costs.
+    #[default]
+    Cost,
+    /// The sum of the steps' times, each of which is bound by its arithmetic or by its memory traffic.
+    Time {
+        /// The terms that the device computes in the time that it moves one element.
+        balance: f64,
+    },
+}
+
+impl Goal {
+    /// The price of a step with `terms` terms, which reads and writes `traffic` elements.
+    #[inline(always)]
+    pub(super) fn of_step(self, terms: f64, traffic: f64) -> f64 {
+        match self {
+            Self::Cost => terms,
+            Self::Time { balance } => terms.max(balance * traffic),
+        }
+    }
+}
+
 /// What some steps cost.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Price {
@@ -52,9 +76,10 @@ pub(super) struct Input {
 
 impl Input {
     /// The unary step that sums the private labels.
-    pub fn presum(self) -> Price {
+    pub fn presum(self, goal: Goal) -> Price {
+        let whole = bounded(self.size * self.private);
         Price {
-            cost: bounded(self.size * self.private),
+            cost: goal.of_step(whole, whole + self.size),
             written: self.size,
         }
     }
@@ -62,24 +87,23 @@ impl Input {
 
 /// The price of a pairwise step with the unary steps that pay off before it, and which inputs get one. `span` is the
 /// product of the edges of both inputs, and `size` that of the result.
-pub(super) fn pair(span: f64, size: f64, inputs: [Input; 2]) -> (Price, [bool; 2]) {
+pub(super) fn pair(goal: Goal, span: f64, size: f64, inputs: [Input; 2]) -> (Price, [bool; 2]) {
     let price = |presummed: [bool; 2]| {
-        let (mut unary, mut cost) = (Price::default(), span);
+        let (mut unary, mut terms, mut traffic) = (Price::default(), span, size);
         for (input, presummed) in inputs.into_iter().zip(presummed) {
             if presummed {
-                unary = unary + input.presum();
+                unary = unary + input.presum(goal);
+                traffic += input.size;
             } else {
-                cost = bounded(cost * input.private);
+                terms = bounded(terms * input.private);
+                traffic += input.size * input.private;
             }
         }
-        (
-            unary
-                + Price {
-                    cost,
-                    written: size,
-                },
-            presummed,
-        )
+        let own = Price {
+            cost: goal.of_step(terms, traffic),
+            written: size,
+        };
+        (unary + own, presummed)
     };
     let mut best = price([false; 2]);
     let [left, right] = inputs.map(|input| input.may_presum && input.private > 1.0);

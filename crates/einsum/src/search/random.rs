@@ -1,11 +1,16 @@
 //! A fixed stream of random numbers. Orders decide how sums round, so the stream must not change with a dependency.
 
 /// A 64-bit linear congruential generator, of which only the high bits are used.
-#[derive(Default)]
 pub(super) struct Random(u64);
 
 impl Random {
-    fn next(&mut self) -> u64 {
+    pub fn new(seed: u64) -> Self {
+        Self(seed.wrapping_mul(0x9e37_79b9_7f4a_7c15))
+    }
+
+    /// 32 bits.
+    #[inline(always)]
+    pub fn next(&mut self) -> u64 {
         self.0 = self
             .0
             .wrapping_mul(6_364_136_223_846_793_005)

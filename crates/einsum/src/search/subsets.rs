@@ -1,6 +1,5 @@
 //! Tables that price a step between any two disjoint sets of a few pieces in constant time.
 
-use super::graph::bits;
 use super::price::Input;
 use super::tree::Tree;
 
@@ -18,18 +17,19 @@ impl Subsets {
     /// The pieces are nodes of `tree`, none below another. Gives `None` where the products overflow.
     pub fn new(tree: &Tree, pieces: &[usize]) -> Option<Self> {
         let nodes = || pieces.iter().map(|&piece| &tree.nodes[piece]);
-        let covered = nodes().fold(0, |covered, node| covered | node.covered);
         let count = 1 << pieces.len();
         let (mut within, mut summed) = (vec![1.0; count], vec![1.0; count]);
-        for (word, edges) in tree.graph.edges.chunks(64).enumerate() {
-            for bit in bits(nodes().fold(0, |legs, node| legs | node.legs[word])) {
-                let set = nodes().rfold(0, |set, node| {
-                    set << 1 | usize::from(node.has(word * 64 + bit))
-                });
-                within[set] *= edges[bit].size;
-                if edges[bit].closes_in(covered) {
-                    summed[set] *= edges[bit].size;
-                }
+        let legs = nodes()
+            .zip(0..)
+            .flat_map(|(node, piece)| node.legs.iter().map(move |leg| (*leg, piece)));
+        let mut legs = Vec::from_iter(legs);
+        legs.sort_by_key(|(leg, _)| leg.label);
+        for holders in legs.chunk_by(|a, b| a.0.label == b.0.label) {
+            let label = holders[0].0.label as usize;
+            let set = holders.iter().fold(0, |set, (_, piece)| set | 1 << piece);
+            within[set] *= tree.sizes[label];
+            if holders.iter().map(|it| it.0.holders).sum::<u32>() == tree.graph.degrees[label] {
+                summed[set] *= tree.sizes[label];
             }
         }
         multiply_over_subsets(&mut within);

@@ -67,7 +67,7 @@ const WITH_CASTS: Entry = |it, planner| {
         output: &output[0],
     };
     let shapes = Vec::from_iter(it.inputs.iter().map(|input| input.shape()));
-    let schedule = planner.schedule(&notation, dtype, &shapes, None)?;
+    let schedule = planner.schedule(&notation, dtype, &shapes, &Default::default())?;
     let operands = it
         .inputs
         .iter()

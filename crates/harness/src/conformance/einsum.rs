@@ -1,11 +1,11 @@
 //! Networks of any number of operands, and the single steps that einsum leans on.
 
-use crosskern_core::DType;
-use crosskern_ops::{Label, Notation, TensorCores};
+use crosskern_core::{DType, Job};
+use crosskern_ops::{Demands, Label, Slicer, TensorCores};
 
 use super::problems::View::{self, Offset, Padded, Repeated, Reversed, Stepped, Transposed};
 use super::property::{Dice, verify_random};
-use super::session::{Check, EINSUM, Entry, Session, each, ensure};
+use super::session::{Check, EINSUM, Entry, Session, Stop, each, ensure};
 use crate::Problem;
 
 /// A network over `sizes.len()` labels, with hyperedges, diagonals and axes that broadcast.
@@ -273,34 +273,112 @@ pub(super) fn longest_chain(s: &Session<'_>) -> Check {
 pub(super) fn memory_limit(s: &Session<'_>) -> Check {
     const ELEMENTS: u64 = 70;
     let capped: Entry = |it, planner| {
-        let (arrays, dtype) = (Vec::from_iter(&it.inputs), it.output.dtype());
-        let shapes: Vec<_> = arrays.iter().map(|array| array.shape()).collect();
-        let limit = Some(ELEMENTS * dtype.size() as u64);
-        let schedule = planner.schedule(&Notation::Text("ab,bc,cd->ad"), dtype, &shapes, limit)?;
+        let memory_limit = Some(ELEMENTS * it.output.dtype().size() as u64);
+        let schedule = it.schedule(
+            planner,
+            &Demands {
+                memory_limit,
+                ..Demands::default()
+            },
+        )?;
         planner.network(
             &schedule,
             it.alpha.into(),
-            &arrays,
+            &Vec::from_iter(&it.inputs),
             it.beta.into(),
             &it.output,
         )
     };
-    let chain = |sizes: [usize; 4]| s.problem("ab,bc,cd->ad", &sizes).scaled(2.0, -1.0);
+    let problem = s.problem("ab,bc,cd->ad", &[2, 10, 39, 7]).scaled(2.0, -1.0);
     let limit = ELEMENTS * s.dtype.size() as u64;
-    let problem = chain([2, 10, 39, 7]);
-    s.verify(&problem, capped)?;
-    // Without a workspace, all of a plan's memory is for intermediates.
-    let frugal = s.with(|settings| settings.workspace_bytes = 0)?;
-    let taken = |entry| {
-        frugal
-            .plan(&problem, entry)
-            .map(|job| job.plan().workspace_bytes())
-    };
-    let (free, bound) = (taken(EINSUM)?, taken(capped)?);
+    let taken = |job: Job| job.plan().workspace_bytes();
+    let (free, bound) = (
+        taken(s.plan(&problem, EINSUM)?),
+        taken(s.verify(&problem, capped)?),
+    );
     ensure!(
         bound <= limit && limit < free,
         "{bound} bytes under a limit of {limit}, {free} without"
     );
-    let too_large = s.plan(&chain([2, 11, 39, 7]), capped);
-    s.expect_refusal(too_large, &["memory limit", &limit.to_string()])
+    Ok(())
+}
+
+/// Verifies `problem` in the slices that `demands` lead to, and gives their number.
+fn verify_sliced(s: &Session<'_>, problem: &Problem, demands: &Demands<'_>) -> Check<u64> {
+    let mut verifier = s.verifier(problem)?;
+    let operands = verifier.operands().clone();
+    let schedule = operands.schedule(&s.planner, demands)?;
+    let (inputs, factors) = (
+        Vec::from_iter(&operands.inputs),
+        [operands.alpha.into(), operands.beta.into()],
+    );
+    if schedule.is_sliced()
+        && s.planner
+            .check_network(&schedule, factors, &inputs, &operands.output)?
+    {
+        let verdict = verifier.verify(&mut || {
+            Slicer::new(s.device, &s.planner, &schedule, &inputs, false)?.run_into(
+                factors,
+                &operands.output,
+                &mut |_| Ok(()),
+            )
+        });
+        let path = schedule.network().path(schedule.order());
+        verdict.map_err(|failure| Stop::Failed(format!("{problem} as {path:?}: {failure}")))?;
+    }
+    Ok(schedule.order().slices())
+}
+
+/// Random networks in at least a few slices, and chains whose limits ask for many.
+pub(super) fn sliced_networks(s: &Session<'_>) -> Check {
+    each(0..s.afford([300, 60, 6]), |index| {
+        let mut dice = Dice::numbered(index);
+        let (operands, labels) = (1 + dice.below(7), 2 + dice.below(6));
+        let sizes: Vec<_> = (0..labels).map(|_| 1 + dice.size(7)).collect();
+        let problem = random_network(s, &mut dice, operands, &sizes);
+        let problem = dice.vary(problem);
+        let least_slices = dice.pick(&[1, 2, 6, 40]);
+        verify_sliced(
+            s,
+            &problem,
+            &Demands {
+                least_slices,
+                ..Demands::default()
+            },
+        )
+        .map(drop)
+    })?;
+    let ring = s
+        .problem("ab,bc,cd,de,ea->", &[12, 14, 15, 16, 9])
+        .scaled(2.0, -1.0);
+    let chain = s.problem("ab,bc,cd->da", &[24, 20, 22, 18]).viewed([
+        Transposed,
+        Reversed,
+        Offset(1),
+        Padded(3),
+    ]);
+    let bytes = s.dtype.size() as u64;
+    each(
+        [
+            (&ring, Some(120 * bytes), 0, 2),
+            (&ring, None, 300, 300),
+            (&chain, Some(200 * bytes), 0, 2),
+        ],
+        |(problem, memory_limit, least_slices, least)| {
+            let slices = verify_sliced(
+                s,
+                problem,
+                &Demands {
+                    memory_limit,
+                    least_slices,
+                    ..Demands::default()
+                },
+            )?;
+            ensure!(
+                slices >= least,
+                "{problem} has {slices} slices under a limit of {memory_limit:?}"
+            );
+            Ok(())
+        },
+    )
 }

@@ -154,6 +154,7 @@ const TYPED: &[(&str, Body)] = &[
     ("property::contractions", property::contractions),
     ("einsum::small_networks", einsum::small_networks),
     ("einsum::large_networks", einsum::large_networks),
+    ("einsum::sliced_networks", einsum::sliced_networks),
     ("einsum::permutations", einsum::permutations),
     ("einsum::tiny_batches", einsum::tiny_batches),
 ];

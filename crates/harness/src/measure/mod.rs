@@ -1,6 +1,7 @@
 //! Verifies variants of a workload, and times those that are right.
 
 mod clocks;
+mod examiner;
 mod flush;
 mod method;
 mod outcome;
@@ -24,7 +25,9 @@ pub use progress::{Progress, Stage};
 pub(crate) use sampling::Sampler;
 pub use sampling::{Series, clocks_agree};
 
+use crate::verify::NetworkVerifier;
 use crate::{Cache, Call, Failure, Pass, Rigor, Variant, Verifier, Watched, Witness, Workload};
+use examiner::Examiner;
 use outcome::Dropout;
 use predict::Trial;
 use sampling::Runner;
@@ -171,21 +174,52 @@ impl<'d> Bench<'d> {
     ) -> Result<()> {
         let (device, problem) = (self.device, workload.problem()?);
         self.check_room(workload, problem.output().layout.len())?;
+        let schedule = workload.schedule(
+            device,
+            self.planner.with_precision(workload.mode().precision())?,
+        )?;
         let mut admitted = Vec::new();
         for (index, &variant) in variants.iter().enumerate() {
-            let admit = || predict::admit(device, variant, workload, method);
+            let admit = || match &schedule {
+                Some(schedule) => predict::admit_network(device, schedule, method),
+                None => predict::admit(device, variant, workload, method),
+            };
             let trial = field.stage(Stage::Predicting, index, admit);
-            admitted.extend(trial.map(|trial| (index, trial)));
+            admitted.extend(trial.map(|trial| (index, variant, trial)));
         }
-        if admitted.is_empty() {
-            return Ok(());
+        match schedule {
+            _ if admitted.is_empty() => Ok(()),
+            Some(schedule) => {
+                let verifier = NetworkVerifier::new(
+                    device,
+                    schedule,
+                    workload.mode().precision(),
+                    method.seed,
+                )?;
+                self.examine(verifier, workload, admitted, method, field)
+            }
+            None => {
+                let verifier =
+                    Verifier::with(device, &problem, method.seed, Rigor::BeforeTiming, 0)?;
+                self.examine(verifier, workload, admitted, method, field)
+            }
         }
+    }
 
-        let mut verifier = Verifier::with(device, &problem, method.seed, Rigor::BeforeTiming, 0)?;
+    /// Verifies and samples the variants that were admitted, each with its index and its trial.
+    fn examine(
+        &mut self,
+        mut verifier: impl Examiner,
+        workload: &Workload,
+        admitted: Vec<(usize, &dyn Variant, Option<Trial>)>,
+        method: &Method,
+        field: &mut Field<'_>,
+    ) -> Result<()> {
+        let device = self.device;
         let mut contenders = Vec::new();
-        for (index, trial) in admitted {
+        for (index, variant, trial) in admitted {
             let began = Instant::now();
-            let bind = || variants[index].bind(device, workload, verifier.operands());
+            let bind = || variant.bind(device, workload, verifier.operands());
             if let Some(call) = field.stage(Stage::Compiling, index, bind) {
                 field.configurations[index] = Some(call.configuration.clone());
                 contenders.push(Contender::new(index, call, began.elapsed(), trial));

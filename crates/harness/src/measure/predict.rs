@@ -3,10 +3,12 @@
 use std::time::{Duration, Instant};
 
 use crosskern_core::Executor;
+use crosskern_ops::{Schedule, rough_time};
 use crosskern_records::SkipCause;
 
 use super::Method;
 use super::outcome::Dropout;
+use crate::verify::NetworkVerifier;
 use crate::{Failure, Pass, Rigor, Variant, Verifier, Workload};
 
 /// A workload of this much work is brief on any device.
@@ -149,4 +151,27 @@ pub(super) fn admit(
         ));
     }
     Ok(None)
+}
+
+/// The same for a network, which has no smaller instances. Its plan predicts its time.
+pub(super) fn admit_network(
+    device: &dyn Executor,
+    schedule: &Schedule,
+    method: &Method,
+) -> Result<Option<Trial>, Dropout> {
+    let runs = NetworkVerifier::PASSES.len() + 2 + method.min_samples.max(1);
+    let (run, cap) = (
+        schedule.seconds(device.info()),
+        method.time_cap.as_secs_f64(),
+    );
+    match runs as f64 * run <= cap {
+        true => Ok(None),
+        false => Err(Dropout::Skipped(
+            SkipCause::TimeCap,
+            format!(
+                "{runs} runs are predicted to take {} each, over the time cap of {cap} s",
+                rough_time(run)
+            ),
+        )),
+    }
 }

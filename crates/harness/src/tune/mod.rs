@@ -120,6 +120,13 @@ impl Search<'_> {
         workload: &Workload,
         progress: &mut dyn FnMut(Attempt<'_>),
     ) -> Result<Tuning> {
+        if let crate::Operation::Network(_) = workload.operation() {
+            let problem = "a network is not tuned as a whole; tune its costliest steps, which `einsum --explain` lists".into();
+            return Err(crosskern_core::Error::Invalid {
+                operation: "tune",
+                problem,
+            });
+        }
         let began = Instant::now();
         let base = planner.with_precision(workload.mode().precision())?;
         let winners = base.settings().winners.clone().unwrap_or_default();

@@ -7,6 +7,7 @@
 mod exact;
 mod factors;
 mod fused;
+mod large;
 mod network;
 mod non_finite;
 mod parts;
@@ -27,6 +28,7 @@ use std::time::Duration;
 use crosskern_core::{DType, Error, Executor, Result};
 
 pub use factors::Factors;
+pub(crate) use large::NetworkVerifier;
 pub use non_finite::Special;
 pub use pass::{Pass, Rigor, Start};
 pub use reference::Mismatch;

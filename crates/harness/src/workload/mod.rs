@@ -5,17 +5,18 @@ mod fused;
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
-use crosskern_core::{DType, Error, Precision, Result, c64};
-use crosskern_ops::Layout;
+use crosskern_core::{DType, Error, Executor, Precision, Result, c64};
+use crosskern_ops::{Demands, Layout, Notation, Planner, Room, Schedule};
 
 use crate::{Formula, Mode, Problem};
-pub use einsum::Einsum;
+pub use einsum::{Einsum, read_network};
 
 /// Neither 1 nor a power of two, which would hide a factor that is dropped or rounded. Real types get its
 /// real part.
 const SAXPY_ALPHA: c64 = c64::new(-3.0, 2.0);
-const FORMS: &str = "saxpy/TYPE/N, matmul/TYPE/MxNxK, einsum/TYPE/SPEC/SIZES, softmax/TYPE/RxC, \
+const FORMS: &str = "saxpy/TYPE/N, matmul/TYPE/MxNxK, einsum/TYPE/SPEC/SIZES, network/TYPE/FILE, softmax/TYPE/RxC, \
                      layer-norm/TYPE/RxC, gelu/TYPE/N and linear-gelu/TYPE/MxNxK";
 /// The longest name that is parsed, in bytes.
 const LONGEST_NAME: usize = 4096;
@@ -42,6 +43,8 @@ pub enum Operation {
     },
     /// A contraction of any number of dense row-major operands.
     Einsum(Box<Einsum>),
+    /// The same from a network file. It may have thousands of operands and an order of its own, and runs in slices where it must.
+    Network(Box<Einsum>),
     /// A formula of dense row-major operands, with the sizes in the order of its name.
     Fused(Formula, Box<[usize]>),
 }
@@ -53,6 +56,7 @@ impl Operation {
             Self::Saxpy { .. } => "saxpy",
             Self::Matmul { .. } => "matmul",
             Self::Einsum(_) => "einsum",
+            Self::Network(_) => "network",
             Self::Fused(formula, _) => formula.name(),
         }
     }
@@ -60,13 +64,16 @@ impl Operation {
     fn may_have_product(&self) -> bool {
         matches!(
             self,
-            Self::Matmul { .. } | Self::Einsum(_) | Self::Fused(Formula::LinearGelu, _)
+            Self::Matmul { .. }
+                | Self::Einsum(_)
+                | Self::Network(_)
+                | Self::Fused(Formula::LinearGelu, _)
         )
     }
 }
 
 /// An operation in one [`Mode`], written `saxpy/f32/N`, `matmul/f64/MxNxK`,
-/// `einsum/f32/ik,kj->ij/i=2,j=3,k=4`, or with the name of a [`Formula`] as `softmax/f32/RxC`.
+/// `einsum/f32/ik,kj->ij/i=2,j=3,k=4`, `network/c32/plan.json`, or with the name of a [`Formula`] as `softmax/f32/RxC`.
 ///
 /// None of its sizes or counts overflows.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -119,7 +126,7 @@ impl Workload {
         let workload = Self { operation, mode };
         let mut sizes = workload.sizes().into_iter().filter(|&size| size != 0);
         let terms = match &workload.operation {
-            Operation::Einsum(einsum) => einsum.flops.try_into().ok(),
+            Operation::Einsum(einsum) | Operation::Network(einsum) => einsum.flops.try_into().ok(),
             _ => sizes.try_fold(1_usize, usize::checked_mul),
         };
         let shapes = workload.shapes();
@@ -156,7 +163,7 @@ impl Workload {
             false => [1.0, 1.0],
         };
         match &self.operation {
-            Operation::Einsum(einsum) => {
+            Operation::Einsum(einsum) | Operation::Network(einsum) => {
                 per_product * einsum.products as f64
                     + per_sum * (einsum.flops - einsum.products) as f64
             }
@@ -173,7 +180,7 @@ impl Workload {
             Operation::Saxpy { .. } => true,
             Operation::Matmul { .. } => false,
             Operation::Fused(formula, _) => formula != Formula::LinearGelu,
-            Operation::Einsum(_) => {
+            Operation::Einsum(_) | Operation::Network(_) => {
                 self.flops() < BALANCE * self.bytes() as f64 / self.dtype().real().size() as f64
             }
         }
@@ -204,9 +211,33 @@ impl Workload {
         match self.operation {
             Operation::Saxpy { .. } => Ok(dense(&[&[0]], &[0])?.scaled(SAXPY_ALPHA, 1.0)),
             Operation::Matmul { .. } => dense(&[&[0, 2], &[2, 1]], &[0, 1]),
-            Operation::Einsum(ref einsum) => einsum.problem(self.mode),
+            Operation::Einsum(ref einsum) | Operation::Network(ref einsum) => {
+                einsum.problem(self.mode)
+            }
             Operation::Fused(formula, ref sizes) => formula.problem(self.mode, sizes),
         }
+    }
+
+    /// For a network, the steps and slices in which `planner` runs it on `device`.
+    pub fn schedule(
+        &self,
+        device: &dyn Executor,
+        planner: &Planner,
+    ) -> Result<Option<Arc<Schedule>>> {
+        let Operation::Network(einsum) = &self.operation else {
+            return Ok(None);
+        };
+        let Einsum { network, path, .. } = &**einsum;
+        let shapes = Vec::from_iter((0..network.operand_count()).map(|at| network.shape(at)));
+        let room = Room::of(device.info(), device.memory().budget);
+        let demands = Demands {
+            room,
+            path: path.as_ref(),
+            ..Demands::default()
+        };
+        planner
+            .schedule(&Notation::Network(network), self.dtype(), &shapes, &demands)
+            .map(Some)
     }
 
     /// The same operation with its largest size halved.
@@ -223,6 +254,7 @@ impl Workload {
                 k: sizes[2],
             },
             Operation::Einsum(einsum) => Operation::Einsum(einsum.resized(&sizes).into()),
+            Operation::Network(_) => unreachable!("a network's time comes from its plan"),
             Operation::Fused(formula, _) => Operation::Fused(*formula, sizes.into()),
         };
         Self { operation, ..*self }
@@ -233,7 +265,7 @@ impl Workload {
         match self.operation {
             Operation::Saxpy { n } => vec![n],
             Operation::Matmul { m, n, k } => vec![m, n, k],
-            Operation::Einsum(ref einsum) => einsum.sizes(),
+            Operation::Einsum(ref einsum) | Operation::Network(ref einsum) => einsum.sizes(),
             Operation::Fused(_, ref sizes) => sizes.to_vec(),
         }
     }
@@ -243,7 +275,7 @@ impl Workload {
         match self.operation {
             Operation::Saxpy { n } => vec![vec![n]; 2],
             Operation::Matmul { m, n, k } => vec![vec![m, k], vec![k, n], vec![m, n]],
-            Operation::Einsum(ref einsum) => einsum.shapes(),
+            Operation::Einsum(ref einsum) | Operation::Network(ref einsum) => einsum.shapes(),
             Operation::Fused(formula, ref sizes) => formula.shapes(sizes),
         }
     }
@@ -252,7 +284,7 @@ impl Workload {
 impl fmt::Display for Workload {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let rest = match &self.operation {
-            Operation::Einsum(einsum) => einsum.text.clone(),
+            Operation::Einsum(einsum) | Operation::Network(einsum) => einsum.text.clone(),
             _ => Vec::from_iter(self.sizes().iter().map(usize::to_string)).join("x"),
         };
         f.pad(&format!("{}/{}/{rest}", self.operation.name(), self.mode))
@@ -277,13 +309,23 @@ impl FromStr for Workload {
                 Mode::names()
             ),
         };
-        let fields: Vec<_> = name.split('/').collect();
+        // The path of a network's file may have slashes.
+        let fields: Vec<_> = name
+            .splitn(
+                if name.starts_with("network/") {
+                    3
+                } else {
+                    usize::MAX
+                },
+                '/',
+            )
+            .collect();
         let formula = Formula::ALL.into_iter().find(|it| it.name() == fields[0]);
         let count = match (fields[0], formula) {
             (_, Some(formula)) => formula.rank(),
             ("saxpy", _) => 1,
             ("matmul", _) => 3,
-            ("einsum", _) => 0,
+            ("einsum" | "network", _) => 0,
             (other, _) => return Err(refused(format!("names the unknown operation `{other}`"))),
         };
         let (dtype, spec, sizes) = match fields[..] {
@@ -294,11 +336,18 @@ impl FromStr for Workload {
         };
         let unknown = |_| refused(format!("names the unknown type `{dtype}`"));
         let mode: Mode = dtype.parse().map_err(unknown)?;
+        let invalid = |problem: String| Error::Invalid {
+            operation: "workload",
+            problem,
+        };
+        if fields[0] == "network" {
+            return Self::new(
+                mode,
+                Operation::Network(Einsum::of_file(sizes).map_err(invalid)?.into()),
+            );
+        }
         if let Some(spec) = spec {
-            let einsum = Einsum::new(spec, sizes).map_err(|error| Error::Invalid {
-                operation: "workload",
-                problem: error.to_string(),
-            })?;
+            let einsum = Einsum::new(spec, sizes).map_err(|error| invalid(error.to_string()))?;
             return Self::new(mode, Operation::Einsum(einsum.into()));
         }
         let size = |text: &str| {

@@ -5,3 +5,4 @@ mod planted;
 mod planted_complex;
 mod planted_fused;
 mod planted_narrow;
+mod planted_networks;

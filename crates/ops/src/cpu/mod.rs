@@ -162,3 +162,19 @@ pub(crate) fn peak(
         expected,
     })
 }
+
+/// The seconds of a multiply-add in `real`, of moving a byte, and of a launch, on a typical processor with these threads
+/// and vectors.
+pub(crate) fn seconds_per_unit(info: &DeviceInfo, real: DType) -> [f64; 3] {
+    const HERTZ: f64 = 3e9;
+    const BYTES_PER_THREAD: f64 = 1.5e10;
+    const MOST_BYTES: f64 = 2e11;
+    let threads = f64::from(info.compute_units.unwrap_or(1).max(1));
+    let lanes = Machine::new(info, &Settings::default(), real).map_or(1, |it| it.target.lanes());
+    let bytes = (BYTES_PER_THREAD * threads).min(MOST_BYTES);
+    [
+        1.0 / (2.0 * lanes as f64 * threads * HERTZ),
+        1.0 / bytes,
+        1e-6,
+    ]
+}

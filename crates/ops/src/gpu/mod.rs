@@ -109,3 +109,15 @@ pub fn shipped_sources(info: &DeviceInfo) -> Vec<Source> {
     }
     sources
 }
+
+/// The seconds of a multiply-add in `real`, of moving a byte, and of a launch.
+pub(crate) fn seconds_per_unit(info: &DeviceInfo, real: DType) -> [f64; 3] {
+    const MANY: usize = 1 << 30;
+    let machine = machine::Machine::new(info, real, &Settings::default());
+    let seconds = |cycles: f64| machine.time(cycles).as_secs_f64();
+    [
+        seconds(machine.arithmetic_cycles(MANY as f64)) / MANY as f64,
+        seconds(machine.memory_cycles(MANY / real.size())) / MANY as f64,
+        seconds(machine::LAUNCH),
+    ]
+}

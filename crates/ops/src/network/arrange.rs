@@ -90,7 +90,7 @@ pub(super) fn arrange(
     let forwards = (first..last).map(|value| (value, true));
     let backwards = (first..last).rev().map(|value| (value, false));
     for (value, is_first_sweep) in forwards.chain(backwards) {
-        let reader = schedule.reader(value);
+        let reader = schedule.values[value].reader;
         let steps = [value, reader];
         let mut best = (f64::INFINITY, placed[value].clone());
         for candidate in candidates(schedule, &placed, steps)? {

@@ -20,7 +20,9 @@ pub struct Stage {
     pub spec: String,
     /// The shape of its result.
     pub shape: Vec<usize>,
-    /// The product of the sizes of its labels.
+    /// How often it runs in all slices.
+    pub runs: u64,
+    /// The product of the sizes of its labels, times its runs.
     pub cost: u128,
     /// Its multiplications and additions.
     pub flops: u128,
@@ -41,7 +43,7 @@ pub(crate) struct Circumstances<'a> {
     pub factors: [Factor; 2],
 }
 
-/// The launches of a whole network, for operands of certain layouts.
+/// The launches of a whole network, for operands of certain layouts. Those of a sliced one serve only to be shown.
 #[derive(Debug)]
 pub struct NetworkPlan {
     /// The launches. Their operands are the network's, then the output; where a sum is empty, they
@@ -61,6 +63,7 @@ impl NetworkPlan {
             inputs: result[0].inputs.to_vec(),
             spec: schedule.spell(operands.iter().map(|it| &it.labels[..]), &result[0].labels),
             shape: result[0].shape.clone(),
+            runs: 1,
             cost: 0,
             flops: 0,
             configuration: fill.configuration.clone(),
@@ -82,36 +85,55 @@ impl NetworkPlan {
         circumstances: Circumstances<'_>,
     ) -> Result<Self> {
         let placed = arrange(schedule, operands, output)?;
-        let plan_step = |settings: &Settings, result: usize| {
-            let Analysis::Work(mut work) = analyse(schedule, &placed, result)? else {
-                return Ok(Plan::default());
-            };
-            let inputs = &schedule.values[result].inputs;
-            let values = [inputs[0], inputs[inputs.len() - 1], result];
-            work.set_types(values.map(|value| schedule.type_of(value)));
-            let reads_operand = inputs.iter().any(|&it| it < operands.len());
-            let is_last = result + 1 == placed.len();
-            work.shares_buffer = circumstances.shares_buffer && reads_operand && is_last;
-            let (of_operands, of_output) = circumstances.conjugated.split_at(operands.len());
-            let [a, b, _] = values.map(|value| of_operands.get(value) == Some(&true));
-            work.set_conjugated([a, b, is_last && of_output[0]]);
-            if is_last {
-                work.factors = circumstances.factors;
-            }
-            plan_plain(
-                info,
-                &step_settings(info, settings.clone(), schedule.dtype, &work),
-                &work,
-            )
-        };
-        let plans = sequence::within_workspace(settings, |settings| {
-            schedule
-                .results()
-                .map(|result| plan_step(settings, result))
-                .collect()
+        let plans = sequence::within_workspace(&schedule.limited(settings), |settings| {
+            let plan =
+                |result| plan_step((info, settings), schedule, &placed, result, circumstances);
+            schedule.results().map(plan).collect()
         })?;
         Ok(join(schedule, &placed, plans))
     }
+}
+
+impl Schedule {
+    /// `settings` with no more workspace than the memory limit leaves.
+    pub(super) fn limited(&self, settings: &Settings) -> Settings {
+        Settings {
+            workspace_bytes: settings.workspace_bytes.min(self.workspace_bytes),
+            ..settings.clone()
+        }
+    }
+}
+
+/// The launches of the step that makes `result`.
+pub(super) fn plan_step(
+    (info, settings): (&DeviceInfo, &Settings),
+    schedule: &Schedule,
+    placed: &[Placed],
+    result: usize,
+    circumstances: Circumstances<'_>,
+) -> Result<Plan> {
+    let Analysis::Work(mut work) = analyse(schedule, placed, result)? else {
+        return Ok(Plan::default());
+    };
+    let inputs = &schedule.values[result].inputs;
+    let values = [inputs[0], inputs[inputs.len() - 1], result];
+    work.set_types(values.map(|value| schedule.type_of(value)));
+    let reads_operand = inputs.iter().any(|&it| it < schedule.operands);
+    let is_last = result + 1 == placed.len();
+    work.shares_buffer = circumstances.shares_buffer && reads_operand && is_last;
+    let (of_operands, of_output) = circumstances.conjugated.split_at(schedule.operands);
+    let [a, b, _] = values.map(|value| of_operands.get(value) == Some(&true));
+    work.set_conjugated([a, b, is_last && of_output[0]]);
+    if is_last {
+        work.factors = circumstances.factors;
+    }
+    let settings = step_settings(info, settings.clone(), schedule.dtype, &work);
+    plan_plain(info, &settings, &work)
+}
+
+/// The factor with this index of a step that overwrites its result.
+pub(super) fn plain_factor(dtype: DType, index: usize) -> Slot {
+    Slot::Value(dtype.scalar(i64::from(index == ALPHA)).as_bytes().into())
 }
 
 /// `settings` for the step `work` of a product in `dtype`. TF32 has the digits of `f16`, so a step that
@@ -130,7 +152,7 @@ pub(crate) fn step_settings(
 
 fn join(schedule: &Schedule, placed: &[Placed], plans: Vec<Plan>) -> NetworkPlan {
     let (operands, last) = (schedule.operands, placed.len() - 1);
-    let intermediates = &schedule.intermediates;
+    let intermediates = &schedule.residence.buffers;
     let mut stages = Vec::<Stage>::new();
     for (result, plan) in schedule.results().zip(&plans) {
         let inputs = &schedule.values[result].inputs;
@@ -141,6 +163,7 @@ fn join(schedule: &Schedule, placed: &[Placed], plans: Vec<Plan>) -> NetworkPlan
             inputs: inputs.to_vec(),
             spec: schedule.spell(terms, &placed[result].labels),
             shape: placed[result].layout.shape().into(),
+            runs: schedule.runs(result),
             cost,
             flops,
             configuration: plan.configuration.clone(),
@@ -164,13 +187,7 @@ fn join(schedule: &Schedule, placed: &[Placed], plans: Vec<Plan>) -> NetworkPlan
                     }
                 }
                 // Alpha and beta belong to the last step. The others overwrite their results.
-                Slot::Scalar(index) if result != last => Slot::Value(
-                    schedule
-                        .dtype
-                        .scalar(i64::from(index == ALPHA))
-                        .as_bytes()
-                        .into(),
-                ),
+                Slot::Scalar(index) if result != last => plain_factor(schedule.dtype, index),
                 _ => slot.clone(),
             }
         },

@@ -1,15 +1,28 @@
-//! Plans a product of any number of labelled operands as one job.
+//! Plans a product of any number of labelled operands.
 //!
-//! [`schedule`] orders the steps and gives each intermediate a home. That needs
-//! only shapes. For given strides, [`arrange`] then lays the intermediates out, and [`join`] plans each
-//! step as a contraction and joins the launches.
+//! [`demands`] finds an order that fits, [`residence`] gives each intermediate a home, and [`schedule`] holds both. That
+//! needs only shapes. For given strides, [`arrange`] then lays the intermediates out, and [`join`] plans each step as a
+//! contraction and joins the launches into one job. Where labels are sliced, [`segments`] joins them into several, which
+//! [`sliced`] runs again and again, for each of the output's [`tiles`].
 
 mod arrange;
+mod demands;
 mod join;
+mod rates;
+mod residence;
 mod schedule;
+mod segments;
+mod sliced;
+mod tiles;
 
+pub use demands::{Demands, Room};
 pub(crate) use join::{Circumstances, step_settings};
 pub use join::{NetworkPlan, Stage};
-pub use schedule::{Notation, Schedule, intermediate_type};
+pub use rates::{LONGEST_RUN, rough_time};
+pub use residence::intermediate_type;
+pub use schedule::{Notation, Schedule, refusal};
+pub(crate) use segments::Segments;
+pub use sliced::{GoOn, Slicer};
+pub use tiles::Tiling;
 
 pub(crate) const OPERATION: &str = "einsum";

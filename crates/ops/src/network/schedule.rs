@@ -5,16 +5,15 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use crosskern_core::{DType, DeviceInfo, Error, Result};
-use crosskern_einsum::{self as einsum, Network, Order, Source, Spec};
+use crosskern_einsum::{self as einsum, Network, Order, Spec};
 use smallvec::SmallVec;
 
 use super::OPERATION;
-use crate::buffers::{Buffers, Need};
+use super::demands::{Demands, Memory};
+use super::rates::Rates;
+use super::residence::{Residence, intermediate_type, slice_type};
 use crate::layout::shape_error;
 use crate::{Label, Layout};
-
-/// How often the search is repeated under a lower cap before a memory limit counts as unmet.
-const RETRIES: usize = 6;
 
 /// The labels of a network's operands and output.
 #[derive(Clone, Debug)]
@@ -28,24 +27,31 @@ pub enum Notation<'a> {
         /// Those of the output.
         output: &'a [Label],
     },
+    /// Labels that have their shapes already.
+    Network(&'a Network),
 }
 
 impl Notation<'_> {
-    fn spec(&self) -> einsum::Result<Spec> {
-        match self {
-            Self::Text(text) => Spec::parse(text),
-            Self::Labels { inputs, output } => Spec::from_labels(inputs, Some(output)),
-        }
+    /// The network of operands of `shapes`, and its subscripts for a message.
+    pub fn bind(&self, shapes: &[&[usize]]) -> einsum::Result<(Network, String)> {
+        let spec = match self {
+            Self::Text(text) => Spec::parse(text)?,
+            Self::Labels { inputs, output } => Spec::from_labels(inputs, Some(output))?,
+            Self::Network(network) => network.spec(),
+        };
+        Ok((spec.bind(shapes)?, spec.brief()))
     }
 }
 
-/// An operand, or the result of a step.
+/// An operand, or the result of a step, in one slice.
 #[derive(Debug)]
 pub(crate) struct Value {
     pub labels: Vec<Label>,
     pub shape: Vec<usize>,
     /// The values that its step reads; none for an operand.
     pub inputs: SmallVec<[usize; 2]>,
+    /// The result of the step that reads it; for the output, itself.
+    pub reader: usize,
 }
 
 impl Value {
@@ -60,14 +66,18 @@ pub struct Schedule {
     /// Stands for all of this in the keys of plans. No other schedule of the process has it.
     pub(crate) id: u64,
     pub(crate) dtype: DType,
-    spec: Spec,
-    network: Network,
+    subscripts: String,
+    pub(super) network: Network,
+    pub(super) order: Order,
+    output_shape: Vec<usize>,
     pub(crate) operands: usize,
     /// The operands, the intermediates in the order of their steps, then the output. With an empty
     /// axis there is no intermediate, and one step stands for the whole network.
     pub(crate) values: Vec<Value>,
-    /// The buffers of the intermediates.
-    pub(super) intermediates: Buffers,
+    is_sliced: bool,
+    pub(super) residence: Residence,
+    /// What the memory limit leaves for workspace.
+    pub(super) workspace_bytes: u64,
 }
 
 impl Schedule {
@@ -76,68 +86,123 @@ impl Schedule {
         notation: &Notation<'_>,
         dtype: DType,
         shapes: &[&[usize]],
-        memory_limit: Option<u64>,
+        demands: &Demands<'_>,
     ) -> Result<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        let spec = notation.spec().map_err(refusal)?;
-        let network = spec.bind(shapes).map_err(refusal)?;
-        let operands = shapes.len();
-        let operand = |index: usize| Value {
-            labels: network.labels(index).into(),
-            shape: shapes[index].into(),
-            inputs: SmallVec::new(),
-        };
-        let result = |labels: &[Label], inputs| Value {
-            labels: labels.into(),
-            shape: labels.iter().map(|&label| network.size(label)).collect(),
-            inputs,
-        };
-        let mut values: Vec<_> = (0..operands).map(operand).collect();
-        let whole = result(network.output(), (0..operands).collect());
-        for value in values.iter().chain([&whole]) {
-            Layout::contiguous(&value.shape)?;
+        let (network, subscripts) = notation.bind(shapes).map_err(refusal)?;
+        let (operands, output_shape) = (shapes.len(), network.output_shape());
+        for shape in shapes.iter().chain([&&output_shape[..]]) {
+            Layout::contiguous(shape)?;
         }
-
-        let mut intermediates = Buffers::share(&[]);
-        if network.has_empty_label() {
-            values.push(whole);
+        let is_empty = network.has_empty_label();
+        let demands = if is_empty {
+            &Demands::default()
         } else {
-            let order;
-            (order, intermediates) = fitting_order(info, &network, dtype, memory_limit)?;
-            let index = |source: &Source| match *source {
-                Source::Operand(index) => index,
-                Source::Step(step) => operands + step,
-            };
-            let steps = order.steps.iter();
-            values
-                .extend(steps.map(|it| result(&it.labels, it.inputs.iter().map(index).collect())));
+            demands
+        };
+        let order = demands.order(info, &network, dtype)?;
+        let memory = Memory::new(demands, demands.room, &network, dtype);
+        let (is_sliced, (residence, workspace_bytes)) =
+            (memory.is_sliced(&order), memory.settle(&order));
+
+        let sizes = network.sliced_sizes(&order.cuts);
+        let value = |labels: &[Label], inputs| Value {
+            labels: labels.into(),
+            shape: labels.iter().map(|&label| sizes[label as usize]).collect(),
+            inputs,
+            reader: 0,
+        };
+        let mut values =
+            Vec::from_iter((0..operands).map(|at| value(network.labels(at), SmallVec::new())));
+        for (value, shape) in values.iter_mut().zip(shapes) {
+            (value.shape.iter_mut().zip(*shape).filter(|it| *it.1 == 1)).for_each(|it| *it.0 = 1);
+        }
+        match is_empty {
+            true => values.push(value(network.output(), (0..operands).collect())),
+            false => values.extend(order.steps.iter().map(|step| {
+                value(
+                    &step.labels,
+                    step.inputs.iter().map(|&it| network.number(it)).collect(),
+                )
+            })),
+        }
+        for reader in operands..values.len() {
+            for input in values[reader].inputs.clone().into_iter().chain([reader]) {
+                values[input].reader = reader;
+            }
         }
         Ok(Self {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             dtype,
-            spec,
+            subscripts,
             network,
+            order,
+            output_shape,
             operands,
             values,
-            intermediates,
+            is_sliced,
+            residence,
+            workspace_bytes,
         })
     }
 
     /// The shape of the result.
     pub fn output_shape(&self) -> &[usize] {
-        &self.values[self.values.len() - 1].shape
+        &self.output_shape
+    }
+
+    /// The labels and shapes.
+    pub fn network(&self) -> &Network {
+        &self.network
+    }
+
+    /// The steps and the sliced labels.
+    pub fn order(&self) -> &Order {
+        &self.order
+    }
+
+    /// Whether a [`Slicer`](super::Slicer) runs it, and not one job.
+    pub fn is_sliced(&self) -> bool {
+        self.is_sliced
+    }
+
+    /// How often the step that makes `result` runs in all slices.
+    pub(super) fn runs(&self, result: usize) -> u64 {
+        self.residence.runs(&self.order, result - self.operands)
+    }
+
+    /// The type of the operands and the output.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The bytes of the buffers between its steps.
+    pub fn intermediate_bytes(&self) -> u64 {
+        self.residence.buffers.total()
+    }
+
+    /// The seconds that all slices are predicted to take on the device of `info`.
+    pub fn seconds(&self, info: &DeviceInfo) -> f64 {
+        match self.is_empty() {
+            true => 0.0,
+            false => {
+                Rates::new(info, self.dtype).of_order(&self.network, &self.order, &self.residence)
+            }
+        }
     }
 
     /// Whether some axis is empty, so that the result has no element or only zeros.
-    pub(crate) fn is_empty(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         self.network.has_empty_label()
     }
 
     /// The type in which `value` is stored.
     pub(super) fn type_of(&self, value: usize) -> DType {
-        match (self.operands..self.values.len() - 1).contains(&value) {
-            true => intermediate_type(self.dtype),
-            false => self.dtype,
+        match self.values.len() - value {
+            _ if value < self.operands => self.dtype,
+            1 if self.is_sliced => slice_type(self.dtype),
+            1 => self.dtype,
+            _ => intermediate_type(self.dtype),
         }
     }
 
@@ -146,20 +211,13 @@ impl Schedule {
         self.operands..self.values.len()
     }
 
-    /// The result of the step that reads an intermediate.
-    pub(super) fn reader(&self, intermediate: usize) -> usize {
-        let reads = |value: &Value| value.inputs.contains(&intermediate);
-        (self.values.iter().position(reads)).expect("a step reads each intermediate")
-    }
-
-    /// The cost and the floating-point operations of the step that makes `result`.
+    /// The cost and the floating-point operations of the step that makes `result`, in all slices.
     pub(super) fn operations(&self, result: usize) -> (u128, u128) {
         let Value { labels, inputs, .. } = &self.values[result];
         let axes = inputs.iter().flat_map(|&input| self.values[input].axes());
-        let mut all: Vec<_> = axes.filter(|axis| axis.1 != 1).map(|axis| axis.0).collect();
-        all.sort_unstable();
-        all.dedup();
-        let cost = self.network.elements(&all);
+        let all: Vec<_> = axes.filter(|axis| axis.1 != 1).map(|axis| axis.0).collect();
+        let cost = self.order.steps[result - self.operands].cost;
+        let cost = cost.saturating_mul(self.runs(result).into());
         let has_sum = all.iter().any(|label| !labels.contains(label));
         let per_term = inputs.len() - 1 + usize::from(has_sum);
         (cost, cost.saturating_mul(per_term as u128))
@@ -175,7 +233,7 @@ impl Schedule {
     }
 
     /// Refuses operands of other shapes than the schedule's.
-    pub(crate) fn check_operands<'a>(
+    pub fn check_operands<'a>(
         &self,
         operands: impl ExactSizeIterator<Item = &'a [usize]>,
     ) -> Result<()> {
@@ -186,8 +244,8 @@ impl Schedule {
                 "the plan is for {planned} operands, but got {given}"
             ));
         }
-        for (index, (given, value)) in operands.zip(&self.values).enumerate() {
-            let planned = &value.shape;
+        for (index, given) in operands.enumerate() {
+            let planned = self.network.shape(index);
             if given != planned {
                 return refused(format!(
                     "operand {index} has shape {given:?}, but the plan is for {planned:?}; make a \
@@ -211,20 +269,12 @@ impl Schedule {
 /// The subscripts, with an explicit output.
 impl fmt::Display for Schedule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.spec.fmt(f)
+        self.subscripts.fmt(f)
     }
 }
 
-/// The type of the results between the steps of an einsum in `dtype`. The range of `f16` is so narrow
-/// that they can leave it although the last result does not.
-pub fn intermediate_type(dtype: DType) -> DType {
-    match dtype {
-        DType::F16 => DType::F32,
-        other => other,
-    }
-}
-
-fn refusal(error: einsum::Error) -> Error {
+/// The library's error for a fault in a network or its order.
+pub fn refusal(error: einsum::Error) -> Error {
     use einsum::Error::{EllipsisDropped, Mismatch, Rank};
     let (operation, problem) = (OPERATION, error.to_string());
     match error {
@@ -233,69 +283,4 @@ fn refusal(error: einsum::Error) -> Error {
         }
         _ => Error::Invalid { operation, problem },
     }
-}
-
-/// The cheapest order found whose buffers keep to `limit`, and if possible to the device's limits.
-///
-/// The search counts the elements that are alive together. Whole buffers can take more than that, and
-/// then the search is repeated under a lower cap.
-fn fitting_order(
-    info: &DeviceInfo,
-    network: &Network,
-    dtype: DType,
-    limit: Option<u64>,
-) -> Result<(Order, Buffers)> {
-    let size = intermediate_type(dtype).size() as u64;
-    let limit = limit.unwrap_or(u64::MAX);
-    let room = limit.min(info.limits.memory_bytes);
-    let (mut order, mut least, mut beyond_device) = (network.order(), u64::MAX, None);
-    for retry in 0..=RETRIES {
-        let buffers = buffers_of(&order, size);
-        let (total, largest) = (buffers.total(), buffers.bytes.first().copied().unwrap_or(0));
-        if total <= room && largest <= info.limits.buffer_bytes {
-            return Ok((order, buffers));
-        }
-        least = least.min(total);
-        let lower = order.peak_elements.saturating_sub(1);
-        // Aims as far below as the buffers were above, but steps down gently at first.
-        let share =
-            (room as f64 / total as f64).min(info.limits.buffer_bytes as f64 / largest as f64);
-        let aim = match retry {
-            0 => u128::from(room / size),
-            _ => (order.peak_elements as f64 * share) as u128,
-        };
-        if total <= limit && beyond_device.is_none() {
-            beyond_device = Some((order, buffers));
-        }
-        order = match network.order_within(aim.min(lower)) {
-            Ok(order) => order,
-            // The leanest order shows what the limit would have to be.
-            Err(einsum::Error::MemoryCap { least, .. }) if least <= lower => {
-                network.order_within(least).map_err(refusal)?
-            }
-            Err(_) => break,
-        };
-    }
-    // A plan that the device cannot hold can still be shown. Running it is an error with the sizes.
-    beyond_device.ok_or_else(|| Error::Invalid {
-        operation: OPERATION,
-        problem: format!(
-            "no order was found whose intermediates fit in the memory limit of {limit} bytes; the \
-             leanest found takes {least}. Raise the limit, or compute the result in slices"
-        ),
-    })
-}
-
-fn buffers_of(order: &Order, element_bytes: u64) -> Buffers {
-    let steps = &order.steps;
-    let need = |(index, step): (usize, &einsum::OrderStep)| {
-        let reads = |reader: &einsum::OrderStep| reader.inputs.contains(&Source::Step(index));
-        let elements = u64::try_from(step.elements).unwrap_or(u64::MAX);
-        Some(Need {
-            bytes: elements.saturating_mul(element_bytes),
-            steps: index..=steps.iter().position(reads)?,
-        })
-    };
-    let needs: Vec<_> = steps.iter().enumerate().filter_map(need).collect();
-    Buffers::share(&needs)
 }

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use crosskern_core::{Error, Executor, Result};
-use crosskern_harness::{Call, Operands, Variant, Workload};
+use crosskern_harness::{Call, Operands, Operation, Variant, Workload};
 use crosskern_ops::{Planner, Settings};
 use crosskern_report::Origin;
 
@@ -37,6 +37,17 @@ impl Variant for Forced<'_> {
         workload: &Workload,
         operands: &Operands,
     ) -> Result<Call<'a>> {
+        let inapplicable = || {
+            self.inapplicable.set(true);
+            Err(Error::Unsupported {
+                device: device.info().id(),
+                what: "this workload with this kernel".into(),
+            })
+        };
+        // No one kernel serves the steps of a network.
+        if let Operation::Network(_) = workload.operation() {
+            return inapplicable();
+        }
         let settings = Settings {
             candidate: Some(self.kernel.into()),
             precision: workload.mode().precision(),
@@ -50,11 +61,7 @@ impl Variant for Forced<'_> {
         let used = used.into_iter().max_by_key(String::len);
         // A smaller instance only predicts the time, so any kernel will do for it.
         if workload == self.workload && used.as_deref() != Some(self.kernel) {
-            self.inapplicable.set(true);
-            return Err(Error::Unsupported {
-                device: device.info().id(),
-                what: "this workload with this kernel".into(),
-            });
+            return inapplicable();
         }
         Call::of_job(device, job)
     }

@@ -1,10 +1,12 @@
 //! The order of an einsum and its cost, without running it.
 
-use crosskern::{DType, Device, EinsumPlan, Element, Error, bf16, c32, c64, f16};
+use std::collections::BTreeMap;
+
+use crosskern::{DType, Device, EinsumPlan, Error, Storable};
 use crosskern_einsum::{Network, Order, Source};
 use serde::Serialize;
 
-use super::{Einsum, blame};
+use super::{Einsum, Labels, Task, blame};
 use crate::event::Observer;
 use crate::{Event, Failure};
 
@@ -18,7 +20,17 @@ pub struct Explanation {
     dtype: &'static str,
     shapes: Vec<Vec<usize>>,
     output_shape: Vec<usize>,
+    /// That of all slices.
     cost: u128,
+    /// The same if no result were kept from one slice to the next.
+    nominal_cost: u128,
+    slices: u64,
+    /// Each sliced label with its number of parts.
+    sliced: BTreeMap<String, usize>,
+    /// The elements of the largest result between steps.
+    largest_tensor: u128,
+    /// The steps in opt_einsum's form.
+    path: Vec<Vec<usize>>,
     steps: Vec<ExplainedStep>,
     #[serde(flatten)]
     resources: Option<Resources>,
@@ -46,43 +58,57 @@ struct Resources {
     intermediate_bytes: u64,
     workspace_bytes: u64,
     peak_bytes: u64,
+    predicted_seconds: f64,
 }
 
 impl Einsum {
     /// Plans the einsum. Of files it reads only the headers.
     pub fn explain(&self, observer: &mut Observer<'_>) -> Result<Explanation, Failure> {
-        let (network, inputs) = self.bind()?;
-        let device = self.open()?;
-        match self.choose_type(&inputs, &device)? {
-            DType::F64 => self.explain_in::<f64>(&device, &network, observer),
-            DType::F16 => self.explain_in::<f16>(&device, &network, observer),
-            DType::BF16 => self.explain_in::<bf16>(&device, &network, observer),
-            DType::C32 => self.explain_in::<c32>(&device, &network, observer),
-            DType::C64 => self.explain_in::<c64>(&device, &network, observer),
-            _ => self.explain_in::<f32>(&device, &network, observer),
+        let task = self.task(self.bind(false)?)?;
+        let order = self.find_order(&task, false, observer)?;
+        match task.dtype {
+            DType::Bool => self.explain_in::<bool>(&task, &order, observer),
+            dtype => with_inexact!(dtype, T => self.explain_in::<T>(&task, &order, observer)),
         }
     }
 
-    fn explain_in<T: Element>(
+    fn explain_in<T: Storable>(
         &self,
-        device: &Device,
-        network: &Network,
+        task: &Task,
+        order: &Order,
         observer: &mut Observer<'_>,
     ) -> Result<Explanation, Failure> {
-        let operands = 0..network.operand_count();
+        let network = &task.network;
         let blank = Explanation {
             text: String::new(),
-            spec: self.spec.clone(),
-            dtype: self.mode_name(T::DTYPE),
-            shapes: operands.map(|at| network.shape(at).to_vec()).collect(),
+            spec: match &self.labels {
+                Labels::Spec(text) => text.clone(),
+                Labels::File(_) => network.spec().to_string(),
+            },
+            dtype: self.mode_name(task.dtype),
+            shapes: (0..network.operand_count())
+                .map(|at| network.shape(at).to_vec())
+                .collect(),
             output_shape: network.output_shape(),
-            cost: 0,
+            cost: order.cost,
+            nominal_cost: order.cost,
+            slices: order.slices(),
+            sliced: order
+                .cuts
+                .iter()
+                .map(|cut| (network.name(cut.label).spelling(), cut.parts))
+                .collect(),
+            largest_tensor: order.largest(),
+            path: network.path(order).steps,
             steps: Vec::new(),
             resources: None,
             kernel_source: None,
         };
-        match self.plan::<T>(device, network) {
-            Ok(plan) => Ok(blank.with_plan(&plan, device)),
+        if !self.fits(task, order, observer) {
+            return Ok(blank.with_order(network, order));
+        }
+        match self.plan::<T>(task, order) {
+            Ok(plan) => Ok(blank.with_plan(&plan, &task.devices[0])),
             // A network that is too large to run still has an order.
             Err(
                 error @ (Error::Shape { .. }
@@ -90,11 +116,10 @@ impl Einsum {
                 | Error::OutOfMemory { .. }
                 | Error::Unsupported { .. }),
             ) => {
-                let order = self.order::<T>(network)?;
                 observer(Event::Notice(&format!(
                     "this has an order but no kernels: {error}"
                 )));
-                Ok(blank.with_order(network, &order))
+                Ok(blank.with_order(network, order))
             }
             Err(error) => Err(blame(error)),
         }
@@ -102,7 +127,7 @@ impl Einsum {
 }
 
 impl Explanation {
-    fn with_plan<T: Element>(self, plan: &EinsumPlan<T>, device: &Device) -> Self {
+    fn with_plan<T: Storable>(self, plan: &EinsumPlan<T>, device: &Device) -> Self {
         let steps = plan.steps().iter().cloned().map(|step| ExplainedStep {
             inputs: step.inputs,
             spec: step.spec,
@@ -120,6 +145,7 @@ impl Explanation {
                 intermediate_bytes: plan.intermediate_bytes(),
                 workspace_bytes: plan.workspace_bytes(),
                 peak_bytes: plan.peak_bytes(),
+                predicted_seconds: plan.predicted_time().as_secs_f64(),
             }),
             kernel_source: Some(plan.kernel_source()),
             ..self
@@ -127,14 +153,17 @@ impl Explanation {
     }
 
     fn with_order(mut self, network: &Network, order: &Order) -> Self {
-        let number = |source: &Source| match *source {
-            Source::Operand(at) => at,
-            Source::Step(at) => network.operand_count() + at,
-        };
+        let (number, sizes) = (
+            |source: &Source| network.number(*source),
+            network.sliced_sizes(&order.cuts),
+        );
         for (at, step) in order.steps.iter().enumerate() {
             let inputs: Vec<_> = step.inputs.iter().map(number).collect();
-            let shape: Vec<_> = step.labels.iter().map(|&it| network.size(it)).collect();
-            let (spec, cost) = (network.step_spec(order, at), step.cost);
+            let shape: Vec<_> = step.labels.iter().map(|&it| sizes[it as usize]).collect();
+            let (spec, cost) = (
+                network.step_spec(order, at),
+                step.cost.saturating_mul(self.slices.into()),
+            );
             let from: String = inputs.iter().map(|input| format!(" #{input}")).collect();
             let result = number(&Source::Step(at));
             self.text += &format!("#{result} from{from}: {spec}, shape {shape:?}, cost {cost}\n");
@@ -146,8 +175,16 @@ impl Explanation {
                 kernel: None,
             });
         }
-        self.cost = order.cost;
         self.text += &format!("\ncost: {}", self.cost);
+        if self.slices > 1 {
+            let cuts = Vec::from_iter(
+                order
+                    .cuts
+                    .iter()
+                    .map(|cut| format!("{} in {}", network.name(cut.label), cut.parts)),
+            );
+            self.text += &format!("\nslices: {} ({})", self.slices, cuts.join(", "));
+        }
         self
     }
 }

@@ -19,7 +19,7 @@ pub(super) struct Stored {
 impl Stored {
     pub fn read(path: &Path) -> Result<Self, CheckError> {
         let refused = |error: npy::Error| CheckError::Input(error.to_string());
-        let mut input = npy::Input::open(path).map_err(refused)?;
+        let input = npy::Input::open(path).map_err(refused)?;
         let bytes = input.read_bytes().map_err(refused)?;
         if bytes.is_empty() {
             let path = path.display();

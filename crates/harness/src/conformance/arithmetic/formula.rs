@@ -41,7 +41,7 @@ impl Formula {
         let (values, shape) = (Rc::from_iter(values), expression.shape());
         assert_eq!(
             values.len(),
-            shape.iter().product(),
+            shape.iter().product::<usize>(),
             "the size of {expression}"
         );
         Self {
@@ -253,8 +253,12 @@ impl Formula {
     /// For a `spec` with an arrow and no ellipsis. Of a 16-bit type it must take one step.
     pub fn einsum(s: &Session<'_>, spec: &str, operands: &[Self]) -> Result<Self> {
         let shapes = Vec::from_iter(operands.iter().map(Self::shape));
-        let schedule =
-            (s.planner).schedule(&Notation::Text(spec), operands[0].dtype(), &shapes, None)?;
+        let schedule = (s.planner).schedule(
+            &Notation::Text(spec),
+            operands[0].dtype(),
+            &shapes,
+            &Default::default(),
+        )?;
         let expressions = operands.iter().map(Self::own).collect();
         let expression = Expression::einsum(&schedule, expressions, Precision::Full)?;
         let labels = |letters: &str| Vec::from_iter(letters.bytes().map(usize::from));

@@ -1,0 +1,152 @@
+//! Tensors on the host, as the `f64` parts of their elements with a power of two beside them.
+
+use crosskern_core::{DType, Element, Result, bf16, c32, c64, f16};
+use crosskern_ops::{Array, host_buffer};
+
+use super::invalid;
+use crate::Device;
+
+/// The exponent of a term that is all zeros. It is below that of any other, and far from overflowing.
+pub(super) const NO_EXPONENT: i64 = -1 << 60;
+
+/// Refuses the types that `f64` does not hold.
+pub(super) fn check_type(dtype: DType) -> Result<()> {
+    match dtype.real() {
+        DType::F16 | DType::BF16 | DType::F32 | DType::F64 => Ok(()),
+        _ => Err(invalid(format!(
+            "shares and several devices are for floating-point and complex types, not {dtype}"
+        ))),
+    }
+}
+
+fn converted<A: Copy, B: Element>(from: &[A], convert: impl Fn(A) -> B) -> Result<Vec<B>> {
+    let mut to = host_buffer(from.len())?;
+    to.iter_mut()
+        .zip(from)
+        .for_each(|(to, &from)| *to = convert(from));
+    Ok(to)
+}
+
+/// The parts of an array's elements, in row-major order.
+pub(super) fn download(device: &Device, array: &Array) -> Result<Vec<f64>> {
+    fn parts<T: Element, Part: Element>(device: &Device, array: &Array) -> Result<Vec<f64>> {
+        let elements = array.to_vec::<T>(device.executor(), &device.planner())?;
+        converted(bytemuck::cast_slice(&elements), Part::to_f64)
+    }
+    match array.dtype() {
+        DType::F16 => parts::<f16, f16>(device, array),
+        DType::BF16 => parts::<bf16, bf16>(device, array),
+        DType::F32 => parts::<f32, f32>(device, array),
+        DType::C32 => parts::<c32, f32>(device, array),
+        DType::C64 => parts::<c64, f64>(device, array),
+        _ => parts::<f64, f64>(device, array),
+    }
+}
+
+/// The elements of type `T` that have these parts.
+pub(super) fn elements<T: Element>(parts: &[f64]) -> Result<Vec<T>> {
+    let mut elements = host_buffer::<T>(parts.len() / T::DTYPE.parts())?;
+    fn fill<T: Element, Part: Element>(elements: &mut [T], parts: &[f64]) {
+        let own = bytemuck::cast_slice_mut::<T, Part>(elements).iter_mut();
+        own.zip(parts)
+            .for_each(|(own, &part)| *own = Part::from_f64(part));
+    }
+    match T::DTYPE {
+        DType::C32 => fill::<T, f32>(&mut elements, parts),
+        DType::C64 => fill::<T, f64>(&mut elements, parts),
+        _ => fill::<T, T>(&mut elements, parts),
+    }
+    Ok(elements)
+}
+
+pub(super) fn upload(
+    device: &Device,
+    dtype: DType,
+    parts: &[f64],
+    shape: &[usize],
+) -> Result<Array> {
+    let to = device.executor();
+    match dtype {
+        DType::F16 => Array::upload(to, &elements::<f16>(parts)?, shape),
+        DType::BF16 => Array::upload(to, &elements::<bf16>(parts)?, shape),
+        DType::F32 => Array::upload(to, &elements::<f32>(parts)?, shape),
+        DType::C32 => Array::upload(to, &elements::<c32>(parts)?, shape),
+        DType::C64 => Array::upload(to, &elements::<c64>(parts)?, shape),
+        _ => Array::upload(to, parts, shape),
+    }
+}
+
+/// Multiplies by a power of two that `f64` itself may not hold.
+pub(super) fn times_two_to(exponent: i64) -> impl Fn(f64) -> f64 {
+    let exponent = exponent.clamp(-2400, 2400) as i32;
+    let [third, rest] = [exponent / 3, exponent - exponent / 3 * 2].map(|it| 2_f64.powi(it));
+    move |number| number * rest * third * third
+}
+
+/// The largest finite magnitude.
+pub(super) fn largest(parts: &[f64]) -> f64 {
+    parts
+        .iter()
+        .filter(|part| part.is_finite())
+        .fold(0.0, |most, part| part.abs().max(most))
+}
+
+/// The numbers `parts * 2^exponent`.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Term {
+    pub parts: Vec<f64>,
+    pub exponent: i64,
+}
+
+impl Term {
+    pub fn new(parts: Vec<f64>) -> Self {
+        Self { parts, exponent: 0 }
+    }
+
+    /// The same numbers, with the largest part near 1.
+    pub fn normalized(mut self) -> Self {
+        match largest(&self.parts) {
+            0.0 => self.exponent = NO_EXPONENT,
+            most => self.shift_to(self.exponent + most.log2().floor() as i64),
+        }
+        self
+    }
+
+    pub fn shift_to(&mut self, exponent: i64) {
+        let shift = times_two_to(self.exponent - exponent);
+        if std::mem::replace(&mut self.exponent, exponent) != exponent {
+            self.parts.iter_mut().for_each(|part| *part = shift(*part));
+        }
+    }
+
+    /// Multiplies it by all of `factors`, which are positive, and by `2^exponent`.
+    pub fn scaled(mut self, factors: &[f64], mut exponent: i64) -> Self {
+        let mut product = 1.0_f64;
+        for factor in factors {
+            let octaves = (product * factor).log2() as i64;
+            (product, exponent) = (times_two_to(-octaves)(product * factor), exponent + octaves);
+        }
+        self.parts.iter_mut().for_each(|part| *part *= product);
+        self.exponent += exponent;
+        self.normalized()
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.shift_to(self.exponent.max(other.exponent));
+        let shift = times_two_to(other.exponent - self.exponent);
+        self.parts
+            .iter_mut()
+            .zip(&other.parts)
+            .for_each(|(sum, &part)| *sum += shift(part));
+    }
+}
+
+/// The power of ten that brings `most * 2^exponent` between 1 and 10, and the factor that does so to `most`.
+pub(super) fn decimal(most: f64, exponent: i64) -> (i64, f64) {
+    // log10(2) in two parts, the first so short that its product with an exponent is exact.
+    const HIGH: f64 = 5_050_445.0 / (1 << 24) as f64;
+    const LOW: f64 = 1.548_133_349_013_561_4e-8;
+    let (high, low) = (HIGH * exponent as f64, LOW * exponent as f64);
+    let power = (high + low + most.log10()).floor();
+    (power as i64, 10_f64.powf(high - power + low))
+}

@@ -1,0 +1,321 @@
+//! Runs the slices of a share on one device or several, and adds them up on the host.
+//!
+//! Each device has a thread, which takes the next block of slices when it is free. The blocks are added in the order of
+//! their numbers, whoever computed them. The calling thread works for the plan's own device, and reports and saves.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use crosskern_core::{Error, Precision, Result};
+use crosskern_ops::{Array, GoOn, Schedule, Slicer};
+use parking_lot::{Condvar, Mutex};
+
+use super::call::Call;
+use super::host::{self, Term};
+use super::progress::{INTERVAL, Reporter, check_time};
+use super::{OPERATION, Share, invalid};
+use crate::Device;
+
+/// The most memory for blocks that wait for an earlier one, unless each device then has fewer than two.
+const EARLY_BYTES: usize = 256 << 20;
+/// The least time between two saves, and its least ratio to the time of a save.
+const SAVE_EVERY: (Duration, u32) = (Duration::from_secs(1), 20);
+/// A scaled run leaves an operand as it is if its largest part is within this many octaves of 1.
+const PLAIN_OCTAVES: i64 = 20;
+
+/// What the threads of a run have in common.
+struct Spread<'a> {
+    schedule: &'a Schedule,
+    precision: Precision,
+    /// In a scaled run, the power of two that has been taken out of the operands.
+    exponent: Option<i64>,
+    board: Mutex<Board<'a>>,
+    changed: Condvar,
+}
+
+struct Board<'a> {
+    share: &'a mut Share,
+    /// The slices that no device has taken.
+    left: Range<u64>,
+    /// The blocks that wait for an earlier one, by their first slice, with their end.
+    early: BTreeMap<u64, (u64, Term)>,
+    most_early: usize,
+    /// The first slice of the run, plus those that have been computed since.
+    reached: u64,
+    /// The seconds for a slice on each device that still works: predicted, and then measured.
+    paces: Vec<Option<f64>>,
+    failure: Option<Error>,
+}
+
+/// The share of the slices in a second that each device is predicted to do.
+pub(super) fn speed<'d>(schedule: &Schedule, devices: impl IntoIterator<Item = &'d Device>) -> f64 {
+    devices
+        .into_iter()
+        .map(|device| 1.0 / schedule.seconds(device.info()))
+        .sum()
+}
+
+/// Takes `share` to its end. `save` is called from time to time, and after the last block also if the run fails.
+pub(super) fn run(
+    (call, others): (&Call<'_>, &[Device]),
+    schedule: &Schedule,
+    share: &mut Share,
+    save: &mut dyn FnMut(&Share) -> Result<()>,
+) -> Result<()> {
+    if call.device.executor().is_recording() {
+        return Err(invalid(
+            "a run that adds its slices up on the host cannot be recorded",
+        ));
+    }
+    let (slices, left) = (share.slices(), share.next..share.slices().end);
+    let width =
+        share.whole.tiling.tile_shape().iter().product::<usize>() * schedule.dtype().parts();
+    if schedule.is_empty() && !left.is_empty() {
+        share.add(left.end, Term::new(crosskern_ops::host_buffer(width)?));
+    }
+    if share.is_finished() {
+        return save(share);
+    }
+    let devices = Vec::from_iter([call.device].into_iter().chain(others));
+    let count = schedule.order().slices() as f64;
+    let seconds = (left.end - left.start) as f64 / count / speed(schedule, devices.iter().copied());
+    check_time(seconds, left.end - left.start)?;
+    let mut reporter = Reporter::new(call.watcher, slices, left.start, seconds);
+    reporter.report(left.start as f64)?;
+
+    let (operands, exponent) = distribute(call, &devices, share.whole.is_scaled)?;
+    let spread = Spread {
+        schedule,
+        precision: call.precision,
+        exponent,
+        board: Mutex::new(Board {
+            share,
+            reached: left.start,
+            left,
+            early: BTreeMap::new(),
+            most_early: (EARLY_BYTES / (8 * width + 128)).max(2 * devices.len()),
+            paces: devices
+                .iter()
+                .map(|it| Some(schedule.seconds(it.info()) / count))
+                .collect(),
+            failure: None,
+        }),
+        changed: Condvar::new(),
+    };
+    let mut next_save = Instant::now() + SAVE_EVERY.0;
+    let mut attend = |begun: f64| {
+        let at = spread.board.lock().reached as f64 + begun;
+        if reporter.is_watched() && reporter.is_due(at) {
+            call.device.sync()?;
+            reporter.report(at)?;
+        }
+        let now = Instant::now();
+        if now >= next_save && begun == 0.0 {
+            save(spread.board.lock().share)?;
+            next_save = Instant::now() + SAVE_EVERY.0.max(SAVE_EVERY.1 * now.elapsed());
+        }
+        Ok(())
+    };
+    thread::scope(|scope| {
+        let spread = &spread;
+        for (number, (&device, operands)) in devices.iter().zip(&operands).enumerate().skip(1) {
+            let shift = Shift(spread, number);
+            // Without its thread, a device leaves the work to the others.
+            drop(
+                thread::Builder::new()
+                    .spawn_scoped(scope, move || shift.work(device, operands, &mut |_| Ok(()))),
+            );
+        }
+        Shift(spread, 0).work(call.device, &operands[0], &mut attend);
+        while spread.wait_while(|board| board.paces.iter().any(Option::is_some)) {
+            spread.note(attend(0.0));
+        }
+    });
+    let Board { share, failure, .. } = spread.board.into_inner();
+    let saved = save(share);
+    failure.map_or(saved, Err)
+}
+
+/// The operands on each device. A scaled run brings those far from 1 nearer, and this gives the power of two for that.
+fn distribute(
+    call: &Call<'_>,
+    devices: &[&Device],
+    is_scaled: bool,
+) -> Result<(Vec<Vec<Array>>, Option<i64>)> {
+    let (mut all, mut exponent) = (vec![Vec::new(); devices.len()], 0);
+    for &array in &call.arrays {
+        let is_needed = is_scaled || devices.len() > 1;
+        let mut term = Term::new(if is_needed {
+            host::download(call.device, array)?
+        } else {
+            Vec::new()
+        });
+        let octaves =
+            Some(host::largest(&term.parts).log2()).filter(|it| is_scaled && it.is_finite());
+        term.shift_to(
+            octaves
+                .map(|it| it as i64)
+                .filter(|it| it.abs() > PLAIN_OCTAVES)
+                .unwrap_or(0),
+        );
+        exponent += term.exponent;
+        for (operands, &device) in all.iter_mut().zip(devices) {
+            operands.push(match device == call.device && term.exponent == 0 {
+                true => array.clone(),
+                false => host::upload(device, array.dtype(), &term.parts, array.shape())?,
+            });
+        }
+    }
+    Ok((all, is_scaled.then_some(exponent)))
+}
+
+impl Spread<'_> {
+    /// Waits for a change, or until a report is due, if `waits` holds. Gives whether it did.
+    fn wait_while(&self, waits: impl Fn(&Board<'_>) -> bool) -> bool {
+        let mut board = self.board.lock();
+        let waited = waits(&board).then(|| self.changed.wait_for(&mut board, INTERVAL));
+        waited.is_some()
+    }
+
+    /// Keeps the first failure, which ends the work of all devices.
+    fn note(&self, outcome: Result<()>) {
+        if let Err(error) = outcome {
+            self.board.lock().failure.get_or_insert(error);
+        }
+    }
+
+    /// The sum of a block on the host.
+    fn compute(
+        &self,
+        device: &Device,
+        slicer: &mut Slicer<'_>,
+        block: Range<u64>,
+        go_on: &mut GoOn<'_>,
+    ) -> Result<Term> {
+        let Some(exponent) = self.exponent else {
+            return host::download(device, slicer.sum(block, go_on)?.0).map(Term::new);
+        };
+        let mut slice = |slice: u64| {
+            let (sum, scales) = slicer.sum(slice..slice + 1, go_on)?;
+            let scales = host::download(device, scales.expect("the slicer scales"))?;
+            Ok::<_, Error>(Term::new(host::download(device, sum)?).scaled(&scales, exponent))
+        };
+        let mut sum = slice(block.start)?;
+        for next in block.start + 1..block.end {
+            sum.add(&slice(next)?);
+        }
+        Ok(sum)
+    }
+}
+
+/// The time for which the device with this number works. Its end tells the others, also after a panic.
+struct Shift<'s, 'a>(&'s Spread<'a>, usize);
+
+impl Drop for Shift<'_, '_> {
+    fn drop(&mut self) {
+        self.0.note(if thread::panicking() {
+            Err(Error::Stopped {
+                operation: OPERATION,
+            })
+        } else {
+            Ok(())
+        });
+        self.0.board.lock().paces[self.1] = None;
+        self.0.changed.notify_all();
+    }
+}
+
+impl Shift<'_, '_> {
+    /// `attend` is told how many slices of the present block are under way.
+    fn work(self, device: &Device, operands: &[Array], attend: &mut GoOn<'_>) {
+        self.0.note(self.take_blocks(device, operands, attend));
+    }
+
+    fn take_blocks(
+        &self,
+        device: &Device,
+        operands: &[Array],
+        attend: &mut GoOn<'_>,
+    ) -> Result<()> {
+        let Self(spread, number) = *self;
+        if spread.board.lock().offer(spread.schedule, number).is_none() {
+            return Ok(());
+        }
+        let (planner, operands) = (device.planner(), Vec::from_iter(operands));
+        let precision = Some(spread.precision).filter(|&it| device.info().offers(it));
+        let planner = planner.with_precision(precision.unwrap_or_default())?;
+        let mut slicer = Slicer::new(
+            device.executor(),
+            planner,
+            spread.schedule,
+            &operands,
+            spread.exponent.is_some(),
+        )?;
+        for nth in 0_u64.. {
+            while spread.wait_while(|board| {
+                board.early.len() >= board.most_early && board.failure.is_none()
+            }) {
+                attend(0.0)?;
+            }
+            let Some(block) = spread.board.lock().take(spread.schedule, number) else {
+                break;
+            };
+            let began = Instant::now();
+            let go_on = |at: f64| match spread.board.lock().failure.is_some() {
+                true => Err(Error::Stopped {
+                    operation: OPERATION,
+                }),
+                false => Ok(at - block.start as f64),
+            };
+            let term = spread.compute(device, &mut slicer, block.clone(), &mut |at| {
+                go_on(at).and_then(&mut *attend)
+            })?;
+            let mut board = spread.board.lock();
+            let pace = began.elapsed().as_secs_f64() / (block.end - block.start) as f64;
+            // The first block also computes what all slices share, and some drivers compile in it.
+            let bound = board.paces[number]
+                .filter(|_| nth == 0)
+                .map_or(pace, |predicted| 4.0 * predicted);
+            board.paces[number] = Some(pace.min(bound));
+            board.deliver(block, term);
+            drop(board);
+            spread.changed.notify_all();
+        }
+        Ok(())
+    }
+}
+
+impl Board<'_> {
+    /// The next block, unless faster devices would end all the rest before this one has computed it. It then works no more.
+    fn offer(&mut self, schedule: &Schedule, device: usize) -> Option<Range<u64>> {
+        let (own, left) = (self.paces[device].take()?, self.left.clone());
+        if left.is_empty() || self.failure.is_some() {
+            return None;
+        }
+        let block = schedule.block(left.clone());
+        let length = (block.end - block.start) as f64;
+        let faster = || self.paces.iter().flatten().filter(|&&pace| pace < own);
+        // They first end the blocks that they have.
+        let rest = (left.end - left.start) as f64 + length * faster().count() as f64;
+        let speed: f64 = faster().map(|pace| 1.0 / pace).sum();
+        (own * length * speed <= rest).then(|| {
+            self.paces[device] = Some(own);
+            block
+        })
+    }
+
+    fn take(&mut self, schedule: &Schedule, device: usize) -> Option<Range<u64>> {
+        self.offer(schedule, device)
+            .inspect(|block| self.left.start = block.end)
+    }
+
+    fn deliver(&mut self, block: Range<u64>, term: Term) {
+        self.reached += block.end - block.start;
+        self.early.insert(block.start, (block.end, term));
+        while let Some((end, term)) = self.early.remove(&self.share.next) {
+            self.share.add(end, term);
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! Sliced networks on every device, alone and beside the CPU.
+
+use crosskern::{Device, DeviceInfo, EinsumPlan, Element, PlanOptions, Result, Tensor, c32};
+use libtest_mimic::Trial;
+
+const RING: &str = "ab,bc,cd,da->b";
+
+fn ring<T: Element>(device: &Device, scale: f64) -> Result<Tensor<T>> {
+    device.upload(
+        &Vec::from_iter((0..64).map(|at| T::from_f64(scale * f64::from(at * at % 7 - 3)))),
+        [8, 8],
+    )
+}
+
+/// The result for a `scale` of 1, by plain loops.
+fn right() -> Vec<f64> {
+    let x = |row: i32, column: i32| f64::from((8 * row + column).pow(2) % 7 - 3);
+    let term =
+        |b, at: i32| x(at % 8, b) * x(b, at / 8 % 8) * x(at / 8 % 8, at / 64) * x(at / 64, at % 8);
+    (0..8)
+        .map(|b| (0..512).map(|at| term(b, at)).sum())
+        .collect()
+}
+
+fn beside_the_cpu(device: &Device) -> Result<()> {
+    let Ok(cpu) = Device::open("cpu") else {
+        return Ok(());
+    };
+    for (own, other) in [(device, &cpu), (&cpu, device)] {
+        let plan = EinsumPlan::new(own, RING, &[[8, 8]; 4], PlanOptions::new().also_on([other]))?;
+        let found = plan.run(&[&ring::<f32>(own, 1.0)?; 4])?.to_vec()?;
+        assert!(
+            plan.slices() >= 16 && found.into_iter().map(f64::from).eq(right()),
+            "{plan}"
+        );
+    }
+    Ok(())
+}
+
+fn scaled(device: &Device) -> Result<()> {
+    let plan = EinsumPlan::new(device, RING, &[[8, 8]; 4], PlanOptions::new().min_slices(2))?;
+    for (scale, power) in [(1e30, 120), (1e-30, -120)] {
+        let (value, exponent) = plan.run_scaled(&[&ring::<c32>(device, scale)?; 4])?;
+        for (found, right) in value.to_vec()?.into_iter().zip(right()) {
+            let found = f64::from(found.re) * 10_f64.powi((exponent - power) as i32);
+            assert!((found - right).abs() < 1e-2, "{found} for {right}");
+        }
+    }
+    Ok(())
+}
+
+pub fn trials_of(info: DeviceInfo) -> impl Iterator<Item = Trial> {
+    let tests: [(_, fn(&Device) -> Result<()>); 2] =
+        [("beside_the_cpu", beside_the_cpu), ("scaled", scaled)];
+    tests.into_iter().map(move |(name, test)| {
+        let info = info.clone();
+        Trial::test(format!("{}::networks::{name}", info.id()), move || {
+            Ok(test(&Device::from_info(&info)?)?)
+        })
+    })
+}

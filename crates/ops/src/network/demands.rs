@@ -1,0 +1,300 @@
+//! What a caller asks of an order, and the search for one that fits the memory.
+
+use std::hash::Hash;
+use std::time::Duration;
+
+use crosskern_core::{DType, DeviceInfo, Error, Result};
+use crosskern_einsum::{Goal, Network, Order, Path, Search, SearchProgress};
+
+use super::rates::{LONGEST_RUN, Rates};
+use super::residence::{Keeping, Residence};
+use super::{OPERATION, refusal};
+use crate::cache::Key;
+
+/// Kept results may take as much as the rest of a plan's memory, and at least this.
+const KEPT_BYTES: u64 = 64 << 20;
+
+/// The memory of a device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Room {
+    /// All of it.
+    pub bytes: u64,
+    /// Its largest buffer.
+    pub buffer_bytes: u64,
+}
+
+impl Room {
+    /// No limit.
+    pub const ENDLESS: Self = Self {
+        bytes: u64::MAX,
+        buffer_bytes: u64::MAX,
+    };
+
+    /// That of the device of `info`, under a budget.
+    pub fn of(info: &DeviceInfo, budget: u64) -> Self {
+        Self {
+            bytes: info.limits.memory_bytes.min(budget),
+            buffer_bytes: info.limits.buffer_bytes,
+        }
+    }
+
+    /// What both have.
+    #[must_use]
+    pub fn min(self, other: Self) -> Self {
+        Self {
+            bytes: self.bytes.min(other.bytes),
+            buffer_bytes: self.buffer_bytes.min(other.buffer_bytes),
+        }
+    }
+}
+
+/// What the order of an einsum must keep to. The default is the cheapest order, with no slices.
+#[derive(Clone, Copy)]
+pub struct Demands<'a> {
+    /// The memory in which the operands, the output and the plan's own must find place, if they can.
+    pub room: Room,
+    /// The most bytes for results between steps and for workspace.
+    pub memory_limit: Option<u64>,
+    /// The most elements of one such result.
+    pub largest: Option<u64>,
+    /// The least number of slices. With any but 0, even a plan of one slice is run by a [`Slicer`](super::Slicer).
+    pub least_slices: u64,
+    /// Whether to minimise the predicted time in place of the cost.
+    pub minimizes_time: bool,
+    /// Whether the order may leave the room, if its slices there would take [too long](LONGEST_RUN) to be run.
+    pub may_give_up: bool,
+    /// The order to take, in place of a search.
+    pub path: Option<&'a Path>,
+    /// How long to search.
+    pub search_time: Option<Duration>,
+    /// Hears of such a search, and ends it by returning `false`.
+    pub watch: Option<&'a dyn Fn(SearchProgress) -> bool>,
+}
+
+impl Default for Demands<'_> {
+    fn default() -> Self {
+        Self {
+            room: Room::ENDLESS,
+            memory_limit: None,
+            largest: None,
+            least_slices: 0,
+            minimizes_time: false,
+            may_give_up: false,
+            path: None,
+            search_time: None,
+            watch: None,
+        }
+    }
+}
+
+impl Demands<'_> {
+    /// Adds all that the order depends on to `key`, unless that includes the clock.
+    pub(crate) fn identify(&self, key: &mut Key) -> bool {
+        let limits = [self.memory_limit, self.largest].map(|it| it.unwrap_or(u64::MAX));
+        let room = [self.room.bytes, self.room.buffer_bytes];
+        let kind = u64::from(self.minimizes_time)
+            | u64::from(self.path.is_some()) << 1
+            | u64::from(self.may_give_up) << 2;
+        (limits
+            .into_iter()
+            .chain(room)
+            .chain([self.least_slices, kind]))
+        .for_each(|it| key.word(it));
+        self.path.inspect(|path| path.hash(key));
+        self.search_time.is_none() || self.path.is_some()
+    }
+
+    /// The best order found for `network` in `dtype` on the device of `info`. It keeps to the limits, and where it can to
+    /// the room. One that the device cannot hold can still be shown, and running it is an error with the sizes.
+    pub fn order(&self, info: &DeviceInfo, network: &Network, dtype: DType) -> Result<Order> {
+        let (own, all) = (
+            Memory::new(self, Room::ENDLESS, network, dtype),
+            Memory::new(self, self.room, network, dtype),
+        );
+        let rates = Rates::new(info, dtype);
+        let is_hopeless = |order: &Order| {
+            rates.of_order(network, order, &all.settle(order).0) > LONGEST_RUN.as_secs_f64()
+        };
+        let search = Search {
+            goal: match self.minimizes_time {
+                true => Goal::Time {
+                    balance: rates.balance(),
+                },
+                false => Goal::Cost,
+            },
+            fits: Some(&|order| all.holds(order)),
+            is_hopeless: self.may_give_up.then_some(&is_hopeless),
+            least_slices: self.least_slices,
+            time: self.search_time,
+            watch: self.watch,
+        };
+        let order = match self.path {
+            Some(path) => network.follow(path, &search).map_err(refusal)?,
+            None => network.search(&search),
+        };
+        if own.holds(&order) {
+            return Ok(order);
+        }
+        let limit = match (self.memory_limit, self.largest) {
+            (_, Some(largest)) if order.largest() > largest.into() => {
+                format!("limit of {largest} elements a tensor")
+            }
+            (limit, _) => format!("memory limit of {} bytes", limit.unwrap_or(u64::MAX)),
+        };
+        let problem = match order.largest() {
+            0 | 1 => format!(
+                "the {limit} is too low even for the smallest slices, which need {} bytes",
+                own.least_limit(&order)
+            ),
+            _ => format!(
+                "no order was found that keeps to the {limit} in under 2^62 slices; unsliced, the best costs {}",
+                magnitude(order.cost)
+            ),
+        };
+        Err(Error::Invalid {
+            operation: OPERATION,
+            problem,
+        })
+    }
+
+    /// Whether `order` keeps to the limits and to the room.
+    pub fn are_met_by(&self, network: &Network, dtype: DType, order: &Order) -> bool {
+        Memory::new(self, self.room, network, dtype).holds(order)
+    }
+}
+
+/// A count that may have saturated, as a power of ten.
+fn magnitude(count: u128) -> String {
+    match count {
+        u128::MAX => "over 10^38".into(),
+        _ => format!("10^{:.1}", (count as f64).log10()),
+    }
+}
+
+/// The memory that a plan may take.
+pub(super) struct Memory<'a> {
+    network: &'a Network,
+    dtype: DType,
+    is_always_sliced: bool,
+    /// For all its buffers, for one, and the elements of one.
+    bytes: u64,
+    buffer_bytes: u64,
+    largest: u128,
+    limit: u64,
+}
+
+impl<'a> Memory<'a> {
+    pub fn new(demands: &Demands<'_>, room: Room, network: &'a Network, dtype: DType) -> Self {
+        let shapes = (0..network.operand_count()).map(|at| network.shape(at).to_vec());
+        let bytes = |shape: Vec<usize>| {
+            shape.iter().fold(dtype.size() as u64, |all, &it| {
+                all.saturating_mul(it as u64)
+            })
+        };
+        let given = shapes
+            .chain([network.output_shape()])
+            .map(bytes)
+            .fold(0, u64::saturating_add);
+        let left = match room.bytes {
+            u64::MAX => u64::MAX,
+            // Broadcast views can seem larger than the device. A quarter is left to the driver and to other tensors.
+            all => all.checked_sub(given).unwrap_or(all) / 4 * 3,
+        };
+        let limit = demands.memory_limit.unwrap_or(u64::MAX);
+        Self {
+            network,
+            dtype,
+            is_always_sliced: demands.least_slices > 0,
+            bytes: limit.min(left),
+            buffer_bytes: room.buffer_bytes,
+            largest: demands.largest.map_or(u128::MAX, u128::from),
+            limit,
+        }
+    }
+
+    pub fn is_sliced(&self, order: &Order) -> bool {
+        self.is_always_sliced || !order.cuts.is_empty()
+    }
+
+    fn residence(&self, order: &Order, keeping: Keeping) -> Residence {
+        Residence::new(
+            self.network,
+            order,
+            self.dtype,
+            self.is_sliced(order),
+            keeping,
+        )
+    }
+
+    fn least_limit(&self, order: &Order) -> u64 {
+        let bytes = self.residence(order, Keeping::NOTHING).buffers.pooled();
+        bytes.saturating_add(bytes.div_ceil(7))
+    }
+
+    fn holds(&self, order: &Order) -> bool {
+        let bare = self.residence(order, Keeping::NOTHING);
+        let (total, most) = (
+            bare.buffers.pooled(),
+            bare.buffers.bytes.first().copied().unwrap_or(0),
+        );
+        if most > self.buffer_bytes || order.largest() > self.largest {
+            return false;
+        }
+        if order.cuts.is_empty() {
+            return total <= self.bytes;
+        }
+        // An eighth is for workspace and kept results. What no slice changes must be among those, unless it is no work.
+        let bytes = self.bytes;
+        total.saturating_add(total.div_ceil(7)) <= bytes && {
+            let (full, repeated) = (self.residence(order, Keeping::CONSTANTS), bare.cost(order));
+            full.buffers.pooled() <= bytes || repeated - full.cost(order) <= repeated / 100
+        }
+    }
+
+    /// Keeps as many results as fit, the constant ones first and then the small ones. Also gives the workspace that is left.
+    pub fn settle(&self, order: &Order) -> (Residence, u64) {
+        let bare = self.residence(order, Keeping::NOTHING);
+        let bytes = if order.cuts.is_empty() {
+            self.limit
+        } else {
+            self.bytes
+        };
+        let total = bare.buffers.pooled();
+        let sizes = || {
+            std::iter::successors(Some(order.largest()), |&size| {
+                (size > 1).then_some(size / 2)
+            })
+        };
+        let keep = |keeping: Keeping, bytes: u64| {
+            Some(self.residence(order, keeping)).filter(|it| it.buffers.pooled() <= bytes)
+        };
+        let spare = (bytes.saturating_sub(total) / 2).min(total.max(KEPT_BYTES));
+        let kept = (!order.cuts.is_empty()).then(|| {
+            let changing = |changing| {
+                keep(
+                    Keeping {
+                        changing,
+                        ..Keeping::CONSTANTS
+                    },
+                    total.saturating_add(spare),
+                )
+            };
+            let constant = |constant| {
+                keep(
+                    Keeping {
+                        constant,
+                        changing: 0,
+                    },
+                    bytes,
+                )
+            };
+            sizes()
+                .find_map(changing)
+                .or_else(|| sizes().find_map(constant))
+        });
+        let residence = kept.flatten().unwrap_or(bare);
+        // The pool rounds the workspace up too.
+        let workspace = bytes.saturating_sub(residence.buffers.pooled()) / 9 * 8;
+        (residence, workspace)
+    }
+}

@@ -1,0 +1,310 @@
+//! Runs the slices of a network on one device.
+
+use std::hash::Hash;
+use std::ops::Range;
+use std::sync::Arc;
+
+use crosskern_core::{Buffer, DType, Error, Executor, Job, Number, Recording, Result};
+use crosskern_kernels::program::Function;
+
+use super::residence::{TERMS_PER_SUM, slice_type};
+use super::segments::{Binding, Segment, Segments, Track, period};
+use super::{OPERATION, Schedule};
+use crate::cache::Key;
+use crate::factors::vanishes;
+use crate::planner::own_labels;
+use crate::{Array, Expression, Layout, Planner, Reduction};
+
+/// A segment is recorded once it has run this often, since replaying it saves the host's time for each launch.
+const RUNS_TO_RECORD: u32 = 8;
+/// A result is divided by no more than this, and no less than its inverse. A GPU's division fails further out.
+const MOST_SCALE: f64 = (1_u128 << 100) as f64;
+
+/// Hears before each part of the work how many slices lie before it, with the share of its own slice. It ends the run with an error.
+pub type GoOn<'a> = dyn FnMut(f64) -> Result<()> + 'a;
+
+/// What a run holds for each segment.
+#[derive(Default)]
+struct Use {
+    runs: u32,
+    recording: Option<Recording>,
+    /// Finds the largest magnitude in its result, and divides the result by it.
+    scaling: Vec<Job>,
+}
+
+/// A sliced schedule that is bound to operands, with the memory for one slice.
+pub struct Slicer<'a> {
+    device: &'a dyn Executor,
+    planner: &'a Planner,
+    schedule: &'a Schedule,
+    operands: Vec<(&'a Array, Track)>,
+    segments: Arc<Segments>,
+    uses: Vec<Use>,
+    buffers: Vec<Buffer>,
+    /// The result of a slice, and then the sums of those, and the sums of sums.
+    tiles: Vec<Array>,
+    /// What each segment's result has been divided by.
+    scales: Option<Array>,
+    /// The digits of the slice whose results the buffers hold.
+    present: Option<Vec<usize>>,
+}
+
+impl<'a> Slicer<'a> {
+    /// Plans and compiles all that the slices need. With `is_scaled`, each step's result is brought back to a magnitude of 1.
+    pub fn new(
+        device: &'a dyn Executor,
+        planner: &'a Planner,
+        schedule: &'a Schedule,
+        operands: &[&'a Array],
+        is_scaled: bool,
+    ) -> Result<Self> {
+        assert!(schedule.is_sliced());
+        schedule.check_operands(operands.iter().map(|array| array.shape()))?;
+        if let Some(other) = operands.iter().find(|it| it.dtype() != schedule.dtype) {
+            let problem = format!(
+                "an input holds {}, the plan is for {}",
+                other.dtype(),
+                schedule.dtype
+            );
+            return Err(Error::Invalid {
+                operation: OPERATION,
+                problem,
+            });
+        }
+        let track = |(at, array): (usize, &&Array)| Track::new(schedule, array.layout(), at);
+        let tracks: Vec<_> = operands
+            .iter()
+            .enumerate()
+            .map(track)
+            .collect::<Result<_>>()?;
+        let conjugated =
+            Vec::from_iter(operands.iter().map(|it| it.is_conjugated()).chain([false]));
+        let mut key = Key::default();
+        (schedule.id, is_scaled, &conjugated).hash(&mut key);
+        for Track { first, .. } in &tracks {
+            key.placement(first, first.span().start % period(&planner.info, schedule));
+        }
+        let segments = planner.segments.get_or_make(&key, || {
+            let device_of_plan = (&planner.info, planner.settings());
+            let segments =
+                Segments::new(device_of_plan, schedule, &tracks, &conjugated, is_scaled)?;
+            device.prepare(&segments.kernels()).map(|()| segments)
+        })?;
+        // SAFETY: each step writes all of its result before another reads it, and so does each use of the workspace.
+        let buffers = segments
+            .buffers
+            .iter()
+            .map(|&bytes| unsafe { device.alloc(bytes) });
+        let mut slicer = Self {
+            device,
+            planner,
+            schedule,
+            operands: operands.iter().copied().zip(tracks).collect(),
+            uses: segments.all.iter().map(|_| Use::default()).collect(),
+            buffers: buffers.collect::<Result<_>>()?,
+            segments,
+            tiles: Vec::new(),
+            scales: None,
+            present: None,
+        };
+        let (tile_shape, dtype) = (schedule.tiling().tile_shape(), slice_type(schedule.dtype));
+        let tiles = schedule.order.steps.len() - 1..schedule.residence.buffers.homes.len();
+        slicer.tiles = tiles
+            .map(|need| slicer.array(need, dtype, &tile_shape))
+            .collect::<Result<_>>()?;
+        if is_scaled {
+            slicer.prepare_scaling()?;
+        }
+        Ok(slicer)
+    }
+
+    /// A contiguous array in the buffer of one of the schedule's needs.
+    fn array(&self, need: usize, dtype: DType, shape: &[usize]) -> Result<Array> {
+        let buffer = self.buffers[self.schedule.residence.buffers.homes[need]].clone();
+        // SAFETY: these arrays are read only after a step or a copy has written all their elements.
+        unsafe { Array::of_buffer(buffer, dtype, Layout::contiguous(shape)?) }
+    }
+
+    fn prepare_scaling(&mut self) -> Result<()> {
+        let real = slice_type(self.schedule.dtype).real();
+        // SAFETY: the first slice runs every segment, which writes its scale before it is read.
+        let scales = unsafe { Array::uninit(self.device, real, &[self.uses.len()]) }?;
+        for (at, segment) in self.segments.all.iter().enumerate() {
+            let dtype = self.schedule.type_of(segment.result);
+            let elements: usize = self.schedule.values[segment.result].shape.iter().product();
+            let parts = elements * dtype.size() / dtype.real().size();
+            let result = self.array(
+                segment.result - self.schedule.operands,
+                dtype.real(),
+                &[parts],
+            )?;
+            let scale = scales.view(scales.layout().slice(0, at..=at, 1)?)?;
+            let parts = Expression::input(result.clone()).cast(real)?;
+            let mut largest =
+                Expression::apply(Function::Abs, [parts.clone()])?.reduce(Reduction::Max, [0])?;
+            for (function, bound) in [
+                (Function::Maximum, 1.0 / MOST_SCALE),
+                (Function::Minimum, MOST_SCALE),
+            ] {
+                largest = Expression::apply(
+                    function,
+                    [largest, Expression::scalar(real, bound.into())?],
+                )?;
+            }
+            let divided =
+                Expression::apply(Function::Div, [parts, Expression::input(scale.clone())])?;
+            self.uses[at].scaling = vec![
+                self.planner.evaluate(OPERATION, &largest, &scale)?,
+                self.planner
+                    .evaluate(OPERATION, &divided.cast(dtype.real())?, &result)?,
+            ];
+        }
+        self.scales = Some(scales);
+        Ok(())
+    }
+
+    fn job(&self, segment: &Segment, digits: &[usize]) -> Job {
+        let period = period(&self.planner.info, self.schedule);
+        let lowest = |operand: usize| {
+            let track = &self.operands[operand].1;
+            track
+                .first
+                .span()
+                .start
+                .wrapping_add_signed(track.moved(digits))
+        };
+        let remainders = Vec::from_iter(segment.moving.iter().map(|&it| lowest(it) % period));
+        let buffers = segment.bindings.iter().map(|binding| match *binding {
+            Binding::Operand(operand) => self.operands[operand].0.buffer().clone(),
+            Binding::Buffer(buffer) => self.buffers[buffer].clone(),
+        });
+        let shifts = segment.bindings.iter().map(|binding| match *binding {
+            Binding::Operand(it) => {
+                (lowest(it) / period * period * self.schedule.dtype.size()) as u64
+            }
+            Binding::Buffer(_) => 0,
+        });
+        // SAFETY: the plan was made for the operands' layouts at these remainders, which lie inside their buffers once
+        // they are shifted. The segments before it have written what it reads, in buffers that nothing else has used since.
+        unsafe { Job::new(Arc::clone(&segment.plans[&remainders]), buffers, []).shifted(shifts) }
+    }
+
+    /// Enqueues those steps of `slice` whose results are not at hand.
+    fn run(&mut self, slice: u64, go_on: &mut GoOn<'_>) -> Result<()> {
+        let digits = self.schedule.digits(slice);
+        let changed = |present: Vec<usize>| {
+            present
+                .iter()
+                .zip(&digits)
+                .rposition(|(a, b)| a != b)
+                .unwrap_or(0)
+        };
+        // After an error, no result is at hand.
+        let level = self.present.take().map_or(digits.len(), changed);
+        let may_record = !self.device.is_recording();
+        let first = self.segments.all.partition_point(|it| it.level > level);
+        let (mut before, all) = (
+            0.0,
+            self.segments.all[first..]
+                .iter()
+                .map(|it| it.seconds)
+                .sum::<f64>(),
+        );
+        for at in first..self.uses.len() {
+            let (segment, used) = (&self.segments.all[at], &self.uses[at]);
+            go_on(slice as f64 + before / all)?;
+            before += segment.seconds;
+            let enqueue = || {
+                self.device.run(&self.job(segment, &digits))?;
+                used.scaling.iter().try_for_each(|job| self.device.run(job))
+            };
+            match &used.recording {
+                Some(recording) => self.device.replay(recording, 1)?,
+                None => enqueue()?,
+            }
+            // A recording would keep the workspace of the scaling.
+            let is_fixed = segment.moving.is_empty() && used.scaling.is_empty();
+            if used.runs == RUNS_TO_RECORD && is_fixed && may_record {
+                self.uses[at].recording = Some(self.device.record(&mut || enqueue())?);
+            }
+            self.uses[at].runs = self.uses[at].runs.saturating_add(1);
+        }
+        self.present = Some(digits);
+        Ok(())
+    }
+
+    /// `to = alpha * from + beta * to`, where `to` may be of 16 bits.
+    fn add(&self, alpha: Number, from: &Array, beta: Number, to: &Array) -> Result<()> {
+        let (wide, labels) = (from.dtype(), own_labels(to.layout()));
+        if wide == to.dtype() {
+            return self.device.run(&self.planner.contract(
+                OPERATION,
+                alpha,
+                &[(from, &labels)],
+                beta,
+                (to, &labels),
+            )?);
+        }
+        let term = |factor, array: &Array| {
+            Expression::apply(
+                Function::Mul,
+                [
+                    Expression::scalar(wide, factor)?,
+                    Expression::input(array.clone()).cast(wide)?,
+                ],
+            )
+        };
+        let sum = match vanishes(wide, beta) {
+            true => term(alpha, from)?,
+            false => Expression::apply(Function::Add, [term(alpha, from)?, term(beta, to)?])?,
+        };
+        self.device.run(
+            &self
+                .planner
+                .evaluate(OPERATION, &sum.cast(to.dtype())?, to)?,
+        )
+    }
+
+    /// Enqueues the sum of `slices`, which are of one tile, and gives the tile that gets it.
+    fn add_up(&mut self, slices: Range<u64>, go_on: &mut GoOn<'_>) -> Result<usize> {
+        let Some(below) = (slices.end - slices.start - 1).checked_ilog(TERMS_PER_SUM) else {
+            return self.run(slices.start, go_on).map(|()| 0);
+        };
+        let (sum, stride) = (below as usize + 1, TERMS_PER_SUM.pow(below));
+        for first in slices.clone().step_by(stride as usize) {
+            let term = self.add_up(first..slices.end.min(first + stride), go_on)?;
+            let beta = i64::from(first > slices.start);
+            self.add(1.into(), &self.tiles[term], beta.into(), &self.tiles[sum])?;
+        }
+        Ok(sum)
+    }
+
+    /// Enqueues `output = alpha * (the sum of all slices) + beta * output`.
+    pub fn run_into(
+        &mut self,
+        [alpha, beta]: [Number; 2],
+        output: &Array,
+        go_on: &mut GoOn<'_>,
+    ) -> Result<()> {
+        let tiling = self.schedule.tiling();
+        for tile in 0..tiling.slices() / tiling.per_tile {
+            let sum = self.add_up(tile * tiling.per_tile..(tile + 1) * tiling.per_tile, go_on)?;
+            let tile = output.view(tiling.tile(output.layout(), tile)?)?;
+            self.add(alpha, &self.tiles[sum], beta, &tile)?;
+        }
+        Ok(())
+    }
+
+    /// Enqueues the sum of a [block](Schedule::block) of slices. The array holds it until the next call.
+    ///
+    /// A scaled run takes one slice at a time, and also gives the numbers by which its result is to be multiplied.
+    pub fn sum(
+        &mut self,
+        slices: Range<u64>,
+        go_on: &mut GoOn<'_>,
+    ) -> Result<(&Array, Option<&Array>)> {
+        assert!(self.scales.is_none() || slices.end - slices.start == 1);
+        let sum = self.add_up(slices, go_on)?;
+        Ok((&self.tiles[sum], self.scales.as_ref()))
+    }
+}
