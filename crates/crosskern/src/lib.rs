@@ -165,6 +165,10 @@ struct ExpressionsPage;
 #[doc = include_str!("../../../docs/complex.md")]
 struct ComplexPage;
 
+#[cfg(all(doctest, feature = "cpu", feature = "json"))]
+#[doc = include_str!("../../../docs/networks.md")]
+struct NetworksPage;
+
 #[cfg(all(doctest, feature = "cpu", feature = "criterion"))]
 #[doc = include_str!("../../../docs/timing.md")]
 struct TimingPage;

@@ -334,11 +334,13 @@ fn mistaken(word: &str) -> Option<String> {
     }
 }
 
-/// Letter case means something only in an einsum's labels.
+/// Letter case means something only in an einsum's labels and in a file's name.
 fn plain_case(name: &str) -> String {
     let head = name.match_indices('/').nth(1).map_or(0, |(at, _)| at);
     match name[..head].to_ascii_lowercase() {
-        plain if plain.starts_with("einsum/") => plain + &name[head..],
+        plain if plain.starts_with("einsum/") || plain.starts_with("network/") => {
+            plain + &name[head..]
+        }
         _ => name.to_ascii_lowercase(),
     }
 }

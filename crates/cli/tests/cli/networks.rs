@@ -219,12 +219,12 @@ fn a_job_whose_rank_is_killed_goes_on() {
 
 fn a_network_is_a_verified_workload() {
     let sandbox = ring();
-    fs::create_dir(sandbox.path("plans")).unwrap();
+    fs::create_dir(sandbox.path("Plans")).unwrap();
     sandbox.run(
-        "einsum --network ring.json --min-slices 16 --save-plan plans/ring.json -d cpu",
+        "einsum --network ring.json --min-slices 16 --save-plan Plans/ring.json -d cpu",
         0,
     );
-    let (_, run) = sandbox.bench("network/c32/plans/ring.json -d cpu --hot --peers", 0);
+    let (_, run) = sandbox.bench("network/c32/Plans/ring.json -d cpu --hot --peers", 0);
     let [row] = list(&run["results"]) else {
         panic!("{run}")
     };
@@ -234,9 +234,9 @@ fn a_network_is_a_verified_workload() {
     );
     mentions(
         &row.to_string(),
-        &["network/c32/plans/ring.json@", "16 slices"],
+        &["network/c32/Plans/ring.json@", "16 slices"],
     );
-    fs::copy(sandbox.path("ring.json"), sandbox.path("plans/ring.json")).unwrap();
+    fs::copy(sandbox.path("ring.json"), sandbox.path("Plans/ring.json")).unwrap();
     mentions(
         &sandbox
             .run(

@@ -272,7 +272,7 @@ fn a_stopped_share_goes_on_to_the_same_bits() -> Result<()> {
             > 300
     };
     let side = (256..).step_by(256).find(is_long).unwrap();
-    let x = dev.uniform::<f64>([side; 2], 1)?;
+    let x = dev.uniform::<f64>(1, [side; 2])?;
     let (network, operands) = (ring(side), [&x; 3]);
     let impatient = options
         .clone()

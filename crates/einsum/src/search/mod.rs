@@ -234,7 +234,8 @@ impl<'s> Demands<'s> {
             let adapt =
                 |tree: &mut Tree<'a>, cap| slicing::adapt_to(tree, cap, work / 200, &mut random);
             if let Ok(adapted) = self.shrink(cheapest.clone(), adapt) {
-                let best = steady_contest(base, adapted.largest()).run(vec![adapted.clone()], work);
+                let best =
+                    steady_contest(base, adapted.largest()).run(vec![adapted.clone()], work / 2);
                 found.extend(
                     [Ok(adapted)]
                         .into_iter()

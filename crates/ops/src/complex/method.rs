@@ -95,7 +95,13 @@ impl Method {
         };
         let (terms, elements) = (work.terms(), work.elements());
         let is_small = terms <= FEW_TERMS[usize::from(info.language != Language::Rust)];
-        let is_stream = terms / LITTLE_REUSE <= elements && extra_traffic(&best) > elements;
+        // On the CPU a program of pairs is interpreted, which is slower than boxes in any layout.
+        let is_dear = match info.language {
+            Language::Rust => best.extra_traffic(work, false) > elements / 2,
+            _ => true,
+        };
+        let is_stream =
+            terms / LITTLE_REUSE <= elements && extra_traffic(&best) > elements && is_dear;
         match (is_small || is_stream) && settings.candidate.is_none() {
             true => Self::Paired,
             false => best,

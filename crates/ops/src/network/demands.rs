@@ -90,16 +90,25 @@ impl Default for Demands<'_> {
 impl Demands<'_> {
     /// Adds all that the order depends on to `key`, unless that includes the clock.
     pub(crate) fn identify(&self, key: &mut Key) -> bool {
-        let limits = [self.memory_limit, self.largest].map(|it| it.unwrap_or(u64::MAX));
-        let room = [self.room.bytes, self.room.buffer_bytes];
-        let kind = u64::from(self.minimizes_time)
-            | u64::from(self.path.is_some()) << 1
-            | u64::from(self.may_give_up) << 2;
-        (limits
+        let limits = [self.memory_limit, self.largest];
+        let flags = [
+            self.minimizes_time,
+            self.may_give_up,
+            self.path.is_some(),
+            self.least_slices > 0,
+        ];
+        let flags = flags.into_iter().chain(limits.map(|it| it.is_some()));
+        // What is absent takes no word, since a plain call hashes them all.
+        let words = [
+            flags.fold(0, |all, it| all << 1 | u64::from(it)),
+            self.room.bytes,
+            self.room.buffer_bytes,
+        ];
+        let given = limits
             .into_iter()
-            .chain(room)
-            .chain([self.least_slices, kind]))
-        .for_each(|it| key.word(it));
+            .flatten()
+            .chain((self.least_slices > 0).then_some(self.least_slices));
+        words.into_iter().chain(given).for_each(|it| key.word(it));
         self.path.inspect(|path| path.hash(key));
         self.search_time.is_none() || self.path.is_some()
     }
@@ -164,10 +173,10 @@ impl Demands<'_> {
 }
 
 /// A count that may have saturated, as a power of ten.
-fn magnitude(count: u128) -> String {
+pub fn magnitude(count: u128) -> String {
     match count {
         u128::MAX => "over 10^38".into(),
-        _ => format!("10^{:.1}", (count as f64).log10()),
+        _ => format!("10^{:.2}", (count as f64).log10()),
     }
 }
 

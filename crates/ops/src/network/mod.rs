@@ -15,7 +15,7 @@ mod segments;
 mod sliced;
 mod tiles;
 
-pub use demands::{Demands, Room};
+pub use demands::{Demands, Room, magnitude};
 pub(crate) use join::{Circumstances, step_settings};
 pub use join::{NetworkPlan, Stage};
 pub use rates::{LONGEST_RUN, rough_time};

@@ -175,7 +175,11 @@ impl Explanation {
                 kernel: None,
             });
         }
-        self.text += &format!("\ncost: {}", self.cost);
+        self.text += &format!(
+            "\ncost: {} ({})",
+            self.cost,
+            crosskern_ops::magnitude(self.cost)
+        );
         if self.slices > 1 {
             let cuts = Vec::from_iter(
                 order

@@ -36,7 +36,7 @@ use crosskern::{
     DType, EinsumPlan, EinsumProgress, Error, InexactElement, Precision, Storable, Tensor,
 };
 use crosskern_check::npy;
-use crosskern_ops::rough_time;
+use crosskern_ops::{magnitude, rough_time};
 
 use crate::event::Observer;
 use crate::{Destination, Event, Failure, trace};
@@ -156,17 +156,28 @@ impl Einsum {
         observer: &mut Observer<'_>,
     ) -> Result<EinsumPlan<T>, Failure> {
         let order = self.find_order(task, true, observer)?;
+        if !self
+            .demands(task)
+            .are_met_by(&task.network, task.dtype, &order)
+        {
+            return Err(Failure::Failed(format!(
+                "no order was found that fits {} in under 2^62 slices; the best costs {}, and has a result of {} elements",
+                task.device_names(),
+                magnitude(order.cost),
+                magnitude(order.largest())
+            )));
+        }
         let plan = self.plan::<T>(task, &order).map_err(blame)?;
         let (slices, time) = (plan.slices(), plan.predicted_time());
         if self.slices.is_none() && (slices > 1 || time >= LONG) {
-            let (cost, time) = ((plan.cost() as f64).log10(), rough_time(time.as_secs_f64()));
+            let (cost, time) = (magnitude(plan.cost()), rough_time(time.as_secs_f64()));
             let slices = if slices > 1 {
                 format!(" in {slices} slices")
             } else {
                 String::new()
             };
             observer(Event::Notice(&format!(
-                "a cost of 10^{cost:.2}{slices}, predicted to take {time}"
+                "a cost of {cost}{slices}, predicted to take {time}"
             )));
         }
         Ok(plan)

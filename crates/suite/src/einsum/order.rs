@@ -4,7 +4,7 @@ use std::io::Write;
 
 use crosskern::{EinsumPlan, Error, Network, PlanOptions, Storable, Subscripts};
 use crosskern_einsum::{Order, SearchProgress};
-use crosskern_ops::{Demands, Room};
+use crosskern_ops::{Demands, Room, magnitude};
 
 use super::{Einsum, Labels, Task, blame};
 use crate::event::Observer;
@@ -82,15 +82,14 @@ impl Einsum {
         if let Some(file) = &self.save_plan {
             let json = task.network.to_json(Some(&task.network.path(&order)));
             Destination::new(file, "--save-plan").write(|file| writeln!(file, "{json}"))?;
-            let (name, cost, slices) =
-                (file.display(), (order.cost as f64).log10(), order.slices());
+            let (name, cost, slices) = (file.display(), magnitude(order.cost), order.slices());
             let slices = if slices > 1 {
                 format!(" in {slices} slices")
             } else {
                 String::new()
             };
             observer(Event::Notice(&format!(
-                "wrote {name}: an order that costs 10^{cost:.2}{slices}"
+                "wrote {name}: an order that costs {cost}{slices}"
             )));
         }
         drop(absorb);
@@ -117,7 +116,7 @@ impl Einsum {
         {
             true => "a run there would slice it further",
             false => {
-                "slices that do would take over a year; --memory-limit slices it for another device"
+                "no slices were found that do and take under a year; --memory-limit slices it for another device"
             }
         };
         if !fits {
@@ -138,14 +137,20 @@ impl Einsum {
         let progress = self.progress.clone();
         let mut options = PlanOptions::new()
             .order(network.order().expect("it has been given one").clone())
-            .memory_limit(self.memory_limit.unwrap_or(u64::MAX))
-            .largest_tensor(self.largest_tensor.unwrap_or(u64::MAX))
             .precision(self.precision)
             .also_on(&task.devices[1..])
             .on_progress(move |it| {
                 progress(it);
                 !interrupt::has_come()
             });
+        options = self
+            .memory_limit
+            .into_iter()
+            .fold(options, PlanOptions::memory_limit);
+        options = self
+            .largest_tensor
+            .into_iter()
+            .fold(options, PlanOptions::largest_tensor);
         if self.minimizes_time {
             options = options.minimize_time();
         }

@@ -149,8 +149,64 @@ fn products<'a, T: Element, S: AsRef<[usize]>, L: Into<Subscripts<'a>>>() {
     }
     fields!(EinsumStep {
         inputs: Vec<usize>, spec: String, shape: Vec<usize>, cost: u128, flops: u128,
-        kernel: String, launches: usize,
+        kernel: String, launches: usize, runs: u64,
     });
+}
+
+fn networks<'a, T: crosskern::InexactElement, S: AsRef<[usize]>, L: Into<Subscripts<'a>>>() {
+    use std::time::Duration;
+
+    use crosskern::{EinsumOrder, EinsumProgress, Network, Share, ShareSum};
+
+    implements!([Clone + PartialEq + Debug + Send + Sync + 'static] Network, EinsumOrder, Share, ShareSum);
+    implements!([Copy + Debug + Display + Send + Sync] EinsumProgress);
+    implements!([Into<Subscripts<'a>>] &'a Network);
+    signatures! {
+        Network::new => fn(L, &[S]) -> Result<Network>;
+        Network::with_order => fn(Network, EinsumOrder) -> Result<Network>;
+        Network::order => fn(&Network) -> Option<&EinsumOrder>;
+        Network::shapes => fn(&Network) -> Vec<&[usize]>;
+        Network::output_shape => fn(&Network) -> Vec<usize>;
+        EinsumOrder::new => fn(Vec<[usize; 2]>) -> EinsumOrder;
+        EinsumOrder::slice => fn(EinsumOrder, char) -> EinsumOrder;
+        EinsumOrder::slice_into => fn(EinsumOrder, u32, usize) -> EinsumOrder;
+        EinsumOrder::path => fn(&EinsumOrder) -> &[Vec<usize>];
+        EinsumOrder::sliced => fn(&EinsumOrder) -> Vec<(String, Option<usize>)>;
+        PlanOptions::largest_tensor => fn(PlanOptions, u64) -> PlanOptions;
+        PlanOptions::min_slices => fn(PlanOptions, u64) -> PlanOptions;
+        PlanOptions::minimize_time => fn(PlanOptions) -> PlanOptions;
+        PlanOptions::search_time => fn(PlanOptions, Duration) -> PlanOptions;
+        PlanOptions::order => fn(PlanOptions, EinsumOrder) -> PlanOptions;
+        PlanOptions::also_on => fn(PlanOptions, &'a [Device]) -> PlanOptions;
+        PlanOptions::on_progress => fn(PlanOptions, fn(EinsumProgress) -> bool) -> PlanOptions;
+        EinsumPlan::order => fn(&EinsumPlan<T>) -> EinsumOrder;
+        EinsumPlan::network => fn(&EinsumPlan<T>) -> Network;
+        EinsumPlan::slices => fn(&EinsumPlan<T>) -> u64;
+        EinsumPlan::predicted_time => fn(&EinsumPlan<T>) -> Duration;
+        EinsumPlan::run_scaled => fn(&EinsumPlan<T>, &[&Tensor<T>]) -> Result<(Tensor<T>, i64)>;
+        EinsumPlan::share => fn(&EinsumPlan<T>, &[&Tensor<T>], u64, u64) -> Result<Share>;
+        EinsumPlan::run_share =>
+            fn(&EinsumPlan<T>, &[&Tensor<T>], &mut Share, fn(&Share) -> Result<()>) -> Result<()>;
+        Share::scaled => fn(Share) -> Share;
+        Share::index => fn(&Share) -> u64;
+        Share::count => fn(&Share) -> u64;
+        Share::slices => fn(&Share) -> std::ops::Range<u64>;
+        Share::done => fn(&Share) -> u64;
+        Share::is_finished => fn(&Share) -> bool;
+        Share::mismatch => fn(&Share, &Share) -> Option<&'static str>;
+        Share::to_bytes => fn(&Share) -> Vec<u8>;
+        Share::from_bytes => fn(&[u8]) -> Result<Share>;
+        Share::combine => fn(&'a [Share]) -> Result<ShareSum>;
+        ShareSum::dtype => fn(&ShareSum) -> DType;
+        ShareSum::shape => fn(&ShareSum) -> &[usize];
+        ShareSum::exponent => fn(&ShareSum) -> Option<i64>;
+        ShareSum::to_vec => fn(&ShareSum) -> Result<Vec<T>>;
+    }
+    #[cfg(feature = "json")]
+    signatures! {
+        Network::from_json => fn(&str) -> Result<Network>;
+        Network::to_json => fn(&Network) -> String;
+    }
 }
 
 #[cfg(feature = "cpu")]
