@@ -48,8 +48,7 @@ fn expect(programs: &[(&str, &str)], flags: &[&str], parts: &[&str]) {
 // One test, since a script does not start while another thread's child holds it open for writing.
 #[test]
 fn what_cannot_be_installed_is_named_and_is_required_only_if_strict() {
-    let all =
-        "opencl,oclgrind,wgpu,nvrtc,nvrtc12,nvcc,clblast,openblas,numpy,tblis,chromium,valgrind";
+    let all = "opencl,oclgrind,wgpu,nvrtc,nvrtc12,nvcc,clblast,openblas,numpy,tblis,chromium,valgrind,mpi";
     let only_rust = [
         &format!("could not install {}\n", all.replace(',', ", ")),
         "no apt-get",
@@ -74,7 +73,7 @@ fn what_cannot_be_installed_is_named_and_is_required_only_if_strict() {
         "could not install nvrtc, nvrtc12, nvcc, openblas, tblis, chromium\n",
         "apt-get cannot install chromium\n",
         "PyPI's scipy-openblas32 cannot be installed",
-        "required: [opencl,oclgrind,wgpu,clblast,numpy,valgrind]",
+        "required: [opencl,oclgrind,wgpu,clblast,numpy,valgrind,mpi]",
     ];
     let root = [("id", "echo 0")];
     expect(&[&debian[..], &root].concat(), &["--setup"], &all_but_some);

@@ -221,10 +221,10 @@ mod gross {
 
     fn long_texts() {
         let commas = ",".repeat(100_000_000);
-        assert_refused(Spec::parse(&commas), "limit of 8192");
+        assert_refused(Spec::parse(&commas), "limit of 4194304");
         assert_refused(
             Spec::parse("i").unwrap().bind_sizes(&commas),
-            "limit of 8192",
+            "limit of 4194304",
         );
         assert_refused(commas.parse::<Workload>(), "limit of 4096");
         let (_folder, mut it) = saxpy();
@@ -233,7 +233,10 @@ mod gross {
 
         let (labels, shape) = (vec![0; 10_000_000], vec![0; 10_000_000]);
         assert_refused(Spec::from_labels(&[&labels; 64], None), "limit of 64");
-        assert_refused(Spec::from_labels(&vec![[0]; 50_000_000], None), "1 to 64");
+        assert_refused(
+            Spec::from_labels(&vec![[0]; 50_000_000], None),
+            "1 to 10000",
+        );
         assert_refused(Spec::parse("i").unwrap().bind(&[&shape]), "limit of 64");
         assert_refused(
             Layout::contiguous(&[1]).unwrap().permute(&shape),

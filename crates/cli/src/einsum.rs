@@ -75,7 +75,7 @@ pub struct Einsum {
     slices: Option<Slices>,
     /// Add up the shares in the folders or files that are named in place of operands
     #[arg(long, requires = "out", help_heading = SHARING, conflicts_with_all = [
-        "network", "scaled", "trace", "devices", "mode", "memory_limit", "largest_tensor", "min_slices", "search_time",
+        "network", "trace", "devices", "mode", "memory_limit", "largest_tensor", "min_slices", "search_time",
         "minimize", "save_plan", "slices", "explain",
     ])]
     combine: bool,
@@ -118,7 +118,12 @@ fn count(text: &str) -> Result<u64, &'static str> {
         .unwrap_or((text, "1"));
     let number = base.parse::<u64>().ok().zip(power.parse().ok());
     let number = number.and_then(|(base, power)| base.checked_pow(power));
+    let float = text
+        .parse::<f64>()
+        .ok()
+        .filter(|it| it.fract() == 0.0 && *it < 1e19);
     number
+        .or(float.map(|it| it as u64))
         .filter(|&it| it > 0)
         .ok_or("give a number such as 1000000 or 2^28, from 1 to below 2^64")
 }

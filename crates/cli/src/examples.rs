@@ -80,7 +80,7 @@ pub const EINSUM: &str = "Examples:
   # The order and its cost, without data
   crosskern einsum 'ab,bc,cd->ad' --sizes a=1000,b=8,c=900,d=12 --explain
   # A large network: search once, run in shares, and add those up
-  crosskern einsum --network net.json --search-time 60s --memory-limit 40GB --save-plan plan.json
+  crosskern einsum --network net.json --search-time 60s --save-plan plan.json
   crosskern einsum --network plan.json tensors.npz --slices 0/2 -o shares
   crosskern einsum --combine shares -o result.npy";
 

@@ -329,6 +329,45 @@ fn a_lattice_costs_no_more_than_a_sweep_and_little_more_in_slices() {
 }
 
 #[test]
+fn networks_with_nothing_to_choose_are_ordered_and_sliced() {
+    type Term = fn(u32) -> Vec<u32>;
+    let families: [Term; 6] = [
+        |_| vec![],
+        |at| vec![at],
+        |at| vec![at, at],
+        |_| vec![0],
+        |at| vec![0, at + 1],
+        |at| vec![at / 2],
+    ];
+    for (term, count) in families
+        .into_iter()
+        .flat_map(|term| [(term, 65), (term, 300)])
+    {
+        let terms = Vec::from_iter((0..count).map(term));
+        let shapes = Vec::from_iter(terms.iter().map(|term| vec![2; term.len()]));
+        let network = Spec::from_labels(&terms, Some(&[]))
+            .unwrap()
+            .bind(&shapes)
+            .unwrap();
+        let order = network.order();
+        check(&network, &order);
+        assert!(
+            order.cost <= 6 * u128::from(count),
+            "{:?} costs {}",
+            terms[1],
+            order.cost
+        );
+        check(
+            &network,
+            &network.search(&Search {
+                least_slices: 2,
+                ..Search::default()
+            }),
+        );
+    }
+}
+
+#[test]
 fn the_longest_chain_gets_its_best_order() {
     let terms = Vec::from_iter((0..10_000).map(|link| [link, link + 1]));
     let mut shapes = vec![[4, 4]; 10_000];

@@ -31,8 +31,7 @@ impl Member {
     }
 }
 
-/// The arrays of an archive of `size` bytes: by their numbers if they are named like `arr_0` and `arr_1`, or else as they
-/// were saved.
+/// The arrays of an archive of `size` bytes, as they were saved.
 pub(super) fn open(path: &Path, file: File, size: u64) -> Result<Vec<Input>, Error> {
     let damaged = |error| refused(path, &format!("cannot be read as a .npz archive: {error}"));
     let shared = Arc::new(Mutex::new(
@@ -64,26 +63,9 @@ pub(super) fn open(path: &Path, file: File, size: u64) -> Result<Vec<Input>, Err
             archive: Arc::clone(&shared),
             index,
         };
-        inputs.push((
-            numbered(&name),
-            Input::new(inner.into(), &mut entry, length, Some(member))?,
-        ));
+        inputs.push(Input::new(inner.into(), &mut entry, length, Some(member))?);
     }
-    let stem = |(name, _): &(Option<(String, u64)>, _)| name.as_ref().map(|it| it.0.clone());
-    if inputs
-        .windows(2)
-        .all(|pair| stem(&pair[0]) == stem(&pair[1]))
-    {
-        inputs.sort_by_key(|(name, _)| name.as_ref().map(|it| it.1));
-    }
-    Ok(inputs.into_iter().map(|(_, input)| input).collect())
-}
-
-/// The stem and the number of a name such as `arr_12.npy`.
-fn numbered(name: &str) -> Option<(String, u64)> {
-    let name = name.strip_suffix(".npy")?;
-    let stem = name.trim_end_matches(|it: char| it.is_ascii_digit());
-    Some((stem.into(), name[stem.len()..].parse().ok()?))
+    Ok(inputs)
 }
 
 /// Writes an archive of arrays, each given by its name, its header and its data.

@@ -70,6 +70,11 @@ impl Input {
         }
     }
 
+    /// Whether it is one of the arrays of an archive.
+    pub fn is_in_archive(&self) -> bool {
+        self.member.is_some()
+    }
+
     fn new(
         path: PathBuf,
         mut file: &mut dyn Read,

@@ -36,8 +36,14 @@ fn bad_usage_ends_with_2_and_leaves_no_file() {
             "bench -d cpu --against no-such-branch",
             &["cargo xtask bench --against REV"],
         ),
-        ("einsum i --sizes i=2", &["provided:\n  --explain\n\n"]),
-        ("einsum i --size i=2", &["provided:\n  --explain\n\n"]),
+        (
+            "einsum i --sizes i=2",
+            &["provided:\n  <--explain|--save-plan <PLAN.json>>\n\n"],
+        ),
+        (
+            "einsum i --size i=2",
+            &["provided:\n  <--explain|--save-plan <PLAN.json>>\n\n"],
+        ),
         ("einsum i a.npy --json", &["provided:\n  --explain\n\n"]),
         ("einsum i a.npy --source", &["provided:\n  --explain\n\n"]),
         ("einsum i --sizes i=2 --trace t", &["--sizes", "--trace"]),

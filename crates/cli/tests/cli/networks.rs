@@ -10,7 +10,6 @@ use libc::{SIGCONT, SIGINT, SIGKILL, SIGSTOP};
 use libtest_mimic::Trial;
 use serde_json::{Value, json};
 
-use crate::faults::eventually;
 use crate::require::absent;
 use crate::running::{Running, send};
 use crate::sandbox::{Sandbox, list, mentions};
@@ -138,7 +137,7 @@ fn shares_are_combined_or_their_fault_is_named() {
     sandbox.run(&format!("{other} -o other"), 0);
     refusal(
         "einsum --combine shares other more -o o.npy",
-        &["other/1-of-3.share is a share of other data"],
+        &["share 1 (other/1-of-3.share) is of other data"],
     );
     sandbox.run(&format!("{RUN} --slices auto -o shares"), 0);
     refusal(
@@ -149,7 +148,14 @@ fn shares_are_combined_or_their_fault_is_named() {
         &format!("{RUN} --slices 0/3 --min-slices 256 -o shares"),
         &["another plan"],
     );
-    sandbox.run("einsum --combine more shares -o o.npy", 0);
+    fs::write(sandbox.path("more/2-of-3.share"), "crosskern share\n").unwrap();
+    refusal(
+        &format!("{RUN} --slices 2/3 -o more"),
+        &["2-of-3.share", "delete it"],
+    );
+    sandbox.run(&format!("{RUN} --slices 0/3 -o more"), 0);
+    sandbox.run(&format!("{RUN} --slices 2/3 -o shares"), 0);
+    sandbox.run("einsum --combine shares -o o.npy", 0);
     assert_eq!(scalar(&sandbox, "o.npy"), 65_536.0);
 }
 
@@ -169,13 +175,13 @@ fn a_job_whose_rank_is_killed_goes_on() {
             "sh",
             "-c",
         ]);
-        job.arg(r#"echo $$ > "rank-$OMPI_COMM_WORLD_RANK"; exec "$0" "$@""#)
+        job.arg(r#"echo $$ > "rank-$OMPI_COMM_WORLD_RANK"; exec "$0" "$@" 2> "log-$OMPI_COMM_WORLD_RANK""#)
             .arg(rank.get_program())
             .args(rank.get_args());
         job.current_dir(sandbox.path("."))
             .stdin(Stdio::null())
             .stdout(Stdio::null())
-            .stderr(Stdio::piped());
+            .stderr(Stdio::null());
         job.spawn().unwrap()
     };
     let (killed, rank) = (job("shares"), || {
@@ -185,10 +191,14 @@ fn a_job_whose_rank_is_killed_goes_on() {
             .parse()
             .ok()
     });
-    assert!(eventually(|| rank().is_some()));
+    let log = || fs::read_to_string(sandbox.path("log-1")).unwrap_or_default();
+    assert!((0..120_000).any(|_| {
+        sleep(Duration::from_millis(1));
+        log().contains("should take")
+    }));
     // The rank hardly gets to run, so it saves long before it is done.
     while send(rank().unwrap(), SIGSTOP) && !sandbox.path("shares/1-of-2.share").exists() {
-        sleep(Duration::from_millis(40));
+        sleep(Duration::from_millis(400));
         send(rank().unwrap(), SIGCONT);
         sleep(Duration::from_millis(2));
     }
@@ -201,8 +211,8 @@ fn a_job_whose_rank_is_killed_goes_on() {
         ("shares", "are done already"),
         ("unbroken", "share 1 of 2 has 32768 of the 65536 slices"),
     ] {
-        let output = job(folder).wait_with_output().unwrap();
-        mentions(&String::from_utf8(output.stderr).unwrap(), &[remark]);
+        assert!(job(folder).wait().unwrap().success());
+        mentions(&log(), &[remark]);
         sandbox.run(&format!("einsum --combine {folder} -o {folder}.npy"), 0);
     }
     sandbox.run(
@@ -259,7 +269,7 @@ fn bad_usage_names_the_cause() {
     for (arguments, cause) in [
         (
             "einsum --network ring.json x.npy -o o.npy".into(),
-            "4 operands, but 1 arrays",
+            "4 operands, and the number of arrays is 1",
         ),
         (
             RUN.replace("ring", "odd") + " -o o.npy",

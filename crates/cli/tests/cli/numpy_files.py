@@ -64,13 +64,18 @@ def archives() -> None:
     np.savez_compressed("packed.npz", *map(np.asfortranarray, chain))
     np.savez("named.npz", **{"zyxwvutsrqpo"[at]: it for at, it in enumerate(chain)})
     np.savez("sorted.npz", **dict(sorted((f"t{at}", it) for at, it in enumerate(chain))))
-    for name in ["stored.npz", "packed.npz", "named.npz", "sorted.npz"]:
+    np.savez("falling.npz", **{f"w{12 - at}": it for at, it in enumerate(chain)})
+    for name in ["stored.npz", "packed.npz", "named.npz", "sorted.npz", "falling.npz"]:
         run(spec, name, status=0)
         np.testing.assert_array_equal(np.load("out.npy"), np.linalg.multi_dot(chain))
     whole = Path("stored.npz").read_bytes()
     changed = whole.replace(np.float64(11).tobytes(), np.float64(12).tobytes())
     Path("changed.npz").write_bytes(changed)
     assert "changed.npz/arr_11.npy" in run(spec, "changed.npz", status=2)
+
+    assert "10 before 2" in run(spec, *sorted(save(chain)), status=0)
+    Path("out.npy").write_bytes(whole)
+    assert "overwrite the operands" in run(spec, "out.npy", status=2)
 
     np.savez("huge.npz", *[np.full((2, 2), 1e30, "f4")] * 12)
     assert "--scaled" in run(spec, "huge.npz", status=0)

@@ -6,7 +6,7 @@ use crosskern_core::{DType, Error, Number, Precision, Result, Storable};
 use crosskern_ops::{Array, Demands, Room, Schedule, Slicer};
 use smallvec::SmallVec;
 
-use super::progress::{Reporter, Watcher, check_time};
+use super::progress::{LONG_RUN, Reporter, Watcher, check_time};
 use super::{OPERATION, Subscripts, invalid};
 use crate::options::planner_in;
 use crate::{Device, Options, Tensor};
@@ -108,6 +108,12 @@ impl<'a> Call<'a> {
             })
         };
         if !schedule.is_sliced() {
+            let seconds = self
+                .watcher
+                .map_or(0.0, |_| schedule.seconds(device.info()));
+            if seconds >= LONG_RUN.as_secs_f64() && !device.executor().is_recording() {
+                Reporter::new(self.watcher, 0..1, 0, seconds).report(0.0)?;
+            }
             return as_one_job().map(Ok);
         }
         let (planner, executor) = (device.planner(), device.executor());
@@ -135,6 +141,7 @@ impl<'a> Call<'a> {
         );
         reporter.report(0.0)?;
         let mut slicer = Slicer::new(executor, planner, schedule, &self.arrays, false)?;
+        reporter.start_pace();
         let ran = slicer.run_into(factors, output, &mut |done| match reporter.is_watched()
             && reporter.is_due(done)
         {

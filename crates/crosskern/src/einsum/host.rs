@@ -19,28 +19,39 @@ pub(super) fn check_type(dtype: DType) -> Result<()> {
     }
 }
 
-fn converted<A: Copy, B: Element>(from: &[A], convert: impl Fn(A) -> B) -> Result<Vec<B>> {
-    let mut to = host_buffer(from.len())?;
-    to.iter_mut()
-        .zip(from)
-        .for_each(|(to, &from)| *to = convert(from));
-    Ok(to)
-}
-
-/// The parts of an array's elements, in row-major order.
-pub(super) fn download(device: &Device, array: &Array) -> Result<Vec<f64>> {
-    fn parts<T: Element, Part: Element>(device: &Device, array: &Array) -> Result<Vec<f64>> {
-        let elements = array.to_vec::<T>(device.executor(), &device.planner())?;
-        converted(bytemuck::cast_slice(&elements), Part::to_f64)
+/// Gives `visit` the parts of an array's elements in row-major order, a few at a time.
+pub(super) fn visit(device: &Device, array: &Array, visit: &mut dyn FnMut(&[f64])) -> Result<()> {
+    fn parts<T: Element, Part: Element>(
+        device: &Device,
+        array: &Array,
+        visit: &mut dyn FnMut(&[f64]),
+    ) -> Result<()> {
+        let (elements, mut wide) = (
+            array.to_vec::<T>(device.executor(), &device.planner())?,
+            Vec::new(),
+        );
+        for piece in bytemuck::cast_slice::<T, Part>(&elements).chunks(1 << 12) {
+            wide.clear();
+            wide.extend(piece.iter().map(|part| part.to_f64()));
+            visit(&wide);
+        }
+        Ok(())
     }
     match array.dtype() {
-        DType::F16 => parts::<f16, f16>(device, array),
-        DType::BF16 => parts::<bf16, bf16>(device, array),
-        DType::F32 => parts::<f32, f32>(device, array),
-        DType::C32 => parts::<c32, f32>(device, array),
-        DType::C64 => parts::<c64, f64>(device, array),
-        _ => parts::<f64, f64>(device, array),
+        DType::F16 => parts::<f16, f16>(device, array, visit),
+        DType::BF16 => parts::<bf16, bf16>(device, array, visit),
+        DType::F32 => parts::<f32, f32>(device, array, visit),
+        DType::C32 => parts::<c32, f32>(device, array, visit),
+        DType::C64 => parts::<c64, f64>(device, array, visit),
+        _ => parts::<f64, f64>(device, array, visit),
     }
+}
+
+/// All those parts.
+pub(super) fn download(device: &Device, array: &Array) -> Result<Vec<f64>> {
+    let mut all = host_buffer(array.layout().len() * array.dtype().parts())?;
+    all.clear();
+    visit(device, array, &mut |parts| all.extend(parts)).map(|()| all)
 }
 
 /// The elements of type `T` that have these parts.

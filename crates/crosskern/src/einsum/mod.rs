@@ -1,6 +1,7 @@
 //! Einstein summation.
 
 mod call;
+mod combine;
 mod explain;
 mod host;
 mod network;
@@ -11,17 +12,19 @@ mod share;
 mod share_file;
 mod spread;
 mod subscripts;
+mod whole;
 
 use crosskern_core::{Error, Result, Storable};
 
 use crate::{Options, Tensor};
 use call::Call;
+pub use combine::ShareSum;
 pub use explain::EinsumStep;
 pub use network::{EinsumOrder, Network};
 pub use options::PlanOptions;
 pub use plan::EinsumPlan;
 pub use progress::EinsumProgress;
-pub use share::{Share, ShareSum};
+pub use share::Share;
 pub use subscripts::Subscripts;
 
 const OPERATION: &str = "einsum";

@@ -1,5 +1,6 @@
 //! What a plan must keep to.
 
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,9 +11,6 @@ use super::call::room;
 use super::progress::Watcher;
 use super::{EinsumOrder, EinsumProgress};
 use crate::Device;
-
-/// With this many slices for each device, none waits long for the others at the end.
-const SLICES_PER_DEVICE: u64 = 8;
 
 /// What an [`EinsumPlan`](crate::EinsumPlan) must keep to, and how its order is found.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -27,6 +25,10 @@ pub struct PlanOptions {
     pub(super) other_devices: Vec<Device>,
     pub(super) watcher: Option<Watcher>,
 }
+
+// Options are never changed in place, and a device stays usable after a panic.
+impl UnwindSafe for PlanOptions {}
+impl RefUnwindSafe for PlanOptions {}
 
 impl PlanOptions {
     /// The order with the fewest operations that a short search finds, sliced if the device's memory asks for it.
@@ -95,8 +97,9 @@ impl PlanOptions {
         self
     }
 
-    /// Calls `watcher` on the calling thread during a [timed search](Self::search_time), and in each run that is sliced or
-    /// long: before the work, and then about ten times a second. Such a run then waits for the device as it goes.
+    /// Calls `watcher` on the calling thread during a [timed search](Self::search_time), and before each run that is sliced or
+    /// long. It then hears about ten times a second, between steps, unless that would need a second copy of a large output.
+    /// Such a run then waits for the device as it goes.
     ///
     /// With `false`, it ends a search at the best order so far, and a run with [`Error::Stopped`](crate::Error::Stopped).
     #[must_use]
@@ -110,10 +113,6 @@ impl PlanOptions {
 
     /// The limits and the goal, for a plan on `device`.
     pub(super) fn demands(&self, device: &Device) -> Demands<'static> {
-        let for_devices = match self.other_devices.len() as u64 {
-            0 => 0,
-            others => SLICES_PER_DEVICE * (1 + others),
-        };
         Demands {
             room: self
                 .other_devices
@@ -122,7 +121,7 @@ impl PlanOptions {
                 .fold(room(device), Room::min),
             memory_limit: self.memory_limit,
             largest: self.largest_tensor,
-            least_slices: self.min_slices.max(for_devices),
+            least_slices: self.min_slices,
             minimizes_time: self.minimizes_time,
             ..Demands::default()
         }

@@ -9,17 +9,14 @@ use crosskern_core::{InexactElement, Precision, Result, Storable};
 use crosskern_ops::{Array, Demands, Schedule, check_dtype};
 
 use super::explain::Explanation;
-use super::progress::duration;
-use super::share::Whole;
+use super::progress::{LONG_RUN, duration};
+use super::whole::Whole;
 use super::{
     Call, EinsumOrder, EinsumProgress, EinsumStep, Network, OPERATION, PlanOptions, Share,
     ShareSum, Subscripts, host, invalid, spread,
 };
 use crate::options::planner_in;
 use crate::{Device, Options, Tensor};
-
-/// A run without slices is watched step by step if it is predicted to take this long.
-const LONG_RUN: Duration = Duration::from_secs(1);
 
 /// An einsum for operands of fixed shapes on one device, with the order of its steps chosen.
 ///
@@ -90,7 +87,27 @@ impl<T: Storable> EinsumPlan<T> {
             watch: Some(&watch),
             ..options.demands(device)
         };
-        let schedule = planner.schedule(&notation, dtype, &shapes, &demands)?;
+        let demands = demands.spread_over(1 + options.other_devices.len());
+        let mut schedule = planner.schedule(&notation, dtype, &shapes, &demands)?;
+        if options.watcher.is_some()
+            && !schedule.is_sliced()
+            && duration(schedule.seconds(device.info())) >= LONG_RUN
+        {
+            // One slice can be watched from step to step, but has a copy of the output.
+            let bytes = schedule.intermediate_bytes();
+            let is_alike = |it: &Arc<Schedule>| {
+                it.order().slices() == 1
+                    && it.intermediate_bytes() <= bytes.saturating_add(bytes / 8)
+            };
+            let watched = planner.reschedule(
+                &schedule,
+                Demands {
+                    least_slices: 1,
+                    ..demands
+                },
+            );
+            schedule = watched.ok().filter(is_alike).unwrap_or(schedule);
+        }
         let arithmetic = match precision {
             Precision::Full => dtype.name(),
             other => other.name(),
@@ -140,18 +157,7 @@ impl<T: Storable> EinsumPlan<T> {
         if self.options.other_devices.is_empty()
             || !planner.check_network(&self.schedule, factors, &call.arrays, output)?
         {
-            let is_watched = call.watcher.is_some()
-                && self.predicted_time() >= LONG_RUN
-                && self.steps().len() > 1;
-            return call.update(
-                if is_watched {
-                    self.sliced()?
-                } else {
-                    &self.schedule
-                },
-                output,
-                options,
-            );
+            return call.update(&self.schedule, output, options);
         }
         call.precision = options.precision.unwrap_or(call.precision);
         planner_in(&planner, OPERATION, T::STORED_AS, call.precision)?;
@@ -188,7 +194,7 @@ impl<T: Storable> EinsumPlan<T> {
             &mut share,
             &mut |_| Ok(()),
         )?;
-        Share::combine([&share])
+        ShareSum::new(&share.whole, share.tiles)
     }
 
     /// Computes a new contiguous tensor. The operands have the plan's shapes and any strides.
@@ -246,7 +252,7 @@ impl<T: Storable> EinsumPlan<T> {
         duration(self.explanation.seconds)
     }
 
-    /// The steps, each after those whose results it reads.
+    /// The steps, in the order in which they run, except that a sliced plan starts with those that run least often.
     pub fn steps(&self) -> &[EinsumStep] {
         &self.explanation.steps
     }
@@ -288,7 +294,8 @@ impl<T: InexactElement> EinsumPlan<T> {
     /// The result as a tensor and the power of ten by which it is to be multiplied, for networks that pass the type's range.
     ///
     /// The result of each step is divided by its largest part, which makes this slower than [`run`](Self::run). The
-    /// largest part of the tensor lies between 1 and 10. This waits for the device.
+    /// largest part of the tensor lies between 1 and 10. This waits for the device. Like a share, it holds the output's tile
+    /// on the device even where the plan has no slices, and slices further if the memory limit then asks for it.
     ///
     /// ```
     /// # use crosskern::{Device, EinsumPlan, PlanOptions};
@@ -302,7 +309,8 @@ impl<T: InexactElement> EinsumPlan<T> {
     ///
     /// # Errors
     ///
-    /// As for [`run`](Self::run). [`Error::Invalid`](crate::Error::Invalid) inside a recording.
+    /// As for [`run`](Self::run). [`Error::Invalid`](crate::Error::Invalid) inside a recording, and for a large operand
+    /// whose smallest elements the scaling would lose.
     pub fn run_scaled(&self, operands: &[&Tensor<T>]) -> Result<(Tensor<T>, i64)> {
         let sum = self.sum(&self.checked_call(operands)?, true)?;
         Ok((

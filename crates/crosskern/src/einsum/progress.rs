@@ -11,6 +11,8 @@ use crosskern_ops::{LONGEST_RUN, rough_time};
 
 use super::{OPERATION, invalid};
 
+/// A run without slices is watched if it is predicted to take this long.
+pub(super) const LONG_RUN: Duration = INTERVAL;
 /// The time between two reports.
 pub(super) const INTERVAL: Duration = Duration::from_millis(100);
 
@@ -35,7 +37,7 @@ pub enum EinsumProgress {
         elapsed: Duration,
         /// The time that is left: predicted at first, and then from the speed so far.
         remaining: Duration,
-        /// The slices that are done, with the share of the present one.
+        /// The slices that are done, with the fraction of the present one.
         done: f64,
         /// All slices of the run, or of its share.
         slices: u64,
@@ -122,12 +124,13 @@ pub(super) fn check_time(seconds: f64, slices: u64) -> Result<()> {
     }
 }
 
-/// Paces the reports of one run. Its methods take the number of a slice, with the share of it that is done.
+/// Paces the reports of one run. Its methods take the number of a slice, with the fraction of it that is done.
 pub(super) struct Reporter<'a> {
     watcher: Option<&'a Watcher>,
     slices: Range<u64>,
     /// The slice at which this run began, and when.
     first: (f64, Instant),
+    setup: Duration,
     latest: (f64, Instant),
     seconds_per_slice: f64,
 }
@@ -141,9 +144,15 @@ impl<'a> Reporter<'a> {
             watcher,
             slices,
             first,
+            setup: Duration::ZERO,
             latest: first,
             seconds_per_slice,
         }
+    }
+
+    /// Leaves the time so far, which went into compiling, out of the estimates.
+    pub fn start_pace(&mut self) {
+        self.setup = self.first.1.elapsed();
     }
 
     pub fn is_watched(&self) -> bool {
@@ -158,8 +167,11 @@ impl<'a> Reporter<'a> {
 
     pub fn report(&mut self, at: f64) -> Result<()> {
         let (made, elapsed) = (at - self.first.0, self.first.1.elapsed());
-        // The prediction counts as a second of evidence, which steadies the first estimates.
-        let pace = (elapsed.as_secs_f64() + 1.0) / (made + 1.0 / self.seconds_per_slice);
+        // The speed so far takes over from the prediction within the first second.
+        let worked = (elapsed - self.setup).as_secs_f64();
+        let weight = if made > 0.0 { worked.min(1.0) } else { 0.0 };
+        let pace =
+            weight * worked / made.max(f64::MIN_POSITIVE) + (1.0 - weight) * self.seconds_per_slice;
         let progress = EinsumProgress::Running {
             elapsed,
             remaining: duration((self.slices.end as f64 - at).max(0.0) * pace),

@@ -1,13 +1,16 @@
 //! A share as bytes. docs/networks.md gives the layout.
 
+use std::io::{self, BufWriter, Write};
+
 use crosskern_core::{DType, Error, Result};
 use crosskern_einsum::{MAX_LABELS, MAX_SLICES};
 use crosskern_ops::{Layout, Tiling, host_buffer};
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
 use super::host::{self, NO_EXPONENT, Term};
 use super::invalid;
-use super::share::{Share, Whole};
+use super::share::Share;
+use super::whole::Whole;
 
 const MAGIC: &[u8; 16] = b"crosskern share\n";
 const VERSION: u64 = 1;
@@ -24,6 +27,17 @@ fn word_of(dtype: DType) -> u64 {
 impl Share {
     /// The contents of its file, which every later release reads.
     pub fn to_bytes(&self) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        self.write_to(&mut bytes).expect("a vector takes all bytes");
+        bytes
+    }
+
+    /// Writes [those bytes](Self::to_bytes), without a copy of them in memory.
+    ///
+    /// # Errors
+    ///
+    /// That of `file`.
+    pub fn write_to(&self, file: impl Write) -> io::Result<()> {
         let Whole {
             plan,
             data,
@@ -54,14 +68,24 @@ impl Share {
                 .into_iter()
                 .chain(tile.parts.iter().map(|part| part.to_bits()))
         });
-        let mut bytes = MAGIC.to_vec();
         let words = head
             .into_iter()
             .chain(shape.chain(cuts).map(|it| it as u64))
             .chain(tiles);
-        words.for_each(|word| bytes.extend(word.to_le_bytes()));
-        bytes.extend(xxh3_64(&bytes).to_le_bytes());
-        bytes
+        let (mut file, mut checksum) =
+            (BufWriter::with_capacity(1 << 16, file), Xxh3Default::new());
+        for word in MAGIC
+            .as_chunks()
+            .0
+            .iter()
+            .copied()
+            .chain(words.map(u64::to_le_bytes))
+        {
+            checksum.update(&word);
+            file.write_all(&word)?;
+        }
+        file.write_all(&checksum.digest().to_le_bytes())?;
+        file.flush()
     }
 
     /// Reads what [`to_bytes`](Self::to_bytes) wrote.
@@ -136,7 +160,7 @@ impl Share {
 }
 
 fn damaged() -> Error {
-    invalid("the share is damaged or cut short; compute it again")
+    invalid("the share is damaged or cut short; delete it, and compute it again")
 }
 
 fn require(holds: bool) -> Result<()> {

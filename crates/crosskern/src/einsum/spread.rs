@@ -5,10 +5,11 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crosskern_core::{Error, Precision, Result};
+use crosskern_core::{DType, Error, Precision, Result};
 use crosskern_ops::{Array, GoOn, Schedule, Slicer};
 use parking_lot::{Condvar, Mutex};
 
@@ -23,7 +24,7 @@ const EARLY_BYTES: usize = 256 << 20;
 /// The least time between two saves, and its least ratio to the time of a save.
 const SAVE_EVERY: (Duration, u32) = (Duration::from_secs(1), 20);
 /// A scaled run leaves an operand as it is if its largest part is within this many octaves of 1.
-const PLAIN_OCTAVES: i64 = 20;
+const PLAIN_OCTAVES: f64 = 20.0;
 
 /// What the threads of a run have in common.
 struct Spread<'a> {
@@ -31,11 +32,13 @@ struct Spread<'a> {
     precision: Precision,
     /// In a scaled run, the power of two that has been taken out of the operands.
     exponent: Option<i64>,
-    board: Mutex<Board<'a>>,
+    queue: Mutex<Queue<'a>>,
     changed: Condvar,
+    /// Whether the queue has a failure. Devices ask often, and must not wait for a save.
+    has_failed: AtomicBool,
 }
 
-struct Board<'a> {
+struct Queue<'a> {
     share: &'a mut Share,
     /// The slices that no device has taken.
     left: Range<u64>,
@@ -49,7 +52,7 @@ struct Board<'a> {
     failure: Option<Error>,
 }
 
-/// The share of the slices in a second that each device is predicted to do.
+/// The fraction of all slices that `devices` are predicted to compute in a second, together.
 pub(super) fn speed<'d>(schedule: &Schedule, devices: impl IntoIterator<Item = &'d Device>) -> f64 {
     devices
         .into_iter()
@@ -90,7 +93,7 @@ pub(super) fn run(
         schedule,
         precision: call.precision,
         exponent,
-        board: Mutex::new(Board {
+        queue: Mutex::new(Queue {
             share,
             reached: left.start,
             left,
@@ -103,17 +106,22 @@ pub(super) fn run(
             failure: None,
         }),
         changed: Condvar::new(),
+        has_failed: AtomicBool::new(false),
     };
     let mut next_save = Instant::now() + SAVE_EVERY.0;
-    let mut attend = |begun: f64| {
-        let at = spread.board.lock().reached as f64 + begun;
+    let mut is_first = true;
+    let mut tick = |begun: f64| {
+        if std::mem::take(&mut is_first) {
+            reporter.start_pace();
+        }
+        let at = spread.queue.lock().reached as f64 + begun;
         if reporter.is_watched() && reporter.is_due(at) {
             call.device.sync()?;
             reporter.report(at)?;
         }
         let now = Instant::now();
         if now >= next_save && begun == 0.0 {
-            save(spread.board.lock().share)?;
+            save(spread.queue.lock().share)?;
             next_save = Instant::now() + SAVE_EVERY.0.max(SAVE_EVERY.1 * now.elapsed());
         }
         Ok(())
@@ -121,19 +129,18 @@ pub(super) fn run(
     thread::scope(|scope| {
         let spread = &spread;
         for (number, (&device, operands)) in devices.iter().zip(&operands).enumerate().skip(1) {
-            let shift = Shift(spread, number);
+            let worker = Worker(spread, number);
             // Without its thread, a device leaves the work to the others.
-            drop(
-                thread::Builder::new()
-                    .spawn_scoped(scope, move || shift.work(device, operands, &mut |_| Ok(()))),
-            );
+            drop(thread::Builder::new().spawn_scoped(scope, move || {
+                worker.work(device, operands, &mut |_| Ok(()))
+            }));
         }
-        Shift(spread, 0).work(call.device, &operands[0], &mut attend);
-        while spread.wait_while(|board| board.paces.iter().any(Option::is_some)) {
-            spread.note(attend(0.0));
+        Worker(spread, 0).work(call.device, &operands[0], &mut tick);
+        while spread.wait_while(|queue| queue.paces.iter().any(Option::is_some)) {
+            spread.note(tick(0.0));
         }
     });
-    let Board { share, failure, .. } = spread.board.into_inner();
+    let Queue { share, failure, .. } = spread.queue.into_inner();
     let saved = save(share);
     failure.map_or(saved, Err)
 }
@@ -145,22 +152,20 @@ fn distribute(
     is_scaled: bool,
 ) -> Result<(Vec<Vec<Array>>, Option<i64>)> {
     let (mut all, mut exponent) = (vec![Vec::new(); devices.len()], 0);
-    for &array in &call.arrays {
-        let is_needed = is_scaled || devices.len() > 1;
-        let mut term = Term::new(if is_needed {
+    for (at, &array) in call.arrays.iter().enumerate() {
+        let octaves = if is_scaled {
+            octaves_to_remove(call.device, array, at)?
+        } else {
+            0
+        };
+        let is_copied = octaves != 0 || devices.len() > 1;
+        let mut term = Term::new(if is_copied {
             host::download(call.device, array)?
         } else {
             Vec::new()
         });
-        let octaves =
-            Some(host::largest(&term.parts).log2()).filter(|it| is_scaled && it.is_finite());
-        term.shift_to(
-            octaves
-                .map(|it| it as i64)
-                .filter(|it| it.abs() > PLAIN_OCTAVES)
-                .unwrap_or(0),
-        );
-        exponent += term.exponent;
+        term.shift_to(octaves);
+        exponent += octaves;
         for (operands, &device) in all.iter_mut().zip(devices) {
             operands.push(match device == call.device && term.exponent == 0 {
                 true => array.clone(),
@@ -171,18 +176,46 @@ fn distribute(
     Ok((all, is_scaled.then_some(exponent)))
 }
 
+/// Refuses an operand whose smallest parts would be lost once its largest is near 1.
+fn octaves_to_remove(device: &Device, array: &Array, operand: usize) -> Result<i64> {
+    let (mut least, mut most) = (f64::INFINITY, 0.0_f64);
+    host::visit(device, array, &mut |parts| {
+        for part in parts
+            .iter()
+            .map(|part| part.abs())
+            .filter(|&part| part > 0.0 && part.is_finite())
+        {
+            (least, most) = (least.min(part), most.max(part));
+        }
+    })?;
+    let octaves = Some(most.log2())
+        .filter(|it| it.is_finite() && it.abs() > PLAIN_OCTAVES)
+        .map_or(0, |it| it as i64);
+    let (normal, cure) = match array.dtype().real() {
+        DType::F64 => (f64::MIN_POSITIVE, "set its negligible elements to 0"),
+        _ => (f32::MIN_POSITIVE.into(), "compute in f64 or c64"),
+    };
+    match octaves > 0 && host::times_two_to(-octaves)(least) < normal {
+        true => Err(invalid(format!(
+            "operand {operand} has elements from {least:.0e} to {most:.0e}, too far apart for one power of ten; {cure}"
+        ))),
+        false => Ok(octaves),
+    }
+}
+
 impl Spread<'_> {
     /// Waits for a change, or until a report is due, if `waits` holds. Gives whether it did.
-    fn wait_while(&self, waits: impl Fn(&Board<'_>) -> bool) -> bool {
-        let mut board = self.board.lock();
-        let waited = waits(&board).then(|| self.changed.wait_for(&mut board, INTERVAL));
+    fn wait_while(&self, waits: impl Fn(&Queue<'_>) -> bool) -> bool {
+        let mut queue = self.queue.lock();
+        let waited = waits(&queue).then(|| self.changed.wait_for(&mut queue, INTERVAL));
         waited.is_some()
     }
 
     /// Keeps the first failure, which ends the work of all devices.
     fn note(&self, outcome: Result<()>) {
         if let Err(error) = outcome {
-            self.board.lock().failure.get_or_insert(error);
+            self.queue.lock().failure.get_or_insert(error);
+            self.has_failed.store(true, Relaxed);
         }
     }
 
@@ -210,10 +243,10 @@ impl Spread<'_> {
     }
 }
 
-/// The time for which the device with this number works. Its end tells the others, also after a panic.
-struct Shift<'s, 'a>(&'s Spread<'a>, usize);
+/// The device with this number at work. Dropping it tells the others, also after a panic.
+struct Worker<'s, 'a>(&'s Spread<'a>, usize);
 
-impl Drop for Shift<'_, '_> {
+impl Drop for Worker<'_, '_> {
     fn drop(&mut self) {
         self.0.note(if thread::panicking() {
             Err(Error::Stopped {
@@ -222,25 +255,20 @@ impl Drop for Shift<'_, '_> {
         } else {
             Ok(())
         });
-        self.0.board.lock().paces[self.1] = None;
+        self.0.queue.lock().paces[self.1] = None;
         self.0.changed.notify_all();
     }
 }
 
-impl Shift<'_, '_> {
-    /// `attend` is told how many slices of the present block are under way.
-    fn work(self, device: &Device, operands: &[Array], attend: &mut GoOn<'_>) {
-        self.0.note(self.take_blocks(device, operands, attend));
+impl Worker<'_, '_> {
+    /// `tick` is told how many slices of the present block are under way.
+    fn work(self, device: &Device, operands: &[Array], tick: &mut GoOn<'_>) {
+        self.0.note(self.take_blocks(device, operands, tick));
     }
 
-    fn take_blocks(
-        &self,
-        device: &Device,
-        operands: &[Array],
-        attend: &mut GoOn<'_>,
-    ) -> Result<()> {
+    fn take_blocks(&self, device: &Device, operands: &[Array], tick: &mut GoOn<'_>) -> Result<()> {
         let Self(spread, number) = *self;
-        if spread.board.lock().offer(spread.schedule, number).is_none() {
+        if spread.queue.lock().offer(spread.schedule, number).is_none() {
             return Ok(());
         }
         let (planner, operands) = (device.planner(), Vec::from_iter(operands));
@@ -254,40 +282,40 @@ impl Shift<'_, '_> {
             spread.exponent.is_some(),
         )?;
         for nth in 0_u64.. {
-            while spread.wait_while(|board| {
-                board.early.len() >= board.most_early && board.failure.is_none()
+            while spread.wait_while(|queue| {
+                queue.early.len() >= queue.most_early && queue.failure.is_none()
             }) {
-                attend(0.0)?;
+                tick(0.0)?;
             }
-            let Some(block) = spread.board.lock().take(spread.schedule, number) else {
+            let Some(block) = spread.queue.lock().take(spread.schedule, number) else {
                 break;
             };
             let began = Instant::now();
-            let go_on = |at: f64| match spread.board.lock().failure.is_some() {
+            let go_on = |at: f64| match spread.has_failed.load(Relaxed) {
                 true => Err(Error::Stopped {
                     operation: OPERATION,
                 }),
                 false => Ok(at - block.start as f64),
             };
             let term = spread.compute(device, &mut slicer, block.clone(), &mut |at| {
-                go_on(at).and_then(&mut *attend)
+                go_on(at).and_then(&mut *tick)
             })?;
-            let mut board = spread.board.lock();
+            let mut queue = spread.queue.lock();
             let pace = began.elapsed().as_secs_f64() / (block.end - block.start) as f64;
             // The first block also computes what all slices share, and some drivers compile in it.
-            let bound = board.paces[number]
+            let bound = queue.paces[number]
                 .filter(|_| nth == 0)
                 .map_or(pace, |predicted| 4.0 * predicted);
-            board.paces[number] = Some(pace.min(bound));
-            board.deliver(block, term);
-            drop(board);
+            queue.paces[number] = Some(pace.min(bound));
+            queue.deliver(block, term);
+            drop(queue);
             spread.changed.notify_all();
         }
         Ok(())
     }
 }
 
-impl Board<'_> {
+impl Queue<'_> {
     /// The next block, unless faster devices would end all the rest before this one has computed it. It then works no more.
     fn offer(&mut self, schedule: &Schedule, device: usize) -> Option<Range<u64>> {
         let (own, left) = (self.paces[device].take()?, self.left.clone());

@@ -107,6 +107,66 @@ fn what_no_slice_changes_is_computed_once() -> Result<()> {
 }
 
 #[test]
+fn tiny_steps_on_sliced_operands_are_replayed_together() -> Result<()> {
+    let dev = cpu();
+    let links = Vec::from_iter((0..100).map(|link| [link, (link + 1) % 100, 100]));
+    let network = Network::new(Subscripts::labels(&links, &[]), &[[2, 2, 50]; 100])?;
+    let order = plan::<c64>(&dev, &network, PlanOptions::new())?
+        .order()
+        .slice(100);
+    // For each index of the shared label, a matrix of ones times half a power of i.
+    let values = Vec::from_iter((0..200).map(|at| 0.5 * c64::I.powi(at % 50)));
+    let (x, plan) = (
+        dev.upload(&values, [2, 2, 50])?.conj(),
+        plan(&dev, &network, PlanOptions::new().order(order))?,
+    );
+    dev.start_trace();
+    assert_eq!(plan.run(&vec![&x; 100])?.item()?, c64::new(50.0, 0.0));
+    let trace: serde_json::Value = serde_json::from_str(&dev.finish_trace()?.to_json()).unwrap();
+    let is_replay = |event: &&serde_json::Value| event["args"]["launches"].as_u64() >= Some(99);
+    assert!(
+        trace["traceEvents"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(is_replay)
+            .count()
+            >= 40
+    );
+    Ok(())
+}
+
+#[test]
+fn two_operands_that_move_apart_meet_at_every_alignment() -> Result<()> {
+    let dev = cpu();
+    dev.set_workspace_limit(0)?;
+    let x = dev.upload(
+        &Vec::from_iter((0..3 * 37).map(|at| (at % 11) as f32)),
+        [3, 37],
+    )?;
+    let options = PlanOptions::new().order(EinsumOrder::new([[0, 1]]).slice('x').slice('y'));
+    let plan = EinsumPlan::new(&dev, "kx,ky->xy", &[x.shape(); 2], options)?;
+    assert_eq!(plan.run(&[&x, &x])?.to_vec()?, x.t().matmul(&x)?.to_vec()?);
+    Ok(())
+}
+
+#[test]
+fn a_watcher_adds_no_slices_and_no_copy_of_a_large_output() -> Result<()> {
+    let (dev, shapes) = (
+        cpu(),
+        [[1 << 15, 1 << 9], [1 << 9, 1 << 9], [1 << 9, 1 << 15]],
+    );
+    let plan = |options| {
+        EinsumPlan::<f32>::new(&dev, "ab,bc,cd->ad", &shapes, options).map(|it| it.peak_bytes())
+    };
+    assert_eq!(
+        plan(PlanOptions::new().on_progress(|_| true))?,
+        plan(PlanOptions::new())?
+    );
+    Ok(())
+}
+
+#[test]
 fn integers_booleans_and_halves_are_sliced_and_recorded_too() -> Result<()> {
     let (dev, options) = (cpu(), PlanOptions::new().min_slices(600));
     let network = Network::new("ab,bc,ca->", &[[10, 10]; 3])?;
@@ -173,6 +233,21 @@ fn a_result_beyond_the_range_comes_with_its_power_of_ten() -> Result<()> {
     let (zero, exponent) = plan(&dev, &network, PlanOptions::new())?
         .run_scaled(&vec![&dev.zeros::<f32>([4, 4])?; 1000])?;
     assert_eq!((zero.item()?, exponent), (0.0, 0));
+    Ok(())
+}
+
+#[test]
+fn scaling_spreads_no_nan_and_drops_no_element_of_an_operand() -> Result<()> {
+    let dev = cpu();
+    let plan = EinsumPlan::new(&dev, "ab,b->a", &[&[2, 2][..], &[2]], PlanOptions::new())?;
+    let run = |elements: [f32; 4]| {
+        plan.run_scaled(&[&dev.upload(&elements, [2, 2])?, &dev.full(1.0, [2])?])
+    };
+    let (value, exponent) = run([10.0, 20.0, f32::NAN, 1.0])?;
+    assert!(
+        (value.to_vec()?[0] - 3.0).abs() < 1e-6 && value.to_vec()?[1].is_nan() && exponent == 1
+    );
+    assert_refused(run([1e25, 1e-25, 0.0, 1.0]), &["operand 0", "f64"]);
     Ok(())
 }
 
@@ -423,12 +498,29 @@ mod files {
     }
 
     #[test]
+    fn a_file_as_python_writes_it_is_the_same() -> Result<()> {
+        let plain = r#"{"inputs": [["a","b"], ["b"]], "output": ["a"], "size_dict": {"a": 2, "b": 3}, "path": [[0,1]], "sliced": ["b"]}"#;
+        let other = r#"{"inputs": ["ab", "b"], "output": "a", "size_dict": {"a": 2.0, "b": 3}, "path": ["einsum_path", [0,1]],
+            "sliced_inds": {"b": [true, "b", 3, null]}}"#;
+        assert_eq!(Network::from_json(other)?, Network::from_json(plain)?);
+        assert_eq!(
+            Network::from_json(&plain.replace(r#"["b"]}"#, "null}"))?.order(),
+            Some(&EinsumOrder::new([[0, 1]]))
+        );
+        Ok(())
+    }
+
+    #[test]
     fn a_bad_file_names_its_fault() {
         for (old, new, cause) in [
             (":1,", ":2,", "version 2"),
             (r#""a":2,"#, "", "no size for label a"),
             (r#""a":2,"#, r#""a":2,"a":3,"#, "as 2 and as 3"),
-            (r#""a":2,"#, r#""a":-2,"#, "line 1"),
+            (
+                r#""a":2,"#,
+                r#""a":-2,"#,
+                "size_dict.a: -2 is no whole number",
+            ),
             (r#""output":[]"#, r#""output":["z"]"#, "label z"),
             (
                 r#""output":[]"#,

@@ -50,8 +50,8 @@ fn scaled(device: &Device) -> Result<()> {
 }
 
 pub fn trials_of(info: DeviceInfo) -> impl Iterator<Item = Trial> {
-    let tests: [(_, fn(&Device) -> Result<()>); 2] =
-        [("beside_the_cpu", beside_the_cpu), ("scaled", scaled)];
+    type Test = fn(&Device) -> Result<()>;
+    let tests: [(_, Test); 2] = [("beside_the_cpu", beside_the_cpu), ("scaled", scaled)];
     tests.into_iter().map(move |(name, test)| {
         let info = info.clone();
         Trial::test(format!("{}::networks::{name}", info.id()), move || {

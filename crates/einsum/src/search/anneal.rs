@@ -11,7 +11,7 @@ use super::window::{self, MOST_LABELS, Window};
 
 /// How a tree is annealed.
 #[derive(Clone, Copy)]
-pub(super) struct Schedule {
+pub(super) struct Cooling {
     /// The octaves of cost that a rotation typically may lose, at first and at last.
     pub heat: [f64; 2],
     /// The work, in the units of [`Tree::work`].
@@ -21,7 +21,7 @@ pub(super) struct Schedule {
 }
 
 /// Anneals all steps that are not settled. The tree may end up worse.
-pub(super) fn anneal(tree: &mut Tree, schedule: Schedule, random: &mut Random) {
+pub(super) fn anneal(tree: &mut Tree, schedule: Cooling, random: &mut Random) {
     // Windows end in other places each time.
     let most = match tree.nodes.len() - tree.settled > MOST_LABELS / 2 {
         true => MOST_LABELS - random.below(MOST_LABELS / 4),
@@ -54,7 +54,7 @@ pub(super) fn anneal(tree: &mut Tree, schedule: Schedule, random: &mut Random) {
             9..=12 => anneal_window::<12>,
             _ => anneal_window::<{ MOST_LABELS / 64 }>,
         };
-        anneal(tree, window, &bit_of, Schedule { work, ..schedule }, random);
+        anneal(tree, window, &bit_of, Cooling { work, ..schedule }, random);
     }
 }
 
@@ -126,7 +126,7 @@ fn anneal_window<const WORDS: usize>(
     tree: &mut Tree,
     window: &Window,
     bit_of: &[usize],
-    schedule: Schedule,
+    schedule: Cooling,
     random: &mut Random,
 ) {
     let indices = Vec::from_iter(window.steps.iter().chain(&window.pieces).copied());
@@ -189,7 +189,7 @@ fn anneal_window<const WORDS: usize>(
 struct Run {
     steps: usize,
     goal: Goal,
-    schedule: Schedule,
+    schedule: Cooling,
 }
 
 impl Run {
@@ -220,7 +220,7 @@ impl Run {
         sizes: &S,
         random: &mut Random,
     ) {
-        let Schedule {
+        let Cooling {
             heat: [hot, cold],
             work,
             cap,

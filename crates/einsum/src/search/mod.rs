@@ -1,12 +1,11 @@
 //! The search for a contraction order, and for the labels to slice.
 //!
-//! Small networks are solved exactly. Larger ones are simplified, and then get a contest of greedy and sweeping first
+//! Small networks are solved exactly. Larger ones are simplified, and then get a tournament of greedy and sweeping first
 //! trees, which are annealed. Unless a time is given, counted work bounds each search, never the clock, so a network
 //! always gets the same order. The search compares in floating point; the figures of an [`Order`] are counted afresh
 //! in integers.
 
 mod anneal;
-mod contest;
 mod exact;
 mod frontier;
 mod graph;
@@ -16,16 +15,17 @@ mod random;
 mod slicing;
 mod subsets;
 mod timed;
+mod tournament;
 mod tree;
 mod window;
 
 use std::time::{Duration, Instant};
 
 use crate::{Cut, Network, Order, Path, Result};
-use contest::Contest;
 use graph::Graph;
 pub use price::Goal;
 use random::Random;
+use tournament::Tournament;
 use tree::{Merges, Tree};
 
 /// The exact search takes time in proportion to 3 to the power of the operands.
@@ -40,6 +40,8 @@ const LEAST_WORK: [u64; 2] = [1_000_000, 100_000];
 const MOST_WORK: u64 = 500_000;
 /// Between those, a search gets one unit for this many terms, which a CPU computes in about as long.
 const TERMS_PER_WORK: f64 = 30.0;
+/// No search brings a first tree of this cost within any machine's reach, so it gets the least work.
+const BEYOND_SEARCH: f64 = 1e60;
 /// What the launch of a step is worth in terms.
 const TERMS_PER_LAUNCH: f64 = 1e5;
 
@@ -50,7 +52,7 @@ pub struct Search<'a> {
     pub goal: Goal,
     /// Whether an order's memory can be had. Labels are sliced until it can.
     pub fits: Option<&'a (dyn Fn(&Order) -> bool + Sync)>,
-    /// Whether an order is too slow to be worth its slices. With this, the demands are dropped unless a better one meets them.
+    /// Whether an order is too slow to be worth its slices. With this, the constraints are dropped unless a better one meets them.
     pub is_hopeless: Option<&'a dyn Fn(&Order) -> bool>,
     /// The least number of slices, where the labels allow as many.
     pub least_slices: u64,
@@ -91,23 +93,27 @@ impl Network {
     /// The best order found. If none fits, this is the leanest, or where the slices would be too many the cheapest.
     pub fn search(&self, search: &Search<'_>) -> Order {
         let (start, graph) = (Instant::now(), Graph::new(self));
-        let (base, cheapest, work) = unsliced(&graph, search.goal);
+        let watch = timed::Watch::new(search, start);
+        let (base, cheapest, work) = unsliced(&graph, search.goal, &watch);
         let is_hopeless = |tree: &Tree| search.is_hopeless.is_some_and(|it| it(&tree.order()));
-        let (mut demands, mut best, mut cap) = (Demands::of(search), cheapest, f64::INFINITY);
-        if !demands.are_met_by(&best) {
-            match (!is_hopeless(&best)).then(|| demands.slice(&base, &best, work)) {
+        let (mut constraints, mut best, mut cap) =
+            (Constraints::of(search), cheapest, f64::INFINITY);
+        if !constraints.are_met_by(&best) {
+            match (!is_hopeless(&best))
+                .then(|| constraints.slice(&base, &best, work, &|| watch.is_stopped()))
+            {
                 Some(Ok(tree)) if !is_hopeless(&tree) => (cap, best) = (tree.largest(), tree),
                 Some(Err(unfit)) if search.is_hopeless.is_none() => return unfit.order(),
-                _ => demands = Demands::of(&Search::default()),
+                _ => constraints = Constraints::of(&Search::default()),
             }
         }
         let is_exact = graph.operand_count() <= EXACT_OPERANDS && best.cuts.is_empty();
         if let Some(time) = search
             .time
-            .filter(|_| !is_exact && graph.operand_count() > 2)
+            .filter(|_| !is_exact && graph.operand_count() > 2 && !watch.is_stopped())
         {
-            let admit = |tree| demands.meet(tree).ok();
-            best = timed::improve((&base, cap), best, (search, start, time), &admit);
+            let admit = |tree| constraints.meet(tree).ok();
+            best = timed::improve((&base, cap), best, (&watch, time), &admit);
         }
         best.order()
     }
@@ -118,13 +124,17 @@ impl Network {
     pub fn follow(&self, path: &Path, search: &Search<'_>) -> Result<Order> {
         let graph = Graph::new(self);
         let tree = Tree::of_skeleton(&graph, search.goal, &self.skeleton(path)?);
-        let (Ok(tree) | Err(tree)) = Demands::of(search).meet(tree);
+        let (Ok(tree) | Err(tree)) = Constraints::of(search).meet(tree);
         Ok(tree.order())
     }
 }
 
 /// The settled steps, the best tree found from them, and the work that the network is worth.
-fn unsliced<'a>(graph: &'a Graph, goal: Goal) -> (Tree<'a>, Tree<'a>, u64) {
+fn unsliced<'a>(
+    graph: &'a Graph,
+    goal: Goal,
+    watch: &timed::Watch<'_>,
+) -> (Tree<'a>, Tree<'a>, u64) {
     let (mut base, count) = (Tree::new(graph, goal), graph.operand_count() as u64);
     let least = (LEAST_WORK[0] * count.min(FEW_OPERANDS)).max(LEAST_WORK[1] * count);
     if graph.operand_count() <= EXACT_OPERANDS {
@@ -143,39 +153,40 @@ fn unsliced<'a>(graph: &'a Graph, goal: Goal) -> (Tree<'a>, Tree<'a>, u64) {
     }
     let mut simple = base.clone();
     greedy::complete(&mut simple, None);
-    let mut contest = steady_contest(&base, f64::INFINITY);
-    contest.improve(&mut simple, least / 4);
-    let worth = (simple.price().cost / TERMS_PER_WORK) as u64;
-    let work = worth.min(MOST_WORK * count.max(1000)).max(least);
-    let best = contest
+    watch.note(&simple);
+    let is_over = || watch.is_stopped();
+    let mut tournament = Tournament {
+        base: &base,
+        cap: f64::INFINITY,
+        random: Random::new(0),
+        is_over: &is_over,
+    };
+    tournament.improve(&mut simple, least / 4);
+    watch.note(&simple);
+    let cost = Some(simple.price().cost).filter(|&cost| cost < BEYOND_SEARCH);
+    let work = cost
+        .map_or(0, |cost| (cost / TERMS_PER_WORK) as u64)
+        .min(MOST_WORK * count.max(1000))
+        .max(least);
+    let best = tournament
         .run(vec![simple], work)
         .filter(|best| !plain.price().beats(best.price()));
     let best = best.unwrap_or(Tree {
         settled: graph.operand_count(),
         ..plain
     });
+    watch.note(&best);
     (base, best, work)
-}
-
-/// A contest that always ends the same.
-fn steady_contest<'s, 'a>(base: &'s Tree<'a>, cap: f64) -> Contest<'s, 'a> {
-    let (random, is_over) = (Random::new(0), &|| false);
-    Contest {
-        base,
-        cap,
-        random,
-        is_over,
-    }
 }
 
 /// What an order must keep to.
 #[derive(Clone, Copy)]
-struct Demands<'a> {
+struct Constraints<'a> {
     fits: Option<&'a (dyn Fn(&Order) -> bool + Sync)>,
     least_slices: u64,
 }
 
-impl<'s> Demands<'s> {
+impl<'s> Constraints<'s> {
     fn of(search: &Search<'s>) -> Self {
         Self {
             fits: search.fits,
@@ -222,6 +233,7 @@ impl<'s> Demands<'s> {
         base: &Tree<'a>,
         cheapest: &Tree<'a>,
         work: u64,
+        is_over: &dyn Fn() -> bool,
     ) -> std::result::Result<Tree<'a>, Tree<'a>> {
         let graph = base.graph;
         let mut found = vec![self.meet(cheapest.clone())];
@@ -234,8 +246,13 @@ impl<'s> Demands<'s> {
             let adapt =
                 |tree: &mut Tree<'a>, cap| slicing::adapt_to(tree, cap, work / 200, &mut random);
             if let Ok(adapted) = self.shrink(cheapest.clone(), adapt) {
-                let best =
-                    steady_contest(base, adapted.largest()).run(vec![adapted.clone()], work / 2);
+                let best = Tournament {
+                    base,
+                    cap: adapted.largest(),
+                    random: Random::new(0),
+                    is_over,
+                }
+                .run(vec![adapted.clone()], work / 2);
                 found.extend(
                     [Ok(adapted)]
                         .into_iter()

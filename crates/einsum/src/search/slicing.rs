@@ -1,6 +1,6 @@
 //! Chooses the labels to slice, while annealing adapts the tree to them.
 
-use super::anneal::{Schedule, anneal};
+use super::anneal::{Cooling, anneal};
 use super::graph::{octaves, raised};
 use super::random::Random;
 use super::tree::Tree;
@@ -106,7 +106,7 @@ pub(super) fn adapt_to(tree: &mut Tree, cap: f64, work: u64, random: &mut Random
         }
         anneal(
             tree,
-            Schedule {
+            Cooling {
                 heat: [HEAT[0], 0.0],
                 work,
                 cap,
@@ -152,7 +152,7 @@ pub(super) fn exchange(tree: &mut Tree, cap: f64, work: u64, random: &mut Random
     }
     anneal(
         tree,
-        Schedule {
+        Cooling {
             heat: [HEAT[1], 0.0],
             work,
             cap,

@@ -337,7 +337,7 @@ pub(super) fn sliced_networks(s: &Session<'_>) -> Check {
         let sizes: Vec<_> = (0..labels).map(|_| 1 + dice.size(7)).collect();
         let problem = random_network(s, &mut dice, operands, &sizes);
         let problem = dice.vary(problem);
-        let least_slices = dice.pick(&[1, 2, 6, 40]);
+        let least_slices = dice.pick(&[1, 2, 6, 40, 40]);
         verify_sliced(
             s,
             &problem,

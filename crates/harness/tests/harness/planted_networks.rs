@@ -53,8 +53,10 @@ fn our_own_steps_and_slices_pass_in_every_type() {
     }
 }
 
-/// Computes [`CHAIN`] on the host. `term` gets each term of its middle step with its indices, and the number of the run.
-struct OnTheHost(fn(f64, [usize; 2], u32) -> f64);
+/// Computes [`CHAIN`] on the host. Its function gets each term of its middle step with its indices, and the number of the run.
+struct OnTheHost(Term);
+
+type Term = fn(f64, [usize; 2], u32) -> f64;
 
 impl Variant for OnTheHost {
     fn name(&self) -> String {
@@ -100,7 +102,7 @@ impl Variant for OnTheHost {
 fn one_wrong_term_gets_no_speed() {
     let with = |term| outcome("f32", CHAIN, |_| Box::new(OnTheHost(term)));
     assert!(matches!(with(|term, _, _| term), Outcome::Ok(_)));
-    let faults: [(fn(f64, [usize; 2], u32) -> f64, &str); 4] = [
+    let faults: [(Term, &str); 4] = [
         (
             |term, at, _| if at == [63, 30] { 0.0 } else { term },
             "powers of two",

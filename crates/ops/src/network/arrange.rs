@@ -32,7 +32,7 @@ const GROUPINGS: [(usize, bool, usize); 6] = [
 ];
 
 /// An operand, an intermediate or the output, with its place in memory.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub(super) struct Placed {
     pub labels: Vec<Label>,
     pub layout: Layout,

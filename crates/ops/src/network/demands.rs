@@ -14,6 +14,9 @@ use crate::cache::Key;
 /// Kept results may take as much as the rest of a plan's memory, and at least this.
 const KEPT_BYTES: u64 = 64 << 20;
 
+/// With this many slices for each device, none waits long for the others at the end.
+const SLICES_PER_DEVICE: u64 = 8;
+
 /// The memory of a device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Room {
@@ -88,6 +91,20 @@ impl Default for Demands<'_> {
 }
 
 impl Demands<'_> {
+    /// Asks for enough slices to keep several `devices` busy, unless the given order has slices of its own.
+    #[must_use]
+    pub fn spread_over(mut self, devices: usize) -> Self {
+        if devices > 1 {
+            let has_slices = self.path.is_some_and(|path| !path.sliced.is_empty());
+            self.least_slices = self.least_slices.max(if has_slices {
+                1
+            } else {
+                SLICES_PER_DEVICE * devices as u64
+            });
+        }
+        self
+    }
+
     /// Adds all that the order depends on to `key`, unless that includes the clock.
     pub(crate) fn identify(&self, key: &mut Key) -> bool {
         let limits = [self.memory_limit, self.largest];
@@ -117,8 +134,8 @@ impl Demands<'_> {
     /// the room. One that the device cannot hold can still be shown, and running it is an error with the sizes.
     pub fn order(&self, info: &DeviceInfo, network: &Network, dtype: DType) -> Result<Order> {
         let (own, all) = (
-            Memory::new(self, Room::ENDLESS, network, dtype),
-            Memory::new(self, self.room, network, dtype),
+            Allowance::new(self, Room::ENDLESS, network, dtype),
+            Allowance::new(self, self.room, network, dtype),
         );
         let rates = Rates::new(info, dtype);
         let is_hopeless = |order: &Order| {
@@ -168,7 +185,7 @@ impl Demands<'_> {
 
     /// Whether `order` keeps to the limits and to the room.
     pub fn are_met_by(&self, network: &Network, dtype: DType, order: &Order) -> bool {
-        Memory::new(self, self.room, network, dtype).holds(order)
+        Allowance::new(self, self.room, network, dtype).holds(order)
     }
 }
 
@@ -181,7 +198,7 @@ pub fn magnitude(count: u128) -> String {
 }
 
 /// The memory that a plan may take.
-pub(super) struct Memory<'a> {
+pub(super) struct Allowance<'a> {
     network: &'a Network,
     dtype: DType,
     is_always_sliced: bool,
@@ -192,7 +209,7 @@ pub(super) struct Memory<'a> {
     limit: u64,
 }
 
-impl<'a> Memory<'a> {
+impl<'a> Allowance<'a> {
     pub fn new(demands: &Demands<'_>, room: Room, network: &'a Network, dtype: DType) -> Self {
         let shapes = (0..network.operand_count()).map(|at| network.shape(at).to_vec());
         let bytes = |shape: Vec<usize>| {

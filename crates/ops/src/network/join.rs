@@ -7,6 +7,7 @@ use crosskern_core::{DType, DeviceInfo, Plan, Precision, Result, Slot};
 
 use super::arrange::{Placed, analyse, arrange};
 use super::schedule::Schedule;
+use super::track::Track;
 use crate::form::{ALPHA, Analysis, C, Factor, Form};
 use crate::select::plan_plain;
 use crate::{Layout, Settings, sequence};
@@ -85,12 +86,25 @@ impl NetworkPlan {
         circumstances: Circumstances<'_>,
     ) -> Result<Self> {
         let placed = arrange(schedule, operands, output)?;
-        let plans = sequence::within_workspace(&schedule.limited(settings), |settings| {
+        let whole = |at| {
+            Track::new(
+                schedule,
+                &Layout::contiguous(schedule.network.shape(at))?,
+                at,
+            )
+        };
+        let tracks = (0..schedule.operands)
+            .filter(|_| schedule.is_sliced())
+            .map(whole);
+        let (tables, settings) =
+            schedule.tables(info, settings, &tracks.collect::<Result<Vec<_>>>()?)?;
+        let plans = sequence::within_workspace(&settings, |settings| {
             let plan =
                 |result| plan_step((info, settings), schedule, &placed, result, circumstances);
             schedule.results().map(plan).collect()
         })?;
-        Ok(join(schedule, &placed, plans))
+        let of_tables = tables.iter().flat_map(|it| it.bytes(schedule.dtype));
+        Ok(join(schedule, &placed, plans, of_tables))
     }
 }
 
@@ -150,7 +164,13 @@ pub(crate) fn step_settings(
     settings
 }
 
-fn join(schedule: &Schedule, placed: &[Placed], plans: Vec<Plan>) -> NetworkPlan {
+/// `further` has the bytes of other buffers that a run takes.
+fn join(
+    schedule: &Schedule,
+    placed: &[Placed],
+    plans: Vec<Plan>,
+    further: impl Iterator<Item = u64>,
+) -> NetworkPlan {
     let (operands, last) = (schedule.operands, placed.len() - 1);
     let intermediates = &schedule.residence.buffers;
     let mut stages = Vec::<Stage>::new();
@@ -171,7 +191,7 @@ fn join(schedule: &Schedule, placed: &[Placed], plans: Vec<Plan>) -> NetworkPlan
         });
     }
     let dearest = (0..stages.len()).max_by_key(|&stage| stages[stage].cost);
-    let plan = sequence::join(
+    let mut plan = sequence::join(
         plans,
         dearest.unwrap_or(0),
         &intermediates.bytes,
@@ -192,6 +212,7 @@ fn join(schedule: &Schedule, placed: &[Placed], plans: Vec<Plan>) -> NetworkPlan
             }
         },
     );
+    plan.temporaries.extend(further);
     NetworkPlan {
         plan: Arc::new(plan),
         stages,

@@ -13,7 +13,9 @@ mod residence;
 mod schedule;
 mod segments;
 mod sliced;
+mod tables;
 mod tiles;
+mod track;
 
 pub use demands::{Demands, Room, magnitude};
 pub(crate) use join::{Circumstances, step_settings};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crosskern_core::{DType, DeviceInfo, Language};
+use crosskern_core::{DType, DeviceInfo, DeviceKind, Language};
 use crosskern_einsum::{Network, Order, Source};
 
 use super::residence::Residence;
@@ -12,6 +12,8 @@ use crate::{cpu, gpu};
 pub const LONGEST_RUN: Duration = Duration::from_secs(365 * 86_400);
 /// The share of a device's peaks that the steps of networks tend to reach.
 const EFFICIENCY: f64 = 0.5;
+/// How much slower they are on a GPU's driver that runs on the processor, and in the processor's own interpreter.
+const SLOWDOWN: f64 = 30.0;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Rates {
@@ -31,9 +33,22 @@ impl Rates {
             Language::Rust => cpu::seconds_per_unit(info, real),
             _ => gpu::seconds_per_unit(info, real),
         };
+        // On the CPU, 16-bit products with much reuse reach the SIMD kernels, and integers never do.
+        let is_interpreted = info.language == Language::Rust && dtype.real() != real;
+        let moving = if info.kind == DeviceKind::Software || is_interpreted {
+            SLOWDOWN
+        } else {
+            1.0
+        };
+        let computing = if is_interpreted && dtype.is_float() {
+            1.0
+        } else {
+            moving
+        };
         Self {
-            term: multiply_add * if dtype.is_complex() { 4.0 } else { 1.0 } / EFFICIENCY,
-            element: byte * dtype.size() as f64 / EFFICIENCY,
+            term: computing * multiply_add * if dtype.is_complex() { 4.0 } else { 1.0 }
+                / EFFICIENCY,
+            element: moving * byte * dtype.size() as f64 / EFFICIENCY,
             launch,
         }
     }

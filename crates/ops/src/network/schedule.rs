@@ -9,7 +9,7 @@ use crosskern_einsum::{self as einsum, Network, Order, Spec};
 use smallvec::SmallVec;
 
 use super::OPERATION;
-use super::demands::{Demands, Memory};
+use super::demands::{Allowance, Demands};
 use super::rates::Rates;
 use super::residence::{Residence, intermediate_type, slice_type};
 use crate::layout::shape_error;
@@ -101,7 +101,7 @@ impl Schedule {
             demands
         };
         let order = demands.order(info, &network, dtype)?;
-        let memory = Memory::new(demands, demands.room, &network, dtype);
+        let memory = Allowance::new(demands, demands.room, &network, dtype);
         let (is_sliced, (residence, workspace_bytes)) =
             (memory.is_sliced(&order), memory.settle(&order));
 

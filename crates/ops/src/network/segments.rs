@@ -1,19 +1,22 @@
 //! The launches of a sliced network, in runs that belong together.
 //!
 //! A step that reads a sliced operand finds it at another offset in each slice. A job can move its windows only by whole
-//! multiples of an alignment, so such a step gets a plan for each remainder that occurs. All are made here, beforehand.
+//! multiples of an alignment, so such a step gets a plan for each remainder that occurs. They are made beforehand,
+//! but for some of the many that a step of two such operands can need.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crosskern_core::{DeviceInfo, Plan, Result, Slot};
+use crosskern_core::{DeviceInfo, Plan, Result, Slot, Step};
 
-use super::arrange::arrange;
+use super::arrange::{Placed, arrange};
 use super::join::{Circumstances, plain_factor, plan_step};
 use super::rates::Rates;
 use super::schedule::Schedule;
+use super::tables::Table;
+use super::track::{Track, period, remainders};
 use crate::form::{C, Factor};
-use crate::{Layout, Settings, placement, sequence};
+use crate::{Layout, Planner, Settings, sequence};
 
 /// A segment takes no more steps once it is predicted to run this long, so that progress shows within a slice.
 const SEGMENT_SECONDS: f64 = 0.05;
@@ -42,93 +45,16 @@ pub(super) struct Segment {
     pub seconds: f64,
 }
 
-/// Where an operand lies in each slice.
-#[derive(Debug)]
-pub(super) struct Track {
-    /// Its layout in the first slice.
-    pub first: Layout,
-    /// The digits that move it, each with the elements by which one count does.
-    pub moves: Vec<(usize, isize)>,
-}
-
-impl Track {
-    /// `layout` is that of all slices of the schedule's `value`.
-    pub fn new(schedule: &Schedule, layout: &Layout, value: usize) -> Result<Self> {
-        let value = &schedule.values[value];
-        let moved = |(digit, cut): (usize, &crosskern_einsum::Cut)| {
-            let axes = value
-                .axes()
-                .zip(layout.shape().iter().zip(layout.strides()));
-            let own = axes.filter(|((label, _), (whole, _))| *label == cut.label && **whole > 1);
-            let by: isize = own
-                .map(|((_, size), (_, stride))| size as isize * stride)
-                .sum();
-            (by != 0).then_some((digit, by))
-        };
-        Ok(Self {
-            first: Layout::strided(&value.shape, layout.strides(), layout.offset())?,
-            moves: schedule
-                .order
-                .cuts
-                .iter()
-                .enumerate()
-                .filter_map(moved)
-                .collect(),
-        })
-    }
-
-    /// The elements by which it has moved in the slice with these digits.
-    pub fn moved(&self, digits: &[usize]) -> isize {
-        self.moves
-            .iter()
-            .map(|&(digit, by)| digits[digit] as isize * by)
-            .sum()
-    }
-}
-
 /// The plans of a sliced network, for operands of certain strides and alignments.
 #[derive(Debug)]
 pub(crate) struct Segments {
     pub(super) all: Vec<Segment>,
-    /// The bytes of each buffer: those of the schedule, then the workspace.
+    /// The bytes of each buffer: those of the schedule, then the workspace, then two for each table.
     pub(super) buffers: Vec<u64>,
-}
-
-/// The elements of which a shift of a window must be a multiple.
-pub(super) fn period(info: &DeviceInfo, schedule: &Schedule) -> usize {
-    placement::alignment(info) as usize / schedule.dtype.size()
-}
-
-/// The remainders that the lowest elements of `tracks` have together, in some slice.
-fn remainders(schedule: &Schedule, tracks: &[&Track], period: usize) -> BTreeSet<Vec<usize>> {
-    let first = tracks.iter().map(|track| track.first.span().start % period);
-    let mut all = BTreeSet::from([first.collect::<Vec<_>>()]);
-    for (digit, cut) in schedule.order.cuts.iter().enumerate() {
-        let by = |track: &&Track| {
-            track
-                .moves
-                .iter()
-                .find(|it| it.0 == digit)
-                .map_or(0, |it| it.1)
-        };
-        let by = Vec::from_iter(
-            tracks
-                .iter()
-                .map(|it| by(it).rem_euclid(period as isize) as usize),
-        );
-        let moved = |from: &Vec<usize>, count: usize| {
-            from.iter()
-                .zip(&by)
-                .map(|(from, by)| (from + count * by) % period)
-                .collect()
-        };
-        let counts = 0..cut.parts.min(period);
-        all = all
-            .iter()
-            .flat_map(|from| counts.clone().map(|count| moved(from, count)))
-            .collect();
-    }
-    all
+    pub(super) tables: Vec<Table>,
+    /// What the steps were planned for.
+    pub(super) placed: Vec<Placed>,
+    conjugated: Vec<bool>,
 }
 
 impl Segments {
@@ -141,25 +67,26 @@ impl Segments {
         is_stepwise: bool,
     ) -> Result<Self> {
         let (operands, period) = (schedule.operands, period(info, schedule));
-        let at = |track: &Track, remainder: usize| {
-            let layout = &track.first;
-            layout.at(layout.offset() - layout.span().start + remainder)
-        };
-        let firsts = Vec::from_iter(
+        let (tables, settings) = schedule.tables(info, settings, tracks)?;
+        let mut firsts = Vec::from_iter(
             tracks
                 .iter()
-                .map(|it| at(it, it.first.span().start % period)),
+                .map(|it| it.at(it.first.span().start % period)),
         );
+        let (mut conjugated, mut table_of) = (conjugated.to_vec(), vec![None; operands]);
+        for (nth, table) in tables.iter().enumerate() {
+            for (operand, place) in &table.members {
+                (firsts[*operand], conjugated[*operand], table_of[*operand]) =
+                    (place.clone(), false, Some(nth));
+            }
+        }
         let tile = Layout::contiguous(&schedule.values[schedule.values.len() - 1].shape)?;
         let mut placed = arrange(schedule, &Vec::from_iter(&firsts), &tile)?;
-        let circumstances = Circumstances {
-            shares_buffer: false,
-            conjugated,
-            factors: [Factor::One, Factor::Zero],
-        };
         let moving = |result: usize| {
             let inputs = schedule.values[result].inputs.iter().copied();
-            Vec::from_iter(inputs.filter(|&it| it < operands && !tracks[it].moves.is_empty()))
+            Vec::from_iter(inputs.filter(|&it| {
+                it < operands && !tracks[it].moves.is_empty() && table_of[it].is_none()
+            }))
         };
         // Each step in its sequence, once for each set of remainders.
         let mut variants = Vec::new();
@@ -176,12 +103,18 @@ impl Segments {
                     .map(|it| (result, it)),
             );
         }
-        let plans = sequence::within_workspace(&schedule.limited(settings), |settings| {
+        let plans = sequence::within_workspace(&settings, |settings| {
             let plan = |(result, remainders): &(usize, Vec<usize>)| {
                 for (operand, &remainder) in moving(*result).into_iter().zip(remainders) {
-                    placed[operand].layout = at(&tracks[operand], remainder);
+                    placed[operand].layout = tracks[operand].at(remainder);
                 }
-                plan_step((info, settings), schedule, &placed, *result, circumstances)
+                plan_step(
+                    (info, settings),
+                    schedule,
+                    &placed,
+                    *result,
+                    circumstances(&conjugated),
+                )
             };
             variants.iter().map(plan).collect()
         })?;
@@ -189,21 +122,7 @@ impl Segments {
         let launches = Vec::from_iter(plans.iter().map(|plan| plan.steps.len()));
         let homes = &schedule.residence.buffers;
         let joined = sequence::join(plans, 0, &homes.bytes, |variant, slot| {
-            let result = variants[variant].0;
-            match *slot {
-                Slot::Operand(index, window) => {
-                    let input = schedule.values[result]
-                        .inputs
-                        .get(index)
-                        .filter(|_| index != C);
-                    match input.copied().unwrap_or(result) {
-                        value if value < operands => Slot::Operand(value, window),
-                        value => Slot::Temporary(homes.homes[value - operands], window),
-                    }
-                }
-                Slot::Scalar(index) => plain_factor(schedule.dtype, index),
-                _ => slot.clone(),
-            }
+            rebind(schedule, variants[variant].0, slot)
         });
 
         let (mut steps, mut all) = (joined.steps.into_iter(), Vec::<Segment>::new());
@@ -236,7 +155,13 @@ impl Segments {
             for mut step in steps.by_ref().take(launches) {
                 for slot in &mut step.args {
                     let (binding, window) = match *slot {
-                        Slot::Operand(index, window) => (Binding::Operand(index), window),
+                        Slot::Operand(index, window) => match table_of[index] {
+                            Some(table) => (
+                                Binding::Buffer(joined.temporaries.len() + 2 * table),
+                                window,
+                            ),
+                            None => (Binding::Operand(index), window),
+                        },
                         Slot::Temporary(index, window) => (Binding::Buffer(index), window),
                         _ => continue,
                     };
@@ -249,24 +174,93 @@ impl Segments {
                 plan.steps.push(step);
             }
         }
+        let of_tables = tables.iter().flat_map(|it| it.bytes(schedule.dtype));
         Ok(Self {
             all,
-            buffers: joined.temporaries,
+            buffers: joined.temporaries.into_iter().chain(of_tables).collect(),
+            tables,
+            placed,
+            conjugated,
         })
     }
 
-    /// A plan with all the kernels, so that they can be compiled side by side. It must not be run.
-    pub(super) fn kernels(&self) -> Plan {
-        let steps = self
-            .all
-            .iter()
-            .flat_map(|it| it.plans.values())
-            .flat_map(|plan| &plan.steps);
-        let steps = steps
-            .map(|step| crosskern_core::Step::new(Arc::clone(&step.source), step.grid, Vec::new()));
-        Plan {
-            steps: steps.collect(),
-            ..Plan::default()
+    /// A plan that `segment` lacks, for its two moving operands as `placed` has them. The workspace is the other plans'.
+    pub(super) fn further_plan(
+        &self,
+        planner: &Planner,
+        schedule: &Schedule,
+        segment: &Segment,
+        placed: &[Placed],
+    ) -> Result<Plan> {
+        let settings = Settings {
+            workspace_bytes: 0,
+            ..planner.settings().clone()
+        };
+        let mut plan = plan_step(
+            (&planner.info, &settings),
+            schedule,
+            placed,
+            segment.result,
+            circumstances(&self.conjugated),
+        )?;
+        let slots = plan.steps.iter_mut().flat_map(|step| &mut step.args);
+        for slot in slots.filter(|slot| !matches!(slot, Slot::Temporary(..))) {
+            let number = |binding| {
+                segment
+                    .bindings
+                    .iter()
+                    .position(|&it| it == binding)
+                    .expect("its other plans bind it")
+            };
+            *slot = match rebind(schedule, segment.result, slot) {
+                Slot::Operand(index, window) => {
+                    Slot::Operand(number(Binding::Operand(index)), window)
+                }
+                Slot::Temporary(index, window) => {
+                    Slot::Operand(number(Binding::Buffer(index)), window)
+                }
+                other => other,
+            };
         }
+        Ok(plan)
+    }
+}
+
+fn circumstances(conjugated: &[bool]) -> Circumstances<'_> {
+    Circumstances {
+        shares_buffer: false,
+        conjugated,
+        factors: [Factor::One, Factor::Zero],
+    }
+}
+
+/// An argument of the step that makes `result`, as one of the network's operands or of the schedule's buffers.
+fn rebind(schedule: &Schedule, result: usize, slot: &Slot) -> Slot {
+    match *slot {
+        Slot::Operand(index, window) => {
+            let input = schedule.values[result]
+                .inputs
+                .get(index)
+                .filter(|_| index != C);
+            match input.copied().unwrap_or(result) {
+                value if value < schedule.operands => Slot::Operand(value, window),
+                value => Slot::Temporary(
+                    schedule.residence.buffers.homes[value - schedule.operands],
+                    window,
+                ),
+            }
+        }
+        Slot::Scalar(index) => plain_factor(schedule.dtype, index),
+        _ => slot.clone(),
+    }
+}
+
+/// A plan with the kernels of all `plans`, so that they can be compiled side by side. It must not be run.
+pub(super) fn kernels<'a>(plans: impl Iterator<Item = &'a Plan>) -> Plan {
+    let steps = plans.flat_map(|plan| &plan.steps);
+    let steps = steps.map(|step| Step::new(Arc::clone(&step.source), step.grid, Vec::new()));
+    Plan {
+        steps: steps.collect(),
+        ..Plan::default()
     }
 }

@@ -1,14 +1,18 @@
 //! Runs the slices of a network on one device.
 
+use std::collections::HashMap;
 use std::hash::Hash;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crosskern_core::{Buffer, DType, Error, Executor, Job, Number, Recording, Result};
+use crosskern_core::{Buffer, DType, Error, Executor, Job, Number, Plan, Recording, Result};
 use crosskern_kernels::program::Function;
 
+use super::arrange::Placed;
 use super::residence::{TERMS_PER_SUM, slice_type};
-use super::segments::{Binding, Segment, Segments, Track, period};
+use super::segments::{Binding, Segments, kernels};
+use super::tables::LoadedTable;
+use super::track::{Track, period};
 use super::{OPERATION, Schedule};
 use crate::cache::Key;
 use crate::factors::vanishes;
@@ -17,30 +21,38 @@ use crate::{Array, Expression, Layout, Planner, Reduction};
 
 /// A segment is recorded once it has run this often, since replaying it saves the host's time for each launch.
 const RUNS_TO_RECORD: u32 = 8;
+/// The plans that were made during a run are dropped when they are this many.
+const MOST_FURTHER_PLANS: usize = 1 << 13;
 /// A result is divided by no more than this, and no less than its inverse. A GPU's division fails further out.
 const MOST_SCALE: f64 = (1_u128 << 100) as f64;
 
-/// Hears before each part of the work how many slices lie before it, with the share of its own slice. It ends the run with an error.
+/// Hears before each part of the work how many slices lie before it, with the fraction of its own slice. It ends the run with an error.
 pub type GoOn<'a> = dyn FnMut(f64) -> Result<()> + 'a;
 
 /// What a run holds for each segment.
 #[derive(Default)]
-struct Use {
+struct SegmentState {
     runs: u32,
     recording: Option<Recording>,
     /// Finds the largest magnitude in its result, and divides the result by it.
     scaling: Vec<Job>,
 }
 
-/// A sliced schedule that is bound to operands, with the memory for one slice.
+/// A sliced schedule that is bound to operands, with the memory for one slice. It is of no use after an error.
 pub struct Slicer<'a> {
     device: &'a dyn Executor,
     planner: &'a Planner,
     schedule: &'a Schedule,
     operands: Vec<(&'a Array, Track)>,
     segments: Arc<Segments>,
-    uses: Vec<Use>,
+    states: Vec<SegmentState>,
     buffers: Vec<Buffer>,
+    tables: Vec<LoadedTable>,
+    /// The jobs that fill them, until the first slice.
+    fills: Vec<Job>,
+    /// The plans that a segment lacked for some remainders, and the layouts that the latest was made for.
+    further_plans: HashMap<(usize, Vec<usize>), Arc<Plan>>,
+    placed: Vec<Placed>,
     /// The result of a slice, and then the sums of those, and the sums of sums.
     tiles: Vec<Array>,
     /// What each segment's result has been divided by.
@@ -88,7 +100,10 @@ impl<'a> Slicer<'a> {
             let device_of_plan = (&planner.info, planner.settings());
             let segments =
                 Segments::new(device_of_plan, schedule, &tracks, &conjugated, is_scaled)?;
-            device.prepare(&segments.kernels()).map(|()| segments)
+            let plans = segments.all.iter().flat_map(|it| it.plans.values());
+            device
+                .prepare(&kernels(plans.map(Arc::as_ref)))
+                .map(|()| segments)
         })?;
         // SAFETY: each step writes all of its result before another reads it, and so does each use of the workspace.
         let buffers = segments
@@ -100,9 +115,17 @@ impl<'a> Slicer<'a> {
             planner,
             schedule,
             operands: operands.iter().copied().zip(tracks).collect(),
-            uses: segments.all.iter().map(|_| Use::default()).collect(),
+            states: segments
+                .all
+                .iter()
+                .map(|_| SegmentState::default())
+                .collect(),
             buffers: buffers.collect::<Result<_>>()?,
             segments,
+            tables: Vec::new(),
+            fills: Vec::new(),
+            further_plans: HashMap::new(),
+            placed: Vec::new(),
             tiles: Vec::new(),
             scales: None,
             present: None,
@@ -115,6 +138,21 @@ impl<'a> Slicer<'a> {
         if is_scaled {
             slicer.prepare_scaling()?;
         }
+        let tables = &slicer.segments.tables;
+        for (table, buffers) in tables
+            .iter()
+            .zip(slicer.buffers[slicer.buffers.len() - 2 * tables.len()..].chunks(2))
+        {
+            let (loaded, fills) = table.load(planner, buffers, &slicer.operands)?;
+            slicer.tables.push(loaded);
+            slicer.fills.extend(fills);
+        }
+        let jobs = slicer
+            .states
+            .iter()
+            .flat_map(|it| &it.scaling)
+            .chain(&slicer.fills);
+        device.prepare(&kernels(jobs.map(Job::plan)))?;
         Ok(slicer)
     }
 
@@ -128,7 +166,7 @@ impl<'a> Slicer<'a> {
     fn prepare_scaling(&mut self) -> Result<()> {
         let real = slice_type(self.schedule.dtype).real();
         // SAFETY: the first slice runs every segment, which writes its scale before it is read.
-        let scales = unsafe { Array::uninit(self.device, real, &[self.uses.len()]) }?;
+        let scales = unsafe { Array::uninit(self.device, real, &[self.states.len()]) }?;
         for (at, segment) in self.segments.all.iter().enumerate() {
             let dtype = self.schedule.type_of(segment.result);
             let elements: usize = self.schedule.values[segment.result].shape.iter().product();
@@ -140,8 +178,20 @@ impl<'a> Slicer<'a> {
             )?;
             let scale = scales.view(scales.layout().slice(0, at..=at, 1)?)?;
             let parts = Expression::input(result.clone()).cast(real)?;
-            let mut largest =
-                Expression::apply(Function::Abs, [parts.clone()])?.reduce(Reduction::Max, [0])?;
+            // NaN and infinities stay where they are.
+            let magnitude = Expression::apply(Function::Abs, [parts.clone()])?;
+            let most = if real == DType::F64 {
+                f64::MAX
+            } else {
+                f32::MAX.into()
+            };
+            let is_finite = Expression::apply(
+                Function::LessOrEqual,
+                [magnitude.clone(), Expression::scalar(real, most.into())?],
+            )?;
+            let finite =
+                Expression::select(is_finite, magnitude, Expression::scalar(real, 0.into())?)?;
+            let mut largest = finite.reduce(Reduction::Max, [0])?;
             for (function, bound) in [
                 (Function::Maximum, 1.0 / MOST_SCALE),
                 (Function::Minimum, MOST_SCALE),
@@ -153,7 +203,7 @@ impl<'a> Slicer<'a> {
             }
             let divided =
                 Expression::apply(Function::Div, [parts, Expression::input(scale.clone())])?;
-            self.uses[at].scaling = vec![
+            self.states[at].scaling = vec![
                 self.planner.evaluate(OPERATION, &largest, &scale)?,
                 self.planner
                     .evaluate(OPERATION, &divided.cast(dtype.real())?, &result)?,
@@ -163,17 +213,40 @@ impl<'a> Slicer<'a> {
         Ok(())
     }
 
-    fn job(&self, segment: &Segment, digits: &[usize]) -> Job {
-        let period = period(&self.planner.info, self.schedule);
-        let lowest = |operand: usize| {
-            let track = &self.operands[operand].1;
-            track
-                .first
-                .span()
-                .start
-                .wrapping_add_signed(track.moved(digits))
+    /// The job of the segment with this number, in the slice with these digits.
+    fn job(&mut self, at: usize, digits: &[usize]) -> Result<Job> {
+        let (segment, period) = (
+            &self.segments.all[at],
+            period(&self.planner.info, self.schedule),
+        );
+        let lowest = |operand: usize| self.operands[operand].1.lowest(digits);
+        let key = (
+            at,
+            Vec::from_iter(segment.moving.iter().map(|&it| lowest(it) % period)),
+        );
+        let plan = match segment
+            .plans
+            .get(&key.1)
+            .or_else(|| self.further_plans.get(&key))
+        {
+            Some(plan) => Arc::clone(plan),
+            None => {
+                if self.further_plans.len().is_multiple_of(MOST_FURTHER_PLANS) {
+                    (self.further_plans, self.placed) =
+                        (HashMap::new(), self.segments.placed.clone());
+                }
+                for (&operand, &remainder) in segment.moving.iter().zip(&key.1) {
+                    self.placed[operand].layout = self.operands[operand].1.at(remainder);
+                }
+                let plan = self.segments.further_plan(
+                    self.planner,
+                    self.schedule,
+                    segment,
+                    &self.placed,
+                )?;
+                Arc::clone(self.further_plans.entry(key).or_insert(Arc::new(plan)))
+            }
         };
-        let remainders = Vec::from_iter(segment.moving.iter().map(|&it| lowest(it) % period));
         let buffers = segment.bindings.iter().map(|binding| match *binding {
             Binding::Operand(operand) => self.operands[operand].0.buffer().clone(),
             Binding::Buffer(buffer) => self.buffers[buffer].clone(),
@@ -186,7 +259,7 @@ impl<'a> Slicer<'a> {
         });
         // SAFETY: the plan was made for the operands' layouts at these remainders, which lie inside their buffers once
         // they are shifted. The segments before it have written what it reads, in buffers that nothing else has used since.
-        unsafe { Job::new(Arc::clone(&segment.plans[&remainders]), buffers, []).shifted(shifts) }
+        Ok(unsafe { Job::new(plan, buffers, []).shifted(shifts) })
     }
 
     /// Enqueues those steps of `slice` whose results are not at hand.
@@ -199,8 +272,16 @@ impl<'a> Slicer<'a> {
                 .rposition(|(a, b)| a != b)
                 .unwrap_or(0)
         };
-        // After an error, no result is at hand.
         let level = self.present.take().map_or(digits.len(), changed);
+        self.fills
+            .drain(..)
+            .try_for_each(|job| self.device.run(&job))?;
+        for (table, loaded) in self.segments.tables.iter().zip(&mut self.tables) {
+            table
+                .select(self.planner, loaded, &digits)?
+                .iter()
+                .try_for_each(|job| self.device.run(job))?;
+        }
         let may_record = !self.device.is_recording();
         let first = self.segments.all.partition_point(|it| it.level > level);
         let (mut before, all) = (
@@ -210,24 +291,24 @@ impl<'a> Slicer<'a> {
                 .map(|it| it.seconds)
                 .sum::<f64>(),
         );
-        for at in first..self.uses.len() {
-            let (segment, used) = (&self.segments.all[at], &self.uses[at]);
+        for at in first..self.states.len() {
             go_on(slice as f64 + before / all)?;
-            before += segment.seconds;
-            let enqueue = || {
-                self.device.run(&self.job(segment, &digits))?;
-                used.scaling.iter().try_for_each(|job| self.device.run(job))
-            };
-            match &used.recording {
-                Some(recording) => self.device.replay(recording, 1)?,
-                None => enqueue()?,
+            before += self.segments.all[at].seconds;
+            if let Some(recording) = &self.states[at].recording {
+                self.device.replay(recording, 1)?;
+                continue;
             }
+            let (job, state) = (self.job(at, &digits)?, &mut self.states[at]);
+            [&job]
+                .into_iter()
+                .chain(&state.scaling)
+                .try_for_each(|job| self.device.run(job))?;
+            state.runs = state.runs.saturating_add(1);
             // A recording would keep the workspace of the scaling.
-            let is_fixed = segment.moving.is_empty() && used.scaling.is_empty();
-            if used.runs == RUNS_TO_RECORD && is_fixed && may_record {
-                self.uses[at].recording = Some(self.device.record(&mut || enqueue())?);
+            let is_fixed = self.segments.all[at].moving.is_empty() && state.scaling.is_empty();
+            if state.runs == RUNS_TO_RECORD && is_fixed && may_record {
+                state.recording = Some(self.device.record(&mut || self.device.run(&job))?);
             }
-            self.uses[at].runs = self.uses[at].runs.saturating_add(1);
         }
         self.present = Some(digits);
         Ok(())

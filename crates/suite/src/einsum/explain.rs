@@ -64,7 +64,7 @@ struct Resources {
 impl Einsum {
     /// Plans the einsum. Of files it reads only the headers.
     pub fn explain(&self, observer: &mut Observer<'_>) -> Result<Explanation, Failure> {
-        let task = self.task(self.bind(false)?)?;
+        let task = self.task(self.bind(false, observer)?)?;
         let order = self.find_order(&task, false, observer)?;
         match task.dtype {
             DType::Bool => self.explain_in::<bool>(&task, &order, observer),

@@ -40,7 +40,15 @@ impl Slices {
         }
     }
 
-    pub(super) fn of_launcher() -> Result<Self, String> {
+    /// The ranks of the launcher that has started this process. A Slurm script has the last pair of variables too.
+    pub(super) fn ranks() -> u64 {
+        RANKS[..3]
+            .iter()
+            .find_map(|[rank, size]| number(rank).and(number(size)))
+            .unwrap_or(1)
+    }
+
+    fn of_launcher() -> Result<Self, String> {
         let given = RANKS
             .iter()
             .find_map(|[rank, size]| number(rank).zip(number(size)));

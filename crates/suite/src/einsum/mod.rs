@@ -28,6 +28,7 @@ mod result;
 mod shares;
 mod task;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -102,12 +103,20 @@ impl Einsum {
         trace: Option<&Path>,
         observer: &mut Observer<'_>,
     ) -> Result<Option<String>, Failure> {
-        let bound = self.bind(true)?;
+        let bound = self.bind(true, observer)?;
         match self.slices {
             Some(slices) => shares::prepare(out, slices)?,
             None => result::check(out, self.is_scaled)?,
         }
         Destination::new(out, "--out").spare("the network", self.network_file())?;
+        let archives = bound
+            .inputs
+            .iter()
+            .filter(|it| it.is_in_archive())
+            .flat_map(|it| it.path.ancestors());
+        let archives =
+            BTreeSet::from_iter(archives.filter(|path| self.inputs.iter().any(|it| it == path)));
+        Destination::new(out, "--out").spare("the operands in", archives)?;
         for (path, flag) in [
             (trace, "--trace"),
             (self.save_plan.as_deref(), "--save-plan"),
@@ -120,18 +129,21 @@ impl Einsum {
             trace.spare("the plan", &self.save_plan)?;
             trace.check()?;
         }
-        if let Some(count) = Slices::of_launcher()
-            .ok()
-            .map(|it| it.count)
-            .filter(|&it| it > 1)
-            && self.slices.is_none()
-            && self.network_file().is_some()
-        {
+        let count = Slices::ranks();
+        if count > 1 && self.slices.is_none() && self.network_file().is_some() {
             observer(Event::Notice(&format!(
                 "each of the {count} ranks computes the whole result; --slices auto divides it"
             )));
         }
         let task = self.task(bound)?;
+        let elements = task.network.elements(task.network.output());
+        let most = task.devices[0].info().limits.buffer_bytes / task.dtype.size() as u64;
+        if self.slices.is_none() && elements > most.into() {
+            let (shape, device) = (task.network.output_shape(), &task.devices[0]);
+            return Err(Failure::Failed(format!(
+                "the result has shape {shape:?}, and {device} has a limit of {most} elements for one tensor"
+            )));
+        }
         if trace.is_some() {
             task.devices.iter().for_each(|device| device.start_trace());
         }
@@ -240,8 +252,8 @@ impl Einsum {
         let (value, exponent) = computed.map_err(blame)?;
         drop(operands);
         let elements = value.to_vec().map_err(blame)?;
-        if task.inputs.len() > 2 && !self.is_scaled && !is_exact {
-            result::note_range(&elements, observer);
+        if (task.inputs.len() > 2 || self.is_scaled) && !is_exact {
+            result::note_range(&elements, self.is_scaled, observer);
         }
         result::write_numbers(
             out,

@@ -54,6 +54,15 @@ impl Einsum {
                      --type {dtype} allows rounding"
                 )));
             }
+            Some(value)
+                if elements
+                    .iter()
+                    .any(|it| it.to_number().to_complex().is_infinite()) =>
+            {
+                note(format!(
+                    "{scalar} converted to {dtype}, rounding {value} first; some values are infinite there"
+                ));
+            }
             Some(value) => note(format!(
                 "{scalar} converted to {dtype}, rounding {value} first"
             )),

@@ -30,7 +30,7 @@ impl Einsum {
             room: rooms.fold(Room::ENDLESS, Room::min),
             memory_limit: self.memory_limit,
             largest: self.largest_tensor,
-            least_slices: self.min_slices.max(
+            least_slices: self.min_slices.max(self.is_scaled.into()).max(
                 self.slices
                     .map_or(0, |it| it.count.saturating_mul(per_share)),
             ),
@@ -53,10 +53,14 @@ impl Einsum {
             search_time: self.search_time,
             ..self.demands(task)
         };
+        // A share's plan must not depend on the devices of its rank.
+        if self.slices.is_none() {
+            demands = demands.spread_over(task.devices.len());
+        }
         if !to_run && (is_limited || path.is_some()) {
             demands.room = Room::ENDLESS;
         }
-        demands.may_give_up = !to_run && !is_limited && self.min_slices == 0;
+        demands.may_give_up = !to_run && !is_limited && demands.least_slices == 0;
         // Any other signal ends the search too, and then waits for the plan to be saved.
         let (_hold, absorb) = self
             .search_time
@@ -99,7 +103,7 @@ impl Einsum {
 
     /// Finds the order and saves it, and computes nothing.
     pub fn save_order(&self, observer: &mut Observer<'_>) -> Result<(), Failure> {
-        let task = self.task(self.bind(false)?)?;
+        let task = self.task(self.bind(false, observer)?)?;
         let order = self.find_order(&task, false, observer)?;
         self.fits(&task, &order, observer);
         Ok(())
@@ -137,6 +141,7 @@ impl Einsum {
         let progress = self.progress.clone();
         let mut options = PlanOptions::new()
             .order(network.order().expect("it has been given one").clone())
+            .min_slices((self.is_scaled || self.slices.is_some()).into())
             .precision(self.precision)
             .also_on(&task.devices[1..])
             .on_progress(move |it| {

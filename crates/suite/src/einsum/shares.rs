@@ -1,7 +1,7 @@
 //! The shares of an einsum as files in a folder: one for each, replaced in one step as it goes on.
 
 use std::fs;
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use crosskern::{EinsumPlan, Error, InexactElement, Share, Tensor};
@@ -18,14 +18,11 @@ fn file_of(folder: &Path, Slices { index, count }: Slices) -> PathBuf {
     folder.join(format!("{index}-of-{count}.{EXTENSION}"))
 }
 
-fn unreadable(path: &Path) -> impl Fn(io::Error) -> Failure {
-    move |error| Failure::Usage(format!("cannot read {}: {error}", path.display()))
-}
-
 /// The shares in `folder`, by name.
 fn list(folder: &Path) -> Result<Vec<PathBuf>, Failure> {
     let entries = fs::read_dir(folder).and_then(|all| all.map(|entry| Ok(entry?.path())).collect());
-    let mut files: Vec<PathBuf> = entries.map_err(unreadable(folder))?;
+    let mut files: Vec<PathBuf> = entries
+        .map_err(|error| Failure::Usage(format!("cannot read {}: {error}", folder.display())))?;
     // Copies from macOS bring a hidden file of attributes for each.
     let is_shown = |file: &PathBuf| {
         file.file_name()
@@ -36,16 +33,28 @@ fn list(folder: &Path) -> Result<Vec<PathBuf>, Failure> {
     Ok(files)
 }
 
-fn read(path: &Path) -> Result<Share, Failure> {
-    let name = path.display();
-    if !fs::metadata(path).map_err(unreadable(path))?.is_file() {
-        return Err(Failure::Usage(format!("{name} is not a regular file")));
-    }
-    Share::from_bytes(&fs::read(path).map_err(unreadable(path))?).map_err(|error| match error {
-        Error::Invalid { problem, .. } | Error::Shape { problem, .. } => {
-            Failure::Usage(format!("{name}: {problem}"))
+fn read(path: &Path) -> Result<Share, Error> {
+    let invalid = |problem| Error::Invalid {
+        operation: "einsum",
+        problem,
+    };
+    // Opening a pipe would wait for a writer.
+    let is_file = fs::metadata(path).map(|it| it.is_file());
+    let bytes = is_file.and_then(|it| {
+        if it {
+            fs::read(path)
+        } else {
+            Err(io::Error::other("it is not a regular file"))
         }
-        other => blame(other),
+    });
+    Share::from_bytes(
+        &bytes.map_err(|error| invalid(format!("cannot read {}: {error}", path.display())))?,
+    )
+    .map_err(|error| match error {
+        Error::Invalid { problem, .. } | Error::Shape { problem, .. } => {
+            invalid(format!("{}: {problem}", path.display()))
+        }
+        other => other,
     })
 }
 
@@ -74,10 +83,15 @@ pub(super) fn compute<T: InexactElement>(
     if is_scaled {
         share = share.scaled();
     }
-    // Each share in the folder has been held against an earlier one, so one stands for all.
+    // Each share in the folder has been held against an earlier one, so one stands for all. Another rank's damage is its own affair.
     let files = list(folder)?;
-    if let Some(earlier) = files.iter().find(|it| **it == file).or(files.first()) {
-        let found = read(earlier)?;
+    let earlier = match files.contains(&file) {
+        true => Some((&file, read(&file).map_err(blame)?)),
+        false => files
+            .iter()
+            .find_map(|other| Some((other, read(other).ok()?))),
+    };
+    if let Some((earlier, found)) = earlier {
         let is_own = *earlier == file;
         if let Some(what) = share
             .mismatch(&found)
@@ -109,7 +123,7 @@ pub(super) fn compute<T: InexactElement>(
     let _hold = Hold::new();
     let mut unsaved = Ok(());
     let mut save = |share: &Share| {
-        unsaved = Destination::new(&file, "--out").write(|file| file.write_all(&share.to_bytes()));
+        unsaved = Destination::new(&file, "--out").write(|file| share.write_to(file));
         unsaved.as_ref().copied().map_err(|_| Error::Stopped {
             operation: "einsum",
         })
@@ -144,36 +158,14 @@ pub fn combine(paths: &[PathBuf], out: &Path, observer: &mut Observer<'_>) -> Re
         )));
     }
     Destination::new(out, "--out").spare("the share", &files)?;
-    let mut shares = (files.iter().map(|file| Ok((read(file)?, file.display()))))
-        .collect::<Result<Vec<_>, Failure>>()?;
-    shares.sort_by_key(|(share, _)| share.index());
-    for pair in shares.windows(2) {
-        let [(one, first), (other, second)] = [&pair[0], &pair[1]];
-        if let Some(what) = one.mismatch(other) {
-            return Err(Failure::Usage(format!(
-                "{second} is a share of {what} than {first}"
-            )));
-        }
-        if one.index() == other.index() {
-            let (index, count) = (one.index(), one.count());
-            return Err(Failure::Usage(format!(
-                "share {index} of {count} is given twice, as {first} and as {second}"
-            )));
-        }
-    }
-    let sum = Share::combine(shares.iter().map(|it| &it.0)).map_err(|error| match error {
-        Error::Invalid { problem, .. } => Failure::Usage(format!(
-            "{problem}; the command that began a share goes on with it"
-        )),
-        other => blame(other),
-    })?;
+    result::check(out, false)?;
+    let names = Vec::from_iter(files.iter().map(|file| file.display()));
+    let sum = Share::combine_from(&names, |at| read(&files[at])).map_err(blame)?;
     result::check(out, sum.exponent().is_some())?;
-    let source = format!("{} shares", shares.len());
+    let source = format!("{} shares", files.len());
     with_inexact!(sum.dtype(), T => {
         let elements = sum.to_vec::<T>().map_err(blame)?;
-        if sum.exponent().is_none() {
-            result::note_range(&elements, observer);
-        }
+        result::note_range(&elements, sum.exponent().is_some(), observer);
         result::write_numbers(out, (sum.shape(), &elements, sum.exponent()), &source, observer)
     })
 }

@@ -8,7 +8,8 @@ use crosskern_einsum::{self as einsum, Network, Spec};
 use crosskern_harness::{Mode, read_network};
 
 use super::{Einsum, Labels, launcher};
-use crate::{Destination, Failure};
+use crate::event::Observer;
+use crate::{Destination, Event, Failure};
 
 /// A message lists the files of up to this many operands.
 const MOST_LISTED: usize = 64;
@@ -17,7 +18,7 @@ const MOST_LISTED: usize = 64;
 pub(super) struct Bound {
     network: Network,
     path: Option<einsum::Path>,
-    inputs: Vec<Input>,
+    pub inputs: Vec<Input>,
 }
 
 /// The same with open devices, the first of which holds the operands.
@@ -41,7 +42,7 @@ fn check_shapes(file: &Path, network: &Network, inputs: &[Input]) -> Result<(), 
     let (name, count) = (file.display(), network.operand_count());
     if inputs.len() != count {
         return Err(Failure::Usage(format!(
-            "{name} has {count} operands, but {} arrays are given; name a .npy file for each, or one .npz with all",
+            "{name} has {count} operands, and the number of arrays is {}; name a .npy file for each, or one .npz with all",
             inputs.len()
         )));
     }
@@ -61,6 +62,27 @@ fn check_shapes(file: &Path, network: &Network, inputs: &[Input]) -> Result<(), 
     }
 }
 
+/// The numbers of arrays such as `t0` to `t11`, if they stand in the order of their names and not of those numbers.
+fn sorted_as_text(inputs: &[Input]) -> Option<Vec<u64>> {
+    let names: Vec<_> = inputs
+        .iter()
+        .map(|it| it.path.file_stem()?.to_str())
+        .collect::<Option<_>>()?;
+    let stem = names
+        .first()?
+        .trim_end_matches(|it: char| it.is_ascii_digit());
+    let numbers: Vec<u64> = names
+        .iter()
+        .map(|name| name.strip_prefix(stem)?.parse().ok())
+        .collect::<Option<_>>()?;
+    let mut run = numbers.clone();
+    run.sort_unstable();
+    // Some locales put `t10.npy` before `t1.npy`.
+    let is_sorted = names.is_sorted() || names.is_sorted_by_key(|name| format!("{name}npy"));
+    let is_run = run[0] <= 1 && run.iter().copied().eq(run[0]..run[0] + run.len() as u64);
+    (is_sorted && is_run && numbers != run).then_some(numbers)
+}
+
 impl Einsum {
     pub(super) fn network_file(&self) -> Option<&PathBuf> {
         match &self.labels {
@@ -70,13 +92,17 @@ impl Einsum {
     }
 
     /// Checks the network and the files' headers against each other.
-    pub(super) fn bind(&self, needs_data: bool) -> Result<Bound, Failure> {
+    pub(super) fn bind(
+        &self,
+        needs_data: bool,
+        observer: &mut Observer<'_>,
+    ) -> Result<Bound, Failure> {
         let bound = match &self.labels {
-            Labels::Spec(text) => self.bind_spec(text)?,
+            Labels::Spec(text) => self.bind_spec(text, observer)?,
             Labels::File(file) => {
                 let ((network, path), inputs) = (
                     read_network(file).map_err(Failure::Usage)?,
-                    self.open_inputs()?,
+                    self.open_inputs(observer)?,
                 );
                 if needs_data || !self.inputs.is_empty() {
                     check_shapes(file, &network, &inputs)?;
@@ -99,14 +125,18 @@ impl Einsum {
         Ok(bound)
     }
 
-    fn bind_spec(&self, text: &str) -> Result<Bound, Failure> {
+    fn bind_spec(&self, text: &str, observer: &mut Observer<'_>) -> Result<Bound, Failure> {
         let spec = Spec::parse(text).map_err(|error| {
             Failure::Usage(match text.ends_with('-') {
                 true => format!("{error}\nquote the spec, since a shell takes `>` for itself"),
+                false if text.ends_with(".json") => format!(
+                    "{error}\nfor a network file, write --network {}",
+                    text.escape_debug()
+                ),
                 false => error.to_string(),
             })
         })?;
-        let inputs = self.open_inputs()?;
+        let inputs = self.open_inputs(observer)?;
         let shapes: Vec<_> = inputs.iter().map(|input| &input.header.shape).collect();
         let network = match &self.sizes {
             Some(sizes) => spec.bind_sizes(sizes),
@@ -135,10 +165,27 @@ impl Einsum {
         })
     }
 
-    fn open_inputs(&self) -> Result<Vec<Input>, Failure> {
+    fn open_inputs(&self, observer: &mut Observer<'_>) -> Result<Vec<Input>, Failure> {
         let mut inputs = Vec::new();
         for path in &self.inputs {
-            inputs.extend(Input::open_all(path)?);
+            let mut arrays = Input::open_all(path)?;
+            if let Some(numbers) = sorted_as_text(&arrays) {
+                let mut numbered = Vec::from_iter(numbers.into_iter().zip(arrays));
+                numbered.sort_by_key(|it| it.0);
+                arrays = numbered.into_iter().map(|it| it.1).collect();
+                observer(Event::Notice(&format!(
+                    "the arrays of {} count by the numbers in their names",
+                    path.display()
+                )));
+            }
+            inputs.extend(arrays);
+        }
+        if sorted_as_text(&inputs).is_some() {
+            let problem = "the files are in the order of a shell's pattern, with 10 before 2; name them by their numbers, as in t{0..99}.npy";
+            match self.network_file() {
+                Some(_) => return Err(Failure::Usage(problem.into())),
+                None => observer(Event::Notice(problem)),
+            }
         }
         let is_raw = |input: &&Input| input.header.scalar.kind == Kind::Bfloat;
         if let Some(raw) = (inputs.iter().find(is_raw)).filter(|_| self.dtype != Some(DType::BF16))
@@ -212,12 +259,14 @@ impl Einsum {
             .first()
             .cloned()
             .or_else(|| std::env::var("CROSSKERN_DEVICE").ok());
-        Ok(vec![
-            match self.slices.is_some() && !selector.is_some_and(|it| it.contains(':')) {
-                true => launcher::own_device(device)?,
-                false => device,
-            },
-        ])
+        Ok(vec![match self.slices.is_some()
+            && !selector.is_some_and(|it| {
+                it.split_once(':')
+                    .is_some_and(|it| it.1.trim().parse::<usize>().is_ok())
+            }) {
+            true => launcher::own_device(device)?,
+            false => device,
+        }])
     }
 
     /// Whether the inputs are integers or booleans, whose result must not be rounded.

@@ -160,7 +160,8 @@ fn networks<'a, T: crosskern::InexactElement, S: AsRef<[usize]>, L: Into<Subscri
 
     implements!([Clone + PartialEq + Debug + Send + Sync + 'static] Network, EinsumOrder, Share, ShareSum);
     implements!([Copy + Debug + Display + Send + Sync] EinsumProgress);
-    implements!([Into<Subscripts<'a>>] &'a Network);
+    implements!([Into<Subscripts<'static>>] &'static Network);
+    implements!([std::panic::UnwindSafe + std::panic::RefUnwindSafe] PlanOptions);
     signatures! {
         Network::new => fn(L, &[S]) -> Result<Network>;
         Network::with_order => fn(Network, EinsumOrder) -> Result<Network>;
@@ -197,6 +198,8 @@ fn networks<'a, T: crosskern::InexactElement, S: AsRef<[usize]>, L: Into<Subscri
         Share::to_bytes => fn(&Share) -> Vec<u8>;
         Share::from_bytes => fn(&[u8]) -> Result<Share>;
         Share::combine => fn(&'a [Share]) -> Result<ShareSum>;
+        Share::combine_from => fn(&[String], fn(usize) -> Result<Share>) -> Result<ShareSum>;
+        Share::write_to => fn(&Share, std::fs::File) -> std::io::Result<()>;
         ShareSum::dtype => fn(&ShareSum) -> DType;
         ShareSum::shape => fn(&ShareSum) -> &[usize];
         ShareSum::exponent => fn(&ShareSum) -> Option<i64>;

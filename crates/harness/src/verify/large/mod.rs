@@ -24,6 +24,8 @@ pub(crate) struct NetworkVerifier<'d> {
     pass: Pass,
     right: Vec<c64>,
     tolerance: f64,
+    /// What the run before the timed ones left. They must repeat it bit for bit.
+    verified: Vec<u8>,
 }
 
 impl<'d> NetworkVerifier<'d> {
@@ -94,6 +96,7 @@ impl<'d> NetworkVerifier<'d> {
             pass: Pass::Reals,
             right: Vec::new(),
             tolerance: 0.0,
+            verified: Vec::new(),
         };
         verifier.load(Pass::Integers).map(|()| verifier)
     }
@@ -240,10 +243,11 @@ impl<'d> NetworkVerifier<'d> {
 
 impl Witness for NetworkVerifier<'_> {
     fn begin(&mut self, call: &mut Call<'_>) -> Result<(), Failure> {
-        match self.pass {
-            Pass::Reals => Ok(()),
-            _ => self.check(Pass::Reals, &mut call.enqueue).map(drop),
+        if self.pass != Pass::Reals {
+            self.check(Pass::Reals, &mut call.enqueue)?;
         }
+        self.verified = self.rig.result(self.output()).into();
+        Ok(())
     }
 
     fn before_run(&mut self, _: Cache) -> Result<()> {
@@ -257,7 +261,12 @@ impl Witness for NetworkVerifier<'_> {
     fn after_run(&mut self) -> Result<(), Failure> {
         let mut bytes = vec![0; self.right.len() * self.schedule.dtype().size()];
         self.rig.read(self.output(), 0, &mut bytes)?;
-        self.judge(&bytes).map(drop)
+        match bytes == self.verified {
+            true => Ok(()),
+            false => Err(Failure::Wrong(
+                "a timed run on random reals left another result than the verified one".into(),
+            )),
+        }
     }
 
     fn end(&mut self) -> Result<(), Failure> {

@@ -23,16 +23,16 @@ pub(super) struct Vectors {
     factor: c64,
 }
 
-struct Dice {
+struct Random {
     seed: u64,
-    thrown: u64,
+    drawn: u64,
     is_complex: bool,
 }
 
-impl Dice {
+impl Random {
     fn below(&mut self, bound: usize) -> usize {
-        self.thrown += 1;
-        (random(self.seed, self.thrown) % bound as u64) as usize
+        self.drawn += 1;
+        (random(self.seed, self.drawn) % bound as u64) as usize
     }
 
     fn shuffle<T>(&mut self, items: &mut [T]) {
@@ -82,7 +82,7 @@ impl Weights {
         }
     }
 
-    fn draw(self, len: usize, dice: &mut Dice) -> Vec<f64> {
+    fn draw(self, len: usize, rng: &mut Random) -> Vec<f64> {
         let weight = |at: usize| match self {
             Self::Equal => 1.0 / len as f64,
             Self::Cancelling(count) if at >= count => 0.0,
@@ -90,7 +90,7 @@ impl Weights {
             Self::Cancelling(_) => [1.0, -1.0][at % 2],
         };
         let mut all = Vec::from_iter((0..len).map(weight));
-        dice.shuffle(&mut all);
+        rng.shuffle(&mut all);
         all
     }
 }
@@ -124,8 +124,8 @@ pub(super) fn sums(network: &Network, order: &Order) -> Vec<Vec<(Label, usize)>>
 }
 
 impl Vectors {
-    /// Vectors of ones, and dice to change them.
-    fn ones(network: &Network, dtype: DType, seed: u64) -> (Self, Dice) {
+    /// Vectors of ones, and a generator to change them.
+    fn ones(network: &Network, dtype: DType, seed: u64) -> (Self, Random) {
         let ones = |label| vec![c64::ONE; network.size(label)];
         let mut of_operands = vec![Vec::new(); network.label_count()];
         for operand in 0..network.operand_count() {
@@ -133,22 +133,22 @@ impl Vectors {
                 .varying(operand)
                 .for_each(|label| of_operands[label as usize].push((operand, ones(label))));
         }
-        let mut dice = Dice {
+        let mut rng = Random {
             seed,
-            thrown: 0,
+            drawn: 0,
             is_complex: dtype.is_complex(),
         };
         of_operands
             .iter_mut()
-            .for_each(|holders| dice.shuffle(holders));
+            .for_each(|holders| rng.shuffle(holders));
         let products = (0..network.label_count() as Label).map(ones).collect();
         (
             Self {
                 of_operands,
                 products,
-                factor: dice.exact(1),
+                factor: rng.exact(1),
             },
-            dice,
+            rng,
         )
     }
 
@@ -177,17 +177,17 @@ impl Vectors {
 
     /// Random reals, whose sums have no cancellation.
     pub fn reals(network: &Network, dtype: DType, seed: u64) -> Self {
-        let (mut vectors, mut dice) = Self::ones(network, dtype, seed);
+        let (mut vectors, mut rng) = Self::ones(network, dtype, seed);
         for label in 0..network.label_count() {
             let (holders, size) = (
                 vectors.of_operands[label].len(),
                 network.size(label as Label),
             );
-            let weights = Vec::from_iter((0..size).map(|_| dice.near_one()));
+            let weights = Vec::from_iter((0..size).map(|_| rng.near_one()));
             let (sum, bearers): (f64, _) = (weights.iter().sum(), holders.min(2));
             for holder in 0..bearers {
                 match network.output().contains(&(label as Label)) {
-                    true => vectors.scale(label, holder, |_| dice.real()),
+                    true => vectors.scale(label, holder, |_| rng.real()),
                     false => vectors.scale(label, holder, |at| {
                         (weights[at] / sum).powf(1.0 / bearers as f64).into()
                     }),
@@ -195,21 +195,21 @@ impl Vectors {
             }
             (0..holders)
                 .step_by(2)
-                .for_each(|holder| vectors.disguise(label, holder, || dice.real()));
+                .for_each(|holder| vectors.disguise(label, holder, || rng.real()));
         }
         vectors
     }
 
     /// Entries with which no sum of `order` rounds, in whatever sequence it takes its terms.
     pub fn exact(network: &Network, order: &Order, dtype: DType, seed: u64) -> Self {
-        let (mut vectors, mut dice) = Self::ones(network, dtype, seed);
+        let (mut vectors, mut rng) = Self::ones(network, dtype, seed);
         // What each operand, and then the output, has left of its range.
         let mut octaves =
             vec![OCTAVES[usize::from(dtype != DType::F16)]; network.operand_count() + 1];
         let all = sums(network, order);
         for (nth, sum) in all.iter().enumerate() {
             let mut sum = sum.clone();
-            dice.shuffle(&mut sum);
+            rng.shuffle(&mut sum);
             let kinds = choose(
                 &sum,
                 f64::from(precision(dtype.accumulator().real()) - SPARE_BITS).exp2(),
@@ -232,7 +232,7 @@ impl Vectors {
                 } else {
                     1
                 };
-                let weights = kind.draw(len, &mut dice);
+                let weights = kind.draw(len, &mut rng);
                 vectors.scale(label as usize, holder, |at| weights[at / run % len].into());
             }
         }
@@ -250,12 +250,12 @@ impl Vectors {
                 .filter(|_| network.output().contains(&(label as Label)))
             {
                 let range = spend([first, network.operand_count()]);
-                vectors.scale(label, 0, |_| dice.exact(range));
+                vectors.scale(label, 0, |_| rng.exact(range));
             }
             for (nth, pair) in holders.as_chunks().0.iter().enumerate() {
                 // Many pairs of one label could take a result between steps far from 1.
                 let range = if nth == 0 { spend(*pair) } else { 0 };
-                vectors.disguise(label, 2 * nth, || dice.exact(range));
+                vectors.disguise(label, 2 * nth, || rng.exact(range));
             }
         }
         vectors

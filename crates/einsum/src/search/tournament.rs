@@ -1,6 +1,6 @@
 //! Spends some work on many trees, and more and more of it on the best.
 
-use super::anneal::{Schedule, anneal};
+use super::anneal::{Cooling, anneal};
 use super::graph::raised;
 use super::random::Random;
 use super::tree::Tree;
@@ -17,7 +17,7 @@ const SLACK: f64 = 0.2;
 const MOST_STARTS: u64 = 24;
 
 /// One thread's search.
-pub(super) struct Contest<'s, 'a> {
+pub(super) struct Tournament<'s, 'a> {
     /// The settled steps.
     pub base: &'s Tree<'a>,
     /// The size to which results are sliced.
@@ -27,7 +27,7 @@ pub(super) struct Contest<'s, 'a> {
     pub is_over: &'s dyn Fn() -> bool,
 }
 
-impl<'a> Contest<'_, 'a> {
+impl<'a> Tournament<'_, 'a> {
     fn free_steps(&self) -> u64 {
         (2 * self.base.graph.operand_count() - self.base.settled) as u64
     }
@@ -88,7 +88,8 @@ impl<'a> Contest<'_, 'a> {
         while spent < work.min(STRIDE) {
             let mut tree = fresh();
             greedy::complete(&mut tree, Some(&mut self.random));
-            spent += tree.work;
+            // Where all steps are settled, the copy is the only work.
+            spent += tree.work.max(40 * tree.nodes.len() as u64);
             if tree.price().beats(best.price()) {
                 best = tree;
             }
@@ -105,7 +106,7 @@ impl<'a> Contest<'_, 'a> {
             let heat = [left + 1, left].map(|left| hot * left as f64 / strides as f64);
             anneal(
                 tree,
-                Schedule {
+                Cooling {
                     heat,
                     work: work / strides,
                     cap,
