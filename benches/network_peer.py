@@ -84,7 +84,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("crosskern")
     parser.add_argument("plan", type=Path)
-    parser.add_argument("--library", choices=["numpy", "torch", "cupy"], default="numpy")
+    parser.add_argument(
+        "--library", choices=["numpy", "torch", "cupy"], default="numpy"
+    )
     parser.add_argument("--type", default="complex64")
     parser.add_argument("--runs", type=int, default=3)
     arguments = parser.parse_args()

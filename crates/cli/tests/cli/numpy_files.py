@@ -63,7 +63,9 @@ def archives() -> None:
     np.savez("stored.npz", *chain)
     np.savez_compressed("packed.npz", *map(np.asfortranarray, chain))
     np.savez("named.npz", **{"zyxwvutsrqpo"[at]: it for at, it in enumerate(chain)})
-    np.savez("sorted.npz", **dict(sorted((f"t{at}", it) for at, it in enumerate(chain))))
+    np.savez(
+        "sorted.npz", **dict(sorted((f"t{at}", it) for at, it in enumerate(chain)))
+    )
     np.savez("falling.npz", **{f"w{12 - at}": it for at, it in enumerate(chain)})
     for name in ["stored.npz", "packed.npz", "named.npz", "sorted.npz", "falling.npz"]:
         run(spec, name, status=0)

@@ -280,7 +280,12 @@ const TESTS: [(&str, Test); 9] = [
 ];
 
 pub fn trials_of(info: DeviceInfo) -> impl Iterator<Item = Trial> {
-    TESTS.into_iter().map(move |(name, test)| {
+    // PoCL takes long over its many kernels, which the conformance cases for arithmetic have too.
+    let is_slow = !crate::require::is_full() && info.backend == "opencl" && !info.kind.is_gpu();
+    let tests = TESTS
+        .into_iter()
+        .filter(move |test| !is_slow || test.0 != "methods_in_every_type");
+    tests.map(move |(name, test)| {
         let info = info.clone();
         Trial::test(format!("{}::{name}", info.id()), move || {
             Ok(test(&Device::from_info(&info)?)?)

@@ -9,7 +9,7 @@ use libtest_mimic::{Completion, Trial};
 use crate::require::is_full;
 
 /// Whether only `--full` runs a case: one that takes seconds on this device, and whose kernels or plans
-/// another case has in a neighbouring type. A GPU runs all.
+/// another case has in a neighbouring type, or the other software device. A GPU runs all.
 fn is_slow(info: &DeviceInfo, case: &str) -> bool {
     let has = |parts: &[&str]| parts.iter().any(|part| case.contains(part));
     if info.language == Language::Rust {
@@ -26,7 +26,20 @@ fn is_slow(info: &DeviceInfo, case: &str) -> bool {
     let is_twin = has(&["tensor::bf16", "winner_misaligned"])
         || has(&["c32", "c64"]) && !is_light
         || has(&["f64"]) && has(&["candidates::", "limits::", "matmul::", "einsum::"]);
-    is_twin && matches!(info.kind, DeviceKind::Cpu | DeviceKind::Software)
+    // The GPUs share the planner that cuts work, so each of these runs on the driver that is quicker at it.
+    let is_elsewhere = match info.language {
+        Language::Wgsl => has(&[
+            "limits::watchdog",
+            "limits::workspace",
+            "limits::older_device",
+            "f16::cut_sums",
+            "f16::plain_candidates",
+            "large_networks",
+            "very_long_sum",
+        ]),
+        _ => has(&["f16::wide_steps", "beyond_one_binding"]),
+    };
+    (is_twin || is_elsewhere) && matches!(info.kind, DeviceKind::Cpu | DeviceKind::Software)
 }
 
 pub fn trials_of(info: DeviceInfo) -> impl Iterator<Item = Trial> {
