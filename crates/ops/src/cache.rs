@@ -1,11 +1,11 @@
 //! Remembers recent plans under keys that are built on the stack.
 
-use std::collections::HashMap;
 use std::hash::Hasher;
 use std::sync::Arc;
 
 use crosskern_core::Result;
 use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::{Label, Layout};
@@ -67,7 +67,8 @@ impl Hasher for Key {
     }
 }
 
-pub(crate) struct Cache<V>(Mutex<HashMap<Box<[u64]>, Arc<V>>>);
+/// The standard hash would take a tenth of a small call. With so few entries, no keys can make a weaker one slow.
+pub(crate) struct Cache<V>(Mutex<FxHashMap<Box<[u64]>, Arc<V>>>);
 
 impl<V> Default for Cache<V> {
     fn default() -> Self {
