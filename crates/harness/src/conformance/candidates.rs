@@ -104,6 +104,11 @@ fn layouts_for(s: &Session<'_>, name: &str) -> Vec<Problem> {
             ("dac,bcd->ba", &[36, 33, 12, 20]),
             ("abd,bcd->acd", &[17, 19, 23, 5]),
         ],
+        // Cuts along an outer axis that leave one index of it, and along the batch.
+        "tiled-tail" => &[
+            ("dab,cd->cba", &[2, 132, 9, 20]),
+            ("abd,bcd->acd", &[17, 19, 23, 5]),
+        ],
         _ => &[],
     };
     let problem = |&(spec, sizes): &(&str, &[usize])| s.problem(spec, sizes).scaled(2.0, -1.0);

@@ -9,7 +9,7 @@ use crosskern_kernels::gpu::Access;
 use super::access::{SECTOR, has_vectors, in_blocks, run, spacing, waste};
 use super::machine::Machine;
 use super::workspace::{first_free, pack};
-use crate::form::{A, B, C, Form, Group, merge, sorted_for};
+use crate::form::{A, B, BATCH, C, Form, Group, extent, merge, sorted_for};
 
 /// The indices of a group that a warp covers in one load, and in one store.
 const LOADED_ROWS: usize = 128;
@@ -53,6 +53,37 @@ impl Arrangement {
             [1, 1] => spacing(&self.work.k, input) < spacing(self.rows(input), input),
             [rows, terms] => terms > rows,
         }
+    }
+
+    /// At most the first `count` indices of a kept `group`, with the copies, and the rest. Their axes keep their order.
+    pub fn cut(&self, group: usize, count: usize) -> Option<[Self; 2]> {
+        let (&axis, inner) = self.work.groups()[group].split_last()?;
+        // Vectors along the axis stay whole and aligned.
+        let step = if inner.is_empty() && group != BATCH {
+            4
+        } else {
+            1
+        };
+        let first =
+            Some(count / extent(inner) / step * step).filter(|it| (1..axis.size).contains(it))?;
+        Some(
+            [(0, first), (first, axis.size - first)].map(|(start, size)| {
+                let mut work = self.work.clone();
+                work.advance(&axis, start);
+                work.groups_mut()[group][inner.len()].size = size;
+                work.groups_mut()[group].retain(|axis| axis.size > 1);
+                let packs = if start == 0 {
+                    self.packs.clone()
+                } else {
+                    Vec::new()
+                };
+                Self {
+                    work,
+                    packs,
+                    is_blocked: self.is_blocked,
+                }
+            }),
+        )
     }
 
     /// The configuration of the kernel `name` on this arrangement.

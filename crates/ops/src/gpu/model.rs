@@ -128,6 +128,29 @@ impl<'a> Model<'a> {
     }
 
     pub fn cycles(&self, splits: usize) -> f64 {
+        self.cycles_of(
+            (self.workgroups * splits).div_ceil(self.machine.units()),
+            splits,
+        )
+    }
+
+    /// The time if the last round is as long as the others. Long workgroups that start together also end
+    /// together, so the first multiprocessors to come free take all that are left.
+    pub fn crowded_cycles(&self, splits: usize) -> f64 {
+        let each = (self.workgroups * splits).div_ceil(self.machine.units());
+        let is_crowded = each > self.resident;
+        self.cycles_of(
+            if is_crowded {
+                each.next_multiple_of(self.resident)
+            } else {
+                each
+            },
+            splits,
+        )
+    }
+
+    /// With `each` workgroups for the busiest multiprocessor.
+    fn cycles_of(&self, each: usize, splits: usize) -> f64 {
         let tile = self.rated.tile;
         let slices = self.slices.div_ceil(splits) as f64;
         // The time of `count` workgroups that share a multiprocessor.
@@ -140,7 +163,6 @@ impl<'a> Model<'a> {
             let ends = (2.0 + 6.0 / count) * LATENCY + (2.0 + count / 2.0) * self.store_cycles;
             slices * slice + ends
         };
-        let each = (self.workgroups * splits).div_ceil(self.machine.units());
         let resident = self.resident;
         let last = if each.is_multiple_of(resident) {
             0.0

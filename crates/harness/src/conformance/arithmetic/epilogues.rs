@@ -127,8 +127,8 @@ fn contenders<'s>(s: &Session<'s>, probe: &Fused<'_>) -> Check<Vec<(Session<'s>,
     for name in s.planner.candidates(s.dtype) {
         let count = match generation(&name) {
             _ if s.is_native() => 3,
-            // A GPU's boxes take no epilogue.
-            _ if name.starts_with("boxed") => continue,
+            // A GPU's boxes and tails are for plain products.
+            _ if name.starts_with("boxed") || name == "tiled-tail" => continue,
             // They would repeat the cases of `f32`.
             TensorCores::Off if s.mode().precision() != Precision::Full => continue,
             TensorCores::Off => 1 + usize::from(s.dtype == DType::F32),

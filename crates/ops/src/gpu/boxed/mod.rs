@@ -76,12 +76,7 @@ impl Family for Boxes {
     }
 
     fn bid(&self, machine: &Machine, work: &Form, to_beat: f64) -> Option<Box<dyn Offer>> {
-        let is_aligned = |operand| {
-            work.groups()
-                .iter()
-                .any(|group| has_vectors(work, group, operand))
-        };
-        let peak_share = PEAK_SHARES[usize::from([A, B, C].into_iter().all(is_aligned))];
+        let peak_share = PEAK_SHARES[usize::from(is_aligned(work))];
         let arithmetic = machine.arithmetic_cycles(work.terms() as f64) / peak_share;
         let least = arithmetic.max(machine.memory_cycles(work.elements()) * MEMORY_SHARE);
         let is_large = !is_matmul(work) || work.elements() >= LEAST_MATMUL_ELEMENTS;
@@ -130,16 +125,27 @@ fn is_matmul(work: &Form) -> bool {
     work.groups().iter().all(|it| it.len() < 2)
 }
 
+/// Whether all operands have aligned vectors.
+fn is_aligned(work: &Form) -> bool {
+    let has_them = |operand| {
+        work.groups()
+            .iter()
+            .any(|group| has_vectors(work, group, operand))
+    };
+    [A, B, C].into_iter().all(has_them)
+}
+
 /// The factor on the predicted time, for the comparison with other kernels. Their models are too hopeful
-/// where memory counts, most of all under Vulkan. And a product of matrices must gain enough to pay for its compilation.
+/// where memory counts, most of all under Vulkan with unaligned operands. And a product of matrices must gain enough to pay for its compilation.
 fn handicap(machine: &Machine, work: &Form) -> f64 {
     let memory = machine.memory_cycles(work.elements());
     let share = memory / (memory + machine.arithmetic_cycles(work.terms() as f64));
-    let (slope, least) = match machine.info.language {
-        Language::Wgsl => (1.2, 0.55),
-        _ => (0.55, 0.8),
+    let factor = match machine.info.language {
+        Language::Wgsl if !is_aligned(work) => (1.45 - 2.0 * share).clamp(0.55, 1.05),
+        Language::Wgsl => (1.05 - 0.55 * share).max(0.7),
+        _ => (1.05 - 0.55 * share).max(0.8),
     };
-    (1.0 + 0.08 * f64::from(is_matmul(work))) * (1.05 - slope * share).max(least)
+    (1.0 + 0.08 * f64::from(is_matmul(work))) * factor
 }
 
 fn hardware(machine: &Machine, work: &Form) -> Hardware {

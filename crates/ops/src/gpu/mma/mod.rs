@@ -23,7 +23,7 @@ use model::Model;
 
 /// The widest copy from global to shared memory.
 const VECTOR_BYTES: usize = 16;
-/// In shorter sums of numbers with widely spread exponents, split operands have over 1.2 times the error of
+/// In shorter sums of numbers with widely spread exponents, split operands come near or pass 1.25 times the error of
 /// plain `f32`.
 const LEAST_SPLIT_TERMS: usize = 352;
 
