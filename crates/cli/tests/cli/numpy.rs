@@ -27,6 +27,7 @@ pub fn trials() -> Vec<Trial> {
     let mut all = crate::trials![
         every_layout_is_read,
         archives_are_read_and_written,
+        a_result_that_fits_is_right_though_a_step_leaves_the_range,
         other_types_are_converted_exactly_or_on_request,
         integers_are_exact_or_refused,
         booleans_give_booleans,
@@ -58,6 +59,10 @@ fn on_files(test: &str) {
 
 fn archives_are_read_and_written() {
     on_files("archives");
+}
+
+fn a_result_that_fits_is_right_though_a_step_leaves_the_range() {
+    on_files("steps_beyond_the_range");
 }
 
 fn every_layout_is_read() {

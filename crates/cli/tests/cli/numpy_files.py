@@ -75,17 +75,32 @@ def archives() -> None:
     Path("changed.npz").write_bytes(changed)
     assert "changed.npz/arr_11.npy" in run(spec, "changed.npz", status=2)
 
-    assert "10 before 2" in run(spec, *sorted(save(chain)), status=0)
+    assert "10 before 2" in run(spec, *sorted(save(chain)), status=2)
     Path("out.npy").write_bytes(whole)
     assert "overwrite the operands" in run(spec, "out.npy", status=2)
 
     np.savez("huge.npz", *[np.full((2, 2), 1e30, "f4")] * 12)
-    assert "--scaled" in run(spec, "huge.npz", status=0)
+    assert "10^363, beyond the range of f32" in run(spec, "huge.npz", status=0)
     command = [sys.argv[1], "einsum", spec, "huge.npz", "--scaled", "-o", "out.npz"]
     subprocess.run([*command, "-d", "cpu"], check=True, capture_output=True)
     scaled = np.load("out.npz")
     assert scaled["exponent"] == 363
     np.testing.assert_allclose(scaled["value"], np.full((2, 2), 2.048), rtol=1e-5)
+
+
+def steps_beyond_the_range() -> None:
+    ones = np.ones(2, "f4")
+    for large, small in [(2e30, 1e-30), (2e30, 1e-20), (1e10, 1e-25)]:
+        files = save([ones * large, ones * large, ones * small, ones * small])
+        assert "computed again" in run("i,i,j,j->", *files, status=0)
+        expected = 4 * (large * small) ** 2
+        np.testing.assert_allclose(np.load("out.npy"), expected, rtol=1e-5)
+    wide = [[1, 1e-30, 0], [0, 1e-30, 1], [1, 1e30, 1], [1, 1e30, 1]]
+    refusal = run("i,i,i,i->", *save(np.array(wide, "f4")), status=2)
+    assert "too far below" in refusal, refusal
+    terms = [np.array(it, "f4") for it in ([3, 7, 11], [7, 3, 1], [10, 1, -21])]
+    run("i,i,i->", *save(terms), status=0)
+    assert np.load("out.npy") == 0
 
 
 def conversions() -> None:

@@ -19,7 +19,7 @@ impl Share {
     /// # Errors
     ///
     /// [`Error::Invalid`](crate::Error::Invalid), which names the shares that are missing, unfinished, given twice, or of
-    /// another plan or other data.
+    /// another plan or other data. Scaled shares are also refused as by [`run_scaled`](crate::EinsumPlan::run_scaled).
     pub fn combine<'s>(shares: impl IntoIterator<Item = &'s Self>) -> Result<ShareSum> {
         let shares = Vec::from_iter(shares);
         let names = Vec::from_iter((0..shares.len()).map(|at| format!("item {at}")));
@@ -152,6 +152,23 @@ fn assemble(tiling: &Tiling, mut tiles: Vec<Term>, width: usize) -> Result<Vec<f
     Ok(all)
 }
 
+/// Refuses a result whose largest part is `2^octaves`, if underflow may have changed it by more than its rounding.
+fn check_digits(dtype: DType, tiles: &[Term], octaves: f64) -> Result<()> {
+    let (digits, cure) = match dtype.real() {
+        DType::F64 => (
+            f64::MANTISSA_DIGITS,
+            "balance the operands' scales along their labels",
+        ),
+        _ => (f32::MANTISSA_DIGITS, "compute in f64 or c64"),
+    };
+    match tiles.iter().any(|it| it.lost > octaves - f64::from(digits)) {
+        true => Err(invalid(format!(
+            "the result may depend on elements that lie too far below the largest of their tensor for {dtype} to hold both; {cure}"
+        ))),
+        false => Ok(()),
+    }
+}
+
 /// The result of an einsum that ran in [shares](Share), on the host.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ShareSum {
@@ -173,6 +190,7 @@ impl ShareSum {
                 .iter()
                 .map(|tile| host::largest(&tile.parts))
                 .fold(0.0, f64::max);
+            check_digits(whole.dtype, &tiles, common as f64 + most.log2())?;
             if most > 0.0 {
                 let (power, factor) = host::decimal(most, common);
                 tiles

@@ -1,7 +1,7 @@
 //! Tensors on the host, as the `f64` parts of their elements with a power of two beside them.
 
 use crosskern_core::{DType, Element, Result, bf16, c32, c64, f16};
-use crosskern_ops::{Array, host_buffer};
+use crosskern_ops::{Array, Octaves, host_buffer};
 
 use super::invalid;
 use crate::Device;
@@ -54,6 +54,20 @@ pub(super) fn download(device: &Device, array: &Array) -> Result<Vec<f64>> {
     visit(device, array, &mut |parts| all.extend(parts)).map(|()| all)
 }
 
+/// The magnitudes of those that are finite.
+pub(super) fn octaves(device: &Device, array: &Array) -> Result<Octaves> {
+    let (mut least, mut most) = (f64::INFINITY, 0.0_f64);
+    visit(device, array, &mut |parts| {
+        for part in parts.iter().filter(|&&it| it != 0.0 && it.is_finite()) {
+            (least, most) = (least.min(part.abs()), most.max(part.abs()));
+        }
+    })?;
+    Ok(Octaves {
+        least: least.log2(),
+        most: most.log2(),
+    })
+}
+
 /// The elements of type `T` that have these parts.
 pub(super) fn elements<T: Element>(parts: &[f64]) -> Result<Vec<T>> {
     let mut elements = host_buffer::<T>(parts.len() / T::DTYPE.parts())?;
@@ -88,7 +102,7 @@ pub(super) fn upload(
 }
 
 /// Multiplies by a power of two that `f64` itself may not hold.
-pub(super) fn times_two_to(exponent: i64) -> impl Fn(f64) -> f64 {
+fn times_two_to(exponent: i64) -> impl Fn(f64) -> f64 {
     let exponent = exponent.clamp(-2400, 2400) as i32;
     let [third, rest] = [exponent / 3, exponent - exponent / 3 * 2].map(|it| 2_f64.powi(it));
     move |number| number * rest * third * third
@@ -107,11 +121,17 @@ pub(super) fn largest(parts: &[f64]) -> f64 {
 pub(super) struct Term {
     pub parts: Vec<f64>,
     pub exponent: i64,
+    /// In a scaled run, the power of two by which underflow may have changed them. It includes `exponent`.
+    pub lost: f64,
 }
 
 impl Term {
     pub fn new(parts: Vec<f64>) -> Self {
-        Self { parts, exponent: 0 }
+        Self {
+            parts,
+            exponent: 0,
+            lost: f64::NEG_INFINITY,
+        }
     }
 
     /// The same numbers, with the largest part near 1.
@@ -139,11 +159,13 @@ impl Term {
         }
         self.parts.iter_mut().for_each(|part| *part *= product);
         self.exponent += exponent;
+        self.lost += exponent as f64 + product.log2();
         self.normalized()
     }
 
     pub fn add(&mut self, other: &Self) {
         self.shift_to(self.exponent.max(other.exponent));
+        self.lost = self.lost.max(other.lost);
         let shift = times_two_to(other.exponent - self.exponent);
         self.parts
             .iter_mut()

@@ -293,7 +293,7 @@ impl<T: Storable> EinsumPlan<T> {
 impl<T: InexactElement> EinsumPlan<T> {
     /// The result as a tensor and the power of ten by which it is to be multiplied, for networks that pass the type's range.
     ///
-    /// The result of each step is divided by its largest part, which makes this slower than [`run`](Self::run). The
+    /// The result of each step is divided by a power of two near its largest part, which makes this slower than [`run`](Self::run). The
     /// largest part of the tensor lies between 1 and 10. This waits for the device. Like a share, it holds the output's tile
     /// on the device even where the plan has no slices, and slices further if the memory limit then asks for it.
     ///
@@ -309,8 +309,8 @@ impl<T: InexactElement> EinsumPlan<T> {
     ///
     /// # Errors
     ///
-    /// As for [`run`](Self::run). [`Error::Invalid`](crate::Error::Invalid) inside a recording, and for a large operand
-    /// whose smallest elements the scaling would lose.
+    /// As for [`run`](Self::run). [`Error::Invalid`](crate::Error::Invalid) inside a recording, and if the result
+    /// may depend on elements that underflow beside the largest of their tensor.
     pub fn run_scaled(&self, operands: &[&Tensor<T>]) -> Result<(Tensor<T>, i64)> {
         let sum = self.sum(&self.checked_call(operands)?, true)?;
         Ok((

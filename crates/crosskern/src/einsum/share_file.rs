@@ -66,6 +66,7 @@ impl Share {
         let tiles = self.tiles.iter().flat_map(|tile| {
             [tile.exponent.cast_unsigned()]
                 .into_iter()
+                .chain(is_scaled.then_some(tile.lost.to_bits()))
                 .chain(tile.parts.iter().map(|part| part.to_bits()))
         });
         let words = head
@@ -147,12 +148,20 @@ impl Share {
             require(
                 (NO_EXPONENT..-NO_EXPONENT).contains(&exponent) && (is_scaled || exponent == 0),
             )?;
-            require(width <= words.0.len())?;
+            let lost = match is_scaled {
+                true => f64::from_bits(words.next()?),
+                false => f64::NEG_INFINITY,
+            };
+            require(lost < f64::INFINITY && width <= words.0.len())?;
             let mut parts = host_buffer(width)?;
             parts
                 .iter_mut()
                 .try_for_each(|part| words.next().map(|bits| *part = f64::from_bits(bits)))?;
-            share.tiles.push(Term { parts, exponent });
+            share.tiles.push(Term {
+                parts,
+                exponent,
+                lost,
+            });
         }
         require(words.0 == [*checksum])?;
         Ok(share)

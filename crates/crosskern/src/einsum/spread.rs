@@ -9,8 +9,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crosskern_core::{DType, Error, Precision, Result};
-use crosskern_ops::{Array, GoOn, Schedule, Slicer};
+use crosskern_core::{Error, Precision, Result};
+use crosskern_ops::{Array, GoOn, Octaves, Schedule, Slicer};
 use parking_lot::{Condvar, Mutex};
 
 use super::call::Call;
@@ -26,12 +26,14 @@ const SAVE_EVERY: (Duration, u32) = (Duration::from_secs(1), 20);
 /// A scaled run leaves an operand as it is if its largest part is within this many octaves of 1.
 const PLAIN_OCTAVES: f64 = 20.0;
 
+type Scaled = (i64, Vec<Octaves>);
+
 /// What the threads of a run have in common.
 struct Spread<'a> {
     schedule: &'a Schedule,
     precision: Precision,
-    /// In a scaled run, the power of two that has been taken out of the operands.
-    exponent: Option<i64>,
+    /// In a scaled run, the power of two that has been taken out of the operands, and what that has left of each.
+    scaled: Option<Scaled>,
     queue: Mutex<Queue<'a>>,
     changed: Condvar,
     /// Whether the queue has a failure. Devices ask often, and must not wait for a save.
@@ -88,11 +90,11 @@ pub(super) fn run(
     let mut reporter = Reporter::new(call.watcher, slices, left.start, seconds);
     reporter.report(left.start as f64)?;
 
-    let (operands, exponent) = distribute(call, &devices, share.whole.is_scaled)?;
+    let (operands, scaled) = distribute(call, &devices, share.whole.is_scaled)?;
     let spread = Spread {
         schedule,
         precision: call.precision,
-        exponent,
+        scaled,
         queue: Mutex::new(Queue {
             share,
             reached: left.start,
@@ -145,19 +147,23 @@ pub(super) fn run(
     failure.map_or(saved, Err)
 }
 
-/// The operands on each device. A scaled run brings those far from 1 nearer, and this gives the power of two for that.
+/// The operands on each device. A scaled run brings those far from 1 nearer.
 fn distribute(
     call: &Call<'_>,
     devices: &[&Device],
     is_scaled: bool,
-) -> Result<(Vec<Vec<Array>>, Option<i64>)> {
-    let (mut all, mut exponent) = (vec![Vec::new(); devices.len()], 0);
-    for (at, &array) in call.arrays.iter().enumerate() {
-        let octaves = if is_scaled {
-            octaves_to_remove(call.device, array, at)?
-        } else {
-            0
-        };
+) -> Result<(Vec<Vec<Array>>, Option<Scaled>)> {
+    let (mut all, mut exponent, mut left) = (vec![Vec::new(); devices.len()], 0, Vec::new());
+    for &array in &call.arrays {
+        let mut octaves = 0;
+        if is_scaled {
+            let Octaves { least, most } = host::octaves(call.device, array)?;
+            if most.is_finite() && most.abs() > PLAIN_OCTAVES {
+                octaves = most as i64;
+            }
+            let [least, most] = [least, most].map(|it| it - octaves as f64);
+            left.push(Octaves { least, most });
+        }
         let is_copied = octaves != 0 || devices.len() > 1;
         let mut term = Term::new(if is_copied {
             host::download(call.device, array)?
@@ -173,34 +179,7 @@ fn distribute(
             });
         }
     }
-    Ok((all, is_scaled.then_some(exponent)))
-}
-
-/// Refuses an operand whose smallest parts would be lost once its largest is near 1.
-fn octaves_to_remove(device: &Device, array: &Array, operand: usize) -> Result<i64> {
-    let (mut least, mut most) = (f64::INFINITY, 0.0_f64);
-    host::visit(device, array, &mut |parts| {
-        for part in parts
-            .iter()
-            .map(|part| part.abs())
-            .filter(|&part| part > 0.0 && part.is_finite())
-        {
-            (least, most) = (least.min(part), most.max(part));
-        }
-    })?;
-    let octaves = Some(most.log2())
-        .filter(|it| it.is_finite() && it.abs() > PLAIN_OCTAVES)
-        .map_or(0, |it| it as i64);
-    let (normal, cure) = match array.dtype().real() {
-        DType::F64 => (f64::MIN_POSITIVE, "set its negligible elements to 0"),
-        _ => (f32::MIN_POSITIVE.into(), "compute in f64 or c64"),
-    };
-    match octaves > 0 && host::times_two_to(-octaves)(least) < normal {
-        true => Err(invalid(format!(
-            "operand {operand} has elements from {least:.0e} to {most:.0e}, too far apart for one power of ten; {cure}"
-        ))),
-        false => Ok(octaves),
-    }
+    Ok((all, is_scaled.then_some((exponent, left))))
 }
 
 impl Spread<'_> {
@@ -227,13 +206,19 @@ impl Spread<'_> {
         block: Range<u64>,
         go_on: &mut GoOn<'_>,
     ) -> Result<Term> {
-        let Some(exponent) = self.exponent else {
+        let Some((exponent, operands)) = &self.scaled else {
             return host::download(device, slicer.sum(block, go_on)?.0).map(Term::new);
         };
         let mut slice = |slice: u64| {
-            let (sum, scales) = slicer.sum(slice..slice + 1, go_on)?;
-            let scales = host::download(device, scales.expect("the slicer scales"))?;
-            Ok::<_, Error>(Term::new(host::download(device, sum)?).scaled(&scales, exponent))
+            let (sum, scaling) = slicer.sum(slice..slice + 1, go_on)?;
+            let scaling = scaling.expect("the slicer scales");
+            let found = host::download(device, &scaling.found)?;
+            let (scales, lost) = scaling.read(self.schedule, operands, &found);
+            let term = Term {
+                lost,
+                ..Term::new(host::download(device, sum)?)
+            };
+            Ok::<_, Error>(term.scaled(scales, *exponent))
         };
         let mut sum = slice(block.start)?;
         for next in block.start + 1..block.end {
@@ -279,7 +264,7 @@ impl Worker<'_, '_> {
             planner,
             spread.schedule,
             &operands,
-            spread.exponent.is_some(),
+            spread.scaled.is_some(),
         )?;
         for nth in 0_u64.. {
             while spread.wait_while(|queue| {

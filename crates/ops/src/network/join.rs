@@ -145,9 +145,32 @@ pub(super) fn plan_step(
     plan_plain(info, &settings, &work)
 }
 
-/// The factor with this index of a step that overwrites its result.
-pub(super) fn plain_factor(dtype: DType, index: usize) -> Slot {
-    Slot::Value(dtype.scalar(i64::from(index == ALPHA)).as_bytes().into())
+/// An argument of the step that makes `result`, as one of the network's operands or of the schedule's buffers.
+/// The step overwrites its result.
+pub(super) fn rebind(schedule: &Schedule, result: usize, slot: &Slot) -> Slot {
+    match *slot {
+        Slot::Operand(index, window) => {
+            let input = schedule.values[result]
+                .inputs
+                .get(index)
+                .filter(|_| index != C);
+            match input.copied().unwrap_or(result) {
+                value if value < schedule.operands => Slot::Operand(value, window),
+                value => Slot::Temporary(
+                    schedule.residence.buffers.homes[value - schedule.operands],
+                    window,
+                ),
+            }
+        }
+        Slot::Scalar(index) => Slot::Value(
+            schedule
+                .dtype
+                .scalar(i64::from(index == ALPHA))
+                .as_bytes()
+                .into(),
+        ),
+        _ => slot.clone(),
+    }
 }
 
 /// `settings` for the step `work` of a product in `dtype`. TF32 has the digits of `f16`, so a step that
@@ -195,21 +218,14 @@ fn join(
         plans,
         dearest.unwrap_or(0),
         &intermediates.bytes,
-        |step, slot| {
-            let result = operands + step;
-            match *slot {
-                Slot::Operand(index, window) => {
-                    let input = stages[step].inputs.get(index).filter(|_| index != C);
-                    match input.copied().unwrap_or(result) {
-                        value if value < operands => Slot::Operand(value, window),
-                        value if value == last => Slot::Operand(operands, window),
-                        value => Slot::Temporary(intermediates.homes[value - operands], window),
-                    }
-                }
-                // Alpha and beta belong to the last step. The others overwrite their results.
-                Slot::Scalar(index) if result != last => plain_factor(schedule.dtype, index),
-                _ => slot.clone(),
+        |step, slot| match *slot {
+            _ if operands + step != last => rebind(schedule, operands + step, slot),
+            // The last step writes the job's output, with the job's alpha and beta.
+            Slot::Operand(index, window) if index == C || index >= stages[step].inputs.len() => {
+                Slot::Operand(operands, window)
             }
+            Slot::Scalar(_) => slot.clone(),
+            _ => rebind(schedule, last, slot),
         },
     );
     plan.temporaries.extend(further);

@@ -3,13 +3,14 @@
 //! [`demands`] finds an order that fits, [`residence`] gives each intermediate a home, and [`schedule`] holds both. That
 //! needs only shapes. For given strides, [`arrange`] then lays the intermediates out, and [`join`] plans each step as a
 //! contraction and joins the launches into one job. Where labels are sliced, [`segments`] joins them into several, which
-//! [`sliced`] runs again and again, for each of the output's [`tiles`].
+//! [`sliced`] runs again and again, for each of the output's [`tiles`], perhaps with a [`scaling`].
 
 mod arrange;
 mod demands;
 mod join;
 mod rates;
 mod residence;
+mod scaling;
 mod schedule;
 mod segments;
 mod sliced;
@@ -22,6 +23,7 @@ pub(crate) use join::{Circumstances, step_settings};
 pub use join::{NetworkPlan, Stage};
 pub use rates::{LONGEST_RUN, rough_time};
 pub use residence::intermediate_type;
+pub use scaling::{Octaves, Scaling};
 pub use schedule::{Notation, Schedule, refusal};
 pub(crate) use segments::Segments;
 pub use sliced::{GoOn, Slicer};

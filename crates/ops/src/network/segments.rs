@@ -10,12 +10,12 @@ use std::sync::Arc;
 use crosskern_core::{DeviceInfo, Plan, Result, Slot, Step};
 
 use super::arrange::{Placed, arrange};
-use super::join::{Circumstances, plain_factor, plan_step};
+use super::join::{Circumstances, plan_step, rebind};
 use super::rates::Rates;
 use super::schedule::Schedule;
 use super::tables::Table;
 use super::track::{Track, period, remainders};
-use crate::form::{C, Factor};
+use crate::form::Factor;
 use crate::{Layout, Planner, Settings, sequence};
 
 /// A segment takes no more steps once it is predicted to run this long, so that progress shows within a slice.
@@ -231,27 +231,6 @@ fn circumstances(conjugated: &[bool]) -> Circumstances<'_> {
         shares_buffer: false,
         conjugated,
         factors: [Factor::One, Factor::Zero],
-    }
-}
-
-/// An argument of the step that makes `result`, as one of the network's operands or of the schedule's buffers.
-fn rebind(schedule: &Schedule, result: usize, slot: &Slot) -> Slot {
-    match *slot {
-        Slot::Operand(index, window) => {
-            let input = schedule.values[result]
-                .inputs
-                .get(index)
-                .filter(|_| index != C);
-            match input.copied().unwrap_or(result) {
-                value if value < schedule.operands => Slot::Operand(value, window),
-                value => Slot::Temporary(
-                    schedule.residence.buffers.homes[value - schedule.operands],
-                    window,
-                ),
-            }
-        }
-        Slot::Scalar(index) => plain_factor(schedule.dtype, index),
-        _ => slot.clone(),
     }
 }
 

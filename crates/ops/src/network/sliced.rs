@@ -10,6 +10,7 @@ use crosskern_kernels::program::Function;
 
 use super::arrange::Placed;
 use super::residence::{TERMS_PER_SUM, slice_type};
+use super::scaling::Scaling;
 use super::segments::{Binding, Segments, kernels};
 use super::tables::LoadedTable;
 use super::track::{Track, period};
@@ -17,14 +18,12 @@ use super::{OPERATION, Schedule};
 use crate::cache::Key;
 use crate::factors::vanishes;
 use crate::planner::own_labels;
-use crate::{Array, Expression, Layout, Planner, Reduction};
+use crate::{Array, Expression, Layout, Planner};
 
 /// A segment is recorded once it has run this often, since replaying it saves the host's time for each launch.
 const RUNS_TO_RECORD: u32 = 8;
 /// The plans that were made during a run are dropped when they are this many.
 const MOST_FURTHER_PLANS: usize = 1 << 13;
-/// A result is divided by no more than this, and no less than its inverse. A GPU's division fails further out.
-const MOST_SCALE: f64 = (1_u128 << 100) as f64;
 
 /// Hears before each part of the work how many slices lie before it, with the fraction of its own slice. It ends the run with an error.
 pub type GoOn<'a> = dyn FnMut(f64) -> Result<()> + 'a;
@@ -34,8 +33,6 @@ pub type GoOn<'a> = dyn FnMut(f64) -> Result<()> + 'a;
 struct SegmentState {
     runs: u32,
     recording: Option<Recording>,
-    /// Finds the largest magnitude in its result, and divides the result by it.
-    scaling: Vec<Job>,
 }
 
 /// A sliced schedule that is bound to operands, with the memory for one slice. It is of no use after an error.
@@ -55,8 +52,7 @@ pub struct Slicer<'a> {
     placed: Vec<Placed>,
     /// The result of a slice, and then the sums of those, and the sums of sums.
     tiles: Vec<Array>,
-    /// What each segment's result has been divided by.
-    scales: Option<Array>,
+    scaling: Option<Scaling>,
     /// The digits of the slice whose results the buffers hold.
     present: Option<Vec<usize>>,
 }
@@ -127,7 +123,7 @@ impl<'a> Slicer<'a> {
             further_plans: HashMap::new(),
             placed: Vec::new(),
             tiles: Vec::new(),
-            scales: None,
+            scaling: None,
             present: None,
         };
         let (tile_shape, dtype) = (schedule.tiling().tile_shape(), slice_type(schedule.dtype));
@@ -136,7 +132,16 @@ impl<'a> Slicer<'a> {
             .map(|need| slicer.array(need, dtype, &tile_shape))
             .collect::<Result<_>>()?;
         if is_scaled {
-            slicer.prepare_scaling()?;
+            let results = slicer
+                .segments
+                .all
+                .iter()
+                .map(|it| Ok((it.result, slicer.parts_of(it.result)?)));
+            slicer.scaling = Some(Scaling::new(
+                (device, planner),
+                schedule,
+                results.collect::<Result<_>>()?,
+            )?);
         }
         let tables = &slicer.segments.tables;
         for (table, buffers) in tables
@@ -147,11 +152,8 @@ impl<'a> Slicer<'a> {
             slicer.tables.push(loaded);
             slicer.fills.extend(fills);
         }
-        let jobs = slicer
-            .states
-            .iter()
-            .flat_map(|it| &it.scaling)
-            .chain(&slicer.fills);
+        let scaling = slicer.scaling.iter().flat_map(|it| &it.jobs).flatten();
+        let jobs = scaling.chain(&slicer.fills);
         device.prepare(&kernels(jobs.map(Job::plan)))?;
         Ok(slicer)
     }
@@ -163,54 +165,15 @@ impl<'a> Slicer<'a> {
         unsafe { Array::of_buffer(buffer, dtype, Layout::contiguous(shape)?) }
     }
 
-    fn prepare_scaling(&mut self) -> Result<()> {
-        let real = slice_type(self.schedule.dtype).real();
-        // SAFETY: the first slice runs every segment, which writes its scale before it is read.
-        let scales = unsafe { Array::uninit(self.device, real, &[self.states.len()]) }?;
-        for (at, segment) in self.segments.all.iter().enumerate() {
-            let dtype = self.schedule.type_of(segment.result);
-            let elements: usize = self.schedule.values[segment.result].shape.iter().product();
-            let parts = elements * dtype.size() / dtype.real().size();
-            let result = self.array(
-                segment.result - self.schedule.operands,
-                dtype.real(),
-                &[parts],
-            )?;
-            let scale = scales.view(scales.layout().slice(0, at..=at, 1)?)?;
-            let parts = Expression::input(result.clone()).cast(real)?;
-            // NaN and infinities stay where they are.
-            let magnitude = Expression::apply(Function::Abs, [parts.clone()])?;
-            let most = if real == DType::F64 {
-                f64::MAX
-            } else {
-                f32::MAX.into()
-            };
-            let is_finite = Expression::apply(
-                Function::LessOrEqual,
-                [magnitude.clone(), Expression::scalar(real, most.into())?],
-            )?;
-            let finite =
-                Expression::select(is_finite, magnitude, Expression::scalar(real, 0.into())?)?;
-            let mut largest = finite.reduce(Reduction::Max, [0])?;
-            for (function, bound) in [
-                (Function::Maximum, 1.0 / MOST_SCALE),
-                (Function::Minimum, MOST_SCALE),
-            ] {
-                largest = Expression::apply(
-                    function,
-                    [largest, Expression::scalar(real, bound.into())?],
-                )?;
-            }
-            let divided =
-                Expression::apply(Function::Div, [parts, Expression::input(scale.clone())])?;
-            self.states[at].scaling = vec![
-                self.planner.evaluate(OPERATION, &largest, &scale)?,
-                self.planner
-                    .evaluate(OPERATION, &divided.cast(dtype.real())?, &result)?,
-            ];
-        }
-        self.scales = Some(scales);
-        Ok(())
+    /// The real parts of a step's result, in one row.
+    fn parts_of(&self, value: usize) -> Result<Array> {
+        let dtype = self.schedule.type_of(value);
+        let elements: usize = self.schedule.values[value].shape.iter().product();
+        self.array(
+            value - self.schedule.operands,
+            dtype.real(),
+            &[elements * dtype.parts()],
+        )
     }
 
     /// The job of the segment with this number, in the slice with these digits.
@@ -301,11 +264,11 @@ impl<'a> Slicer<'a> {
             let (job, state) = (self.job(at, &digits)?, &mut self.states[at]);
             [&job]
                 .into_iter()
-                .chain(&state.scaling)
+                .chain(self.scaling.iter().flat_map(|it| &it.jobs[at]))
                 .try_for_each(|job| self.device.run(job))?;
             state.runs = state.runs.saturating_add(1);
             // A recording would keep the workspace of the scaling.
-            let is_fixed = self.segments.all[at].moving.is_empty() && state.scaling.is_empty();
+            let is_fixed = self.segments.all[at].moving.is_empty() && self.scaling.is_none();
             if state.runs == RUNS_TO_RECORD && is_fixed && may_record {
                 state.recording = Some(self.device.record(&mut || self.device.run(&job))?);
             }
@@ -378,14 +341,14 @@ impl<'a> Slicer<'a> {
 
     /// Enqueues the sum of a [block](Schedule::block) of slices. The array holds it until the next call.
     ///
-    /// A scaled run takes one slice at a time, and also gives the numbers by which its result is to be multiplied.
+    /// A scaled run takes one slice at a time, and also gives its scaling.
     pub fn sum(
         &mut self,
         slices: Range<u64>,
         go_on: &mut GoOn<'_>,
-    ) -> Result<(&Array, Option<&Array>)> {
-        assert!(self.scales.is_none() || slices.end - slices.start == 1);
+    ) -> Result<(&Array, Option<&Scaling>)> {
+        assert!(self.scaling.is_none() || slices.end - slices.start == 1);
         let sum = self.add_up(slices, go_on)?;
-        Ok((&self.tiles[sum], self.scales.as_ref()))
+        Ok((&self.tiles[sum], self.scaling.as_ref()))
     }
 }

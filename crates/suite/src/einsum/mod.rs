@@ -24,6 +24,7 @@ mod explain;
 mod launcher;
 mod operands;
 mod order;
+mod range;
 mod result;
 mod shares;
 mod task;
@@ -34,7 +35,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crosskern::{
-    DType, EinsumPlan, EinsumProgress, Error, InexactElement, Precision, Storable, Tensor,
+    DType, EinsumPlan, EinsumProgress, Element, Error, InexactElement, Precision, Storable, Tensor,
 };
 use crosskern_check::npy;
 use crosskern_ops::{magnitude, rough_time};
@@ -183,13 +184,9 @@ impl Einsum {
         let (slices, time) = (plan.slices(), plan.predicted_time());
         if self.slices.is_none() && (slices > 1 || time >= LONG) {
             let (cost, time) = (magnitude(plan.cost()), rough_time(time.as_secs_f64()));
-            let slices = if slices > 1 {
-                format!(" in {slices} slices")
-            } else {
-                String::new()
-            };
             observer(Event::Notice(&format!(
-                "a cost of {cost}{slices}, predicted to take {time}"
+                "a cost of {cost}{}, predicted to take {time}",
+                in_slices(slices)
             )));
         }
         Ok(plan)
@@ -226,7 +223,7 @@ impl Einsum {
         Ok(())
     }
 
-    fn compute<T: InexactElement>(
+    fn compute<T: InexactElement<Real: Element>>(
         &self,
         task: &Task,
         out: &Path,
@@ -250,17 +247,25 @@ impl Einsum {
             false => plan.run(&borrowed).map(|value| (value, None)),
         };
         let (value, exponent) = computed.map_err(blame)?;
-        drop(operands);
-        let elements = value.to_vec().map_err(blame)?;
-        if (task.inputs.len() > 2 || self.is_scaled) && !is_exact {
-            result::note_range(&elements, self.is_scaled, observer);
+        let (shape, mut elements) = (plan.output_shape(), value.to_vec().map_err(blame)?);
+        drop(value);
+        if operands.len() > 2 && !self.is_scaled && !is_exact {
+            range::rescue(&plan, &borrowed, &mut elements, observer).map_err(blame)?;
         }
         result::write_numbers(
             out,
-            (value.shape(), &elements, exponent),
+            (shape, &elements, exponent),
             &task.device_names(),
             observer,
         )
+    }
+}
+
+/// Follows a cost in a message.
+fn in_slices(count: u64) -> String {
+    match count {
+        0 | 1 => String::new(),
+        _ => format!(" in {count} slices"),
     }
 }
 

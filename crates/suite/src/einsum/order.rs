@@ -6,7 +6,7 @@ use crosskern::{EinsumPlan, Error, Network, PlanOptions, Storable, Subscripts};
 use crosskern_einsum::{Order, SearchProgress};
 use crosskern_ops::{Demands, Room, magnitude};
 
-use super::{Einsum, Labels, Task, blame};
+use super::{Einsum, Labels, Task, blame, in_slices};
 use crate::event::Observer;
 use crate::interrupt::{self, Absorb, Hold};
 use crate::{Destination, Event, Failure};
@@ -86,12 +86,11 @@ impl Einsum {
         if let Some(file) = &self.save_plan {
             let json = task.network.to_json(Some(&task.network.path(&order)));
             Destination::new(file, "--save-plan").write(|file| writeln!(file, "{json}"))?;
-            let (name, cost, slices) = (file.display(), magnitude(order.cost), order.slices());
-            let slices = if slices > 1 {
-                format!(" in {slices} slices")
-            } else {
-                String::new()
-            };
+            let (name, cost, slices) = (
+                file.display(),
+                magnitude(order.cost),
+                in_slices(order.slices()),
+            );
             observer(Event::Notice(&format!(
                 "wrote {name}: an order that costs {cost}{slices}"
             )));

@@ -96,22 +96,3 @@ pub(super) fn announce(
         "wrote {name}: {dtype} of shape {shape:?}, from {source}"
     )));
 }
-
-/// Gives advice if a result looks as if it had left the range of its type.
-pub(super) fn note_range<T: Element>(elements: &[T], is_scaled: bool, observer: &mut Observer<'_>) {
-    let numbers = || elements.iter().map(|it| it.to_number().to_complex());
-    let what = match numbers().all(|it| it.is_finite()) {
-        false => "is not finite",
-        true if !elements.is_empty() && numbers().all(|it| it.l1_norm() == 0.0) => "is all zeros",
-        true => return,
-    };
-    let cure = if is_scaled {
-        "a wider --type holds elements that lie further apart"
-    } else {
-        "--scaled gives it with a power of ten"
-    };
-    observer(Event::Notice(&format!(
-        "the result {what}; if it passes the range of {}, {cure}",
-        T::DTYPE
-    )));
-}

@@ -165,7 +165,9 @@ pub fn combine(paths: &[PathBuf], out: &Path, observer: &mut Observer<'_>) -> Re
     let source = format!("{} shares", files.len());
     with_inexact!(sum.dtype(), T => {
         let elements = sum.to_vec::<T>().map_err(blame)?;
-        result::note_range(&elements, sum.exponent().is_some(), observer);
+        if sum.exponent().is_none() {
+            super::range::advise(&elements, observer);
+        }
         result::write_numbers(out, (sum.shape(), &elements, sum.exponent()), &source, observer)
     })
 }

@@ -181,11 +181,7 @@ impl Einsum {
             inputs.extend(arrays);
         }
         if sorted_as_text(&inputs).is_some() {
-            let problem = "the files are in the order of a shell's pattern, with 10 before 2; name them by their numbers, as in t{0..99}.npy";
-            match self.network_file() {
-                Some(_) => return Err(Failure::Usage(problem.into())),
-                None => observer(Event::Notice(problem)),
-            }
+            return Err(Failure::Usage("the files are in the order of a shell's pattern, with 10 before 2; name them by their numbers, as in t{0..99}.npy".into()));
         }
         let is_raw = |input: &&Input| input.header.scalar.kind == Kind::Bfloat;
         if let Some(raw) = (inputs.iter().find(is_raw)).filter(|_| self.dtype != Some(DType::BF16))

@@ -1,0 +1,154 @@
+//! Keeps the results of a network's steps near 1, and tells when that may have cost the result its digits.
+//!
+//! A tensor has one scale, so its elements far below the largest underflow. That does no harm unless later steps
+//! shrink the large elements until the lost ones would count. Each step therefore also finds its least element,
+//! from which the host follows the lost amount up to the result.
+
+use crosskern_core::{DType, Executor, Job, Result};
+use crosskern_kernels::program::Function;
+
+use super::residence::slice_type;
+use super::{OPERATION, Schedule};
+use crate::{Array, Expression, Planner, Reduction};
+
+/// A result is divided by no more than this, and no less than its inverse. A GPU's division fails further out.
+const MOST_SCALE: f64 = (1_u128 << 100) as f64;
+
+/// The magnitudes of a tensor's finite parts, as powers of two.
+#[derive(Clone, Copy, Debug)]
+pub struct Octaves {
+    /// That of the least part but 0; infinite if there is none.
+    pub least: f64,
+    /// That of the largest part.
+    pub most: f64,
+}
+
+/// The jobs that scale each step's result, and what they find.
+pub struct Scaling {
+    /// For each segment, the jobs that follow it.
+    pub(super) jobs: Vec<Vec<Job>>,
+    /// The value that each segment makes.
+    results: Vec<usize>,
+    /// For each segment what its result has been divided by, and then for each its least magnitude before that.
+    pub found: Array,
+}
+
+/// The largest finite number of `real`, and the power of two below which it loses digits.
+fn range(real: DType) -> (f64, f64) {
+    match real {
+        DType::F64 => (f64::MAX, f64::MIN_POSITIVE.log2()),
+        _ => (f32::MAX.into(), f32::MIN_POSITIVE.log2().into()),
+    }
+}
+
+impl Scaling {
+    /// `results` has the value that each segment makes, and the array of its real parts.
+    pub(super) fn new(
+        (device, planner): (&dyn Executor, &Planner),
+        schedule: &Schedule,
+        results: Vec<(usize, Array)>,
+    ) -> Result<Self> {
+        let (real, count) = (slice_type(schedule.dtype).real(), results.len());
+        // SAFETY: the first slice runs every segment, which writes its two numbers before they are read.
+        let found = unsafe { Array::uninit(device, real, &[2 * count]) }?;
+        let number = |value: f64| Expression::scalar(real, value.into());
+        let with = |function, left: &Expression, right| {
+            Expression::apply(function, [left.clone(), number(right)?])
+        };
+        let mut jobs = Vec::new();
+        for (at, (_, result)) in results.iter().enumerate() {
+            let place = |at| found.view(found.layout().slice(0, at..=at, 1)?);
+            let (scale, end) = (place(at)?, range(real).0);
+            let parts = Expression::input(result.clone()).cast(real)?;
+            let magnitude = Expression::apply(Function::Abs, [parts.clone()])?;
+            // NaN and infinities stay where they are.
+            let is_finite = with(Function::LessOrEqual, &magnitude, end)?;
+            let finite = Expression::select(is_finite, magnitude, number(0.0)?)?;
+            let is_zero = with(Function::LessOrEqual, &finite, 0.0)?;
+            let least = Expression::select(is_zero, number(end)?, finite.clone())?;
+            let largest = finite.reduce(Reduction::Max, [0])?;
+            let largest = with(Function::Minimum, &largest, MOST_SCALE)?;
+            // A power of two divides without rounding, so terms that cancel still do. `pow` is not exact on every device.
+            let mut power = number(1.0 / MOST_SCALE)?;
+            for octaves in [64, 64, 32, 32, 16, 8, 4, 2, 1] {
+                let next = with(Function::Mul, &power, 2_f64.powi(octaves))?;
+                let fits =
+                    Expression::apply(Function::LessOrEqual, [next.clone(), largest.clone()])?;
+                power = Expression::select(fits, next, power)?;
+            }
+            let divided =
+                Expression::apply(Function::Div, [parts, Expression::input(scale.clone())])?;
+            jobs.push(vec![
+                planner.evaluate(
+                    OPERATION,
+                    &least.reduce(Reduction::Min, [0])?,
+                    &place(count + at)?,
+                )?,
+                planner.evaluate(OPERATION, &power, &scale)?,
+                planner.evaluate(OPERATION, &divided.cast(result.dtype())?, result)?,
+            ]);
+        }
+        Ok(Self {
+            jobs,
+            results: results.into_iter().map(|it| it.0).collect(),
+            found,
+        })
+    }
+
+    /// From the elements of [`found`](Self::found): the numbers by which a slice's result is to be multiplied, and
+    /// the power of two by which underflow may have changed it before that.
+    pub fn read<'f>(
+        &self,
+        schedule: &Schedule,
+        operands: &[Octaves],
+        found: &'f [f64],
+    ) -> (&'f [f64], f64) {
+        let (scales, leasts) = found.split_at(self.results.len());
+        let (end, normal) = range(self.found.dtype());
+        let lost_at = |least: f64| {
+            if least < normal {
+                normal
+            } else {
+                f64::NEG_INFINITY
+            }
+        };
+        let mut values = Vec::from_iter(operands.iter().map(|&it| (it, lost_at(it.least))));
+        let one = (
+            Octaves {
+                least: 0.0,
+                most: 0.0,
+            },
+            f64::NEG_INFINITY,
+        );
+        values.resize(schedule.values.len(), one);
+        for ((&result, scale), &least) in self.results.iter().zip(scales).zip(leasts) {
+            let input = |nth| {
+                schedule.values[result]
+                    .inputs
+                    .get(nth)
+                    .map_or(one, |&it| values[it])
+            };
+            let ((a, lost_a), (b, lost_b), scale) = (input(0), input(1), scale.log2());
+            let inherited = (lost_a + b.most.max(lost_b)).max(lost_b + a.most);
+            let lost = inherited.max(lost_at(a.least + b.least));
+            let own = match least < end {
+                true => Octaves {
+                    least: least.log2() - scale,
+                    most: 0.0,
+                },
+                false => Octaves {
+                    least: f64::INFINITY,
+                    most: f64::NEG_INFINITY,
+                },
+            };
+            // A long sum grows what was lost as it grows the rest, so growth earns no credit for later.
+            let lost = if lost.is_finite() {
+                normal.max(lost - scale)
+            } else {
+                lost
+            };
+            values[result] = (own, lost.max(lost_at(own.least)));
+        }
+        (scales, values[values.len() - 1].1)
+    }
+}
