@@ -192,14 +192,28 @@ impl<'a> Writer<'a> {
         Pair::new(self.p.select(is_left, minor, major), self.signed_as(im, y))
     }
 
-    fn exponential(&mut self, z: Pair) -> Pair {
-        let size = self.of_one(Exp, z.re);
-        let Some(y) = z.im else {
-            return Pair::real(size);
+    /// Whether `exp` of `size` may overflow where its product with a sine does not, and `x` halved if so.
+    fn halved_if_large(&mut self, x: Id, size: Id) -> [Id; 2] {
+        let most = if self.compute == Compute::F32 {
+            88.0
+        } else {
+            709.0
         };
+        let (is_large, half) = (self.with(Greater, size, most), self.with(Mul, x, 0.5));
+        [is_large, self.p.select(is_large, half, x)]
+    }
+
+    fn exponential(&mut self, z: Pair) -> Pair {
+        let Some(y) = z.im else {
+            return Pair::real(self.of_one(Exp, z.re));
+        };
+        let [is_large, x] = self.halved_if_large(z.re, z.re);
+        let (size, one) = (self.of_one(Exp, x), self.number(1.0));
+        let rest = self.p.select(is_large, size, one);
         let [re, im] = [Cos, Sin].map(|it| {
             let share = self.of_one(it, y);
-            self.of_two(Mul, size, share)
+            let part = self.of_two(Mul, size, share);
+            self.of_two(Mul, part, rest)
         });
         let is_real = self.with(Equal, y, 0.0);
         Pair::new(re, self.p.select(is_real, y, im))
@@ -249,9 +263,15 @@ impl<'a> Writer<'a> {
             return Pair::real(own);
         };
         let other = self.of_one(if function == Sin { Cos } else { Sin }, z.re);
+        let size = self.of_one(Abs, y);
+        let [is_large, y] = self.halved_if_large(y, size);
         let [cosh, sinh] = self.hyperbolic(y);
+        let (grown, one) = (self.with(Mul, cosh, 2.0), self.number(1.0));
+        let rest = Pair::real(self.p.select(is_large, grown, one));
         let value = Pair::new(self.of_two(Mul, own, cosh), self.of_two(Mul, other, sinh));
-        value.conjugated_if(self.p, function == Cos)
+        value
+            .times(self.p, rest)
+            .conjugated_if(self.p, function == Cos)
     }
 
     /// `(sinh(x) cosh(x) + i sin(y) cos(y)) / (sinh(x)^2 + cos(y)^2)`, in which nothing cancels.

@@ -1,6 +1,6 @@
 //! The arithmetic of complex numbers, written into a program of real ones.
 
-use crosskern_kernels::program::Function::{Abs, Add, Div, Equal, Less, Mul, Neg, Sub};
+use crosskern_kernels::program::Function::{Abs, Add, Div, Equal, Less, Maximum, Mul, Neg, Sub};
 use crosskern_kernels::program::{Id, Program};
 
 /// The nodes of a number's parts.
@@ -82,12 +82,28 @@ impl Pair {
         }
     }
 
+    /// Its parts and the factor that they have been multiplied by, so that two of them can be added, and divided by on a GPU.
+    fn with_headroom(self, p: &mut Program) -> ([Id; 2], Id) {
+        let (parts, compute) = (self.both(p), p.nodes[self.re].compute);
+        let sizes = parts.map(|it| p.apply(Abs, &[it]));
+        let [large, lower, one] = [2_f64.powi(64), 0.0625, 1.0].map(|it| p.constant(compute, it));
+        let larger = p.apply(Maximum, &sizes);
+        let is_large = p.apply(Less, &[large, larger]);
+        let factor = p.select(is_large, lower, one);
+        (parts.map(|it| p.apply(Mul, &[it, factor])), factor)
+    }
+
     /// The quotient by Smith's method, which squares nothing and so keeps the type's range.
     pub fn over(self, p: &mut Program, other: Self) -> Self {
-        let (c, Some(d)) = (other.re, other.im) else {
+        if other.im.is_none() {
             return self.map(|part| p.apply(Div, &[part, other.re]));
-        };
-        let ([a, b], zero) = (self.both(p), p.constant(p.nodes[c].compute, 0));
+        }
+        let [([a, b], of_dividend), ([c, d], of_divisor)] =
+            [self, other].map(|it| it.with_headroom(p));
+        let (factor, zero) = (
+            p.apply(Div, &[of_divisor, of_dividend]),
+            p.constant(p.nodes[c].compute, 0),
+        );
         let sizes = [c, d].map(|it| p.apply(Abs, &[it]));
         let is_steep = p.apply(Less, &sizes);
         // A steep divisor is turned back by a quarter, and the dividend with it.
@@ -99,6 +115,9 @@ impl Pair {
         let [a_share, b_share, d_share] = [a, b, d].map(|it| p.apply(Mul, &[it, ratio]));
         let divisor = p.apply(Add, &[c, d_share]);
         let dividend = Self::new(p.apply(Add, &[a, b_share]), p.apply(Sub, &[b, a_share]));
-        dividend.map(|part| p.apply(Div, &[part, divisor]))
+        dividend.map(|part| {
+            let quotient = p.apply(Div, &[part, divisor]);
+            p.apply(Mul, &[quotient, factor])
+        })
     }
 }

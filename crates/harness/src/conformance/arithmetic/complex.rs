@@ -138,6 +138,32 @@ pub(super) fn edges(s: &Session<'_>) -> Check {
             ),
         ]);
     }
+    // At the top of the range, where a sum of two parts overflows, and so does `exp(x)`.
+    let (top, x) = match s.dtype {
+        DType::C32 => (1.75 * 2_f64.powi(127), 88.875_f64),
+        _ => (1.75 * 2_f64.powi(1023), 709.875),
+    };
+    let (root, both) = ((x / 2.0).exp(), new(top, top));
+    all.extend([
+        (Some(Div), [top.into(), both], new(0.5, -0.5)),
+        (Some(Div), [-both, both], -c64::ONE),
+        (
+            Some(Div),
+            [both, new(4.0, 3.0)],
+            new(0.28 * top, 0.04 * top),
+        ),
+        (
+            Some(Exp),
+            [new(x, 0.75), zero],
+            c64::cis(0.75) * root * root,
+        ),
+        (Some(Cos), [new(0.0, x), zero], (0.5 * root * root).into()),
+        (
+            Some(Sin),
+            [new(0.0, -x), zero],
+            new(0.0, -0.5 * root * root),
+        ),
+    ]);
     // WGSL promises no sign of a zero.
     if s.info().language != Language::Wgsl {
         all.extend([
@@ -154,7 +180,7 @@ pub(super) fn edges(s: &Session<'_>) -> Check {
     }
     each(all, |(function, pair, right)| {
         let found = evaluated(s, function, &[pair])?[0][2];
-        let is_right = (found - right).norm() <= UNITS * last_place(s) * right.norm();
+        let is_right = (found - right).norm() <= (UNITS * last_place(s) * right).norm();
         ensure!(is_right, "{function:?} of {pair:?} is {found}, not {right}");
         Ok(())
     })
