@@ -52,6 +52,12 @@ struct Recipe {
     algorithm: (&'static str, c_int),
 }
 
+impl Recipe {
+    fn name(self) -> String {
+        format!("{} {}", self.compute.0.0, self.algorithm.0)
+    }
+}
+
 /// The einsum that a plan is wanted for.
 struct Request<'a, 'w> {
     peer: &'a CuTensor,
@@ -80,17 +86,24 @@ pub fn fastest<'a>(
     let planner = Planner::new(device.info(), Settings::default())?;
     let (mut bench, mut method) = (Bench::new(device, &planner), Method::default());
     (method.sampling_time, method.min_samples) = (SAMPLING_TIME, 3);
-    let (mut timed, mut first_error) = (Vec::new(), None);
+    let (mut timed, mut refused, mut first_error) = (Vec::new(), Vec::new(), None);
     for recipe in recipes {
         let mut time = || -> Result<_> {
             let plan = request.plan(recipe, operands)?;
             let series = bench.sample(&mut plan.call(String::new())?, &method)?;
             Ok((series.median(), recipe, plan))
         };
-        // A card, a version or a kind of operation may lack any one of them.
         match time() {
             Ok(entry) => timed.push(entry),
-            Err(error) => first_error = first_error.or(Some(error)),
+            // A slower plan in its place would understate the peer.
+            Err(Error::OutOfMemory { .. }) => {
+                return Err(request.lack("the workspace of its plans"));
+            }
+            // A card, a version or a kind of operation may lack any one of them.
+            Err(error) => {
+                refused.push(recipe.name());
+                first_error = first_error.or(Some(error));
+            }
         }
     }
     // Its buffer for flushing the caches may be needed for the verifier.
@@ -99,12 +112,14 @@ pub fn fastest<'a>(
     timed.sort_by_key(|entry| entry.0);
     let mut inaccurate = Vec::new();
     for (_, recipe, plan) in &timed {
-        let (compute, algorithm) = (recipe.compute.0, recipe.algorithm.0);
-        if Compute::EMULATED.contains(&compute) && !request.is_accurate(*recipe)? {
-            inaccurate.push(format!("{} {algorithm}", compute.0));
+        if Compute::EMULATED.contains(&recipe.compute.0) && !request.is_accurate(*recipe)? {
+            inaccurate.push(recipe.name());
             continue;
         }
-        let mut configuration = format!("{} {algorithm}, {} timed", compute.0, timed.len());
+        let mut configuration = format!("{}, {} timed", recipe.name(), timed.len());
+        if !refused.is_empty() {
+            configuration += &format!("; refused: {}", refused.join(", "));
+        }
         if !inaccurate.is_empty() {
             configuration += &format!("; faster but inaccurate: {}", inaccurate.join(", "));
         }
@@ -123,6 +138,14 @@ impl<'a> Request<'a, '_> {
         Plan::new(self.peer, self.problem(operands), compute, algorithm)
     }
 
+    /// Skips the row.
+    fn lack(&self, what: &str) -> Error {
+        Error::Unsupported {
+            device: self.device.info().id(),
+            what: format!("{} without room for {what}", PEER.name),
+        }
+    }
+
     /// Whether the plan of `recipe` passes all that the row will have to, on operands of its own.
     fn is_accurate(&self, recipe: Recipe) -> Result<bool> {
         let verify = || {
@@ -137,11 +160,9 @@ impl<'a> Request<'a, '_> {
         match verify() {
             Ok(()) => Ok(true),
             Err(Failure::Wrong(_)) => Ok(false),
-            // A slower plan in its place would understate the peer.
-            Err(Failure::Error(Error::OutOfMemory { .. })) => Err(Error::Unsupported {
-                device: self.device.info().id(),
-                what: format!("{} without room for a second set of operands", PEER.name),
-            }),
+            Err(Failure::Error(Error::OutOfMemory { .. })) => {
+                Err(self.lack("a second set of operands"))
+            }
             Err(Failure::Error(error)) => Err(error),
         }
     }

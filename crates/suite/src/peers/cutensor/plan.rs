@@ -81,10 +81,9 @@ impl<'a> Plan<'a> {
         let tensors = (arrays.zip(&operands.labels))
             .map(|(array, labels)| Tensor::new(peer, &problem, array, labels))
             .collect::<Result<Vec<_>>>()?;
-        let memory = problem.device.memory();
         let limit = match kind {
             Kind::Permutation => 0,
-            _ => MOST_WORKSPACE_BYTES.min(memory.budget.saturating_sub(memory.in_use) / 4),
+            _ => MOST_WORKSPACE_BYTES,
         };
         let fault = |call| error(peer, &problem, call);
 

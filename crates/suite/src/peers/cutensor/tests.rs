@@ -54,9 +54,12 @@ fn contractions_reductions_and_permutations_are_right_in_every_type() {
     verified("c32/i,i->/i=9").unwrap();
     // The stand-in has no patient plan for these.
     for (einsum, chosen) in [
-        ("tf32/ijk->ki", "32F default, 1 timed"),
-        ("c64/ijk->", "64F default, 1 timed"),
-        ("c32-split/ijk->kij", "32F default, 1 timed"),
+        ("tf32/ijk->ki", "32F default, 1 timed; refused: 32F patient"),
+        ("c64/ijk->", "64F default, 1 timed; refused: 64F patient"),
+        (
+            "c32-split/ijk->kij",
+            "32F default, 1 timed; refused: 32F patient",
+        ),
     ] {
         assert_eq!(verified(&format!("{einsum}/i=2,j=3,k=4")).unwrap(), chosen);
     }
