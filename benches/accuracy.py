@@ -1,9 +1,9 @@
-"""Prints the error of f32-split beside those of cuBLAS SGEMM and of our plain f32.
+"""Prints the error of f32-split or c32-split beside those of cuBLAS and of our plain type.
 
-    python3 benches/accuracy.py target/release/crosskern
+    python3 benches/accuracy.py target/release/crosskern [--type c32]
 
 An error is the norm of a product's difference from the product in f64, over the norm of that.
-It needs NumPy, PyTorch and a CUDA device. Exit status: 0 fine; 1 f32-split is less accurate than
+It needs NumPy, PyTorch and a CUDA device. Exit status: 0 fine; 1 the split is less accurate than
 promised somewhere on tensor cores; 3 crosskern failed.
 """
 
@@ -19,11 +19,10 @@ from pathlib import Path
 import numpy as np
 import torch
 
-DEPTHS = [64, 256, 384, 512, 1024, 4096, 16384, 65536]
-# Under this many terms, f32-split may have this many times the error of SGEMM.
+DEPTHS = [64, 192, 256, 384, 512, 1024, 4096, 16384, 65536]
+# Under this many real terms, f32-split may have this many times the error of SGEMM.
 SHORT_SUM, SHORT_SUM_ALLOWANCE = 512, 1.25
 DATA = ["normal", "positive", "wide"]
-MODES = ["f32", "f32-split"]
 # The sides of a product shrink so that no matrix has more elements than this.
 MOST_ELEMENTS = 1 << 24
 # Wide data is normal data times a power of two up to this, either way.
@@ -42,9 +41,18 @@ def matrices(rows: int, columns: int) -> torch.Tensor:
     return torch.stack([normal, torch.rand_like(normal), wide * 2.0**exponents])
 
 
+def operand(rows: int, columns: int, mode: str) -> torch.Tensor:
+    real = matrices(rows, columns)
+    return real if mode == "f32" else torch.complex(real, matrices(rows, columns))
+
+
+def widened(array: torch.Tensor) -> torch.Tensor:
+    return array.to(torch.promote_types(array.dtype, torch.float64))
+
+
 def errors(found: torch.Tensor, right: torch.Tensor) -> list[float]:
     """One for each kind of data."""
-    distances = (found.double() - right).flatten(1).norm(dim=1)
+    distances = (widened(found) - right).flatten(1).norm(dim=1)
     return [float(error) for error in distances / right.flatten(1).norm(dim=1)]
 
 
@@ -61,22 +69,23 @@ def compare(
 ) -> list[tuple[str, bool]]:
     """For each kind of data, a line of the table and whether f32-split holds its promise."""
     _, side, depth = a.shape
-    right = a.double() @ b.double()
+    right = widened(a) @ widened(b)
+    modes = ["c32", "c32-split"] if a.is_complex() else ["f32", "f32-split"]
     columns = [errors(torch.stack([x @ y for x, y in zip(a, b)]), right)]
     files = [folder / f"{name}-{depth}.npy" for name in "abc"]
     for file, array in zip(files, [a, b]):
         np.save(file, array.cpu().numpy())
-    for mode in MODES:
+    for mode in modes:
         einsum(binary, mode, *files[:2], "--out", files[2])
         columns.append(errors(torch.from_numpy(np.load(files[2])).cuda(), right))
-    plan = einsum(binary, "f32-split", *files[:2], "--explain")
+    plan = einsum(binary, modes[1], *files[:2], "--explain")
     kernel = re.search(r"(hopper|mma)-[\w-]+", plan)
     lines = []
-    most = SHORT_SUM_ALLOWANCE if depth < SHORT_SUM else 1
+    most = SHORT_SUM_ALLOWANCE if depth * (1 + a.is_complex()) < SHORT_SUM else 1
     for data, sgemm, plain, split in zip(DATA, *columns):
         line = (
             f"| {data} | {side} | {depth} | {sgemm:.2e} | {plain:.2e} | {split:.2e} "
-            f"| {split / sgemm:.2f} | {kernel[0] if kernel else 'plain f32'} |"
+            f"| {split / sgemm:.2f} | {kernel[0] if kernel else 'plain'} |"
         )
         lines.append((line, split <= most * sgemm if kernel else math.isfinite(split)))
     return lines
@@ -88,11 +97,12 @@ def main() -> int:
     )
     parser.add_argument("binary", help="crosskern")
     parser.add_argument("--side", type=int, default=1024, help="the most of M and N")
+    parser.add_argument("--type", choices=["f32", "c32"], default="f32")
     options = parser.parse_args()
     torch.backends.cuda.matmul.allow_tf32 = False
     torch.manual_seed(1)
     sides = {depth: min(options.side, MOST_ELEMENTS // depth) for depth in DEPTHS}
-    pairs = [(matrices(side, k), matrices(k, side)) for k, side in sides.items()]
+    pairs = [(operand(side, k, options.type), operand(k, side, options.type)) for k, side in sides.items()]
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as pool:
         jobs = [pool.submit(compare, options.binary, Path(folder), *it) for it in pairs]
         try:
@@ -100,7 +110,7 @@ def main() -> int:
         except (OSError, subprocess.CalledProcessError) as error:
             print(getattr(error, "stderr", error), file=sys.stderr)
             return 3
-    print("| Data | M = N | K | SGEMM | f32 | f32-split | Over SGEMM | Kernel |")
+    print("| Data | M = N | K | cuBLAS | Plain | Split | Over cuBLAS | Kernel |")
     print("|---|--:|--:|--:|--:|--:|--:|---|")
     lines = [line for of_data in zip(*by_depth) for line in of_data]
     print("\n".join(text for text, _ in lines))

@@ -25,3 +25,11 @@ INLINE real2 make2(real x, real y) { return {x, y}; }
 #define STAGE(elements) SHARED real stage[elements] __attribute__((aligned(16)))
 #define make2(x, y) ((real2)(x, y))
 #endif
+
+// The products read one stage and the stores that follow write another, so no barrier is needed between
+// them. Without one, the vectoriser of PoCL 3.1 gets some kernels wrong.
+#ifdef POCL_DEVICE_ADDRESS_BITS
+#define POCL_BARRIER() BARRIER()
+#else
+#define POCL_BARRIER()
+#endif

@@ -15,6 +15,7 @@ macro_rules! vectorised {
 
 mod ceilings;
 pub mod conformance;
+mod dice;
 mod formula;
 mod measure;
 mod mode;

@@ -35,7 +35,12 @@ fn a_complex_product_is_tuned() {
     );
     let printed = sandbox.run(&format!("tune {product} -d cpu --budget 0.1"), 0);
     mentions(&printed.stdout, &[product, "candidates", "winner"]);
-    assert!(!printed.stderr.contains("skipped"), "{}", printed.stderr);
+    let (_, run) = sandbox.bench(&format!("{product} -d cpu --hot"), 0);
+    let configuration = text(&row(&run, product, "tuned", "ok")["configuration"]);
+    assert_eq!(
+        configuration.ends_with("autotuned"),
+        !printed.stdout.contains("the default stays")
+    );
 }
 
 fn a_formula_without_a_product_has_nothing_to_tune() {

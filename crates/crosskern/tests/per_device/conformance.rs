@@ -35,6 +35,7 @@ fn is_slow(info: &DeviceInfo, case: &str) -> bool {
             "f16::cut_sums",
             "f16::plain_candidates",
             "large_networks",
+            "complex::boxes",
             "very_long_sum",
         ]),
         _ => has(&["f16::wide_steps", "beyond_one_binding"]),

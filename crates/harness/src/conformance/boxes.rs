@@ -4,9 +4,10 @@ use crosskern_core::DeviceInfo;
 
 use super::einsum::permutation;
 use super::problems::View::{Dense, Offset, Repeated, Reversed, Stepped};
-use super::property::{Dice, contraction, verify_random};
+use super::property::{contraction, verify_random};
 use super::session::{CONTRACT, Check, Session, compile_ahead, each, ensure};
 use crate::Problem;
+use crate::dice::Dice;
 
 const NAME: &str = "boxed";
 
@@ -77,7 +78,9 @@ fn on_a_gpu(s: &Session<'_>, turn: usize) -> Check {
                 .viewed([Repeated, Stepped(2), Reversed]),
         ),
     ];
-    all.extend((0..s.afford([0, 40, 4])).map(|index| {
+    // Two stages, and a last step that only some lanes take.
+    all.push((s, s.problem("dab,eacd->ebc", &[17, 31, 9, 17, 2])));
+    all.extend((0..s.afford([0, 40, 3])).map(|index| {
         let mut dice = Dice::numbered(2 * index + turn);
         let problem = scattered(s, &mut dice);
         (s, dice.vary(problem))
@@ -122,6 +125,13 @@ fn on_the_cpu(s: &Session<'_>) -> Check {
             })?;
             let strips = s.with(|settings| settings.candidate = Some("strips".into()))?;
             verify_random(&strips, 60, CONTRACT, |dice| permutation(&strips, dice))?;
+            // A run of the input that takes several blocks, and rows of the output that start inside cache lines.
+            let job = strips.verify(&strips.problem("ab->ba", &[67, 2101]), CONTRACT)?;
+            ensure!(
+                job.plan().uses("strips"),
+                "a long transpose is planned as `{}`",
+                job.plan().configuration
+            );
             // Lanes along n, the batch, k, and several axes of size 2; a long output; and both kinds of copy.
             let problems = [
                 (s.problem("dbae,dec->abc", &[61, 43, 7, 5, 6]), "along n"),

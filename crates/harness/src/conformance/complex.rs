@@ -59,6 +59,31 @@ pub(super) fn conjugates(s: &Session<'_>) -> Check {
     s.verify_all([chain.scaled(c64::I, c64::new(1.0, 1.0))], EINSUM)
 }
 
+/// The kernel that is printed for one problem, on the real forms of each method that stages an operand.
+pub(super) fn boxes(s: &Session<'_>) -> Check {
+    let forced = s.with(|settings| settings.candidate = Some("boxed".into()))?;
+    let problems = [
+        s.problem("acd,cbd->abd", &[43, 11, 23, 7])
+            .read_as([Conjugated])
+            .scaled(c64::new(2.0, -3.0), c64::I),
+        s.problem("abcdefghijkl,mnobfk->amcdenghijol", &[2; 15])
+            .read_as([Plain, Conjugated]),
+        s.problem("acd,bdc->ab", &[5, 7, 67, 31])
+            .read_as([Plain, Plain, Conjugated]),
+    ];
+    let problems = &problems[..s.afford([3, 3, 1])];
+    compile_ahead(problems.iter().map(|it| (&forced, it)), CONTRACT);
+    each(problems, |problem| {
+        let job = forced.verify(problem, CONTRACT)?;
+        ensure!(
+            job.plan().uses("boxed"),
+            "{problem} is planned as `{}`",
+            job.plan().configuration
+        );
+        Ok(())
+    })
+}
+
 /// An einsum as an expression, in which real operands are cast.
 const WITH_CASTS: Entry = |it, planner| {
     let (dtype, (inputs, output)) = (it.output.dtype(), it.labels.split_at(it.inputs.len()));

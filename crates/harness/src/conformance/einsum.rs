@@ -4,9 +4,10 @@ use crosskern_core::{DType, Job};
 use crosskern_ops::{Demands, Label, Slicer, TensorCores};
 
 use super::problems::View::{self, Offset, Padded, Repeated, Reversed, Stepped, Transposed};
-use super::property::{Dice, verify_random};
+use super::property::verify_random;
 use super::session::{Check, EINSUM, Entry, Session, Stop, each, ensure};
 use crate::Problem;
+use crate::dice::Dice;
 
 /// A network over `sizes.len()` labels, with hyperedges, diagonals and axes that broadcast.
 fn random_network(s: &Session<'_>, dice: &mut Dice, operands: usize, sizes: &[usize]) -> Problem {

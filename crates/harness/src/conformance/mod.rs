@@ -172,6 +172,7 @@ const COMPLEX: &[(&str, Body)] = &[
     ("complex::methods", complex::methods),
     ("complex::conjugates", complex::conjugates),
     ("complex::real_operands", complex::real_operands),
+    ("complex::boxes", complex::boxes),
     ("complex::pieces", complex::pieces),
 ];
 

@@ -4,29 +4,14 @@ use crosskern_core::c64;
 
 use super::problems::View;
 use super::session::{CONTRACT, Check, Entry, MATMUL, SEED, Session, each};
+use crate::dice::Dice;
 use crate::rig::random;
 use crate::{Problem, Reading};
-
-/// A sequence of random choices.
-pub(super) struct Dice {
-    seed: u64,
-    thrown: u64,
-}
 
 impl Dice {
     /// The dice of the problem with this index.
     pub fn numbered(index: usize) -> Self {
-        let seed = random(SEED, index as u64);
-        Self { seed, thrown: 0 }
-    }
-
-    pub fn below(&mut self, bound: usize) -> usize {
-        self.thrown += 1;
-        (random(self.seed, self.thrown) % bound as u64) as usize
-    }
-
-    pub fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
-        choices[self.below(choices.len())]
+        Self::new(random(SEED, index as u64))
     }
 
     /// From 1 to `most`, with small sizes and multiples of four more likely than others.
@@ -34,16 +19,6 @@ impl Dice {
         let size = 1 + self.below(most);
         let choices = [size, size, size.div_ceil(8), size.next_multiple_of(4)];
         self.pick(&choices)
-    }
-
-    pub fn one_in(&mut self, times: usize) -> bool {
-        self.below(times) == 0
-    }
-
-    pub fn shuffle<T>(&mut self, items: &mut [T]) {
-        for last in (1..items.len()).rev() {
-            items.swap(last, self.below(last + 1));
-        }
     }
 
     pub fn shuffled(&mut self, mut letters: Vec<char>) -> String {

@@ -10,9 +10,12 @@ use crosskern_core::Executor;
 use crosskern_ops::Planner;
 
 use crate::Failure;
+use crate::dice::Dice;
 pub use memory::Stretch;
-use operands::{Dice, Known};
+use operands::Known;
 use operations::{Counter, KINDS};
+
+const SEED: u64 = 0x50a4;
 
 /// The name under which `crosskern selftest` runs the soak.
 pub const NAME: &str = "soak";
@@ -59,7 +62,7 @@ impl<'d> Soak<'d> {
         Ok(Self {
             device,
             planner,
-            dice: Dice::default(),
+            dice: Dice::new(SEED),
             counter: Counter::new(device, planner)?,
             unchecked: VecDeque::new(),
             done: 0,
@@ -90,7 +93,7 @@ impl<'d> Soak<'d> {
 
     fn step(&mut self) -> Result<(), Failure> {
         let weights = KINDS.iter().map(|(_, weight, _)| weight).sum();
-        let mut ticket = self.dice.pick(1..=weights);
+        let mut ticket = self.dice.within(1..=weights);
         let drawn = KINDS.iter().find(|(_, weight, _)| {
             ticket = ticket.saturating_sub(*weight);
             ticket == 0

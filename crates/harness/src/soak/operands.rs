@@ -1,33 +1,16 @@
 //! Arrays whose values the host knows. They are small integers, so every result is exact.
 
-use std::ops::RangeInclusive;
-
 use crosskern_core::{DType, Job, Result};
 use crosskern_ops::{Array, Label, Labelled};
 
 use super::Soak;
-use crate::{Failure, random};
-
-const SEED: u64 = 0x50a4;
-
-/// A seeded sequence of choices.
-#[derive(Default)]
-pub(super) struct Dice(u64);
+use crate::Failure;
+use crate::dice::Dice;
 
 impl Dice {
-    pub fn pick(&mut self, range: RangeInclusive<usize>) -> usize {
-        self.0 += 1;
-        let choices = (range.end() - range.start() + 1) as u64;
-        range.start() + (random(SEED, self.0) % choices) as usize
-    }
-
-    pub fn one_in(&mut self, cases: usize) -> bool {
-        self.pick(1..=cases) == 1
-    }
-
     /// An integer from -2 to 2.
     pub fn value(&mut self) -> f32 {
-        self.pick(0..=4) as f32 - 2.0
+        self.within(0..=4) as f32 - 2.0
     }
 }
 
@@ -84,12 +67,12 @@ impl Soak<'_> {
         let inputs = inputs.map(|term| self.input(dtype, &shape(term)));
         let inputs = inputs.collect::<Result<Vec<_>>>()?;
         let mut result = self.dense(dtype, &shape(&terms[count]))?;
-        let (alpha, beta) = (self.dice.pick(1..=3) as f32, self.dice.value());
+        let (alpha, beta) = (self.dice.within(1..=3) as f32, self.dice.value());
         result.values.iter_mut().for_each(|value| *value *= beta);
         add_products(alpha, &inputs, &terms, sizes, &mut result.values);
 
         // Labels that no earlier call had make an einsum miss every cache.
-        let first = self.dice.pick(0..=1 << 30);
+        let first = self.dice.within(0..=1 << 30);
         let labels =
             |term: &Vec<usize>| Vec::from_iter(term.iter().map(|it| (first + it) as Label));
         let labels: Vec<_> = terms.iter().map(labels).collect();

@@ -53,7 +53,7 @@ impl Soak<'_> {
         spec: &str,
         sizes: [RangeInclusive<usize>; N],
     ) -> Result<Planned> {
-        let sizes = sizes.map(|range| self.dice.pick(range));
+        let sizes = sizes.map(|range| self.dice.within(range));
         self.plan(dtype, spec, &sizes)
     }
 
@@ -73,7 +73,7 @@ impl Soak<'_> {
     }
 
     fn vector(&mut self) -> Result<Known> {
-        let len = self.dice.pick(1..=5000);
+        let len = self.dice.within(1..=5000);
         self.dense(F32, &[len])
     }
 }
@@ -109,7 +109,7 @@ fn maximum(s: &mut Soak<'_>) -> Made {
 /// Fills a part, and leaves the rest alone.
 fn fill(s: &mut Soak<'_>) -> Made {
     let mut y = s.vector()?;
-    let start = s.dice.pick(0..=y.values.len());
+    let start = s.dice.within(0..=y.values.len());
     let part = y.array.view(y.array.layout().slice(0, start.., 1)?)?;
     s.device.run(&s.planner.fill(7.0, &part)?)?;
     y.values[start..].fill(7.0);
@@ -123,7 +123,7 @@ fn einsum(s: &mut Soak<'_>) -> Made {
         "abc,cd,b->da",
         "ab,ac,ad->bcd",
     ];
-    let spec = SPECS[s.dice.pick(0..=SPECS.len() - 1)];
+    let spec = SPECS[s.dice.within(0..=SPECS.len() - 1)];
     s.run(F32, spec, [2..=9, 2..=9, 2..=9, 2..=9])
 }
 
@@ -159,7 +159,7 @@ impl Counter {
 }
 
 fn replay(s: &mut Soak<'_>) -> Made {
-    let times = s.dice.pick(0..=6);
+    let times = s.dice.within(0..=6);
     s.device.replay(&s.counter.step, times as u64)?;
     s.counter.replays += times;
     let mut copy = s.dense(F32, &[Counter::LEN])?;

@@ -100,21 +100,25 @@ impl Workload {
     }
 
     fn new(mode: Mode, operation: Operation) -> Result<Self> {
-        if !operation.may_have_product() && mode.precision() != Precision::Full {
-            let name = operation.name();
+        let is_fused = matches!(operation, Operation::Fused(..));
+        let (is_complex, is_full) = (
+            mode.dtype().is_complex(),
+            mode.precision() == Precision::Full,
+        );
+        if (!operation.may_have_product() && !is_full) || (is_fused && is_complex) {
+            let uses = match (is_complex, is_full) {
+                (true, true) => "saxpy, matmul and einsum",
+                (true, false) => "matmul and einsum",
+                (false, _) => "matmul, einsum and linear-gelu",
+            };
+            let cure = if is_fused && is_complex {
+                "a real type"
+            } else {
+                mode.dtype().name()
+            };
             return Err(Error::Invalid {
                 operation: "workload",
-                problem: format!(
-                    "{mode} is for matmul, einsum and linear-gelu; give {name} {}",
-                    mode.dtype()
-                ),
-            });
-        }
-        if matches!(operation, Operation::Fused(..)) && mode.dtype().is_complex() {
-            let name = operation.name();
-            return Err(Error::Invalid {
-                operation: "workload",
-                problem: format!("{mode} is for saxpy, matmul and einsum; give {name} a real type"),
+                problem: format!("{mode} is for {uses}; give {} {cure}", operation.name()),
             });
         }
         if matches!(&operation, Operation::Fused(Formula::Softmax, sizes) if sizes[1] == 0) {
@@ -400,6 +404,7 @@ mod tests {
         assert_eq!(complex("matmul/complex64/2x3x5"), (240.0, 248, 248));
         assert_eq!(complex("einsum/c64/i,j/i=2,j=3"), (36.0, 176, 176));
         assert!(refusal("gelu/c32/9").contains("give gelu a real type"));
+        assert!(refusal("saxpy/c32-split/9").contains("is for matmul and einsum; give saxpy c32"));
         assert!(refusal("saxpy/tf32/9").contains("tf32 is for matmul, einsum and linear-gelu"));
     }
 

@@ -9,8 +9,8 @@ use super::reference::functions;
 use super::series::scaled;
 use super::trial::Trial;
 use crate::conformance::problems::View;
-use crate::conformance::property::Dice;
 use crate::conformance::session::Session;
+use crate::dice::Dice;
 use crate::rig::random;
 
 /// A product has at most this many times as many terms as an array has elements.

@@ -7,7 +7,8 @@
 use crosskern_core::{DType, c64};
 use crosskern_einsum::{Label, Network, Order};
 
-use crate::rig::{precision, random};
+use crate::dice::Dice;
+use crate::rig::precision;
 
 /// The octaves by which an `f16` element may lie off 1, and those for the other types.
 const OCTAVES: [u32; 2] = [12, 40];
@@ -23,34 +24,23 @@ pub(super) struct Vectors {
     factor: c64,
 }
 
+/// Draws the numbers of a real or a complex type.
 struct Random {
-    seed: u64,
-    drawn: u64,
+    dice: Dice,
     is_complex: bool,
 }
 
 impl Random {
-    fn below(&mut self, bound: usize) -> usize {
-        self.drawn += 1;
-        (random(self.seed, self.drawn) % bound as u64) as usize
-    }
-
-    fn shuffle<T>(&mut self, items: &mut [T]) {
-        (1..items.len())
-            .rev()
-            .for_each(|last| items.swap(last, self.below(last + 1)));
-    }
-
     /// A power of -1, or of i, times a power of two that is at most `octaves` off 1.
     fn exact(&mut self, octaves: u32) -> c64 {
-        let quarters = self.below(4) & if self.is_complex { 3 } else { 2 };
-        let exponent = self.below(2 * octaves as usize + 1) as i32 - octaves as i32;
+        let quarters = self.dice.below(4) & if self.is_complex { 3 } else { 2 };
+        let exponent = self.dice.below(2 * octaves as usize + 1) as i32 - octaves as i32;
         c64::I.powu(quarters as u32) * 2_f64.powi(exponent)
     }
 
     /// A number between 0.8 and 1.25.
     fn near_one(&mut self) -> f64 {
-        1.25_f64.powf(self.below(1 << 30) as f64 / f64::from(1 << 29) - 1.0)
+        1.25_f64.powf(self.dice.below(1 << 30) as f64 / f64::from(1 << 29) - 1.0)
     }
 
     /// The same with any sign or phase.
@@ -90,7 +80,7 @@ impl Weights {
             Self::Cancelling(_) => [1.0, -1.0][at % 2],
         };
         let mut all = Vec::from_iter((0..len).map(weight));
-        rng.shuffle(&mut all);
+        rng.dice.shuffle(&mut all);
         all
     }
 }
@@ -134,13 +124,12 @@ impl Vectors {
                 .for_each(|label| of_operands[label as usize].push((operand, ones(label))));
         }
         let mut rng = Random {
-            seed,
-            drawn: 0,
+            dice: Dice::new(seed),
             is_complex: dtype.is_complex(),
         };
         of_operands
             .iter_mut()
-            .for_each(|holders| rng.shuffle(holders));
+            .for_each(|holders| rng.dice.shuffle(holders));
         let products = (0..network.label_count() as Label).map(ones).collect();
         (
             Self {
@@ -209,7 +198,7 @@ impl Vectors {
         let all = sums(network, order);
         for (nth, sum) in all.iter().enumerate() {
             let mut sum = sum.clone();
-            rng.shuffle(&mut sum);
+            rng.dice.shuffle(&mut sum);
             let kinds = choose(
                 &sum,
                 f64::from(precision(dtype.accumulator().real()) - SPARE_BITS).exp2(),

@@ -264,6 +264,8 @@ impl Printer<'_> {
         if !loading.is_async {
             if stages == 1 {
                 self.out.barrier();
+            } else if !self.out.is_wgsl() {
+                self.out.line("POCL_BARRIER();");
             }
             self.guarded(&has_next, Self::stash);
             self.out.barrier();
