@@ -102,7 +102,10 @@ def main() -> int:
     torch.backends.cuda.matmul.allow_tf32 = False
     torch.manual_seed(1)
     sides = {depth: min(options.side, MOST_ELEMENTS // depth) for depth in DEPTHS}
-    pairs = [(operand(side, k, options.type), operand(k, side, options.type)) for k, side in sides.items()]
+    pairs = [
+        (operand(side, k, options.type), operand(k, side, options.type))
+        for k, side in sides.items()
+    ]
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as pool:
         jobs = [pool.submit(compare, options.binary, Path(folder), *it) for it in pairs]
         try:

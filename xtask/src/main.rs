@@ -40,7 +40,7 @@ enum Task {
         #[arg(long)]
         peers: bool,
     },
-    /// Install HEAD from git and from its packaged crates, and use the library with each feature
+    /// Install HEAD from git, from its packaged crates and with pip, and use the library with each feature
     Package {
         /// Fail if OpenCL or wgpu has no device to run on
         #[arg(long)]

@@ -10,7 +10,7 @@ use tempfile::TempDir;
 /// Passes all tests but one that it skips, and says what was required of them.
 const CARGO: &str = r#"case "$*" in
     metadata*) echo "{\"workspace_root\":\"$PWD\",\"target_directory\":\"$PWD\",\"build_directory\":\"$PWD\"}" ;;
-    *--no-run*) ;;
+    build*) /bin/mkdir -p python/crosskern; echo "{\"target\":{\"name\":\"crosskern_python\"},\"filenames\":[\"$0\"]}" ;;
     *) echo 'test wgpu::is_present ... ignored'; echo "required: [$CROSSKERN_REQUIRE]" ;;
 esac"#;
 /// Like the real one, it installs nothing when one of the packages is unknown.
@@ -48,17 +48,18 @@ fn expect(programs: &[(&str, &str)], flags: &[&str], parts: &[&str]) {
 // One test, since a script does not start while another thread's child holds it open for writing.
 #[test]
 fn what_cannot_be_installed_is_named_and_is_required_only_if_strict() {
-    let all = "opencl,oclgrind,wgpu,nvrtc,nvrtc12,nvcc,clblast,openblas,numpy,tblis,chromium,valgrind,mpi";
+    let all = "opencl,oclgrind,wgpu,nvrtc,nvrtc12,nvcc,clblast,openblas,numpy,tblis,chromium,valgrind,mpi,python";
     let only_rust = [
         &format!("could not install {}\n", all.replace(',', ", ")),
         "no apt-get",
         "no Python with pip",
         "required: []",
-        "Skipped, not passed:\n  wgpu::is_present",
+        "Skipped, not passed:\n  the Python package\n  wgpu::is_present",
     ];
     expect(&[], &["--setup"], &only_rust);
     let strict = format!("required: [{all}]");
-    expect(&[], &["--setup", "--strict"], &[&strict]);
+    let python = [("python3", r#"test "$3" = pytest"#)];
+    expect(&python, &["--setup", "--strict"], &[&strict, "== pytest"]);
 
     let debian = [("apt-get", APT), ("dpkg-query", DPKG), ("python3", PYTHON)];
     let user = [("id", "echo 1000"), ("sudo", "exit 1")];
@@ -70,7 +71,7 @@ fn what_cannot_be_installed_is_named_and_is_required_only_if_strict() {
     );
 
     let all_but_some = [
-        "could not install nvrtc, nvrtc12, nvcc, openblas, tblis, chromium\n",
+        "could not install nvrtc, nvrtc12, nvcc, openblas, tblis, chromium, python\n",
         "apt-get cannot install chromium\n",
         "PyPI's scipy-openblas32 cannot be installed",
         "required: [opencl,oclgrind,wgpu,clblast,numpy,valgrind,mpi]",

@@ -5,7 +5,7 @@ use crosskern_harness::Bench;
 use crosskern_ops::Planner;
 
 use crate::run::{Check, Run};
-use crate::{Cause, CheckError, Description, Findings, Progress, Tuning};
+use crate::{Cause, CheckError, Description, Findings, Progress, Tuning, judge};
 
 impl Check {
     /// Judges the kernel of `description`, after tuning it if that is asked, and times a right one.
@@ -60,6 +60,7 @@ impl Check {
             kernel: format!("{} in {}", subject.entry(), file.display()),
             device: device.info().to_string(),
             workload: workload.transpose()?.map(|workload| workload.to_string()),
+            untried: judge::awkward_sizes(&subject, &self.free_sizes),
             sizes: run.sizes,
             tuning: subject.tuning().clone(),
             verdict,

@@ -27,6 +27,9 @@ pub struct Findings {
     pub speed: Option<Speed>,
     /// What tuning tried.
     pub search: Option<Search>,
+    /// The values of [`Check::free_sizes`](crate::Check::free_sizes) that are still to be tried, the smallest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub untried: Vec<Sizes>,
     /// What the user should know besides.
     pub warnings: Vec<String>,
     /// Why races were not looked for, unless a sanitizer has watched the kernel.

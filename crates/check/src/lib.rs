@@ -10,6 +10,7 @@ mod constants;
 pub mod cuda;
 mod description;
 pub mod document;
+mod drawn;
 mod error;
 mod expression;
 mod files;
@@ -31,6 +32,7 @@ mod values;
 
 pub use argument::DataSlot;
 pub use description::Description;
+pub use drawn::DrawnInputs;
 pub use error::{CheckError, Refusal};
 pub use findings::Findings;
 pub use judge::{Cause, Correctness, Fault, Finding, Right, WrongElement};

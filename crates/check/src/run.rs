@@ -21,6 +21,8 @@ pub struct Check {
     pub brief: bool,
     /// Whether to verify only at the size asked for, since an earlier run has tried the others.
     pub one_size: bool,
+    /// With `.npy` files, the sizes for which others can be made. The findings then list the values to try.
+    pub free_sizes: Sizes,
     /// How samples are taken.
     pub method: Method,
 }

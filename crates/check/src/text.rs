@@ -183,13 +183,13 @@ impl fmt::Display for Findings {
             Correctness::Wrong(fault) => page.row("cause", fault),
             Correctness::Right(right) => {
                 let grounds = match (&self.workload, right.sizes.len() as u64) {
-                    (None, _) => "against the expected files".into(),
+                    (None, ..2) => "against the expected files".into(),
                     (_, ..2) => "at this size".into(),
                     (_, sizes) => format!("at this size and {}", count(sizes - 1, "other")),
                 };
                 let error = right.rel_error;
                 page.row("verified", format!("{grounds}; relative error {error:.1e}"));
-                if self.workload.is_some() {
+                if self.workload.is_some() || right.sizes.len() > 1 {
                     page.row("sizes", ranges(&self.size_ranges()));
                 }
                 page.row("note", right.notes.join("\n"));

@@ -1,6 +1,7 @@
 //! `crosskern bench`
 
 use std::collections::HashSet;
+use std::ffi::OsString;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -18,7 +19,12 @@ use crate::{REVISION, compare};
 /// Names a folder for the report of each run.
 const REPORTS: &str = "CROSSKERN_REPORTS";
 
-pub fn run(launcher: &Launcher, arguments: arguments::Bench) -> Result<(), Failure> {
+/// `words` are those of the whole command.
+pub fn run(
+    launcher: &Launcher,
+    arguments: arguments::Bench,
+    words: &[OsString],
+) -> Result<(), Failure> {
     let mut report = arguments.report.clone();
     let mut options = arguments.gate.options();
     let session = match &arguments.resume {
@@ -29,7 +35,7 @@ pub fn run(launcher: &Launcher, arguments: arguments::Bench) -> Result<(), Failu
             }
             session
         }
-        None => prepare(launcher, arguments)?,
+        None => prepare(launcher, arguments, words)?,
     };
     let report = match report {
         Some(path) => Some((path, "--report")),
@@ -82,7 +88,11 @@ pub fn run(launcher: &Launcher, arguments: arguments::Bench) -> Result<(), Failu
     output::gravest(failures(&finished).map(Err).chain([verdict, reported]))
 }
 
-fn prepare(launcher: &Launcher, arguments: arguments::Bench) -> Result<Session, Failure> {
+fn prepare(
+    launcher: &Launcher,
+    arguments: arguments::Bench,
+    words: &[OsString],
+) -> Result<Session, Failure> {
     let work = arguments.work.read()?;
     if arguments.out.as_deref().and_then(Format::of).is_some() {
         output::remark("note: --out names the run file, which is JSON; --report writes a report");
@@ -101,7 +111,7 @@ fn prepare(launcher: &Launcher, arguments: arguments::Bench) -> Result<Session, 
     let baseline = name.map(|name| Baseline::named(name, purpose, every_device));
     let baseline = baseline.transpose()?;
     let survey = arguments.work.survey(launcher, &work)?;
-    let words = env::args_os().map(|word| word.to_string_lossy().into_owned());
+    let words = words.iter().map(|word| word.to_string_lossy().into_owned());
     let bench = Bench {
         work,
         imitate_baseline: arguments.work.names_nothing() && arguments.baseline.is_some(),

@@ -1,11 +1,12 @@
 //! `crosskern check`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
 use crosskern_suite::{
-    Checked, Description, Failure, Judged, KernelCheck, Launcher, Sanitize, UserKernel,
+    Checked, Description, Failure, Judged, KernelCheck, Launcher, Reference, Sanitize, Sizes,
+    UserKernel,
 };
 
 use crate::output::{self, Progress};
@@ -42,6 +43,12 @@ pub struct Check {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    /// For the Python package: ask for the right outputs through the standard streams
+    #[arg(long, hide = true)]
+    ask_reference: bool,
+    /// The shape of an input of that reference
+    #[arg(long = "shape", hide = true, requires = "ask_reference")]
+    shapes: Vec<String>,
     #[command(flatten)]
     flags: Flags,
 }
@@ -170,6 +177,24 @@ fn replace<T>(list: &mut Vec<T>, flags: Vec<T>) {
     }
 }
 
+/// Prints one line of JSON, and reads one with the list of the files that have been written.
+fn ask_reference(
+    inputs: &[PathBuf],
+    sizes: &Sizes,
+    folder: &Path,
+) -> Result<Vec<PathBuf>, Failure> {
+    let sizes =
+        serde_json::Map::from_iter(sizes.iter().map(|(name, size)| (name.into(), size.into())));
+    let inputs = Vec::from_iter(inputs.iter().map(|it| it.to_string_lossy()));
+    output::result(&serde_json::json!({ "folder": folder.to_string_lossy(), "inputs": inputs, "sizes": sizes }).to_string());
+    let line = std::io::stdin()
+        .lines()
+        .next()
+        .and_then(Result::ok)
+        .unwrap_or_default();
+    serde_json::from_str(&line).map_err(|_| Failure::Usage("the reference gave no result".into()))
+}
+
 pub fn run(launcher: &Launcher, arguments: Check) -> Result<(), Failure> {
     let mut kernel = UserKernel::find(&arguments.file, arguments.flags.operation.is_none())?;
     arguments.flags.apply(&mut kernel.description)?;
@@ -185,11 +210,16 @@ pub fn run(launcher: &Launcher, arguments: Check) -> Result<(), Failure> {
         out: arguments.out,
         revision: REVISION.map(String::from),
     };
+    let mut function = ask_reference;
+    let reference = arguments
+        .ask_reference
+        .then(|| Reference::new(&arguments.shapes, &mut function))
+        .transpose()?;
     let mut progress = Progress::new();
     let Judged {
         devices: all,
         unwritten,
-    } = check.run(launcher, &mut |event| progress.show(event))?;
+    } = check.run(launcher, reference, &mut |event| progress.show(event))?;
     drop(progress);
 
     if arguments.json {

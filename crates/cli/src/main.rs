@@ -1,80 +1,10 @@
-//! The `crosskern` command: arguments and printing. The work is in `crosskern-suite`.
-
-mod arguments;
-mod bench;
-mod check;
-mod compare;
-mod completions;
-mod devices;
-mod einsum;
-mod examples;
-mod flags;
-mod output;
-mod report;
-mod selftest;
-mod tune;
-mod workloads;
+//! The `crosskern` command as a program of its own.
 
 use std::process::ExitCode;
 
-use clap::Parser;
-use crosskern_suite::{Failure, Launcher};
-
-use arguments::Command;
-
-/// The commit that this program was built from.
-const REVISION: Option<&str> = option_env!("CROSSKERN_REVISION");
+use crosskern_cli::Invocation;
 
 fn main() -> ExitCode {
-    let outcome = match Command::try_parse() {
-        // Its parent ends a child, and a signal that reaches both needs no tidying here.
-        Ok(Command::Child) => run(Command::Child),
-        Ok(command) => crosskern_suite::interruptible(output::farewell, || run(command)),
-        Err(error) if error.use_stderr() => error.exit(),
-        Err(help) => {
-            output::printed(help.print());
-            Ok(())
-        }
-    };
-    let Err(failure) = output::gravest([outcome, output::status()]) else {
-        return ExitCode::SUCCESS;
-    };
-    output::remark(&format!("error: {failure}"));
-    ExitCode::from(match failure {
-        Failure::Failed(_) => 1,
-        Failure::Usage(_) => 2,
-        Failure::Unavailable(_) => 3,
-    })
-}
-
-fn run(command: Command) -> Result<(), Failure> {
-    let program = std::env::current_exe().map_err(|error| {
-        Failure::Failed(format!(
-            "cannot find this program to start children: {error}"
-        ))
-    })?;
-    if command.opens_devices() {
-        crosskern_suite::check_variables()?;
-    }
-    let launcher = Launcher::new(program, arguments::CHILD);
-    match command {
-        Command::Devices { json } => {
-            devices::run(&launcher, json);
-            Ok(())
-        }
-        Command::Bench(arguments) => bench::run(&launcher, *arguments),
-        Command::Check(arguments) => check::run(&launcher, *arguments),
-        Command::Tune(arguments) => tune::run(&launcher, &arguments),
-        Command::Compare(arguments) => compare::run(arguments),
-        Command::Report(arguments) => report::run(&arguments),
-        Command::Einsum(arguments) => einsum::run(*arguments),
-        Command::Selftest(arguments) => selftest::run(&launcher, &arguments),
-        Command::Completions { shell } => {
-            completions::run(shell);
-            Ok(())
-        }
-        Command::Child => {
-            crosskern_suite::serve(REVISION).map_err(|e| Failure::Failed(e.to_string()))
-        }
-    }
+    let words = std::env::args_os().collect();
+    crosskern_cli::main(&Invocation { words, host: None }).into()
 }

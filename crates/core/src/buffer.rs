@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use crate::pool::Loan;
 use crate::raw::Raw;
-use crate::{DeviceInfo, Error, Result};
+use crate::{DeviceInfo, Error, Language, Result};
 
 /// Stands for work that has no number: the allocation, or an earlier owner's launches.
 pub(crate) const UNKNOWN: u64 = u64::MAX;
@@ -50,6 +50,19 @@ pub(crate) struct Allocation {
     pub addresses: Range<usize>,
     is_read_only: bool,
     pub usage: Usage,
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        // Another library may let go of it while its own queue still reads it. The driver waits for that before it frees
+        // memory, and the pool would not.
+        if let Memory::Pooled(loan) = &mut self.memory
+            && *self.usage.is_exposed.get_mut()
+            && loan.device().language != Language::Rust
+        {
+            loan.forfeit();
+        }
+    }
 }
 
 impl Allocation {
@@ -164,7 +177,8 @@ impl Buffer {
         (start != 0).then(|| start - self.0.first as usize)
     }
 
-    /// The same address. From now on, copies of the buffer follow all earlier work on the main queue.
+    /// The same address. From now on, copies of the buffer follow all earlier work on the main queue, and a GPU
+    /// does not pool it.
     pub fn export(&self) -> Option<usize> {
         self.0.usage.expose();
         self.address()

@@ -106,8 +106,31 @@ pub unsafe trait Executor: Send + Sync {
     /// submission out of the time. `enqueue` should then launch only a few kernels and wait for none.
     fn timed(&self, gate: bool, enqueue: &mut dyn FnMut() -> Result<()>) -> Result<Timing>;
 
-    /// Calls `enqueue` and records, in place of running, all that this thread launches meanwhile.
-    fn record(&self, enqueue: &mut dyn FnMut() -> Result<()>) -> Result<Recording>;
+    /// From now on records, in place of running, all that this thread launches.
+    fn open_recording(&self);
+
+    /// Ends this thread's innermost recording.
+    fn close_recording(&self) -> Result<Recording>;
+
+    /// The same, but drops what it holds.
+    fn discard_recording(&self);
+
+    /// Records what `enqueue` launches.
+    fn record(&self, enqueue: &mut dyn FnMut() -> Result<()>) -> Result<Recording> {
+        /// Ends the recording if `enqueue` fails or panics.
+        struct Discard<'a, E: Executor + ?Sized>(&'a E);
+        impl<E: Executor + ?Sized> Drop for Discard<'_, E> {
+            fn drop(&mut self) {
+                self.0.discard_recording();
+            }
+        }
+
+        self.open_recording();
+        let discard = Discard(self);
+        enqueue()?;
+        std::mem::forget(discard);
+        self.close_recording()
+    }
 
     /// Whether this thread's launches are being recorded.
     fn is_recording(&self) -> bool;

@@ -78,6 +78,11 @@ impl Loan {
     pub fn raw(&self) -> Option<&Raw> {
         self.raw.as_ref()
     }
+
+    /// Frees the buffer, so that it does not return to the pool.
+    pub fn forfeit(&mut self) {
+        self.raw = None;
+    }
 }
 
 impl Drop for Loan {

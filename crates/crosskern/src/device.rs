@@ -301,7 +301,7 @@ impl Device {
 }
 
 /// Passes a closure where a trait object needs `FnMut`, though it calls it once.
-pub(crate) fn once(work: impl FnOnce() -> Result<()>) -> impl FnMut() -> Result<()> {
+fn once(work: impl FnOnce() -> Result<()>) -> impl FnMut() -> Result<()> {
     let mut work = Some(work);
     move || work.take().map_or(Ok(()), |work| work())
 }

@@ -18,22 +18,18 @@ thread_local! {
     static OPEN: RefCell<Vec<(Device, Vec<Watch>)>> = const { RefCell::new(Vec::new()) };
 }
 
-/// Calls `record`, and returns its result with the watches of what it has recorded on `device`.
-pub(crate) fn watching<R>(device: &Device, record: impl FnOnce() -> R) -> (R, Vec<Watch>) {
-    /// Closes the list even if `record` panics.
-    struct Close;
-    impl Drop for Close {
-        fn drop(&mut self) {
-            drop(OPEN.with_borrow_mut(Vec::pop));
-        }
-    }
-
+/// Starts to collect the watches of a recording of `device` on this thread.
+pub(crate) fn start_watching(device: &Device) {
     OPEN.with_borrow_mut(|open| open.push((device.clone(), Vec::new())));
-    let _close = Close;
-    let recorded = record();
-    let watches =
-        OPEN.with_borrow_mut(|open| open.last_mut().map(|own| std::mem::take(&mut own.1)));
-    (recorded, watches.unwrap_or_default())
+}
+
+/// Ends that for its innermost recording.
+pub(crate) fn stop_watching(device: &Device) -> Vec<Watch> {
+    let closed = OPEN.with_borrow_mut(|open| {
+        let position = open.iter().rposition(|it| it.0 == *device)?;
+        Some(open.remove(position))
+    });
+    closed.map(|it| it.1).unwrap_or_default()
 }
 
 impl Watch {

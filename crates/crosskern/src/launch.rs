@@ -4,7 +4,7 @@ use crosskern_core::{Arg, Grid, Kernel, Launch, Result, Scalar, Source, Storable
 use crosskern_ops::Array;
 
 use crate::dispatch::{Dispatch, Vouched};
-use crate::{Device, Tensor};
+use crate::{AnyTensor, Device, Tensor};
 
 /// One argument of a user's kernel: a tensor, a number or a struct's bytes.
 ///
@@ -39,6 +39,12 @@ impl<'a, T: Storable> From<&'a Tensor<T>> for KernelArg<'a> {
 impl<'a, T: Storable> From<&'a mut Tensor<T>> for KernelArg<'a> {
     fn from(tensor: &'a mut Tensor<T>) -> Self {
         Self(Kind::Output(tensor.array()))
+    }
+}
+
+impl<'a> From<&'a AnyTensor> for KernelArg<'a> {
+    fn from(tensor: &'a AnyTensor) -> Self {
+        Self(Kind::Tensor(&tensor.array))
     }
 }
 

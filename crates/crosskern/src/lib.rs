@@ -95,6 +95,8 @@ mod ndarray;
 mod options;
 mod print;
 mod random;
+#[doc(hidden)]
+pub mod raw;
 mod recording;
 mod registry;
 mod select;

@@ -5,8 +5,7 @@ use std::fmt;
 use crosskern_core::{ReplayMethod, Result};
 
 use crate::Device;
-use crate::device::once;
-use crate::indices::{Watch, watching};
+use crate::indices::{Watch, start_watching, stop_watching};
 
 /// A sequence of launches that one call enqueues again. It keeps its tensors alive.
 #[must_use = "nothing runs until `replay`"]
@@ -49,12 +48,41 @@ impl Device {
     /// for a launch after a rayon worker has waited for over 2 s in `work`, since it must by then be
     /// let run other jobs.
     pub fn record(&self, work: impl FnOnce() -> Result<()>) -> Result<Recording> {
-        let (launches, watches) = watching(self, || self.executor().record(&mut once(work)));
+        let open = OpenRecording::new(self);
+        work()?;
+        open.finish()
+    }
+}
+
+/// A recording that is being made. It must end on the thread that began it, and dropping it discards it.
+#[derive(Debug)]
+pub struct OpenRecording(Option<Device>);
+
+impl OpenRecording {
+    /// Starts to record what this thread enqueues on `device`.
+    pub fn new(device: &Device) -> Self {
+        start_watching(device);
+        device.executor().open_recording();
+        Self(Some(device.clone()))
+    }
+
+    /// Ends it.
+    pub fn finish(mut self) -> Result<Recording> {
+        let device = self.0.take().expect("only this and `drop` take it");
         Ok(Recording {
-            launches: launches?,
-            watches,
-            device: self.clone(),
+            watches: stop_watching(&device),
+            launches: device.executor().close_recording()?,
+            device,
         })
+    }
+}
+
+impl Drop for OpenRecording {
+    fn drop(&mut self) {
+        if let Some(device) = &self.0 {
+            device.executor().discard_recording();
+            stop_watching(device);
+        }
     }
 }
 

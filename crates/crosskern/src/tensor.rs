@@ -3,7 +3,7 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use crosskern_core::{Element, Error, Job, Number, Result, Storable};
+use crosskern_core::{DType, Element, Error, Job, Number, Result, Storable};
 use crosskern_ops::{Array, Planner, host_buffer, matmul_shape};
 
 use crate::options::planner_in;
@@ -122,9 +122,25 @@ impl Device {
         shape: &[usize],
         write: impl FnOnce(&Array) -> Result<()>,
     ) -> Result<Tensor<T>> {
+        // SAFETY: the caller's promise is the same.
+        let array = unsafe { self.produce_array(T::STORED_AS, shape, write) }?;
+        Ok(Tensor::new(self, array))
+    }
+
+    /// The same with no static type.
+    ///
+    /// # Safety
+    ///
+    /// As for [`produce_with`](Self::produce_with).
+    pub(crate) unsafe fn produce_array(
+        &self,
+        dtype: DType,
+        shape: &[usize],
+        write: impl FnOnce(&Array) -> Result<()>,
+    ) -> Result<Array> {
         let executor = self.executor();
         // SAFETY: the array escapes only after the jobs or the zeros below have been enqueued.
-        let array = unsafe { Array::uninit(executor, T::STORED_AS, shape) }?;
+        let array = unsafe { Array::uninit(executor, dtype, shape) }?;
         // A recorded job runs at replay, and the tensor can be read before that. The zeros come
         // first, so that a lack of memory leaves nothing in the recording.
         if executor.is_recording() {
@@ -139,7 +155,7 @@ impl Device {
         } else {
             write(&array)?;
         }
-        Ok(Tensor::new(self, array))
+        Ok(array)
     }
 }
 

@@ -33,6 +33,7 @@ use parking_lot::Mutex;
 
 pub use buffer::Buffer;
 use clock::Clock;
+pub use compiler::search::search_wheels_in;
 pub use compiler::{Compiler, Image};
 use driver::Status;
 use event::Completion;

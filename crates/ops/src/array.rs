@@ -191,7 +191,7 @@ impl Array {
     }
 
     /// Whether both are the same view of one buffer.
-    pub(crate) fn is(&self, other: &Self) -> bool {
+    pub fn is(&self, other: &Self) -> bool {
         self.buffer.is(&other.buffer)
             && (self.dtype, self.is_conjugated) == (other.dtype, other.is_conjugated)
             && self.layout == other.layout

@@ -26,10 +26,10 @@ mod trace;
 mod tune;
 
 pub use bench::{Baseline, Bench, Finished, OldTree, Purpose, Session};
-pub use check::{Checked, Judged, KernelCheck, Sanitize, UserKernel};
+pub use check::{Checked, Judged, KernelCheck, Reference, Sanitize, UserKernel};
 pub use child::{check_variables, serve};
 pub use crosskern::{DType, EinsumProgress, Precision};
-pub use crosskern_check::Description;
+pub use crosskern_check::{Description, Sizes};
 pub use crosskern_harness::Mode;
 pub use crosskern_harness::conformance::CaseResult;
 pub use destination::Destination;

@@ -18,11 +18,19 @@ const WORKLOADS: [&str; 3] = [
 /// The crates that the workspace optimises for its tests, which takes minutes.
 const OPTIMISED: [&str; 3] = ["kernels", "harness", "einsum"];
 
+/// Cargo's flags that build them quickly.
+pub fn unoptimised() -> [String; 3] {
+    OPTIMISED.map(|name| format!("--config=profile.dev.package.crosskern-{name}.opt-level=0"))
+}
+
+pub fn url(path: &Path) -> String {
+    let path = path.to_string_lossy().replace('\\', "/");
+    format!("file:///{}", path.trim_start_matches('/'))
+}
+
 pub fn install(trial: &Trial, repository: &Path) -> Result<PathBuf> {
-    let path = repository.to_string_lossy().replace('\\', "/");
-    let url = format!("file:///{}", path.trim_start_matches('/'));
+    let url = url(repository);
     let root = trial.outside.join("installed");
-    let unoptimised = |name| format!("--config=profile.dev.package.crosskern-{name}.opt-level=0");
     (trial.cargo("install"))
         .args([
             "--git",
@@ -32,7 +40,7 @@ pub fn install(trial: &Trial, repository: &Path) -> Result<PathBuf> {
             "--debug",
             "--quiet",
         ])
-        .args(OPTIMISED.map(unoptimised))
+        .args(unoptimised())
         .arg("--root")
         .arg(&root)
         .run()?;

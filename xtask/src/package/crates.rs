@@ -17,7 +17,13 @@ pub fn unpack(trial: &Trial, repository: &Path) -> Result<PathBuf> {
     let shell = &trial.workspace.shell;
     let _inside = shell.push_dir(repository);
     // The builds that follow are the verification, and share far more of their work.
-    let flags = ["--workspace", "--locked", "--no-verify", "--quiet"];
+    let flags = [
+        "--workspace",
+        "--exclude=crosskern-python",
+        "--locked",
+        "--no-verify",
+        "--quiet",
+    ];
     trial.cargo("package").args(flags).run()?;
     let flags = ["--no-deps", "--format-version=1"];
     let metadata: Value = serde_json::from_str(&trial.cargo("metadata").args(flags).read()?)?;

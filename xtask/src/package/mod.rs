@@ -3,6 +3,7 @@
 mod binary;
 mod crates;
 mod library;
+mod python;
 
 use std::path::{Path, PathBuf};
 
@@ -52,7 +53,8 @@ pub fn run(workspace: &Workspace, strict: bool) -> Result<()> {
     // Only a binary that has its kernels inside runs without its sources.
     shell.remove_path(sources)?;
     binary::bench(&trial, &packaged)?;
-    binary::bench(&trial, &binary::install(&trial, &repository)?)
+    binary::bench(&trial, &binary::install(&trial, &repository)?)?;
+    python::check(&trial, &repository)
 }
 
 /// A new repository with the files of HEAD. Cargo cannot fetch from a shallow clone.

@@ -5,7 +5,7 @@ mod debian;
 mod wheel;
 
 pub use conda::standard_library;
-pub use wheel::library_variables;
+pub use wheel::{PYTHON, library_variables};
 
 use crate::workspace::Workspace;
 use wheel::WHEELS;
@@ -27,7 +27,7 @@ const NVRTC: &str = "nvidia-cuda-nvrtc";
 const WINE: &str = "wine";
 const MINGW: &str = "gcc-mingw-w64-x86-64-win32";
 
-const REQUIREMENTS: [Requirement; 13] = [
+const REQUIREMENTS: [Requirement; 14] = [
     Requirement::new("opencl", &[POCL, OPENCL_LOADER], &[]),
     Requirement::new("oclgrind", &["oclgrind", OPENCL_LOADER], &[]),
     Requirement::new("wgpu", &["mesa-vulkan-drivers", "libvulkan1"], &[]),
@@ -42,6 +42,7 @@ const REQUIREMENTS: [Requirement; 13] = [
     Requirement::new("chromium", &["chromium"], &[]),
     Requirement::new("valgrind", &["valgrind"], &[]),
     Requirement::new("mpi", &["openmpi-bin"], &[]),
+    Requirement::new("python", &["openmpi-bin"], &["numpy", "pytest"]),
 ];
 
 /// What only `--full` needs.

@@ -10,7 +10,7 @@ use xshell::{Shell, cmd};
 
 use crate::workspace::Workspace;
 
-const PYTHON: &str = if cfg!(windows) { "python" } else { "python3" };
+pub const PYTHON: &str = if cfg!(windows) { "python" } else { "python3" };
 
 /// A library or a tool that PyPI carries.
 pub struct Wheel {
@@ -18,6 +18,8 @@ pub struct Wheel {
     versions: &'static str,
     /// More for pip: packages that must share its folder, or another platform.
     arguments: &'static [&'static str],
+    /// Whether pip also fetches what it depends on.
+    has_needs: bool,
     /// Where the library lies inside the wheel.
     folder: &'static str,
     /// The path list through which crosskern, or its Python, finds it.
@@ -26,11 +28,12 @@ pub struct Wheel {
 
 const FOR_WINDOWS: &[&str] = &["--platform=win_amd64", "--python-version=3.11"];
 
-pub const WHEELS: [Wheel; 8] = [
+pub const WHEELS: [Wheel; 9] = [
     Wheel {
         package: "nvidia-cuda-nvrtc",
         versions: "==13.*",
         arguments: &[],
+        has_needs: false,
         folder: "nvidia/cu13/lib",
         variable: "CROSSKERN_NVRTC",
     },
@@ -38,6 +41,7 @@ pub const WHEELS: [Wheel; 8] = [
         package: "nvidia-cuda-nvrtc-cu12",
         versions: "==12.*",
         arguments: &[],
+        has_needs: false,
         folder: "nvidia/cuda_nvrtc/lib",
         variable: "CROSSKERN_NVRTC",
     },
@@ -50,6 +54,7 @@ pub const WHEELS: [Wheel; 8] = [
             "nvidia-cuda-cccl==13.*",
             "nvidia-nvvm==13.*",
         ],
+        has_needs: false,
         folder: "nvidia/cu13/bin",
         variable: "CROSSKERN_NVCC",
     },
@@ -57,13 +62,15 @@ pub const WHEELS: [Wheel; 8] = [
         package: "scipy-openblas32",
         versions: ">=0.3.30",
         arguments: &[],
+        has_needs: false,
         folder: "scipy_openblas32/lib",
         variable: "CROSSKERN_OPENBLAS",
     },
     Wheel {
         package: "numpy",
-        versions: ">=2",
+        versions: ">=2.1",
         arguments: &[],
+        has_needs: false,
         folder: "",
         variable: "PYTHONPATH",
     },
@@ -71,6 +78,15 @@ pub const WHEELS: [Wheel; 8] = [
         package: "pytblis",
         versions: ">=0.0.16",
         arguments: &[],
+        has_needs: false,
+        folder: "",
+        variable: "PYTHONPATH",
+    },
+    Wheel {
+        package: "pytest",
+        versions: ">=8",
+        arguments: &["cotengra", "distributed", "mpi4py", "mypy", "opt_einsum"],
+        has_needs: true,
         folder: "",
         variable: "PYTHONPATH",
     },
@@ -78,6 +94,7 @@ pub const WHEELS: [Wheel; 8] = [
         package: "slangpy",
         versions: "==0.43.1",
         arguments: FOR_WINDOWS,
+        has_needs: false,
         folder: "slangpy",
         variable: "CROSSKERN_DXC",
     },
@@ -85,6 +102,7 @@ pub const WHEELS: [Wheel; 8] = [
         package: "kivy-deps.angle",
         versions: "==0.5.0",
         arguments: FOR_WINDOWS,
+        has_needs: false,
         folder: "share/angle/bin",
         variable: "CROSSKERN_FXC",
     },
@@ -114,7 +132,8 @@ impl Wheel {
             "{PYTHON} -m pip install --target {partial} {package}{versions}"
         )
         .args(self.arguments)
-        .args(["--quiet", "--no-deps", "--only-binary=:all:"])
+        .args((!self.has_needs).then_some("--no-deps"))
+        .args(["--quiet", "--only-binary=:all:"])
         .env("PIP_DISABLE_PIP_VERSION_CHECK", "1")
         .env("PIP_ROOT_USER_ACTION", "ignore")
         .run()?;

@@ -1,6 +1,7 @@
 //! `cargo xtask test`
 
 mod pool;
+mod python;
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -14,7 +15,7 @@ use crate::workspace::Workspace;
 use pool::Program;
 
 /// These take longest, so they start first.
-const LONGEST: [&str; 4] = ["per_device", "cli", "serial", "faults"];
+const LONGEST: [&str; 5] = ["per_device", "cli", "serial", "pytest", "faults"];
 
 pub fn run(workspace: &Workspace, install: bool, strict: bool, full: bool) -> Result<()> {
     let (shell, cargo) = (&workspace.shell, &workspace.cargo);
@@ -41,29 +42,35 @@ pub fn run(workspace: &Workspace, install: bool, strict: bool, full: bool) -> Re
 
     shell.set_var("CROSSKERN_TEST_FULL", if full { "1" } else { "" });
 
-    let mut all = vec!["test", "--workspace", "--all-features"];
+    let mut all = vec!["--workspace", "--all-features"];
     // Its tests rebuild this program, and Windows does not replace one that is running.
     all.extend(cfg!(windows).then_some("--exclude=xtask"));
     let checks = "--config=profile.dev.package.crosskern-kernels.debug-assertions=true";
     all.extend(full.then_some(checks));
     let all = &all;
-    let build = cmd!(shell, "{cargo} {all...} --tests --no-run");
+    let build = cmd!(shell, "{cargo} build {all...} --lib --tests");
     let built = build.arg("--message-format=json-render-diagnostics").read();
     let built = built.context("the tests do not build")?;
     let mut programs = Vec::from_iter(built.lines().filter_map(|line| program(workspace, line)));
+    let mut skipped = Vec::new();
+    match python::tests(workspace, &built)? {
+        Some(tests) => programs.push(tests),
+        None => skipped.push("the Python package".into()),
+    }
     let place = |it: &Program| LONGEST.iter().position(|name| it.name.ends_with(name));
     programs.sort_by_key(|it| place(it).unwrap_or(LONGEST.len()));
     programs.push(Program {
         name: "the examples in the documentation".into(),
-        command: cmd!(shell, "{cargo} {all...} --doc --no-fail-fast").into(),
+        command: cmd!(shell, "{cargo} test {all...} --doc --no-fail-fast").into(),
     });
     // A closed pipe costs only the printing.
     let summary = pool::run(programs, |text| drop(writeln!(io::stdout(), "{text}")));
 
     // The first warning has long scrolled away.
     outcome.warn();
-    if !summary.skipped.is_empty() {
-        eprintln!("Skipped, not passed:\n  {}", summary.skipped.join("\n  "));
+    skipped.extend(summary.skipped);
+    if !skipped.is_empty() {
+        eprintln!("Skipped, not passed:\n  {}", skipped.join("\n  "));
         if !install {
             let names = setup::names(full).join(", ");
             let flag = if full { " --full" } else { "" };

@@ -74,6 +74,16 @@ fn with_space<T>(
     })
 }
 
+/// Awkward values of the `free` sizes of a kernel that files judge.
+pub(crate) fn awkward_sizes(subject: &Subject, free: &Sizes) -> Vec<Sizes> {
+    let space = Space {
+        asked: free,
+        allows: &|it| subject.suits_files_of(it),
+        points: &|it| it.iter().map(|size| size.1 as f64).product(),
+    };
+    space.awkward()
+}
+
 /// Verifies at the sizes `asked` and at awkward ones, and explains a failure.
 ///
 /// `progress` is told each size before the kernel runs at it.

@@ -37,6 +37,8 @@ pub(crate) struct Recipe {
     pub asked: Sizes,
     /// The sizes that the kernel or its launch cannot follow, which stay as asked.
     pub pinned: Vec<String>,
+    /// Those of them that only `.npy` files hold in place.
+    pub held_by_files: Vec<String>,
     /// Whether a define depends on a size.
     pub recompiles: bool,
     pub counts: (Option<f64>, Option<f64>),
@@ -155,6 +157,7 @@ impl Recipe {
             ),
             asked: operation.sizes.clone(),
             pinned: Vec::new(),
+            held_by_files: Vec::new(),
             recompiles: false,
             leader: String::new(),
             program,
@@ -264,7 +267,11 @@ impl Recipe {
             let is_inferred = launched.iter().any(|it| it == name) && can_infer && !is_built_in;
             let is_told = told.iter().any(|it| it == name);
             let is_covered = !is_uncovered(name) || (is_square && !launched.is_empty());
-            if kind != Kind::Data && is_covered && (is_told || is_inferred) {
+            if kind == Kind::Data
+                && (is_told || (launched.iter().any(|it| it == name) && !is_built_in))
+            {
+                self.held_by_files.push(name.into());
+            } else if kind != Kind::Data && is_covered && (is_told || is_inferred) {
                 continue;
             }
             // A right kernel would be blamed for a default that it has no way to follow.
@@ -352,7 +359,12 @@ impl Recipe {
                 self.asked
             )));
         }
-        let scope = self.scope(&all)?;
+        self.admitted(&all)
+    }
+
+    /// The scope at `all` sizes, if they are the multiples asked for and meet the constraints.
+    pub fn admitted(&self, all: &Sizes) -> Result<Scope, Refusal> {
+        let scope = self.scope(all)?;
         for (name, step) in &self.multiples {
             let (size, step) = (all.get(name).unwrap_or(0), step.count(&scope, 1)?);
             if !size.is_multiple_of(step) {

@@ -255,6 +255,21 @@ impl Subject {
             .0)
     }
 
+    /// Whether it could be launched on other `.npy` files, whose shapes have `sizes`. Unless it is among them, `n` is
+    /// taken for their product.
+    pub fn suits_files_of(&self, sizes: &Sizes) -> bool {
+        let follows = |name: &str| self.recipe.held_by_files.iter().any(|it| it == name);
+        let has_count = sizes.get("n").is_none() && follows("n");
+        let is_free =
+            |(name, size)| has_count || follows(name) || self.sizes().get(name) == Some(size);
+        let count = sizes
+            .iter()
+            .fold(1_usize, |all, it| all.saturating_mul(it.1));
+        let all = sizes.clone().with("n", sizes.get("n").unwrap_or(count));
+        let is_launched = |scope| self.prepare(&self.kernel, &scope, self.factors()).is_ok();
+        sizes.iter().all(is_free) && self.recipe.admitted(&all).is_ok_and(is_launched)
+    }
+
     /// The sizes asked for, under the lowest cap from `least` up that leaves them allowed.
     pub fn sizes_from(&self, least: usize) -> Sizes {
         const SEARCHED: usize = 4096;

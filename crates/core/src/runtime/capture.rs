@@ -60,19 +60,8 @@ pub(super) fn divert(device: &Arc<DeviceInfo>, launches: &[Launch<'_>]) -> Resul
     with_open(device, add).unwrap_or(Ok(false))
 }
 
-/// Runs `body` with a recording open, and returns what it launched.
-pub(super) fn collect(
-    device: &Arc<DeviceInfo>,
-    body: impl FnOnce() -> Result<()>,
-) -> Result<Vec<Captured>> {
-    /// Closes the recording even if `body` panics.
-    struct Close;
-    impl Drop for Close {
-        fn drop(&mut self) {
-            drop(OPEN.with_borrow_mut(Vec::pop));
-        }
-    }
-
+/// Opens a recording of `device` on this thread.
+pub(super) fn open(device: &Arc<DeviceInfo>) {
     let open = Open {
         device: Arc::clone(device),
         launches: Vec::new(),
@@ -80,11 +69,15 @@ pub(super) fn collect(
         guard: NoStealing::begin(),
     };
     OPEN.with_borrow_mut(|all| all.push(open));
-    let _close = Close;
-    body()?;
-    let take = |open: &mut Open| match open.refusal.take() {
-        Some(error) => Err(error),
-        None => Ok(std::mem::take(&mut open.launches)),
-    };
-    with_open(device, take).unwrap_or(Ok(Vec::new()))
+}
+
+/// Ends its innermost one, and returns what was launched in it.
+pub(super) fn close(device: &Arc<DeviceInfo>) -> Result<Vec<Captured>> {
+    let closed = OPEN.with_borrow_mut(|all| {
+        let position = all.iter().rposition(|it| Arc::ptr_eq(&it.device, device))?;
+        Some(all.remove(position))
+    });
+    closed.map_or(Ok(Vec::new()), |open| {
+        open.refusal.map_or(Ok(open.launches), Err)
+    })
 }

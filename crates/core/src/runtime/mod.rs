@@ -353,8 +353,16 @@ unsafe impl<B: Backend> Executor for Runtime<B> {
         Ok(Timing::new(device, start.elapsed(), enqueueing))
     }
 
-    fn record(&self, enqueue: &mut dyn FnMut() -> Result<()>) -> Result<Recording> {
-        self.make_recording(enqueue)
+    fn open_recording(&self) {
+        capture::open(&self.info);
+    }
+
+    fn close_recording(&self) -> Result<Recording> {
+        self.make_recording()
+    }
+
+    fn discard_recording(&self) {
+        drop(capture::close(&self.info));
     }
 
     fn is_recording(&self) -> bool {

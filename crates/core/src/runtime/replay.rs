@@ -11,11 +11,8 @@ use crate::trace::{Activity, Work};
 use crate::{Backend, Buffer, Launch, Recording, ReplayMethod, Result};
 
 impl<B: Backend> Runtime<B> {
-    pub(super) fn make_recording(
-        &self,
-        enqueue: &mut dyn FnMut() -> Result<()>,
-    ) -> Result<Recording> {
-        let launches = capture::collect(&self.info, enqueue)?;
+    pub(super) fn make_recording(&self) -> Result<Recording> {
+        let launches = capture::close(&self.info)?;
         let mut buffers: Vec<Buffer> = Vec::new();
         let raw = {
             let _span = self.span(|| Work::new(Activity::Compile, "recording"));

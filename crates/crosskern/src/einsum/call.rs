@@ -7,7 +7,7 @@ use crosskern_ops::{Array, Demands, Room, Schedule, Slicer};
 use smallvec::SmallVec;
 
 use super::progress::{LONG_RUN, Reporter, Watcher, check_time};
-use super::{OPERATION, Subscripts, invalid};
+use super::{OPERATION, Subscripts, invalid, raw};
 use crate::options::planner_in;
 use crate::{Device, Options, Tensor};
 
@@ -49,12 +49,7 @@ impl<'a> Call<'a> {
 
     pub fn schedule(&self, subscripts: &Subscripts<'_>, dtype: DType) -> Result<Arc<Schedule>> {
         let shapes: SmallVec<[_; 8]> = self.arrays.iter().map(|array| array.shape()).collect();
-        let demands = Demands {
-            room: room(self.device),
-            path: subscripts.path,
-            ..Demands::default()
-        };
-        (self.device.planner()).schedule(&subscripts.notation, dtype, &shapes, &demands)
+        raw::schedule(self.device, subscripts, dtype, &shapes)
     }
 
     pub fn produce<T: Storable>(&self, schedule: &Schedule) -> Result<Tensor<T>> {

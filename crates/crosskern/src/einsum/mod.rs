@@ -8,6 +8,7 @@ mod network;
 mod options;
 mod plan;
 mod progress;
+pub(crate) mod raw;
 mod share;
 mod share_file;
 mod spread;

@@ -3,7 +3,7 @@
 use crosskern_core::{Error, Result, Storable};
 
 use super::{Built, Expr, IntoExpr};
-use crate::{Device, Tensor, listing};
+use crate::{Device, Tensor, listing, raw};
 
 impl Built {
     pub(super) fn device(&self) -> Result<&Device> {
@@ -24,13 +24,11 @@ impl<T: Storable> Expr<T> {
     /// for an index of [`take`](Self::take) that is out of range, or for an expression that is too large.
     pub fn eval(&self) -> Result<Tensor<T>> {
         let built = self.built()?;
-        let (device, expression) = (built.device()?, &built.expression);
-        // SAFETY: an evaluation writes every element, and a new tensor is none of its inputs.
-        device.with_checked_indices(expression, || unsafe {
-            device.produce(expression.shape(), |planner, out| {
-                planner.evaluate("eval", expression, out)
-            })
-        })
+        let device = built.device()?;
+        Ok(Tensor::new(
+            device,
+            raw::evaluate(device, &built.expression)?,
+        ))
     }
 
     /// The text of each kernel that [`eval`](Self::eval) launches. The CPU's kernels are part of the
@@ -76,9 +74,6 @@ impl<T: Storable> Tensor<T> {
         while matches!(value.shape()?, shape @ [1, ..] if shape.len() > self.shape().len()) {
             value = value.squeeze(0);
         }
-        let (device, expression) = (self.device(), &value.built()?.expression);
-        device.with_checked_indices(expression, || {
-            device.run(|planner| planner.evaluate("assign", expression, self.array()))
-        })
+        raw::assign(self.device(), &value.built()?.expression, self.array())
     }
 }

@@ -4,6 +4,15 @@ use std::env;
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+/// The folders of the package `nvidia` in the Python that has loaded us.
+static OWN_WHEELS: OnceLock<Vec<PathBuf>> = OnceLock::new();
+
+/// Makes the search for NVIDIA's libraries start in these folders of the Python package `nvidia`. Only the first call counts.
+pub fn search_wheels_in(folders: Vec<PathBuf>) {
+    OWN_WHEELS.get_or_init(|| folders);
+}
 
 /// A path list of NVRTC libraries or their folders. If it is set, nothing else is tried.
 pub(super) const VARIABLE: &str = "CROSSKERN_NVRTC";
@@ -76,7 +85,10 @@ pub(crate) fn toolkit_folders() -> impl Iterator<Item = PathBuf> {
         .into_iter()
         .filter_map(named);
     let toolkits = toolkits.flat_map(|root| in_toolkit(&root, cfg!(windows)));
-    toolkits.chain(pythons.flat_map(|root| in_wheels(&root, cfg!(windows))))
+    let own = OWN_WHEELS.get().into_iter().flatten();
+    let own = own.flat_map(|nvidia| in_package(nvidia, cfg!(windows)));
+    own.chain(toolkits)
+        .chain(pythons.flat_map(|root| in_wheels(&root, cfg!(windows))))
 }
 
 fn in_toolkit(root: &Path, is_windows: bool) -> Vec<PathBuf> {
@@ -88,21 +100,22 @@ fn in_toolkit(root: &Path, is_windows: bool) -> Vec<PathBuf> {
 }
 
 fn in_wheels(root: &Path, is_windows: bool) -> Vec<PathBuf> {
-    let (pythons, folders) = match is_windows {
-        true => (
-            vec![root.join("Lib")],
-            ["cu13/bin/x86_64", "cuda_nvrtc/bin", "nvtx/bin"],
-        ),
-        false => (
-            children(root.join("lib"), "python3"),
-            ["cu13/lib", "cuda_nvrtc/lib", "nvtx/lib"],
-        ),
+    let pythons = match is_windows {
+        true => vec![root.join("Lib")],
+        false => children(root.join("lib"), "python3"),
     };
     let nvidia = |python: PathBuf| python.join("site-packages").join("nvidia");
     pythons
         .into_iter()
-        .flat_map(|python| under(&nvidia(python), &folders))
+        .flat_map(|python| in_package(&nvidia(python), is_windows))
         .collect()
+}
+
+fn in_package(nvidia: &Path, is_windows: bool) -> Vec<PathBuf> {
+    match is_windows {
+        true => under(nvidia, &["cu13/bin/x86_64", "cuda_nvrtc/bin", "nvtx/bin"]),
+        false => under(nvidia, &["cu13/lib", "cuda_nvrtc/lib", "nvtx/lib"]),
+    }
 }
 
 /// Joined name by name, since Windows loads a library only by a path with its own separator.

@@ -230,4 +230,9 @@ impl Expression {
     pub fn shape(&self) -> &[usize] {
         &self.0.shape
     }
+
+    /// The array that it reads, if it does nothing else.
+    pub fn array(&self) -> Option<&Array> {
+        self.0.array()
+    }
 }

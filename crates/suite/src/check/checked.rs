@@ -79,8 +79,10 @@ impl Checked {
         };
         let fault = findings.and_then(|it| it.verdict.fault());
         let speed = findings.and_then(|it| it.speed.as_ref());
-        let ranges = (findings.filter(|it| it.workload.is_some() && !self.row.has_failed()))
-            .map(|it| BTreeMap::from_iter(it.size_ranges()));
+        let ranges = (findings.filter(|it| {
+            (it.workload.is_some() || !it.untried.is_empty()) && !self.row.has_failed()
+        }))
+        .map(|it| BTreeMap::from_iter(it.size_ranges()));
         serde_json::json!({
             "workload": self.row.workload,
             "device": self.row.device,
@@ -93,6 +95,7 @@ impl Checked {
             "tuned_median_s": speed.and_then(|it| Some(it.ours.as_ref()?.median_s)),
             "verified_sizes": ranges.filter(|it| !it.is_empty()),
             "races_not_checked": self.sanitized.as_ref().and_then(Sanitized::races_not_checked),
+            "text": self.to_string(),
             "findings": findings,
             "sanitizer": self.sanitized,
         })

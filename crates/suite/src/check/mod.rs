@@ -1,6 +1,7 @@
 //! A user's own kernel, judged and timed in child processes.
 
 mod checked;
+mod reference;
 mod row;
 mod sanitize;
 mod trial;
@@ -8,7 +9,7 @@ mod trial;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crosskern_check::{CheckError, Description, printable};
+use crosskern_check::{CheckError, Description, Sizes, printable};
 use crosskern_core::Language;
 use crosskern_report::{Method, Run};
 use serde::{Deserialize, Serialize};
@@ -17,6 +18,7 @@ use crate::event::Observer;
 use crate::protocol::CheckTask;
 use crate::{Destination, Event, Failure, Launcher, Listed, Survey, machine};
 pub use checked::Checked;
+pub use reference::Reference;
 pub(crate) use row::step_name;
 pub use sanitize::Sanitize;
 pub(crate) use trial::{Ending, Trial};
@@ -118,8 +120,24 @@ impl UserKernel {
 
 impl KernelCheck {
     /// Checks the kernel on each device. An error means that it ran on none.
-    pub fn run(&self, launcher: &Launcher, observer: &mut Observer<'_>) -> Result<Judged, Failure> {
-        self.kernel.description.validate()?;
+    pub fn run(
+        &self,
+        launcher: &Launcher,
+        mut reference: Option<Reference<'_>>,
+        observer: &mut Observer<'_>,
+    ) -> Result<Judged, Failure> {
+        let free_sizes = reference
+            .as_ref()
+            .map_or(Ok(Sizes::default()), |it| it.sizes(&self.kernel))?;
+        let kernel = reference.as_mut().map_or(Ok(self.kernel.clone()), |it| {
+            it.at(&self.kernel, &free_sizes)
+        })?;
+        kernel.description.validate()?;
+        let task = CheckTask {
+            description: kernel.description.clone(),
+            free_sizes,
+            ..CheckTask::default()
+        };
         self.out.as_deref().map(|it| self.vet(it)).transpose()?;
         let survey = Survey::for_kernel(launcher, &self.selectors, self.kernel.backend()?)?;
         let mut run = Run {
@@ -129,7 +147,20 @@ impl KernelCheck {
         observer(Event::Planned(survey.selected.len()));
         let mut all = Vec::new();
         for (device, record) in survey.selected.iter().zip(&mut run.devices) {
-            let checked = self.on(launcher, &survey, device, observer);
+            let trial = Trial {
+                launcher,
+                device,
+                timeout: self.timeout.unwrap_or(TIMEOUT),
+            };
+            let ending = match trial.run(task.clone(), observer) {
+                Ending::Refused(failure) => Ending::Refused(survey.blame(failure)),
+                other => other,
+            };
+            let (ending, watched) = match &mut reference {
+                Some(reference) => reference.sweep(&trial, &kernel, ending, observer)?,
+                None => (ending, kernel.clone()),
+            };
+            let checked = trial.conclude(&watched, ending, 0, Some(self.sanitize), observer);
             record.ceilings = row::ceilings(&checked.row, &checked.ending);
             all.push(checked);
             observer(Event::Step);
@@ -168,29 +199,6 @@ impl KernelCheck {
             return Err(destination.refusal("such a name is for a kernel's description"));
         }
         destination.check()
-    }
-
-    fn on(
-        &self,
-        launcher: &Launcher,
-        survey: &Survey,
-        device: &Listed,
-        observer: &mut Observer<'_>,
-    ) -> Checked {
-        let trial = Trial {
-            launcher,
-            device,
-            timeout: self.timeout.unwrap_or(TIMEOUT),
-        };
-        let task = CheckTask {
-            description: self.kernel.description.clone(),
-            ..CheckTask::default()
-        };
-        let ending = match trial.run(task, observer) {
-            Ending::Refused(failure) => Ending::Refused(survey.blame(failure)),
-            other => other,
-        };
-        trial.conclude(&self.kernel, ending, 0, Some(self.sanitize), observer)
     }
 }
 

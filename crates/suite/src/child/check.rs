@@ -15,6 +15,8 @@ pub fn check(
     let mut check = Check {
         left_out: task.left_out,
         brief: task.for_suite,
+        free_sizes: task.free_sizes,
+        verify_only: task.verify_only,
         one_size: task.round > 0,
         ..Check::default()
     };

@@ -46,6 +46,8 @@ const OVERRIDES: [&str; 6] = [
 #[derive(Clone, Debug)]
 pub struct Launcher {
     program: PathBuf,
+    /// The words that start a program which is a library.
+    host: Vec<OsString>,
     pub(crate) arguments: Vec<OsString>,
     pub(crate) variables: Vec<(&'static str, String)>,
     /// Whether each child leads a process group, which ends with it.
@@ -113,10 +115,26 @@ impl Launcher {
     pub fn new(program: PathBuf, argument: impl Into<OsString>) -> Self {
         Self {
             program,
+            host: Vec::new(),
             arguments: vec![argument.into()],
             variables: Vec::new(),
             is_grouped: false,
         }
+    }
+
+    /// The same for a program that is a library, which the command `host` loads and runs. With no word, it is none.
+    #[must_use]
+    pub fn hosted_by(self, host: Vec<OsString>) -> Self {
+        Self { host, ..self }
+    }
+
+    /// The whole command.
+    fn words(&self) -> Vec<OsString> {
+        let own = self.host.is_empty().then(|| self.program.clone().into());
+        Vec::from_iter(
+            own.into_iter()
+                .chain([&self.host[..], &self.arguments].concat()),
+        )
     }
 
     /// The same command for another build. A bare name that is no file here is left to `PATH`.
@@ -124,6 +142,7 @@ impl Launcher {
         let file = std::path::absolute(program).ok().filter(|it| it.exists());
         Self {
             program: file.unwrap_or_else(|| program.into()),
+            host: Vec::new(),
             ..self.clone()
         }
     }
@@ -138,10 +157,10 @@ impl Launcher {
 
     /// The same command as the last arguments of `tool`.
     pub(crate) fn under(&self, tool: &Path, mut arguments: Vec<OsString>) -> Self {
-        arguments.push(self.program.clone().into());
-        arguments.extend(self.arguments.clone());
+        arguments.extend(self.words());
         Self {
             program: tool.into(),
+            host: Vec::new(),
             arguments,
             ..self.clone()
         }
@@ -154,8 +173,9 @@ impl Launcher {
     pub(crate) fn start(&self) -> Result<Child, Death> {
         let hold = Hold::new();
         interrupt::check();
-        let mut command = Command::new(&self.program);
-        command.args(&self.arguments).envs(self.variables.clone());
+        let words = self.words();
+        let mut command = Command::new(&words[0]);
+        command.args(&words[1..]).envs(self.variables.clone());
         command.stdin(Stdio::piped());
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
         for variable in OVERRIDES {

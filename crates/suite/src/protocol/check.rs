@@ -16,6 +16,11 @@ pub(crate) struct CheckTask {
     pub round: u32,
     /// Whether only the row is wanted, and not the reasons for its speed.
     pub for_suite: bool,
+    /// As in `Check`.
+    #[serde(skip_serializing_if = "Sizes::is_empty")]
+    pub free_sizes: Sizes,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub verify_only: bool,
 }
 
 /// Why a kernel has no findings.

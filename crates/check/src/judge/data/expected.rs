@@ -60,6 +60,16 @@ impl Expected {
         Number::at(self.file.number, &self.file.bytes, index)
     }
 
+    /// `right` in the buffer's type, beyond which it is an infinity.
+    fn held(&self, right: f64) -> f64 {
+        match self.number {
+            NumberType::F16 => half::f16::from_f64(right).to_f64(),
+            NumberType::BF16 => half::bf16::from_f64(right).to_f64(),
+            NumberType::F32 => f64::from(right as f32),
+            _ => right,
+        }
+    }
+
     /// Whether `found` is near enough to `right` for the element at `index`.
     #[inline]
     fn is_near(&self, index: usize, found: Number, right: Number) -> bool {
@@ -74,7 +84,9 @@ impl Expected {
             _ => 0.0,
         };
         let is_near = error <= self.allowance.of(index, right).max(underflow);
-        found == right || (found.is_nan() && right.is_nan()) || (is_near && right.is_finite())
+        found == self.held(right)
+            || (found.is_nan() && right.is_nan())
+            || (is_near && right.is_finite())
     }
 
     /// Whether `found` may stand at `index`.
@@ -130,7 +142,7 @@ impl Expected {
     fn errors<'a>(&'a self, found: &'a [u8]) -> impl Iterator<Item = (f64, f64)> + Clone + 'a {
         let pairs = Number::all(self.number, found).zip(self.file.values());
         let errors = pairs.map(|(found, right)| (found.real() - right.real(), right.real()));
-        errors.filter(|(_, right)| right.is_finite())
+        errors.filter(|&(_, right)| self.held(right).is_finite())
     }
 
     /// The norm of the errors over the norm of the right values.

@@ -129,7 +129,9 @@ unsafe impl Executor for Capped<'_> {
         fn occupancy(kernel: &Kernel, grid: Grid) -> Option<Occupancy>;
         fn prepare(plan: &Plan) -> Result<()>;
         fn run(job: &Job) -> Result<()>;
-        fn record(enqueue: &mut dyn FnMut() -> Result<()>) -> Result<Recording>;
+        fn open_recording() -> ();
+        fn close_recording() -> Result<Recording>;
+        fn discard_recording() -> ();
         fn is_recording() -> bool;
         fn replay(recording: &Recording, times: u64) -> Result<()>;
         fn sync() -> Result<()>;
