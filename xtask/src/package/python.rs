@@ -8,9 +8,9 @@ use xshell::cmd;
 use super::{Trial, binary};
 use crate::setup::PYTHON;
 
-/// Fails unless the package computes and has its stubs.
+/// Fails unless the package computes, and has its stubs and its extra.
 const USE: &str = "
-import crosskern, importlib.resources, numpy
+import crosskern, importlib.resources, numpy, nvidia.cu13
 assert crosskern.einsum('i,i', numpy.ones(3), numpy.ones(3)) == 3
 assert importlib.resources.files('crosskern').joinpath('_core.pyi').is_file()
 ";
@@ -43,9 +43,13 @@ pub fn check(trial: &Trial, repository: &Path) -> Result<()> {
     for (route, url) in [
         ("wheel", url_of(".whl")?),
         ("source", url_of(".tar.gz")?),
-        ("git", format!("git+{}", binary::url(repository))),
+        // Before version 24, pip wants a host in such a URL.
+        (
+            "git",
+            binary::url(repository).replace("file://", "git+file://localhost"),
+        ),
     ] {
-        let python = install(route, &format!("crosskern @ {url}"))?;
+        let python = install(route, &format!("crosskern[cuda] @ {url}"))?;
         cmd!(shell, "{python} -c {USE}").quiet().run()?;
         binary::bench(trial, &python.with_file_name("crosskern"))?;
     }
