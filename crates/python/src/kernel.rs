@@ -7,15 +7,14 @@ use crosskern_core::{NumberType, Parameter, ParameterKind};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyFloat, PyInt, PyTuple};
 
-use crate::device::Opened;
+use crate::Object;
 use crate::errors::{class_of, type_error, value_error};
 use crate::fuse;
 use crate::interchange::{is_array, numpy};
+use crate::opened::Opened;
 use crate::operands::{Call, Operand};
 use crate::tensor::axes;
 use crate::waiting::LONG;
-
-type Object<'py> = Bound<'py, PyAny>;
 
 /// A kernel that `Device.compile` has made. Calling it launches it.
 ///

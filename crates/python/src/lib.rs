@@ -18,6 +18,7 @@ mod errors;
 mod fuse;
 mod interchange;
 mod kernel;
+mod opened;
 mod operands;
 mod recording;
 mod tensor;
@@ -26,6 +27,10 @@ mod trace;
 mod waiting;
 
 use pyo3::prelude::*;
+
+type Object<'py> = Bound<'py, PyAny>;
+/// An argument that may be `None`.
+type Optional<'a, 'py> = Option<&'a Object<'py>>;
 
 #[pymodule(name = "_core")]
 fn core(module: &Bound<'_, PyModule>) -> PyResult<()> {

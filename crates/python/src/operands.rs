@@ -8,11 +8,11 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyComplex, PyFloat, PyInt};
 use smallvec::SmallVec;
 
-use crate::device::Opened;
 use crate::dtype::{self, Kind, promote};
 use crate::errors::{OrRaise, class_of, type_error, value_error};
 use crate::fuse;
 use crate::interchange::{self, numpy, streams, transfer};
+use crate::opened::Opened;
 use crate::tensor::{Tensor, Value};
 use crate::waiting::LONG;
 

@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 
-use crate::device::Opened;
 use crate::fuse;
+use crate::opened::Opened;
 use crate::waiting::LONG;
 
 /// A long replay looks at the signals about this often.

@@ -7,10 +7,10 @@ use crosskern::{BenchOptions, Device, Error};
 use parking_lot::Mutex;
 use pyo3::prelude::*;
 
-use crate::device::Opened;
+use crate::Object;
 use crate::interchange::owners;
+use crate::opened::Opened;
 
-type Object<'py> = Bound<'py, PyAny>;
 /// Calls one of the user's functions.
 type Callback<'a> = &'a (dyn Fn(&Py<PyAny>) -> crosskern::Result<()> + Sync);
 

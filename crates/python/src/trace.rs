@@ -8,7 +8,7 @@ use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict};
 
-use crate::device::Opened;
+use crate::opened::Opened;
 
 /// What all threads did with a device in a `with device.trace()` block. It prints as a summary.
 #[pyclass(module = "crosskern", frozen)]

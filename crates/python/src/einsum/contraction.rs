@@ -9,16 +9,15 @@ use pyo3::prelude::*;
 
 use super::labels::{Labels, Spec};
 use super::{host, typed};
-use crate::device::Opened;
+use crate::Object;
 use crate::dtype::{check_cast, parse_optional, promote};
 use crate::errors::{OrRaise, value_error};
 use crate::fuse;
 use crate::interchange::{self, numpy, transfer};
+use crate::opened::Opened;
 use crate::operands::{Call, Operand};
 use crate::tensor::Value;
 use crate::waiting::interruptible;
-
-type Object<'py> = Bound<'py, PyAny>;
 
 /// The order of more operands takes a search that is worth interrupting.
 const FEW_OPERANDS: usize = 12;

@@ -6,10 +6,9 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyTuple};
 
+use crate::Object;
 use crate::errors::{type_error, value_error};
 use crate::interchange::numpy;
-
-type Object<'py> = Bound<'py, PyAny>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Order {

@@ -12,15 +12,13 @@ use crosskern::EinsumOrder;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyString, PyTuple};
 
-use crate::device::Opened;
 use crate::dtype;
 use crate::errors::{class_of, type_error, value_error};
 use crate::interchange::is_array;
+use crate::opened::Opened;
+use crate::{Object, Optional};
 use contraction::Request;
 use labels::Labels;
-
-type Object<'a, 'py> = &'a Bound<'py, PyAny>;
-type Optional<'a, 'py> = Option<Object<'a, 'py>>;
 
 /// The steps that `optimize` gives, if it is no mere wish for a good order.
 fn path_of(optimize: Optional<'_, '_>) -> PyResult<Option<EinsumOrder>> {
@@ -109,8 +107,8 @@ fn request<'a, 'py>(
 #[pyfunction]
 #[pyo3(signature = (x1, x2, /, out=None, *, device=None, precision=None))]
 pub fn matmul<'py>(
-    x1: Object<'_, 'py>,
-    x2: Object<'_, 'py>,
+    x1: &Object<'py>,
+    x2: &Object<'py>,
     out: Optional<'_, 'py>,
     device: Optional<'_, 'py>,
     precision: Option<&str>,
@@ -122,8 +120,8 @@ pub fn matmul<'py>(
 #[pyfunction]
 #[pyo3(signature = (a, b, axes=None, *, device=None, precision=None))]
 fn tensordot<'py>(
-    a: Object<'_, 'py>,
-    b: Object<'_, 'py>,
+    a: &Object<'py>,
+    b: &Object<'py>,
     axes: Optional<'_, 'py>,
     device: Optional<'_, 'py>,
     precision: Option<&str>,

@@ -7,10 +7,9 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
 use super::plan::goal;
-use crate::device::Opened;
+use crate::Object;
+use crate::opened::Opened;
 use crate::waiting::{interruptible, is_wanted};
-
-type Object<'py> = Bound<'py, PyAny>;
 
 /// Finds an order for a network whose labels are any hashable objects. It gives the path in opt_einsum's form, and the
 /// labels that must be sliced for no intermediate to have more than `largest_tensor` elements.

@@ -12,17 +12,16 @@ use pyo3::types::{IntoPyDict, PyDict, PyTuple};
 use super::contraction::write;
 use super::share::{self, Share};
 use super::typed::{self, AnyPlan};
-use crate::device::{Opened, PyDevice};
+use crate::device::PyDevice;
 use crate::dtype::{self, PyDType, check_cast, promote};
 use crate::errors::{OrRaise, type_error, value_error};
 use crate::fuse;
 use crate::interchange::{is_array, numpy, transfer};
+use crate::opened::Opened;
 use crate::operands::{Call, Operand};
 use crate::tensor::axes;
 use crate::waiting::{duration, interruptible};
-
-type Object<'py> = Bound<'py, PyAny>;
-type Optional<'a, 'py> = Option<&'a Object<'py>>;
+use crate::{Object, Optional};
 
 /// All that makes the plan again in another process: a network's file with the order, the type, the precision, the
 /// device's selector and the limit on memory.

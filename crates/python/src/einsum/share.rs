@@ -5,12 +5,11 @@ use pyo3::exceptions::PyBaseException;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyList, PyTuple};
 
-use crate::device::Opened;
+use crate::Object;
 use crate::errors::OrRaise;
 use crate::interchange::numpy;
+use crate::opened::Opened;
 use crate::tensor::Value;
-
-type Object<'py> = Bound<'py, PyAny>;
 
 /// The sum of some slices of a plan, on the host. It is made from the bytes of its file, which `bytes` gives.
 #[pyclass(module = "crosskern", frozen)]

@@ -15,8 +15,8 @@ use pyo3::prelude::*;
 
 use super::import::{READ_ONLY, refusal};
 use super::{CPU, CUDA, streams, transfer};
-use crate::device::Opened;
 use crate::errors::{OrRaise, value_error};
+use crate::opened::Opened;
 use crate::operands::Call;
 use crate::tensor::Value;
 

@@ -12,9 +12,9 @@ use smallvec::SmallVec;
 
 use super::owners::Owner;
 use super::{CPU, CUDA, numpy, streams};
-use crate::device::Opened;
 use crate::dtype::lacking;
 use crate::errors::{class_of, type_error};
+use crate::opened::Opened;
 use crate::tensor::Value;
 
 /// The host's memory that CUDA has pinned, and CUDA's managed memory.

@@ -2,7 +2,7 @@
 
 use pyo3::prelude::*;
 
-use crate::device::Opened;
+use crate::opened::Opened;
 
 /// DLPack's and the driver's name for the legacy default stream.
 pub const LEGACY: usize = 1;

@@ -4,8 +4,8 @@ use crosskern::raw;
 use crosskern_ops::Array;
 use pyo3::prelude::*;
 
-use crate::device::Opened;
 use crate::errors::value_error;
+use crate::opened::Opened;
 use crate::operands::Call;
 use crate::tensor::Value;
 

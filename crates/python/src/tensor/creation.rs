@@ -5,14 +5,12 @@ use crosskern_ops::{Expression, Function};
 use pyo3::prelude::*;
 
 use super::{Tensor, Value, axes};
-use crate::device::Opened;
 use crate::dtype::{Kind, parse, parse_optional};
 use crate::errors::{OrRaise, class_of, type_error, value_error};
 use crate::interchange::{self, numpy, streams, transfer};
+use crate::opened::Opened;
 use crate::operands::{Call, Operand, common_type};
-
-type Object<'a, 'py> = &'a Bound<'py, PyAny>;
-type Optional<'a, 'py> = Option<Object<'a, 'py>>;
+use crate::{Object, Optional};
 
 /// `value` in a type and on a device. `lender` is the other library's array that it shares.
 fn converted(
@@ -54,7 +52,7 @@ fn converted(
 #[pyfunction]
 #[pyo3(signature = (obj, /, dtype=None, *, device=None, copy=None))]
 pub fn asarray<'py>(
-    obj: Object<'_, 'py>,
+    obj: &Object<'py>,
     dtype: Optional<'_, 'py>,
     device: Optional<'_, 'py>,
     copy: Option<bool>,
@@ -95,7 +93,7 @@ pub fn asarray<'py>(
 #[pyfunction]
 #[pyo3(signature = (x, /, *, device=None, copy=None))]
 fn from_dlpack<'py>(
-    x: Object<'_, 'py>,
+    x: &Object<'py>,
     device: Optional<'_, 'py>,
     copy: Option<bool>,
 ) -> PyResult<Bound<'py, Tensor>> {
@@ -117,15 +115,15 @@ fn from_dlpack<'py>(
 #[pyfunction]
 #[pyo3(signature = (x, dtype, /, *, copy=true, device=None))]
 pub fn astype<'py>(
-    x: Object<'_, 'py>,
-    dtype: Object<'_, 'py>,
+    x: &Object<'py>,
+    dtype: &Object<'py>,
     copy: bool,
     device: Optional<'_, 'py>,
 ) -> PyResult<Bound<'py, Tensor>> {
     asarray(x, Some(dtype), device, copy.then_some(true))
 }
 
-fn number(object: Object<'_, '_>) -> PyResult<Operand> {
+fn number(object: &Object<'_>) -> PyResult<Operand> {
     Operand::number(object)?.map_or_else(
         || type_error(format!("a number is needed, not {}", class_of(object))),
         Ok,
@@ -148,8 +146,8 @@ fn filled(
 #[pyfunction]
 #[pyo3(signature = (shape, fill_value, dtype=None, *, device=None))]
 fn full(
-    shape: Object<'_, '_>,
-    fill_value: Object<'_, '_>,
+    shape: &Object<'_>,
+    fill_value: &Object<'_>,
     dtype: Optional<'_, '_>,
     device: Optional<'_, '_>,
 ) -> PyResult<Tensor> {
@@ -167,8 +165,8 @@ fn full(
 #[pyfunction]
 #[pyo3(signature = (x, /, fill_value, dtype=None, *, device=None))]
 fn full_like(
-    x: Object<'_, '_>,
-    fill_value: Object<'_, '_>,
+    x: &Object<'_>,
+    fill_value: &Object<'_>,
     dtype: Optional<'_, '_>,
     device: Optional<'_, '_>,
 ) -> PyResult<Tensor> {
@@ -185,14 +183,14 @@ macro_rules! constants {
         #[doc = $doc]
         #[pyfunction]
         #[pyo3(signature = (shape, dtype=None, *, device=None))]
-        fn $name(shape: Object<'_, '_>, dtype: Optional<'_, '_>, device: Optional<'_, '_>) -> PyResult<Tensor> {
+        fn $name(shape: &Object<'_>, dtype: Optional<'_, '_>, device: Optional<'_, '_>) -> PyResult<Tensor> {
             full(shape, &pyo3::types::PyFloat::new(shape.py(), $value), dtype, device)
         }
 
         #[doc = "The same with the shape of `x`, and by default its type and device."]
         #[pyfunction]
         #[pyo3(signature = (x, /, dtype=None, *, device=None))]
-        fn $like(x: Object<'_, '_>, dtype: Optional<'_, '_>, device: Optional<'_, '_>) -> PyResult<Tensor> {
+        fn $like(x: &Object<'_>, dtype: Optional<'_, '_>, device: Optional<'_, '_>) -> PyResult<Tensor> {
             full_like(x, &pyo3::types::PyBool::new(x.py(), $value != 0.0), dtype, device)
         }
     )*};
@@ -208,7 +206,7 @@ constants! {
 #[pyfunction]
 #[pyo3(signature = (start, /, stop=None, step=None, dtype=None, *, device=None))]
 fn arange(
-    start: Object<'_, '_>,
+    start: &Object<'_>,
     stop: Optional<'_, '_>,
     step: Optional<'_, '_>,
     dtype: Optional<'_, '_>,
@@ -261,7 +259,7 @@ fn arange(
 
 fn random(
     is_normal: bool,
-    shape: Object<'_, '_>,
+    shape: &Object<'_>,
     seed: u64,
     dtype: Optional<'_, '_>,
     device: Optional<'_, '_>,
@@ -290,7 +288,7 @@ fn random(
 #[pyfunction]
 #[pyo3(signature = (shape, *, seed, dtype=None, device=None))]
 fn uniform(
-    shape: Object<'_, '_>,
+    shape: &Object<'_>,
     seed: u64,
     dtype: Optional<'_, '_>,
     device: Optional<'_, '_>,
@@ -302,7 +300,7 @@ fn uniform(
 #[pyfunction]
 #[pyo3(signature = (shape, *, seed, dtype=None, device=None))]
 fn normal(
-    shape: Object<'_, '_>,
+    shape: &Object<'_>,
     seed: u64,
     dtype: Optional<'_, '_>,
     device: Optional<'_, '_>,

@@ -6,6 +6,7 @@ pub mod axes;
 mod conversions;
 mod creation;
 mod indexing;
+mod joining;
 mod operators;
 mod reductions;
 mod value;
@@ -18,11 +19,9 @@ use crate::device::PyDevice;
 use crate::dtype::PyDType;
 use crate::errors::type_error;
 use crate::interchange::owners::Release;
+use crate::{Object, Optional};
 use arithmetic::rules;
 pub use value::Value;
-
-type Object<'a, 'py> = &'a Bound<'py, PyAny>;
-type Optional<'a, 'py> = Option<Object<'a, 'py>>;
 
 /// Elements on a device, with NumPy's operators and basic indexing. `asarray` and `from_dlpack` make one.
 #[pyclass(module = "crosskern", frozen, weakref)]
@@ -131,7 +130,7 @@ impl Tensor {
     #[pyo3(signature = (dtype, *, copy=true))]
     fn astype<'py>(
         slf: &Bound<'py, Self>,
-        dtype: Object<'_, 'py>,
+        dtype: &Object<'py>,
         copy: bool,
     ) -> PyResult<Bound<'py, Self>> {
         creation::astype(slf, dtype, copy, None)
@@ -139,10 +138,7 @@ impl Tensor {
 
     /// A copy on `device`, or this tensor if it is there.
     #[pyo3(signature = (device, /))]
-    fn to_device<'py>(
-        slf: &Bound<'py, Self>,
-        device: Object<'_, 'py>,
-    ) -> PyResult<Bound<'py, Self>> {
+    fn to_device<'py>(slf: &Bound<'py, Self>, device: &Object<'py>) -> PyResult<Bound<'py, Self>> {
         creation::asarray(slf, None, Some(device), None)
     }
 
@@ -206,11 +202,11 @@ impl Tensor {
             .try_iter()
     }
 
-    fn __getitem__(&self, key: Object<'_, '_>) -> PyResult<Self> {
+    fn __getitem__(&self, key: &Object<'_>) -> PyResult<Self> {
         indexing::read(self.value()?, key).map(Self::new)
     }
 
-    fn __setitem__(&self, key: Object<'_, '_>, value: Object<'_, '_>) -> PyResult<()> {
+    fn __setitem__(&self, key: &Object<'_>, value: &Object<'_>) -> PyResult<()> {
         indexing::assign(self.value()?, key, value)
     }
 
@@ -218,7 +214,7 @@ impl Tensor {
         Self::copy(slf)
     }
 
-    fn __deepcopy__(slf: &Bound<'_, Self>, _memo: Object<'_, '_>) -> PyResult<Self> {
+    fn __deepcopy__(slf: &Bound<'_, Self>, _memo: &Object<'_>) -> PyResult<Self> {
         Self::copy(slf)
     }
 }
@@ -243,5 +239,6 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     arithmetic::register(module)?;
     arrangement::register(module)?;
     creation::register(module)?;
+    joining::register(module)?;
     reductions::register(module)
 }

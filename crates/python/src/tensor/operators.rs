@@ -11,15 +11,14 @@ use pyo3::types::{PyList, PyTuple};
 
 use super::Tensor;
 use super::arithmetic::{Rule, call, rules, update};
+use crate::Object;
 use crate::einsum::matmul;
 use crate::errors::{class_of, type_error};
 use crate::interchange::is_array;
 use crate::operands::Operand;
 
-type Object<'a, 'py> = &'a Bound<'py, PyAny>;
-
 /// Any other object gets its turn to define the operator.
-fn is_operand(object: Object<'_, '_>) -> PyResult<bool> {
+fn is_operand(object: &Object<'_>) -> PyResult<bool> {
     let is_sequence = object.is_instance_of::<PyList>() || object.is_instance_of::<PyTuple>();
     Ok(object.is_instance_of::<Tensor>()
         || Operand::number(object)?.is_some()
@@ -27,28 +26,28 @@ fn is_operand(object: Object<'_, '_>) -> PyResult<bool> {
         || is_array(object))
 }
 
-fn binary(rule: Rule, [left, right]: [Object<'_, '_>; 2]) -> PyResult<Py<PyAny>> {
+fn binary(rule: Rule, [left, right]: [&Object<'_>; 2]) -> PyResult<Py<PyAny>> {
     match is_operand(left)? && is_operand(right)? {
         true => Ok(Py::new(left.py(), call(rule, &[left, right])?)?.into_any()),
         false => Ok(left.py().NotImplemented()),
     }
 }
 
-fn in_place(rule: Rule, own: &Bound<'_, Tensor>, other: Object<'_, '_>) -> PyResult<()> {
+fn in_place(rule: Rule, own: &Bound<'_, Tensor>, other: &Object<'_>) -> PyResult<()> {
     match is_operand(other)? {
         true => update(rule, own, other),
         false => type_error(format!("{} is no operand for a tensor", class_of(other))),
     }
 }
 
-fn power(sides: [Object<'_, '_>; 2], modulus: Option<Object<'_, '_>>) -> PyResult<Py<PyAny>> {
+fn power(sides: [&Object<'_>; 2], modulus: Option<&Object<'_>>) -> PyResult<Py<PyAny>> {
     modulus.map_or_else(
         || binary(rules::pow, sides),
         |it| Ok(it.py().NotImplemented()),
     )
 }
 
-fn product<'py>([left, right]: [Object<'_, 'py>; 2]) -> PyResult<Py<PyAny>> {
+fn product<'py>([left, right]: [&Object<'py>; 2]) -> PyResult<Py<PyAny>> {
     match is_operand(left)? && is_operand(right)? {
         true => matmul(left, right, None, None, None).map(Bound::unbind),
         false => Ok(left.py().NotImplemented()),
@@ -59,15 +58,15 @@ macro_rules! operators {
     ($($own:ident $reflected:ident $in_place:ident $rule:ident;)*) => {
         #[pymethods]
         impl Tensor {$(
-            fn $own(slf: &Bound<'_, Self>, other: Object<'_, '_>) -> PyResult<Py<PyAny>> {
+            fn $own(slf: &Bound<'_, Self>, other: &Object<'_>) -> PyResult<Py<PyAny>> {
                 binary(rules::$rule, [slf, other])
             }
 
-            fn $reflected(slf: &Bound<'_, Self>, other: Object<'_, '_>) -> PyResult<Py<PyAny>> {
+            fn $reflected(slf: &Bound<'_, Self>, other: &Object<'_>) -> PyResult<Py<PyAny>> {
                 binary(rules::$rule, [other, slf])
             }
 
-            fn $in_place(slf: &Bound<'_, Self>, other: Object<'_, '_>) -> PyResult<()> {
+            fn $in_place(slf: &Bound<'_, Self>, other: &Object<'_>) -> PyResult<()> {
                 in_place(rules::$rule, slf, other)
             }
         )*}
@@ -92,43 +91,43 @@ operators! {
 impl Tensor {
     fn __pow__(
         slf: &Bound<'_, Self>,
-        other: Object<'_, '_>,
-        modulus: Option<Object<'_, '_>>,
+        other: &Object<'_>,
+        modulus: Option<&Object<'_>>,
     ) -> PyResult<Py<PyAny>> {
         power([slf, other], modulus)
     }
 
     fn __rpow__(
         slf: &Bound<'_, Self>,
-        other: Object<'_, '_>,
-        modulus: Option<Object<'_, '_>>,
+        other: &Object<'_>,
+        modulus: Option<&Object<'_>>,
     ) -> PyResult<Py<PyAny>> {
         power([other, slf], modulus)
     }
 
     fn __ipow__(
         slf: &Bound<'_, Self>,
-        other: Object<'_, '_>,
-        _modulus: Option<Object<'_, '_>>,
+        other: &Object<'_>,
+        _modulus: Option<&Object<'_>>,
     ) -> PyResult<()> {
         in_place(rules::pow, slf, other)
     }
 
-    fn __matmul__<'py>(slf: &Bound<'py, Self>, other: Object<'_, 'py>) -> PyResult<Py<PyAny>> {
+    fn __matmul__<'py>(slf: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Py<PyAny>> {
         product([slf, other])
     }
 
-    fn __rmatmul__<'py>(slf: &Bound<'py, Self>, other: Object<'_, 'py>) -> PyResult<Py<PyAny>> {
+    fn __rmatmul__<'py>(slf: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Py<PyAny>> {
         product([other, slf])
     }
 
-    fn __imatmul__<'py>(slf: &Bound<'py, Self>, other: Object<'_, 'py>) -> PyResult<()> {
+    fn __imatmul__<'py>(slf: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<()> {
         matmul(slf, other, Some(slf), None, None).map(drop)
     }
 
     fn __richcmp__(
         slf: &Bound<'_, Self>,
-        other: Object<'_, '_>,
+        other: &Object<'_>,
         comparison: CompareOp,
     ) -> PyResult<Py<PyAny>> {
         let rule = match comparison {

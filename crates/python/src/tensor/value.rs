@@ -4,9 +4,9 @@ use crosskern::DType;
 use crosskern_ops::{Array, Expression, Layout};
 use pyo3::prelude::*;
 
-use crate::device::Opened;
 use crate::errors::{OrRaise, type_error, value_error};
 use crate::fuse::{self, Turn};
+use crate::opened::Opened;
 use crate::operands::Call;
 
 #[derive(Clone)]
