@@ -108,6 +108,21 @@ else:
     assert printed.split() == ["True"] * 3 + ["11.0", "300000.0"]
 
 
+def test_a_wait_ends_while_another_thread_keeps_the_device_busy(script, device):
+    script(f"""
+import threading
+x, busy, done = ck.ones((64, 64), "f4", device="{device.id}"), threading.Event(), threading.Event()
+def spin():
+    while not done.is_set():
+        [x @ x for _ in range(50)]
+        busy.set()
+threading.Thread(target=spin).start()
+busy.wait()
+x.device.sync()
+done.set()
+""")
+
+
 def test_the_exit_is_clean_with_work_and_objects_left(script, device):
     script(f"""
 import threading

@@ -238,7 +238,15 @@ impl Queue {
     }
 
     pub fn finish(&self) -> Result<()> {
-        let finished = command_queue::finish(self.raw()).map_err(self.failure("sync"));
+        // PoCL's `clFinish` waits for an empty queue, which another thread's launches can put off for good.
+        let finished = match self.info.kind {
+            DeviceKind::Software => self.marker(None).and_then(|end| {
+                command_queue::flush(self.raw())?;
+                handle::wait(&end)
+            }),
+            _ => command_queue::finish(self.raw()),
+        };
+        let finished = finished.map_err(self.failure("sync"));
         self.shared.check_kernels().and(finished)
     }
 }
