@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crosskern_core::{Executor, Job, Result, c64};
-use crosskern_ops::{Array, Demands, Label, Notation, Planner, Schedule, Slicer};
+use crosskern_ops::{Array, Demands, Label, Notation, Planner, Ranging, Schedule, Slicer};
 
 use crate::{Formula, Problem, Reading, Workload};
 
@@ -197,7 +197,13 @@ impl Variant for Tuned<'_> {
             );
         }
         // This compiles the kernels.
-        Slicer::new(device, planner, &schedule, &Vec::from_iter(&inputs), false)?;
+        Slicer::new(
+            device,
+            planner,
+            &schedule,
+            &Vec::from_iter(&inputs),
+            Ranging::Plain,
+        )?;
         let (plan, slices) = (
             Arc::clone(&planner.dense_plan(&schedule)?.plan),
             schedule.order().slices(),
@@ -207,8 +213,13 @@ impl Variant for Tuned<'_> {
             _ => format!("{slices} slices: {}", plan.configuration),
         };
         let enqueue = move || {
-            let mut slicer =
-                Slicer::new(device, planner, &schedule, &Vec::from_iter(&inputs), false)?;
+            let mut slicer = Slicer::new(
+                device,
+                planner,
+                &schedule,
+                &Vec::from_iter(&inputs),
+                Ranging::Plain,
+            )?;
             slicer.run_into(factors, &output, &mut |_| Ok(()))
         };
         Ok(Call {

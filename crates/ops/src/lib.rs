@@ -46,8 +46,8 @@ pub use gpu::shipped_sources;
 pub use layout::{Layout, broadcast_shape};
 pub use matmul::matmul_shape;
 pub use network::{
-    Demands, GoOn, LONGEST_RUN, NetworkPlan, Notation, Octaves, Room, Scaling, Schedule, Slicer,
-    Stage, Tiling, intermediate_type, magnitude, refusal, rough_time,
+    Demands, Findings, GoOn, LONGEST_RUN, NetworkPlan, Notation, Octaves, Ranging, Room, Scaling,
+    Schedule, Slicer, Stage, Tiling, intermediate_type, magnitude, refusal, rough_time,
 };
 pub use planner::{Labelled, Planner};
 pub use probe::PeakProbe;

@@ -1,13 +1,13 @@
-//! Computes blocks of slices on one device, and brings their sums to the host.
+//! Computes blocks of slices on one device, and mends those whose steps have left the type's range.
 //!
-//! A guarded block whose steps may have left the type's range is computed again with scaling. A block of zeros is trusted
-//! after a sound one of its tile, so only then can a resumed run, which checks it, differ from an unbroken one.
+//! If an element has come near underflow, the block runs again with such elements lifted. Where that changes the sum, and where
+//! the sum is not finite or may have vanished, it runs with scaling, which also bounds what underflow has still taken.
 
 use std::cell::OnceCell;
 use std::ops::Range;
 
-use crosskern_core::Result;
-use crosskern_ops::{Array, GoOn, Octaves, Planner, Schedule, Slicer};
+use crosskern_core::{Number, Result};
+use crosskern_ops::{Array, Findings, GoOn, Octaves, Planner, Ranging, Schedule, Slicer};
 
 use super::host::{self, Term};
 use crate::Device;
@@ -21,11 +21,14 @@ pub(super) struct Scaled {
     /// The power of two that has been taken out of all, and what that has left of each.
     exponent: i64,
     octaves: Vec<Octaves>,
+    /// Whether any has been changed.
+    has_moved: bool,
 }
 
 impl Scaled {
     fn new(device: &Device, operands: &[Array]) -> Result<Self> {
         let (mut arrays, mut exponent, mut left) = (Vec::new(), 0, Vec::new());
+        let mut has_moved = false;
         for array in operands {
             let Octaves { least, most } = host::octaves(device, array)?;
             let is_far = most.is_finite() && most.abs() > PLAIN_OCTAVES;
@@ -33,6 +36,7 @@ impl Scaled {
             let [least, most] = [least, most].map(|it| it - octaves as f64);
             left.push(Octaves { least, most });
             exponent += octaves;
+            has_moved |= is_far;
             arrays.push(if is_far {
                 let mut term = Term::new(host::download(device, array)?);
                 term.shift_to(octaves);
@@ -45,6 +49,7 @@ impl Scaled {
             arrays,
             exponent,
             octaves: left,
+            has_moved,
         })
     }
 }
@@ -55,12 +60,10 @@ pub(super) struct Blocks<'a> {
     planner: &'a Planner,
     schedule: &'a Schedule,
     operands: &'a [Array],
-    is_scaled: bool,
+    /// That of a block's first run.
+    ranging: Ranging,
     scaled: &'a OnceCell<Scaled>,
-    /// The latest, and whether it scales.
-    slicer: Option<(Slicer<'a>, bool)>,
-    /// The last tile that has had a sound block.
-    proven_tile: Option<u64>,
+    slicer: Option<(Slicer<'a>, Ranging)>,
 }
 
 impl<'a> Blocks<'a> {
@@ -69,19 +72,18 @@ impl<'a> Blocks<'a> {
         (device, planner): (&'a Device, &'a Planner),
         schedule: &'a Schedule,
         (operands, scaled): (&'a [Array], &'a OnceCell<Scaled>),
-        is_scaled: bool,
+        ranging: Ranging,
     ) -> Result<Self> {
         let mut blocks = Self {
             device,
             planner,
             schedule,
             operands,
-            is_scaled,
+            ranging,
             scaled,
             slicer: None,
-            proven_tile: None,
         };
-        blocks.slicer(is_scaled)?;
+        blocks.slicer(ranging)?;
         Ok(blocks)
     }
 
@@ -93,56 +95,130 @@ impl<'a> Blocks<'a> {
         Ok(self.scaled.get_or_init(|| made))
     }
 
-    fn slicer(&mut self, is_scaled: bool) -> Result<&mut Slicer<'a>> {
-        let slicer = match self.slicer.take().filter(|it| it.1 == is_scaled) {
+    fn slicer(&mut self, ranging: Ranging) -> Result<&mut Slicer<'a>> {
+        let slicer = match self.slicer.take().filter(|it| it.1 == ranging) {
             Some((slicer, _)) => slicer,
             None => {
-                let operands = if is_scaled {
-                    &self.scaled()?.arrays
-                } else {
-                    self.operands
-                };
-                let operands = Vec::from_iter(operands);
-                Slicer::new(
-                    self.device.executor(),
-                    self.planner,
-                    self.schedule,
-                    &operands,
-                    is_scaled,
-                )?
+                let operands = Vec::from_iter(match ranging {
+                    Ranging::Scaled => &self.scaled()?.arrays,
+                    Ranging::Plain | Ranging::Lifted => self.operands,
+                });
+                let device = self.device.executor();
+                Slicer::new(device, self.planner, self.schedule, &operands, ranging)?
             }
         };
-        Ok(&mut self.slicer.insert((slicer, is_scaled)).0)
+        Ok(&mut self.slicer.insert((slicer, ranging)).0)
     }
 
+    /// `output = alpha * (the sum of all slices) + beta * output`. Only a tile that needs mending passes through the host.
+    pub fn update(
+        &mut self,
+        factors: [Number; 2],
+        output: &Array,
+        go_on: &mut GoOn<'_>,
+    ) -> Result<()> {
+        if !self.schedule.is_guarded() || self.device.executor().is_recording() {
+            return self
+                .slicer(Ranging::Plain)?
+                .run_into(factors, output, go_on);
+        }
+        let (device, tiling) = (self.device, self.schedule.tiling());
+        let (mut largest, mut lost) = (0.0_f64, f64::NEG_INFINITY);
+        for tile in 0..tiling.slices() / tiling.per_tile {
+            let block = tile * tiling.per_tile..(tile + 1) * tiling.per_tile;
+            let findings = self.run_plain(block.clone(), go_on)?;
+            let findings = findings.expect("the schedule is guarded");
+            let sum = match self.is_sound(&findings)? {
+                true => {
+                    largest = largest.max(findings.largest);
+                    self.slicer(Ranging::Plain)?.latest_sum().clone()
+                }
+                false => {
+                    let dtype = self.slicer(Ranging::Plain)?.latest_sum().dtype();
+                    let term = self.mend(block, &findings, go_on)?;
+                    (largest, lost) = (largest.max(term.magnitude()), lost.max(term.lost));
+                    host::upload(device, dtype, &term.parts, &tiling.tile_shape())?
+                }
+            };
+            let (slicer, _) = self.slicer.as_ref().expect("one has just run");
+            slicer.add_to_tile(factors, &sum, output, tile)?;
+        }
+        host::check_digits(self.schedule.dtype(), lost, largest.log2())
+    }
+
+    /// The sum of a [block](Schedule::block) of slices, on the host.
     pub fn sum(&mut self, block: Range<u64>, go_on: &mut GoOn<'_>) -> Result<Term> {
-        if self.is_scaled {
+        if self.ranging == Ranging::Scaled {
             return self.scaled_sum(block, go_on);
         }
-        let (device, tile) = (self.device, block.start / self.schedule.tiling().per_tile);
-        let slicer = self.slicer(false)?;
-        let plain = host::download(device, slicer.sum(block.clone(), go_on)?.0)?;
-        let has_drifted = slicer.has_drifted()?;
-        // Sparse networks have many blocks of zeros. They are trusted once another has shown that the steps can get through.
-        let is_zero = plain.iter().all(|&it| it == 0.0);
-        let has_vanished = is_zero && self.proven_tile != Some(tile);
-        let is_sound = !has_drifted && !has_vanished && plain.iter().all(|it| it.is_finite());
-        if is_sound || !self.schedule.is_guarded() {
-            self.proven_tile = Some(tile);
+        match self.run_plain(block.clone(), go_on)? {
+            Some(findings) if !self.is_sound(&findings)? => self.mend(block, &findings, go_on),
+            _ => self.download(Ranging::Plain).map(Term::new),
+        }
+    }
+
+    fn run_plain(&mut self, block: Range<u64>, go_on: &mut GoOn<'_>) -> Result<Option<Findings>> {
+        let slicer = self.slicer(Ranging::Plain)?;
+        slicer.sum(block, go_on)?;
+        slicer.findings()
+    }
+
+    /// The latest sum.
+    fn download(&mut self, ranging: Ranging) -> Result<Vec<f64>> {
+        host::download(self.device, self.slicer(ranging)?.latest_sum())
+    }
+
+    fn is_sound(&self, findings: &Findings) -> Result<bool> {
+        Ok(findings.largest.is_finite()
+            && !findings.has_sunk()
+            && !self.may_have_vanished(findings)?)
+    }
+
+    /// Whether a sum of zeros may be due to underflow. Sparse networks have many that are not.
+    fn may_have_vanished(&self, findings: &Findings) -> Result<bool> {
+        if findings.largest != 0.0 {
+            return Ok(false);
+        }
+        let scaled = self.scaled()?;
+        Ok(scaled.has_moved || !findings.excludes_underflow(self.schedule, &scaled.octaves))
+    }
+
+    /// The sum of `block`, whose plain run has just ended with `findings`.
+    fn mend(
+        &mut self,
+        block: Range<u64>,
+        findings: &Findings,
+        go_on: &mut GoOn<'_>,
+    ) -> Result<Term> {
+        let (plain, digits) = (
+            self.download(Ranging::Plain)?,
+            host::digits(self.schedule.dtype()),
+        );
+        let mut is_spoilt = self.may_have_vanished(findings)?;
+        if findings.has_sunk() && !is_spoilt {
+            self.slicer(Ranging::Lifted)?.sum(block.clone(), go_on)?;
+            // The two runs round alike, but for the sums that a lifted element enters.
+            let rounding = host::largest(&plain) * (2.0 - digits).exp2();
+            let agree = |(plain, lifted): (&f64, f64)| {
+                !plain.is_finite() || (plain - lifted).abs() <= rounding
+            };
+            is_spoilt = !plain.iter().zip(self.download(Ranging::Lifted)?).all(agree);
+        }
+        if !is_spoilt && findings.largest.is_finite() {
             return Ok(Term::new(plain));
         }
 
         let mut term = self.scaled_sum(block, go_on)?;
         term.shift_to(0);
         // Scaling in turn loses the elements that lie far below the largest.
-        let certain = (term.lost + host::digits(self.schedule.dtype())).exp2();
+        let certain = (term.lost + digits).exp2();
         for (part, plain) in term.parts.iter_mut().zip(plain) {
-            let is_needed = has_drifted || plain == 0.0 || !plain.is_finite();
+            let is_needed = is_spoilt || plain == 0.0 || !plain.is_finite();
             if !is_needed || part.abs() < certain || part.is_nan() {
                 *part = plain;
             }
         }
-        if !has_drifted && !is_zero {
+        if !is_spoilt {
             term.lost = f64::NEG_INFINITY;
         }
         Ok(term)
@@ -150,15 +226,15 @@ impl<'a> Blocks<'a> {
 
     fn scaled_sum(&mut self, block: Range<u64>, go_on: &mut GoOn<'_>) -> Result<Term> {
         let (device, schedule, scaled) = (self.device, self.schedule, self.scaled()?);
-        let slicer = self.slicer(true)?;
+        let slicer = self.slicer(Ranging::Scaled)?;
         let mut slice = |slice: u64| -> Result<Term> {
-            let (sum, scaling) = slicer.sum(slice..slice + 1, go_on)?;
-            let scaling = scaling.expect("the slicer scales");
+            let sum = host::download(device, slicer.sum(slice..slice + 1, go_on)?)?;
+            let scaling = slicer.scaling().expect("the slicer scales");
             let found = host::download(device, &scaling.found)?;
             let (scales, lost) = scaling.read(schedule, &scaled.octaves, &found);
             let term = Term {
                 lost,
-                ..Term::new(host::download(device, sum)?)
+                ..Term::new(sum)
             };
             Ok(term.scaled(scales, scaled.exponent))
         };

@@ -1,11 +1,13 @@
 //! One run of an einsum on one device.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 
 use crosskern_core::{DType, Error, Number, Precision, Result, Storable};
-use crosskern_ops::{Array, Demands, Room, Schedule, Slicer};
+use crosskern_ops::{Array, Demands, Ranging, Room, Schedule};
 use smallvec::SmallVec;
 
+use super::blocks::Blocks;
 use super::progress::{LONG_RUN, Reporter, Watcher, check_time};
 use super::{OPERATION, Subscripts, invalid, raw};
 use crate::options::planner_in;
@@ -135,23 +137,22 @@ impl<'a> Call<'a> {
             seconds,
         );
         reporter.report(0.0)?;
-        let mut slicer = Slicer::new(executor, planner, schedule, &self.arrays, false)?;
+        let (operands, scaled) = (
+            Vec::from_iter(self.arrays.iter().map(|&it| it.clone())),
+            OnceCell::new(),
+        );
+        let mut blocks = Blocks::new(
+            (device, planner),
+            schedule,
+            (&operands, &scaled),
+            Ranging::Plain,
+        )?;
         reporter.start_pace();
         let mut go_on = |done| match reporter.is_watched() && reporter.is_due(done) {
             true => device.sync().and_then(|()| reporter.report(done)),
             false => Ok(()),
         };
-        let ran = slicer.run_guarded(factors, output, &mut go_on);
-        drop(slicer);
-        let rescue = |tile| {
-            let call = Call {
-                precision,
-                arrays: self.arrays.clone(),
-                ..*self
-            };
-            call.update_from_host(&[], schedule, factors, (output, tile))
-        };
-        Ok(ran.and_then(|tile| tile.map_or(Ok(()), rescue)))
+        Ok(blocks.update(factors, output, &mut go_on))
     }
 
     /// Refuses arrays of another device at once, which launches would do only when they meet them.

@@ -152,23 +152,6 @@ fn assemble(tiling: &Tiling, mut tiles: Vec<Term>, width: usize) -> Result<Vec<f
     Ok(all)
 }
 
-/// Refuses a result whose largest part is `2^octaves`, if underflow may have changed it by more than its rounding.
-fn check_digits(dtype: DType, tiles: &[Term], octaves: f64) -> Result<()> {
-    let cure = match dtype.real() {
-        DType::F64 => "balance the operands' scales along their labels",
-        _ => "compute in f64 or c64",
-    };
-    match tiles
-        .iter()
-        .any(|it| it.lost > octaves - host::digits(dtype))
-    {
-        true => Err(invalid(format!(
-            "the result may depend on elements that lie too far below the largest of their tensor for {dtype} to hold both; {cure}"
-        ))),
-        false => Ok(()),
-    }
-}
-
 /// The result of an einsum that ran in [shares](Share), on the host.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ShareSum {
@@ -182,6 +165,9 @@ impl ShareSum {
     /// The result whose tiles have these sums.
     pub(super) fn new(whole: &Whole, mut tiles: Vec<Term>) -> Result<Self> {
         let mut exponent = whole.is_scaled.then_some(0);
+        let lost = tiles
+            .iter()
+            .fold(f64::NEG_INFINITY, |lost, it| it.lost.max(lost));
         if whole.is_scaled {
             tiles = tiles.into_iter().map(Term::normalized).collect();
             let common = tiles.iter().map(|tile| tile.exponent).max().unwrap_or(0);
@@ -190,7 +176,7 @@ impl ShareSum {
                 .iter()
                 .map(|tile| host::largest(&tile.parts))
                 .fold(0.0, f64::max);
-            check_digits(whole.dtype, &tiles, common as f64 + most.log2())?;
+            host::check_digits(whole.dtype, lost, common as f64 + most.log2())?;
             if most > 0.0 {
                 let (power, factor) = host::decimal(most, common);
                 tiles
@@ -199,12 +185,9 @@ impl ShareSum {
                     .for_each(|part| *part *= factor);
                 exponent = Some(power);
             }
-        } else if tiles
-            .iter()
-            .all(|it| it.parts.iter().all(|part| part.is_finite()))
-        {
-            let each = tiles.iter().map(|tile| host::largest(&tile.parts));
-            check_digits(whole.dtype, &tiles, each.fold(0.0, f64::max).log2())?;
+        } else {
+            let most = tiles.iter().map(Term::magnitude).fold(0.0, f64::max);
+            host::check_digits(whole.dtype, lost, most.log2())?;
         }
         let parts = assemble(&whole.tiling, tiles, whole.dtype.parts())?;
         Ok(Self {

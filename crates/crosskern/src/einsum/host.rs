@@ -27,6 +27,20 @@ pub(super) fn digits(dtype: DType) -> f64 {
     }
 }
 
+/// Refuses a result whose largest part is `2^octaves`, if underflow may have changed it by `2^lost` and that exceeds its rounding.
+pub(super) fn check_digits(dtype: DType, lost: f64, octaves: f64) -> Result<()> {
+    let cure = match dtype.real() {
+        DType::F64 => "balance the operands' scales along their labels",
+        _ => "compute in f64 or c64",
+    };
+    match lost > octaves - digits(dtype) {
+        true => Err(invalid(format!(
+            "the result may depend on elements that lie too far below the largest of their tensor for {dtype} to hold both; {cure}"
+        ))),
+        false => Ok(()),
+    }
+}
+
 /// Gives `visit` the parts of an array's elements in row-major order, a few at a time.
 pub(super) fn visit(device: &Device, array: &Array, visit: &mut dyn FnMut(&[f64])) -> Result<()> {
     fn parts<T: Element, Part: Element>(
@@ -132,6 +146,14 @@ impl Term {
             parts,
             exponent: 0,
             lost: f64::NEG_INFINITY,
+        }
+    }
+
+    /// That of the largest part; infinite if one is not finite.
+    pub fn magnitude(&self) -> f64 {
+        match self.parts.iter().all(|part| part.is_finite()) {
+            true => largest(&self.parts),
+            false => f64::INFINITY,
         }
     }
 

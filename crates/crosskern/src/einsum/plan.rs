@@ -162,12 +162,7 @@ impl<T: Storable> EinsumPlan<T> {
         call.precision = options.precision.unwrap_or(call.precision);
         planner_in(&planner, OPERATION, T::STORED_AS, call.precision)?;
         call.check_owners(output)?;
-        call.update_from_host(
-            &self.options.other_devices,
-            self.sliced()?,
-            factors,
-            (output, 0),
-        )
+        call.update_from_host(&self.options.other_devices, self.sliced()?, factors, output)
     }
 
     /// Computes a new contiguous tensor. The operands have the plan's shapes and any strides.

@@ -11,7 +11,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use crosskern_core::{Error, Precision, Result};
-use crosskern_ops::{Array, GoOn, Schedule};
+use crosskern_ops::{Array, GoOn, Ranging, Schedule};
 use parking_lot::{Condvar, Mutex};
 
 use super::blocks::Blocks;
@@ -30,7 +30,7 @@ const SAVE_EVERY: (Duration, u32) = (Duration::from_secs(1), 20);
 struct Spread<'a> {
     schedule: &'a Schedule,
     precision: Precision,
-    is_scaled: bool,
+    ranging: Ranging,
     queue: Mutex<Queue<'a>>,
     changed: Condvar,
     /// Whether the queue has a failure. Devices ask often, and must not wait for a save.
@@ -91,7 +91,10 @@ pub(super) fn run(
     let spread = Spread {
         schedule,
         precision: call.precision,
-        is_scaled: share.whole.is_scaled,
+        ranging: match share.whole.is_scaled {
+            true => Ranging::Scaled,
+            false => Ranging::Plain,
+        },
         queue: Mutex::new(Queue {
             share,
             reached: left.start,
@@ -211,7 +214,7 @@ impl Worker<'_, '_> {
             (device, planner),
             spread.schedule,
             (operands, &scaled),
-            spread.is_scaled,
+            spread.ranging,
         )?;
         for nth in 0_u64.. {
             while spread.wait_while(|queue| {

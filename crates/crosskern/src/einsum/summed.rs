@@ -1,4 +1,4 @@
-//! Runs whose slices are added up on the host: on several devices, scaled, or where steps may leave the range.
+//! Runs whose slices are added up on the host: on several devices, or scaled.
 
 use crosskern_core::{Number, Result};
 use crosskern_ops::{Array, Schedule};
@@ -30,31 +30,25 @@ impl Call<'_> {
         ShareSum::new(&share.whole, share.tiles)
     }
 
-    /// `output = alpha * sum + beta * output` from `first_tile` on, with the sum from this device and `others`.
+    /// `output = alpha * sum + beta * output`, with the sum from this device and `others`.
     pub fn update_from_host(
         &self,
         others: &[Device],
         schedule: &Schedule,
         [alpha, beta]: [Number; 2],
-        (output, first_tile): (&Array, u64),
+        output: &Array,
     ) -> Result<()> {
         let sum = self.sum_on_host(others, schedule, false)?;
         let sum = host::upload(self.device, schedule.dtype(), &sum.parts, output.shape())?;
-        let (tiling, labels) = (
-            schedule.tiling(),
-            Vec::from_iter(0..sum.shape().len() as u32),
-        );
-        let add = |from: &Array, to: &Array| {
-            self.device.run(|planner| {
-                planner.contract(OPERATION, alpha, &[(from, &labels)], beta, (to, &labels))
-            })
-        };
-        if first_tile == 0 {
-            return add(&sum, output);
-        }
-        (first_tile..tiling.slices() / tiling.per_tile).try_for_each(|tile| {
-            let part = |array: &Array| array.view(tiling.tile(array.layout(), tile)?);
-            add(&part(&sum)?, &part(output)?)
+        let labels = Vec::from_iter(0..sum.shape().len() as u32);
+        self.device.run(|planner| {
+            planner.contract(
+                OPERATION,
+                alpha,
+                &[(&sum, &labels)],
+                beta,
+                (output, &labels),
+            )
         })
     }
 }

@@ -21,6 +21,7 @@ mod tiles;
 mod track;
 
 pub use demands::{Demands, Room, magnitude};
+pub use guard::Findings;
 pub(crate) use join::{Circumstances, step_settings};
 pub use join::{NetworkPlan, Stage};
 pub use rates::{LONGEST_RUN, rough_time};
@@ -28,7 +29,7 @@ pub use residence::intermediate_type;
 pub use scaling::{Octaves, Scaling};
 pub use schedule::{Notation, Schedule, refusal};
 pub(crate) use segments::Segments;
-pub use sliced::{GoOn, Slicer};
+pub use sliced::{GoOn, Ranging, Slicer};
 pub use tiles::Tiling;
 
 pub(crate) const OPERATION: &str = "einsum";

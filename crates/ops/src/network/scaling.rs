@@ -23,10 +23,8 @@ pub struct Octaves {
     pub most: f64,
 }
 
-/// The jobs that scale each step's result, and what they find.
+/// What is found when each step's result is scaled.
 pub struct Scaling {
-    /// For each segment, the jobs that follow it.
-    pub(super) jobs: Vec<Vec<Job>>,
     /// The value that each segment makes.
     results: Vec<usize>,
     /// For each segment what its result has been divided by, and then for each its least magnitude before that.
@@ -34,7 +32,7 @@ pub struct Scaling {
 }
 
 /// The largest finite number of `real`, and the power of two below which it loses digits.
-fn range(real: DType) -> (f64, f64) {
+pub(super) fn range(real: DType) -> (f64, f64) {
     match real {
         DType::F64 => (f64::MAX, f64::MIN_POSITIVE.log2()),
         _ => (f32::MAX.into(), f32::MIN_POSITIVE.log2().into()),
@@ -42,57 +40,52 @@ fn range(real: DType) -> (f64, f64) {
 }
 
 impl Scaling {
-    /// `results` has the value that each segment makes, and the array of its real parts.
     pub(super) fn new(
-        (device, planner): (&dyn Executor, &Planner),
+        device: &dyn Executor,
         schedule: &Schedule,
-        results: Vec<(usize, Array)>,
+        results: Vec<usize>,
     ) -> Result<Self> {
-        let (real, count) = (slice_type(schedule.dtype).real(), results.len());
+        let real = slice_type(schedule.dtype).real();
         // SAFETY: the first slice runs every segment, which writes its two numbers before they are read.
-        let found = unsafe { Array::uninit(device, real, &[2 * count]) }?;
+        let found = unsafe { Array::uninit(device, real, &[2 * results.len()]) }?;
+        Ok(Self { results, found })
+    }
+
+    /// The jobs that follow segment `at`, whose result has the real parts `result`.
+    pub(super) fn jobs(&self, planner: &Planner, at: usize, result: &Array) -> Result<Vec<Job>> {
+        let (found, real, count) = (&self.found, self.found.dtype(), self.results.len());
         let number = |value: f64| Expression::scalar(real, value.into());
         let with = |function, left: &Expression, right| {
             Expression::apply(function, [left.clone(), number(right)?])
         };
-        let mut jobs = Vec::new();
-        for (at, (_, result)) in results.iter().enumerate() {
-            let place = |at| found.view(found.layout().slice(0, at..=at, 1)?);
-            let (scale, end) = (place(at)?, range(real).0);
-            let parts = Expression::input(result.clone()).cast(real)?;
-            let magnitude = Expression::apply(Function::Abs, [parts.clone()])?;
-            // NaN and infinities stay where they are.
-            let is_finite = with(Function::LessOrEqual, &magnitude, end)?;
-            let finite = Expression::select(is_finite, magnitude, number(0.0)?)?;
-            let is_zero = with(Function::LessOrEqual, &finite, 0.0)?;
-            let least = Expression::select(is_zero, number(end)?, finite.clone())?;
-            let largest = finite.reduce(Reduction::Max, [0])?;
-            let largest = with(Function::Minimum, &largest, MOST_SCALE)?;
-            // A power of two divides without rounding, so terms that cancel still do. `pow` is not exact on every device.
-            let mut power = number(1.0 / MOST_SCALE)?;
-            for octaves in [64, 64, 32, 32, 16, 8, 4, 2, 1] {
-                let next = with(Function::Mul, &power, 2_f64.powi(octaves))?;
-                let fits =
-                    Expression::apply(Function::LessOrEqual, [next.clone(), largest.clone()])?;
-                power = Expression::select(fits, next, power)?;
-            }
-            let divided =
-                Expression::apply(Function::Div, [parts, Expression::input(scale.clone())])?;
-            jobs.push(vec![
-                planner.evaluate(
-                    OPERATION,
-                    &least.reduce(Reduction::Min, [0])?,
-                    &place(count + at)?,
-                )?,
-                planner.evaluate(OPERATION, &power, &scale)?,
-                planner.evaluate(OPERATION, &divided.cast(result.dtype())?, result)?,
-            ]);
+        let place = |at| found.view(found.layout().slice(0, at..=at, 1)?);
+        let (scale, end) = (place(at)?, range(real).0);
+        let parts = Expression::input(result.clone()).cast(real)?;
+        let magnitude = Expression::apply(Function::Abs, [parts.clone()])?;
+        // NaN and infinities stay where they are.
+        let is_finite = with(Function::LessOrEqual, &magnitude, end)?;
+        let finite = Expression::select(is_finite, magnitude, number(0.0)?)?;
+        let is_zero = with(Function::LessOrEqual, &finite, 0.0)?;
+        let least = Expression::select(is_zero, number(end)?, finite.clone())?;
+        let largest = finite.reduce(Reduction::Max, [0])?;
+        let largest = with(Function::Minimum, &largest, MOST_SCALE)?;
+        // A power of two divides without rounding, so terms that cancel still do. `pow` is not exact on every device.
+        let mut power = number(1.0 / MOST_SCALE)?;
+        for octaves in [64, 64, 32, 32, 16, 8, 4, 2, 1] {
+            let next = with(Function::Mul, &power, 2_f64.powi(octaves))?;
+            let fits = Expression::apply(Function::LessOrEqual, [next.clone(), largest.clone()])?;
+            power = Expression::select(fits, next, power)?;
         }
-        Ok(Self {
-            jobs,
-            results: results.into_iter().map(|it| it.0).collect(),
-            found,
-        })
+        let divided = Expression::apply(Function::Div, [parts, Expression::input(scale.clone())])?;
+        Ok(vec![
+            planner.evaluate(
+                OPERATION,
+                &least.reduce(Reduction::Min, [0])?,
+                &place(count + at)?,
+            )?,
+            planner.evaluate(OPERATION, &power, &scale)?,
+            planner.evaluate(OPERATION, &divided.cast(result.dtype())?, result)?,
+        ])
     }
 
     /// From the elements of [`found`](Self::found): the numbers by which a slice's result is to be multiplied, and

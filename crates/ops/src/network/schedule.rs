@@ -56,6 +56,10 @@ pub(crate) struct Value {
 }
 
 impl Value {
+    pub fn elements(&self) -> usize {
+        self.shape.iter().product()
+    }
+
     pub fn axes(&self) -> impl Iterator<Item = (Label, usize)> {
         self.labels.iter().copied().zip(self.shape.iter().copied())
     }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use crosskern_core::{DeviceInfo, Plan, Result, Slot, Step};
 
 use super::arrange::{Placed, arrange};
-use super::guard::SUMS;
+use super::guard::{FOUND, Probe};
 use super::join::{Circumstances, plan_step, rebind};
 use super::rates::Rates;
 use super::schedule::Schedule;
@@ -29,7 +29,7 @@ pub(super) enum Binding {
     Operand(usize),
     /// The run's buffer with this index.
     Buffer(usize),
-    /// The sums of the probes.
+    /// What the probes have found.
     Probes,
 }
 
@@ -57,8 +57,7 @@ pub(crate) struct Segments {
     pub(super) tables: Vec<Table>,
     /// What the steps were planned for.
     pub(super) placed: Vec<Placed>,
-    /// The values that have a probe, in ascending order.
-    pub(super) probed: Vec<usize>,
+    pub(super) probes: Vec<Probe>,
     conjugated: Vec<bool>,
 }
 
@@ -108,8 +107,8 @@ impl Segments {
                     .map(|it| (result, it)),
             );
         }
-        let mut probed = schedule.probed();
-        probed.retain(|_| !is_stepwise);
+        let mut probes = schedule.probes();
+        probes.retain(|_| !is_stepwise);
         let plans = sequence::within_workspace(&settings, |settings| {
             let plan = |(result, remainders): &(usize, Vec<usize>)| {
                 for (operand, &remainder) in moving(*result).into_iter().zip(remainders) {
@@ -117,7 +116,7 @@ impl Segments {
                 }
                 let circumstances = circumstances(&conjugated);
                 let plan = plan_step((info, settings), schedule, &placed, *result, circumstances)?;
-                with_probe(plan, info, schedule, &probed, *result)
+                with_probe(plan, info, schedule, &probes, *result)
             };
             variants.iter().map(plan).collect()
         })?;
@@ -125,7 +124,7 @@ impl Segments {
         let launches = Vec::from_iter(plans.iter().map(|plan| plan.steps.len()));
         let homes = &schedule.residence.buffers;
         let joined = sequence::join(plans, 0, &homes.bytes, |variant, slot| match *slot {
-            Slot::Operand(SUMS, window) => Slot::Operand(operands, window),
+            Slot::Operand(FOUND, window) => Slot::Operand(operands, window),
             _ => rebind(schedule, variants[variant].0, slot),
         });
 
@@ -187,7 +186,7 @@ impl Segments {
             buffers: joined.temporaries.into_iter().chain(of_tables).collect(),
             tables,
             placed,
-            probed,
+            probes,
             conjugated,
         })
     }
@@ -211,7 +210,7 @@ impl Segments {
             segment.result,
             circumstances(&self.conjugated),
         )?;
-        let mut plan = with_probe(plan, &planner.info, schedule, &self.probed, segment.result)?;
+        let mut plan = with_probe(plan, &planner.info, schedule, &self.probes, segment.result)?;
         let slots = plan.steps.iter_mut().flat_map(|step| &mut step.args);
         for slot in slots.filter(|slot| !matches!(slot, Slot::Temporary(..))) {
             let number = |binding| {
@@ -221,7 +220,7 @@ impl Segments {
                     .position(|&it| it == binding)
                     .expect("its other plans bind it")
             };
-            if let Slot::Operand(SUMS, window) = *slot {
+            if let Slot::Operand(FOUND, window) = *slot {
                 *slot = Slot::Operand(number(Binding::Probes), window);
                 continue;
             }
@@ -239,16 +238,16 @@ impl Segments {
     }
 }
 
-/// `plan`, which makes `result`, followed by its probe if it is among the `probed`.
+/// `plan`, which makes `result`, followed by its probe if it has one.
 fn with_probe(
     mut plan: Plan,
     info: &DeviceInfo,
     schedule: &Schedule,
-    probed: &[usize],
+    probes: &[Probe],
     result: usize,
 ) -> Result<Plan> {
-    if let Ok(nth) = probed.binary_search(&result) {
-        plan.steps.extend(schedule.probe(info, result, nth)?.steps);
+    if let Ok(nth) = probes.binary_search_by_key(&result, |it| it.value) {
+        plan.steps.extend(probes[nth].plan(info, schedule)?.steps);
     }
     Ok(plan)
 }

@@ -9,7 +9,7 @@ use crosskern_core::{Buffer, DType, Error, Executor, Job, Number, Plan, Recordin
 use crosskern_kernels::program::Function;
 
 use super::arrange::Placed;
-use super::guard::Guard;
+use super::guard::{Findings, Guard, lift};
 use super::residence::{TERMS_PER_SUM, slice_type};
 use super::scaling::Scaling;
 use super::segments::{Binding, Segments, kernels};
@@ -29,9 +29,22 @@ const MOST_FURTHER_PLANS: usize = 1 << 13;
 /// Hears before each part of the work how many slices lie before it, with the fraction of its own slice. It ends the run with an error.
 pub type GoOn<'a> = dyn FnMut(f64) -> Result<()> + 'a;
 
+/// What a run does about the range of its type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ranging {
+    /// Nothing, though a [guarded](Schedule::is_guarded) schedule has probes.
+    Plain,
+    /// Elements that have come near underflow are lifted after each step.
+    Lifted,
+    /// Each step's result is brought back to a magnitude of 1.
+    Scaled,
+}
+
 /// What a run holds for each segment.
 #[derive(Default)]
 struct SegmentState {
+    /// The jobs that follow it in a run that is not plain.
+    after: Vec<Job>,
     runs: u32,
     recording: Option<Recording>,
 }
@@ -46,13 +59,15 @@ pub struct Slicer<'a> {
     states: Vec<SegmentState>,
     buffers: Vec<Buffer>,
     tables: Vec<LoadedTable>,
-    /// The jobs that fill them, until the first slice.
+    /// The jobs that fill them and start the guard, until the first slice.
     fills: Vec<Job>,
     /// The plans that a segment lacked for some remainders, and the layouts that the latest was made for.
     further_plans: HashMap<(usize, Vec<usize>), Arc<Plan>>,
     placed: Vec<Placed>,
     /// The result of a slice, and then the sums of those, and the sums of sums.
     tiles: Vec<Array>,
+    /// The one that holds the latest sum.
+    latest: usize,
     scaling: Option<Scaling>,
     guard: Option<Guard>,
     /// The digits of the slice whose results the buffers hold.
@@ -60,13 +75,13 @@ pub struct Slicer<'a> {
 }
 
 impl<'a> Slicer<'a> {
-    /// Plans and compiles all that the slices need. With `is_scaled`, each step's result is brought back to a magnitude of 1.
+    /// Plans and compiles all that the slices need.
     pub fn new(
         device: &'a dyn Executor,
         planner: &'a Planner,
         schedule: &'a Schedule,
         operands: &[&'a Array],
-        is_scaled: bool,
+        ranging: Ranging,
     ) -> Result<Self> {
         assert!(schedule.is_sliced());
         schedule.check_operands(operands.iter().map(|array| array.shape()))?;
@@ -89,15 +104,15 @@ impl<'a> Slicer<'a> {
             .collect::<Result<_>>()?;
         let conjugated =
             Vec::from_iter(operands.iter().map(|it| it.is_conjugated()).chain([false]));
-        let mut key = Key::default();
-        (schedule.id, is_scaled, &conjugated).hash(&mut key);
+        let (mut key, is_stepwise) = (Key::default(), ranging != Ranging::Plain);
+        (schedule.id, is_stepwise, &conjugated).hash(&mut key);
         for Track { first, .. } in &tracks {
             key.placement(first, first.span().start % period(&planner.info, schedule));
         }
         let segments = planner.segments.get_or_make(&key, || {
             let device_of_plan = (&planner.info, planner.settings());
             let segments =
-                Segments::new(device_of_plan, schedule, &tracks, &conjugated, is_scaled)?;
+                Segments::new(device_of_plan, schedule, &tracks, &conjugated, is_stepwise)?;
             let plans = segments.all.iter().flat_map(|it| it.plans.values());
             device
                 .prepare(&kernels(plans.map(Arc::as_ref)))
@@ -125,6 +140,7 @@ impl<'a> Slicer<'a> {
             further_plans: HashMap::new(),
             placed: Vec::new(),
             tiles: Vec::new(),
+            latest: 0,
             scaling: None,
             guard: None,
             present: None,
@@ -134,22 +150,7 @@ impl<'a> Slicer<'a> {
         slicer.tiles = tiles
             .map(|need| slicer.array(need, dtype, &tile_shape))
             .collect::<Result<_>>()?;
-        if is_scaled {
-            let results = slicer
-                .segments
-                .all
-                .iter()
-                .map(|it| Ok((it.result, slicer.parts_of(it.result)?)));
-            slicer.scaling = Some(Scaling::new(
-                (device, planner),
-                schedule,
-                results.collect::<Result<_>>()?,
-            )?);
-        }
-        if schedule.is_guarded() && !is_scaled {
-            let probes = slicer.segments.probed.len();
-            slicer.guard = Some(Guard::new(device, planner, schedule, probes)?);
-        }
+        slicer.prepare_ranging(ranging)?;
         let tables = &slicer.segments.tables;
         for (table, buffers) in tables
             .iter()
@@ -159,10 +160,35 @@ impl<'a> Slicer<'a> {
             slicer.tables.push(loaded);
             slicer.fills.extend(fills);
         }
-        let scaling = slicer.scaling.iter().flat_map(|it| &it.jobs).flatten();
-        let jobs = scaling.chain(&slicer.fills);
-        device.prepare(&kernels(jobs.map(Job::plan)))?;
+        let after = slicer.states.iter().flat_map(|it| &it.after);
+        device.prepare(&kernels(after.chain(&slicer.fills).map(Job::plan)))?;
         Ok(slicer)
+    }
+
+    fn prepare_ranging(&mut self, ranging: Ranging) -> Result<()> {
+        let (device, planner, schedule) = (self.device, self.planner, self.schedule);
+        let results = Vec::from_iter(self.segments.all.iter().map(|it| it.result));
+        match ranging {
+            Ranging::Plain if schedule.is_guarded() => {
+                let guard = Guard::new(device, planner, schedule, &self.segments.probes)?;
+                self.fills.push(guard.start.clone());
+                self.guard = Some(guard);
+            }
+            Ranging::Plain => {}
+            Ranging::Lifted => {
+                for (at, &result) in results.iter().enumerate() {
+                    self.states[at].after = vec![lift(planner, &self.parts_of(result)?)?];
+                }
+            }
+            Ranging::Scaled => {
+                let scaling = Scaling::new(device, schedule, results.clone())?;
+                for (at, &result) in results.iter().enumerate() {
+                    self.states[at].after = scaling.jobs(planner, at, &self.parts_of(result)?)?;
+                }
+                self.scaling = Some(scaling);
+            }
+        }
+        Ok(())
     }
 
     /// A contiguous array in the buffer of one of the schedule's needs.
@@ -175,7 +201,7 @@ impl<'a> Slicer<'a> {
     /// The real parts of a step's result, in one row.
     fn parts_of(&self, value: usize) -> Result<Array> {
         let dtype = self.schedule.type_of(value);
-        let elements: usize = self.schedule.values[value].shape.iter().product();
+        let elements = self.schedule.values[value].elements();
         self.array(
             value - self.schedule.operands,
             dtype.real(),
@@ -222,7 +248,7 @@ impl<'a> Slicer<'a> {
             Binding::Buffer(buffer) => self.buffers[buffer].clone(),
             Binding::Probes => {
                 let guard = self.guard.as_ref().expect("only a guarded run has probes");
-                guard.sums.buffer().clone()
+                guard.found.buffer().clone()
             }
         });
         let shifts = segment.bindings.iter().map(|binding| match *binding {
@@ -275,11 +301,11 @@ impl<'a> Slicer<'a> {
             let (job, state) = (self.job(at, &digits)?, &mut self.states[at]);
             [&job]
                 .into_iter()
-                .chain(self.scaling.iter().flat_map(|it| &it.jobs[at]))
+                .chain(&state.after)
                 .try_for_each(|job| self.device.run(job))?;
             state.runs = state.runs.saturating_add(1);
             // A recording would keep the workspace of the scaling.
-            let is_fixed = self.segments.all[at].moving.is_empty() && self.scaling.is_none();
+            let is_fixed = self.segments.all[at].moving.is_empty() && state.after.is_empty();
             if state.runs == RUNS_TO_RECORD && is_fixed && may_record {
                 state.recording = Some(self.device.record(&mut || self.device.run(&job))?);
             }
@@ -341,66 +367,53 @@ impl<'a> Slicer<'a> {
         output: &Array,
         go_on: &mut GoOn<'_>,
     ) -> Result<()> {
-        self.run_tiles(factors, output, go_on, false).map(drop)
-    }
-
-    /// The same, but a [guarded](Schedule::is_guarded) schedule waits for each tile. It stops before one whose steps may have
-    /// left the range, and gives its number.
-    pub fn run_guarded(
-        &mut self,
-        factors: [Number; 2],
-        output: &Array,
-        go_on: &mut GoOn<'_>,
-    ) -> Result<Option<u64>> {
-        self.run_tiles(factors, output, go_on, !self.device.is_recording())
-    }
-
-    fn run_tiles(
-        &mut self,
-        [alpha, beta]: [Number; 2],
-        output: &Array,
-        go_on: &mut GoOn<'_>,
-        may_wait: bool,
-    ) -> Result<Option<u64>> {
         let tiling = self.schedule.tiling();
-        for tile in 0..tiling.slices() / tiling.per_tile {
-            self.clear_probes()?;
-            let sum = self.add_up(tile * tiling.per_tile..(tile + 1) * tiling.per_tile, go_on)?;
-            if let Some(guard) = self.guard.as_ref().filter(|_| may_wait) {
-                let (own, need) = (&self.tiles[sum], self.schedule.order.steps.len() - 1 + sum);
-                let parts = [own.layout().len() * own.dtype().parts()];
-                let parts = self.array(need, own.dtype().real(), &parts)?;
-                if !guard.is_sound(self.device, self.planner, parts)? {
-                    return Ok(Some(tile));
-                }
-            }
-            let tile = output.view(tiling.tile(output.layout(), tile)?)?;
-            self.add(alpha, &self.tiles[sum], beta, &tile)?;
-        }
-        Ok(None)
+        (0..tiling.slices() / tiling.per_tile).try_for_each(|tile| {
+            self.sum(tile * tiling.per_tile..(tile + 1) * tiling.per_tile, go_on)?;
+            self.add_to_tile(factors, self.latest_sum(), output, tile)
+        })
     }
 
-    fn clear_probes(&self) -> Result<()> {
-        (self.guard.iter()).try_for_each(|guard| self.device.run(&guard.clear))
+    /// Enqueues `alpha * sum + beta * output` on one tile of `output`.
+    pub fn add_to_tile(
+        &self,
+        [alpha, beta]: [Number; 2],
+        sum: &Array,
+        output: &Array,
+        tile: u64,
+    ) -> Result<()> {
+        let tile = self.schedule.tiling().tile(output.layout(), tile)?;
+        self.add(alpha, sum, beta, &output.view(tile)?)
     }
 
-    /// Whether a step of the last [`sum`](Self::sum) has come near underflow. This waits for the device.
-    pub fn has_drifted(&self) -> Result<bool> {
-        let read = |guard: &Guard| guard.read(self.device, self.planner).map(|it| it.0);
-        self.guard.as_ref().map_or(Ok(false), read)
-    }
-
-    /// Enqueues the sum of a [block](Schedule::block) of slices. The array holds it until the next call.
-    ///
-    /// A scaled run takes one slice at a time, and also gives its scaling.
-    pub fn sum(
-        &mut self,
-        slices: Range<u64>,
-        go_on: &mut GoOn<'_>,
-    ) -> Result<(&Array, Option<&Scaling>)> {
+    /// Enqueues the sum of `slices`, which are of one tile. A scaled run takes one slice at a time.
+    pub fn sum(&mut self, slices: Range<u64>, go_on: &mut GoOn<'_>) -> Result<&Array> {
         assert!(self.scaling.is_none() || slices.end - slices.start == 1);
-        self.clear_probes()?;
-        let sum = self.add_up(slices, go_on)?;
-        Ok((&self.tiles[sum], self.scaling.as_ref()))
+        self.latest = self.add_up(slices, go_on)?;
+        Ok(self.latest_sum())
+    }
+
+    /// The array that holds the last [`sum`](Self::sum), until the next.
+    pub fn latest_sum(&self) -> &Array {
+        &self.tiles[self.latest]
+    }
+
+    /// That of a scaled run.
+    pub fn scaling(&self) -> Option<&Scaling> {
+        self.scaling.as_ref()
+    }
+
+    /// What the guard, if the run has one, has found up to the last sum. This waits for the device.
+    pub fn findings(&self) -> Result<Option<Findings>> {
+        let read = |guard: &Guard| {
+            let (sum, need) = (
+                self.latest_sum(),
+                self.schedule.order.steps.len() - 1 + self.latest,
+            );
+            let parts = [sum.layout().len() * sum.dtype().parts()];
+            let parts = self.array(need, sum.dtype().real(), &parts)?;
+            guard.read((self.device, self.planner), &self.segments.probes, parts)
+        };
+        self.guard.as_ref().map(read).transpose()
     }
 }

@@ -146,16 +146,61 @@ fn an_element_or_a_tile_that_leaves_the_range_spoils_no_other() -> Result<()> {
     let apart = einsum(&*spec, &[&pair(4.0, 0.5)?; 80])?.to_vec()?;
     assert_eq!(apart, [f32::INFINITY, 0.5_f32.powi(80)]);
 
-    let steps = (0..79).map(|step| vec![0, if step == 0 { 1 } else { 79 - step }]);
-    let options = PlanOptions::new()
-        .order(EinsumOrder::new(steps))
-        .min_slices(2);
+    let options = in_turn(80).min_slices(2);
     let plan = EinsumPlan::new(&dev, &*spec, &[[2]; 80], options)?;
     for octaves in [[0, 4], [4, 0], [0, 10], [10, 0]] {
         let [down, up] = [-1, 1].map(|sign| octaves.map(|it| 2_f32.powi(sign * it)));
         let (down, up) = (pair(down[0], down[1])?, pair(up[0], up[1])?);
         let found = plan.run(&[[&down; 40], [&up; 40]].concat())?.to_vec()?;
         assert_eq!(found, [1.0; 2], "{octaves:?}");
+    }
+    Ok(())
+}
+
+/// The order that multiplies `count` operands from left to right.
+fn in_turn(count: usize) -> PlanOptions {
+    let steps = (0..count - 1).map(|step| vec![0, if step == 0 { 1 } else { count - 1 - step }]);
+    PlanOptions::new().order(EinsumOrder::new(steps))
+}
+
+#[test]
+fn an_element_that_sinks_beside_larger_ones_is_kept_or_refused() -> Result<()> {
+    let dev = cpu();
+    for output in ["i", ""] {
+        let spec = ["i"; 80].join(",") + "->" + output;
+        let run = |options, down: f32, up: f32| {
+            let [down, up] = [down, up].map(|it| dev.upload(&[1.0, it], [2]));
+            let plan = EinsumPlan::new(&dev, &*spec, &[[2]; 80], options)?;
+            plan.run(&[[&down?; 40], [&up?; 40]].concat())?.to_vec()
+        };
+        let sum = |found: Vec<f32>| found.iter().sum::<f32>();
+        assert_refused(run(in_turn(80), 0.01, 100.0), &["too far below", "f64"]);
+        assert_eq!(sum(run(in_turn(80), 0.25, 4.0)?), 2.0);
+        // One that stays small does no harm.
+        assert_eq!(sum(run(in_turn(80), 0.01, 2.0)?), 1.0);
+        // A slice has a scale of its own.
+        assert_eq!(
+            sum(run(in_turn(80).min_slices(2), 1.0 / 128.0, 128.0)?),
+            2.0
+        );
+    }
+    Ok(())
+}
+
+#[test]
+fn the_only_element_of_a_sparse_tensor_is_not_missed() -> Result<()> {
+    let (dev, spec) = (cpu(), ["i"; 40].join(",") + "->i");
+    // The larger tensor is only sampled.
+    for size in [10_007, 3 << 19] {
+        let only = |value: f32| {
+            let mut elements = vec![0.0; size];
+            elements[9001] = value;
+            dev.upload(&elements, [size])
+        };
+        let (down, up) = (only(0.0064)?, only(156.25)?);
+        let plan = EinsumPlan::new(&dev, &*spec, &[[size]; 40], in_turn(40))?;
+        let found = plan.run(&[[&down; 20], [&up; 20]].concat())?.to_vec()?[9001];
+        assert!((found - 1.0).abs() < 1e-5, "{found} of {size}");
     }
     Ok(())
 }
