@@ -3,12 +3,11 @@
 //
 // Parameters: OPERANDS (0 f16, 1 bf16, 2 TF32, 3 f32 in two TF32 parts, 4 f32 in two f16 parts);
 // CONSUMERS (warpgroups of 64 rows each); TILE_N; STAGES; CLUSTER (workgroups along m that share their loads of b); A_ALONG_K and
-// B_ALONG_K (that input is contiguous along k, as b must be in 32 bits); and those of hopper_store.cuh.
+// B_ALONG_K (that input is contiguous along k, as b must be in 32 bits); IS_SHORT (the sum of TF32 parts is); and those of hopper_store.cuh.
 //
 // Workgroups stay resident and take tiles in turn. One thread of the first warpgroup feeds a ring of
 // stages through TMA, each with a slice of 128 bytes of terms, and runs ahead into the
-// next tile while the consumers store the last. A `full` barrier counts a stage's bytes, and an
-// `empty` one the warps of the whole cluster that have finished with it.
+// next tile while the consumers store the last.
 //
 // With HIDES_EPILOGUE, the two consumers take whole tiles in turn, in place of half of each. One then
 // has the tensor cores to itself while the other runs its epilogue.
@@ -67,24 +66,7 @@ INLINE Item item_at(const Problem &problem, const Schedule &schedule, const uint
     for (uint index = blockIdx.x / CLUSTER; index < items_of(problem, schedule); \
          index += gridDim.x / CLUSTER)
 
-// A position in the ring of stages.
-struct Ring {
-    uint base, stage, parity;
-
-    INLINE uint a() const { return base + stage * STAGE_BYTES; }
-    INLINE uint b() const { return a() + A_PLANES * A_BYTES; }
-    INLINE uint staging() const { return base + STAGES * STAGE_BYTES; }
-    INLINE uint full() const { return staging() + WARPS * STAGING_BYTES + 16 * stage; }
-    INLINE uint empty() const { return full() + 8; }
-
-    INLINE void advance() {
-        if (++stage == STAGES) stage = 0, parity ^= 1;
-    }
-
-    INLINE void release() const {
-        if (threadIdx.x % 32 < CLUSTER) barrier_arrive(empty(), threadIdx.x % 32);
-    }
-};
+typedef Stages<A_PLANES * A_BYTES, STAGE_BYTES, WARPS * STAGING_BYTES> Ring;
 
 // Loads share `member` of `members` of an operand's slice. Where its lines run along the rows, each
 // 128 bytes of rows make a block of their own.
@@ -268,7 +250,16 @@ INLINE void sum_up(Sums (&all)[1], Ring &ring, const Item &item, const uint warp
             multiply(part, high[step], at_step(ring.b() + B_BYTES, true, step), 1);
         }
         UNROLL for (int step = 0; step < STEPS; step++) {
-            multiply(part, high[step], at_step(ring.b(), true, step), 1);
+            // In a short sum single terms stand out, so fewer steps may cut their digits off.
+            if (IS_SHORT && step == STEPS / 2) {
+                products_commit();
+                await_products<0>();
+                pin(part);
+                UNROLL for (int i = 0; i < SUMS; i++) sums[i] += part[i];
+                pin(sums);
+                products_begin();
+            }
+            multiply(part, high[step], at_step(ring.b(), true, step), !IS_SHORT || step != STEPS / 2);
         }
 #else
         UNROLL for (int step = 0; step < STEPS; step++) {
@@ -309,19 +300,12 @@ void hopper(const float *a, const float *b, OF_C(stored) *c, const __grid_consta
             const __grid_constant__ Map b_map, const __grid_constant__ Map c_map) {
     extern __shared__ char memory[];
     if (IS_MENDED && schedule.header >= 0 && (planes[schedule.header] == 0) != IS_HALVED) return;
-    // The swizzle repeats every 1024 bytes.
-    Ring ring = {(shared_address(memory) + 1023) / 1024 * 1024, 0, 0};
     if (threadIdx.x == 0) {
         prefetch_map(a_map);
         prefetch_map(b_map);
         if (C_MAPPED) prefetch_map(c_map);
-        for (Ring each = ring; each.parity == 0; each.advance()) {
-            barrier_init(each.full(), 1);
-            barrier_init(each.empty(), WARPS / BLOCKS * CLUSTER);
-        }
-        asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
     }
-    sync_cluster();
+    Ring ring = Ring::open(memory, WARPS / BLOCKS * CLUSTER);
 
     // The shuffle tells the compiler that a warp's threads agree.
     const uint warp = __shfl_sync(~0u, threadIdx.x / 32, 0);

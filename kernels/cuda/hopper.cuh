@@ -1,10 +1,11 @@
 // Hopper's instructions: barriers in shared memory, TMA, and wgmma.
 //
-// Parameters: TILE_N (the columns of a wgmma); OPERANDS (as in hopper.cu); CLUSTER;
+// Parameters: TILE_N (the columns of a wgmma); OPERANDS (as in hopper.cu, or 5 for signed bytes); CLUSTER; STAGES;
 // A_ALONG_K and B_ALONG_K. Addresses in shared memory are 32-bit numbers.
 
 #define IS_SPLIT (OPERANDS == 3)
 #define IS_HALVED (OPERANDS == 4)
+#define IS_BYTES (OPERANDS == 5)
 #define IS_16_BIT (OPERANDS < 2 || IS_HALVED)
 
 typedef crosskern_tensor_map Map;
@@ -49,6 +50,41 @@ INLINE void sync_cluster() {
     __syncthreads();
 #endif
 }
+
+// A position in a ring of stages, each of which has A bytes of a and then those of b. STAGING bytes and the barriers follow
+// them. A `full` barrier counts a stage's bytes, and an `empty` one the warps of the whole cluster that have finished with it.
+template <uint A, uint STAGE, uint STAGING> struct Stages {
+    uint base, stage, parity;
+
+    INLINE uint a() const { return base + stage * STAGE; }
+    INLINE uint b() const { return a() + A; }
+    INLINE uint staging() const { return base + STAGES * STAGE; }
+    INLINE uint full() const { return staging() + STAGING + 16 * stage; }
+    INLINE uint empty() const { return full() + 8; }
+
+    INLINE void advance() {
+        if (++stage == STAGES) stage = 0, parity ^= 1;
+    }
+
+    INLINE void release() const {
+        if (threadIdx.x % 32 < CLUSTER) barrier_arrive(empty(), threadIdx.x % 32);
+    }
+
+    // The first position. All threads of the cluster call this.
+    static INLINE Stages open(const char *memory, const uint releasing_warps) {
+        // The swizzle repeats every 1024 bytes.
+        const Stages first = {(shared_address(memory) + 1023) / 1024 * 1024, 0, 0};
+        if (threadIdx.x == 0) {
+            for (Stages each = first; each.parity == 0; each.advance()) {
+                barrier_init(each.full(), 1);
+                barrier_init(each.empty(), releasing_warps);
+            }
+            asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+        }
+        sync_cluster();
+        return first;
+    }
+};
 
 // Orders this thread's writes to shared memory before what TMA does next.
 INLINE void fence_async_proxy() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
@@ -102,11 +138,17 @@ template <int PENDING> INLINE void await_products() {
 
 // A thread's part of 64 rows by TILE_N columns: of each 8 columns, two in each of two rows.
 #define SUMS (TILE_N / 2)
+#if IS_BYTES
+typedef int Sums[SUMS];
+#define BIND(i) "+r"(sums[i])
+#else
 typedef float Sums[SUMS];
+#define BIND(i) "+f"(sums[i])
+#endif
 
 // Keeps the compiler from moving uses of `sums` across the wait for their products.
 INLINE void pin(Sums &sums) {
-    UNROLL for (int i = 0; i < SUMS; i++) asm volatile("" : "+f"(sums[i])::"memory");
+    UNROLL for (int i = 0; i < SUMS; i++) asm volatile("" : BIND(i)::"memory");
 }
 
 // wgmma names each of its registers. NAMES lists the sums' operands, REST numbers the six that follow.
@@ -115,7 +157,7 @@ INLINE void pin(Sums &sums) {
 #define TO_9 "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9"
 #define TO_59 TO_9 DECADE(1) DECADE(2) DECADE(3) DECADE(4) DECADE(5)
 #define TO_89 TO_59 DECADE(6) DECADE(7) DECADE(8)
-#define BIND_4(i) "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3])
+#define BIND_4(i) BIND(i), BIND(i + 1), BIND(i + 2), BIND(i + 3)
 #define BIND_8(i) BIND_4(i), BIND_4(i + 4)
 #define BIND_32(i) BIND_8(i), BIND_8(i + 8), BIND_8(i + 16), BIND_8(i + 24)
 #if TILE_N == 16
@@ -154,6 +196,8 @@ INLINE void pin(Sums &sums) {
 #define SHAPE "k16.f32.f16.f16"
 #elif OPERANDS == 1
 #define SHAPE "k16.f32.bf16.bf16"
+#elif IS_BYTES
+#define SHAPE "k32.s32.s8.s8"
 #else
 #define SHAPE "k8.f32.tf32.tf32"
 #endif
@@ -163,6 +207,8 @@ INLINE void pin(Sums &sums) {
 #if IS_16_BIT
 #define FROM_SHARED(adds, b, a, turn_a, turn_b, _) \
     WGMMA(adds) "%" #a ", %" #b ", p, 1, 1, %" #turn_a ", %" #turn_b "; }"
+#elif IS_BYTES
+#define FROM_SHARED(adds, b, a, ...) WGMMA(adds) "%" #a ", %" #b ", p; }"
 #else
 #define FROM_SHARED(adds, b, a, ...) WGMMA(adds) "%" #a ", %" #b ", p, 1, 1; }"
 #endif
@@ -175,7 +221,7 @@ INLINE void multiply(Sums &sums, const uint64 a, const uint64 b, const uint adds
                  : BINDINGS : "r"(adds), "l"(b), "l"(a), "n"(!A_ALONG_K), "n"(!B_ALONG_K));
 }
 
-#if !IS_16_BIT
+#if !IS_16_BIT && !IS_BYTES
 // The same with `a` in registers: a thread's two rows at term `lane % 4`, then four terms on.
 INLINE void multiply(Sums &sums, const uint (&a)[4], const uint64 b, const uint adds) {
     asm volatile(REST(FROM_REGISTERS)

@@ -22,7 +22,9 @@ _Device: TypeAlias = Device | str | None
 _Shape: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 _Axes: TypeAlias = SupportsIndex | Sequence[SupportsIndex] | None
 _Item: TypeAlias = SupportsIndex | slice | EllipsisType | None
-_Precision: TypeAlias = Literal["tf32", "f32-split"] | None
+_Precision: TypeAlias = (
+    Literal["tf32", "f32-split", "c32-split", "f64-split", "c64-split"] | None
+)
 _Path: TypeAlias = list[tuple[int, ...]]
 # A tensor, an array of another library, a nested list, or a number.
 _Operand: TypeAlias = Any

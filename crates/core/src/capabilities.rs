@@ -39,6 +39,10 @@ pub struct Capabilities {
     #[doc(hidden)]
     #[cfg_attr(feature = "serde", serde(skip))]
     pub has_async_copies: bool,
+    /// The most work items that the driver may put in a subgroup, where the device has cooperative matrices.
+    #[doc(hidden)]
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub largest_subgroup: u32,
 }
 
 impl Default for Capabilities {
@@ -55,6 +59,7 @@ impl Default for Capabilities {
             has_tensor_maps: false,
             rounds_pairs: false,
             has_async_copies: false,
+            largest_subgroup: 0,
         }
     }
 }
@@ -68,7 +73,11 @@ impl Capabilities {
 
     pub(crate) fn offers(&self, precision: Precision) -> bool {
         let mut units = self.matrix_units.iter();
-        precision == Precision::Full || units.any(|unit| unit.dtype == DType::F32)
+        match precision {
+            Precision::Full => true,
+            Precision::Tf32 | Precision::F32Split => units.any(|unit| unit.dtype == DType::F32),
+            Precision::F64Split => units.any(|unit| unit.dtype == DType::I8),
+        }
     }
 
     /// Drops what `other` lacks. Rates are facts of the device, and stay.
@@ -91,6 +100,8 @@ pub enum MatrixInstruction {
     Mma,
     /// NVIDIA's `wgmma`, of Hopper alone.
     Wgmma,
+    /// Those of Vulkan and Metal, in WGSL. They multiply `f16`, to which other types are scaled.
+    Cooperative,
 }
 
 /// One matrix instruction in one type.

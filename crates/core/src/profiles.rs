@@ -18,9 +18,9 @@ struct Profile {
     /// Of `f32`, `f64` and memory.
     rates: [u32; 3],
     megahertz: u32,
-    /// Of the tensor cores in 16 bits, TF32 and `f64`. With 0 they lack the type, or are no faster
+    /// Of the tensor cores in 16 bits, TF32, `f64` and bytes. With 0 they lack the type, or are no faster
     /// in it than the other units.
-    matrix_rates: [u32; 3],
+    matrix_rates: [u32; 4],
 }
 
 const fn nvidia(
@@ -28,7 +28,7 @@ const fn nvidia(
     local_kib: u64,
     rates: [u32; 3],
     megahertz: u32,
-    matrix_rates: [u32; 3],
+    matrix_rates: [u32; 4],
 ) -> Profile {
     Profile {
         names,
@@ -54,23 +54,35 @@ const fn other(
         local_kib: 64,
         rates,
         megahertz,
-        matrix_rates: [0; 3],
+        matrix_rates: [0; 4],
     }
 }
 
 /// GeForce cards sum in `f32` at half the rate of the professional ones.
-const GEFORCE_MATRICES: [u32; 3] = [256, 128, 0];
+const GEFORCE_MATRICES: [u32; 4] = [256, 128, 0, 1024];
 
 const PROFILES: [Profile; 15] = [
-    nvidia(&["sm_60"], 64, [64, 32, 7], 1200, [0; 3]),
-    nvidia(&["sm_61"], 96, [128, 4, 8], 1300, [0; 3]),
-    nvidia(&["sm_70"], 96, [64, 32, 7], 1300, [0; 3]),
-    nvidia(&["sm_75"], 64, [64, 2, 5], 1200, [0; 3]),
-    nvidia(&["sm_80"], 164, [64, 32, 10], 1300, [1024, 512, 64]),
+    nvidia(&["sm_60"], 64, [64, 32, 7], 1200, [0; 4]),
+    nvidia(&["sm_61"], 96, [128, 4, 8], 1300, [0; 4]),
+    nvidia(&["sm_70"], 96, [64, 32, 7], 1300, [0; 4]),
+    nvidia(&["sm_75"], 64, [64, 2, 5], 1200, [0; 4]),
+    nvidia(&["sm_80"], 164, [64, 32, 10], 1300, [1024, 512, 64, 2048]),
     nvidia(&["sm_86"], 100, [128, 2, 6], 1200, GEFORCE_MATRICES),
     nvidia(&["sm_89"], 100, [128, 2, 3], 1600, GEFORCE_MATRICES),
-    nvidia(&["sm_90"], 228, [128, 64, 12], 1600, [2048, 1024, 128]),
-    nvidia(&["sm_100"], 228, [128, 64, 24], 1600, [2048, 1024, 64]),
+    nvidia(
+        &["sm_90"],
+        228,
+        [128, 64, 12],
+        1600,
+        [2048, 1024, 128, 4096],
+    ),
+    nvidia(
+        &["sm_100"],
+        228,
+        [128, 64, 24],
+        1600,
+        [2048, 1024, 64, 4096],
+    ),
     nvidia(&["sm_120"], 100, [128, 2, 4], 1600, GEFORCE_MATRICES),
     // AMD has 256 registers, of which its compilers take more for addresses than NVIDIA's do.
     other(&["gfx90a", "gfx94*"], [64, 192], [64, 64, 8], 1500),
@@ -97,6 +109,28 @@ impl DeviceInfo {
         if self.capabilities == Capabilities::default() {
             self.capabilities = capabilities(&self);
         }
+        self
+    }
+
+    /// This device, which has its profile, with square cooperative matrices of `side`.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_cooperative_matrices(mut self, side: u32, largest_subgroup: u32) -> Self {
+        let known = self
+            .architecture
+            .as_deref()
+            .and_then(find)
+            .map_or(0, |it| it.matrix_rates[0]);
+        // Units with the larger side are hardware of their own. The smaller ones use the ordinary multipliers better.
+        let rate = known.max(self.capabilities.f32_rate * if side == 16 { 4 } else { 2 });
+        let unit = |dtype| MatrixUnit {
+            instruction: MatrixInstruction::Cooperative,
+            dtype,
+            shape: [side; 3],
+            rate,
+        };
+        self.capabilities.matrix_units = [DType::F16, DType::BF16, DType::F32].map(unit).into();
+        self.capabilities.largest_subgroup = largest_subgroup;
         self
     }
 }
@@ -144,11 +178,12 @@ fn capabilities(info: &DeviceInfo) -> Capabilities {
     found
 }
 
-fn tensor_cores([half, tf32, f64]: [u32; 3], has_wgmma: bool) -> Vec<MatrixUnit> {
+fn tensor_cores([half, tf32, f64, bytes]: [u32; 4], has_wgmma: bool) -> Vec<MatrixUnit> {
     let narrow = [
         (DType::F16, 16, half),
         (DType::BF16, 16, half),
         (DType::F32, 8, tf32),
+        (DType::I8, 32, bytes),
     ];
     let units = |instruction, [m, n]: [u32; 2]| {
         narrow.map(|(dtype, k, rate)| MatrixUnit {

@@ -109,9 +109,10 @@ pub(crate) fn check_precision(
     dtype: DType,
     precision: Precision,
 ) -> Result<()> {
-    if precision == Precision::Full || dtype.real() == DType::F32 {
+    let Some([real, complex]) = precision.types().filter(|it| !it.contains(&dtype)) else {
         return Ok(());
-    }
-    let problem = format!("the precision {precision} is for f32 and c32 tensors, not for {dtype}");
+    };
+    let problem =
+        format!("the precision {precision} is for {real} and {complex} tensors, not for {dtype}");
     Err(Error::Invalid { operation, problem })
 }

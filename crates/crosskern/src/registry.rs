@@ -109,7 +109,8 @@ fn check_listing(backend: &'static str, devices: &[DeviceInfo]) -> Result<()> {
 pub(crate) fn open(info: DeviceInfo) -> Result<AnyRuntime> {
     let open = provider(info.backend)?.open;
     let executor = |info| open(info).map(Dispatch::into_executor);
-    open(crosskern_ops::with_speed(info, executor))
+    let info = crosskern_ops::with_speed(info, executor);
+    open(crosskern_ops::with_tried_matrices(info, executor))
 }
 
 pub(crate) fn register<B: Backend>() -> Result<()> {

@@ -5,8 +5,7 @@ use std::str::FromStr;
 
 use crosskern_core::{DType, DeviceInfo, Precision};
 
-/// A float or a complex type in full precision, `f32` elements as `tf32` or `f32-split`, or `c32` ones as
-/// `c32-split`.
+/// A float or a complex type in full precision, `f32` elements as `tf32`, or those of 32 or 64 bits as `f32-split`, `c64-split` and so on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Mode {
     dtype: DType,
@@ -15,7 +14,7 @@ pub struct Mode {
 
 impl Mode {
     /// Every mode.
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 11] = [
         Self::full(DType::F32),
         Self::full(DType::F64),
         Self::full(DType::F16),
@@ -25,6 +24,8 @@ impl Mode {
         Self::full(DType::C32),
         Self::full(DType::C64),
         Self::new(DType::C32, Precision::F32Split),
+        Self::new(DType::F64, Precision::F64Split),
+        Self::new(DType::C64, Precision::F64Split),
     ];
 
     /// Elements of `dtype`, in their own precision.
@@ -52,6 +53,7 @@ impl Mode {
         match self.precision {
             Precision::Full => self.dtype.name(),
             Precision::F32Split if self.dtype.is_complex() => "c32-split",
+            Precision::F64Split if self.dtype.is_complex() => "c64-split",
             other => other.name(),
         }
     }
@@ -61,11 +63,11 @@ impl Mode {
     pub fn aliases(self) -> Vec<&'static str> {
         let others: &[&str] = match (self.dtype, self.precision) {
             (DType::F32, Precision::Full) => &["single", "fp32", "<f4"],
-            (DType::F64, _) => &["double", "fp64", "<f8"],
+            (DType::F64, Precision::Full) => &["double", "fp64", "<f8"],
             (DType::F16, _) => &["half", "fp16", "<f2"],
             (DType::BF16, _) => &[],
             (DType::C32, Precision::Full) => &["cfloat", "<c8"],
-            (DType::C64, _) => &["cdouble", "<c16"],
+            (DType::C64, Precision::Full) => &["cdouble", "<c16"],
             _ => return Vec::new(),
         };
         [&[self.dtype.numpy_name()], others].concat()

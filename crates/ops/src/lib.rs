@@ -22,6 +22,7 @@ mod form;
 mod gpu;
 mod layout;
 mod matmul;
+mod matrix_trial;
 mod network;
 mod overlap;
 mod placement;
@@ -45,6 +46,7 @@ pub use form::Label;
 pub use gpu::shipped_sources;
 pub use layout::{Layout, broadcast_shape};
 pub use matmul::matmul_shape;
+pub use matrix_trial::with_tried_matrices;
 pub use network::{
     Demands, Findings, GoOn, LONGEST_RUN, NetworkPlan, Notation, Octaves, Ranging, Room, Scaling,
     Schedule, Slicer, Stage, Tiling, intermediate_type, magnitude, refusal, rough_time,

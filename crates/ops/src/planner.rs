@@ -39,7 +39,7 @@ pub struct Planner {
     pub(crate) segments: Cache<Segments>,
     pub(crate) expressions: Cache<Plan>,
     /// The planners for other precisions, by [`Precision`]'s number.
-    siblings: [OnceLock<Box<Planner>>; 3],
+    siblings: [OnceLock<Box<Planner>>; 4],
 }
 
 /// Refuses an output that the device cannot fill with elements of `dtype`.

@@ -17,6 +17,15 @@ pub(crate) fn plan_kernels(
     settings: &Settings,
     work: &Form,
 ) -> Result<Plan, Obstacle> {
+    if gpu::is_for_residues(settings, work) {
+        let plain = |settings: &Settings, piece: &Form| plan_kernels(info, settings, piece);
+        return plan_with_winner(info, settings, work, |settings| {
+            gpu::plan_in_residues(info, settings, work, &plain)
+        });
+    }
+    if gpu::hides_residues(info, settings, work) {
+        return Err(Obstacle::Fusion);
+    }
     if work.dtype.is_complex() {
         return complex::plan(info, settings, work, &|settings, real| {
             plan_kernels(info, settings, real)

@@ -55,7 +55,7 @@ pub struct Settings {
     /// The number of parts that a product's sum is split into, as nearly as it can be; `None` takes
     /// the one that is predicted to be fastest.
     pub splits: Option<usize>,
-    /// How the products of `f32` operands are computed.
+    /// How the products of `f32` or `f64` operands are computed.
     pub precision: Precision,
     /// The newest matrix instructions that may be used.
     pub tensor_cores: TensorCores,
@@ -129,7 +129,7 @@ impl Settings {
     pub(crate) fn check_precision(&self, info: &DeviceInfo) -> Result<()> {
         let precision = self.precision;
         let what = if !info.offers(precision) {
-            format!("{precision}, which needs CUDA and compute capability 8.0,")
+            format!("{precision}, which needs {},", precision.needs())
         } else if precision != Precision::Full && self.tensor_cores == TensorCores::Off {
             format!("{precision} with the tensor cores set to `off`")
         } else {

@@ -107,8 +107,9 @@ pub fn precision(name: Option<&str>) -> PyResult<Precision> {
         None | Some("full") => Ok(Precision::Full),
         Some("tf32") => Ok(Precision::Tf32),
         Some("f32-split" | "c32-split") => Ok(Precision::F32Split),
+        Some("f64-split" | "c64-split") => Ok(Precision::F64Split),
         Some(other) => value_error(format!(
-            "unknown precision `{other}`; valid ones are full, tf32, f32-split, c32-split"
+            "unknown precision `{other}`; valid ones are full, tf32, f32-split, c32-split, f64-split, c64-split"
         )),
     }
 }

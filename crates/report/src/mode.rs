@@ -10,6 +10,7 @@ pub fn real(mode: &str) -> &str {
         "c32" => "f32",
         "c64" => "f64",
         "c32-split" => "f32-split",
+        "c64-split" => "f64-split",
         other => other,
     }
 }

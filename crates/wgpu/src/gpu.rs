@@ -50,8 +50,15 @@ impl Gpu {
         let shares_memory =
             raw.backend == wgpu::Backend::Vulkan && info.kind != DeviceKind::DiscreteGpu;
         wanted.set(Features::MAPPABLE_PRIMARY_BUFFERS, shares_memory);
+        wanted.set(
+            Features::EXPERIMENTAL_COOPERATIVE_MATRIX,
+            !info.capabilities.matrix_units.is_empty(),
+        );
         let request = adapter.request_device(&wgpu::DeviceDescriptor {
             required_features: adapter.features() & wanted,
+            // SAFETY: the one such feature is that of cooperative matrices. Shaders use them only through `launch`, whose
+            // caller answers for what they do.
+            experimental_features: unsafe { wgpu::ExperimentalFeatures::enabled() },
             required_limits: adapter.limits(),
             // The safe layer pools memory, and large blocks would hold on to what it gives back.
             memory_hints: wgpu::MemoryHints::MemoryUsage,

@@ -5,7 +5,7 @@
 //! - `#for name in P Q` repeats its body with `$name` replaced by each word.
 //! - `#for name below X` repeats it with each number from 0.
 //!
-//! `#end` closes each of them. `X` and `Y` are numbers or parameters.
+//! `#end` closes each of them. `X` and `Y` are numbers or parameters. Lines with `enable` move to the top.
 
 use std::fmt::Write;
 
@@ -22,7 +22,6 @@ pub(super) fn expand(text: &str, parameters: &Parameters) -> String {
         expanded: &mut expanded,
     }
     .block(&lines);
-    // They come last, since `enable` must come first.
     for (name, value) in parameters {
         writeln!(expanded, "const {name} = {value};").expect("a string takes any text");
     }
@@ -51,6 +50,8 @@ impl Expansion<'_> {
                 let (body, after) = split_at(rest, "#end").expect("each directive has its #end");
                 self.directive(&line, body);
                 lines = after;
+            } else if line.starts_with("enable ") {
+                self.expanded.insert_str(0, &format!("{line}\n"));
             } else {
                 self.expanded.push_str(&line);
                 self.expanded.push('\n');

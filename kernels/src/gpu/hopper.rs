@@ -72,6 +72,8 @@ pub struct Hopper {
     /// Whether a tile's epilogue runs beside the next one's products. That takes 128 rows, whose sums all fit
     /// in one warpgroup's registers, and an `a` that needs none.
     pub hides_epilogue: bool,
+    /// Whether it multiplies TF32 parts in so short a sum that they need more care.
+    pub is_short: bool,
 }
 
 impl Hopper {
@@ -129,6 +131,7 @@ impl Hopper {
             ("C_ALONG_M", self.c_along_m.into()),
             ("C_PAIRS", self.c_pairs.into()),
             ("HIDES_EPILOGUE", self.hides_epilogue.into()),
+            ("IS_SHORT", self.is_short.into()),
         ]
     }
 }

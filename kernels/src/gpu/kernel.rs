@@ -45,6 +45,10 @@ pub enum Kernel {
     },
     /// A product on the tensor cores of Ampere and later, in CUDA C alone.
     Mma(super::Mma),
+    /// A product on cooperative matrices, in WGSL alone.
+    Cooperative(super::Cooperative),
+    /// What makes its planes.
+    PackPlanes(super::Cooperative),
     /// A product of two inputs on a CPU, in OpenCL C alone.
     Panel {
         /// The rows and columns of a work item: multiples of 6, and of 256 bytes.
@@ -116,6 +120,20 @@ macro_rules! files {
     };
 }
 
+/// The same for a kernel that works on planes, which is in WGSL alone.
+macro_rules! on_planes {
+    ($name:literal) => {
+        (
+            $name,
+            "",
+            concat!(
+                include_str!("../../wgsl/planes.wgsl"),
+                include_str!(concat!("../../wgsl/", $name, ".wgsl"))
+            ),
+        )
+    };
+}
+
 /// The text of a kernel for OpenCL on a CPU.
 macro_rules! wide {
     ($file:literal) => {
@@ -136,6 +154,8 @@ impl Kernel {
             | Self::Peak { threads } => threads,
             Self::Mma(kernel) => kernel.tile.threads(),
             Self::Tiled { tile, .. } => tile.threads(),
+            Self::Cooperative(kernel) => kernel.threads(),
+            Self::PackPlanes(_) => super::Cooperative::PACKING_THREADS,
             Self::Panel { .. } => 1,
             Self::Hopper(kernel) => kernel.threads(),
         }
@@ -149,6 +169,8 @@ impl Kernel {
             Self::Hopper(_) => ("hopper", super::Hopper::TEXT, ""),
             Self::Lines { .. } => ("align_lines", include_str!("../../cuda/lines.cu"), ""),
             Self::Mma(_) => ("mma_product", super::Mma::TEXT, ""),
+            Self::Cooperative(_) => on_planes!("cooperative"),
+            Self::PackPlanes(_) => on_planes!("pack_planes"),
             Self::Panel { .. } => ("panel", wide!("panel.cl"), ""),
             Self::WidePeak { .. } => ("peak", wide!("wide_peak.cl"), ""),
             Self::Peak { .. } => files!("peak"),
@@ -212,6 +234,8 @@ impl Kernel {
                 return parameters;
             }
             Self::Hopper(kernel) => return kernel.parameters(),
+            Self::Cooperative(kernel) => return kernel.parameters(false),
+            Self::PackPlanes(kernel) => return kernel.parameters(true),
             Self::Lines { .. } => Vec::new(),
             Self::Mma(kernel) => return kernel.parameters(),
             Self::Panel { block: [m, n] } => return vec![("BLOCK_M", m), ("BLOCK_N", n)],

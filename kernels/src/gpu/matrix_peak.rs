@@ -52,6 +52,7 @@ impl MatrixPeak {
             ("IS_HOPPER", self.is_hopper.into()),
             ("TILE_N", Self::HOPPER_COLUMNS),
             ("CLUSTER", 1),
+            ("STAGES", 1),
             ("A_ALONG_K", 1),
             ("B_ALONG_K", 1),
         ];

@@ -8,18 +8,23 @@
 mod arguments;
 mod assemble;
 mod boxed;
+mod cooperative;
 mod expand;
+mod gate;
 mod halve;
 mod hopper;
 mod kernel;
 mod matrix_peak;
 mod mma;
 mod print;
+mod residues;
 mod tile;
 
 pub use arguments::{AxisEntry, Problem, Ranks, TiledSchedule};
 pub(crate) use assemble::Assembly;
 pub use boxed::{BoxAxis, Boxed, BoxedArguments, Loading, Staging, Transfer, Wavefronts};
+pub use cooperative::{Cooperative, CooperativeSchedule};
+pub use gate::gated;
 pub use halve::{HalvedStack, Halving, halve};
 pub use hopper::{
     Hopper, HopperOperands, HopperSchedule, HopperTile, Planes, SPLIT_THREADS, split_planes,
@@ -30,4 +35,5 @@ pub use mma::{Mma, MmaAccess, MmaOperands, MmaSchedule, MmaTile};
 pub use print::{
     Binding, Epilogue, Interface, LOOSE_LANES, Pace, Placement, Printed, Value, Vectors, Word,
 };
+pub use residues::{ResidueKernel, ResiduePanel, moduli_counts};
 pub use tile::{Access, Tile};

@@ -1,13 +1,16 @@
 //! The sessions that force each generation of kernels for tensor cores.
 
-use crosskern_core::DType;
+use crosskern_core::{DType, Precision};
 use crosskern_ops::TensorCores;
 
 use super::session::{Check, Session, Stop};
 
 /// The start of the names of each generation's candidates.
-const GENERATIONS: [(TensorCores, &str); 2] =
-    [(TensorCores::Mma, "mma-"), (TensorCores::Wgmma, "hopper-")];
+const GENERATIONS: [(TensorCores, &str); 3] = [
+    (TensorCores::Mma, "mma-"),
+    (TensorCores::Mma, "cooperative-"),
+    (TensorCores::Wgmma, "hopper-"),
+];
 
 pub(super) fn generation(name: &str) -> TensorCores {
     let known = GENERATIONS.iter().find(|it| name.starts_with(it.1));
@@ -22,6 +25,10 @@ pub(super) fn forced<'a>(s: &'a Session<'_>) -> &'a str {
 pub(super) fn contenders<'s>(s: &Session<'s>) -> Check<Vec<Session<'s>>> {
     let mut sessions = s.candidates()?;
     sessions.retain(|s| generation(forced(s)) != TensorCores::Off);
+    if s.mode().precision() == Precision::F64Split {
+        // The others have the cases of `f64`.
+        sessions.retain(|s| forced(s).ends_with("-residues"));
+    }
     if sessions.is_empty() && (!s.info().kind.is_gpu() || s.dtype == DType::F64) {
         let why = format!("no kernel for {} uses tensor cores here", s.mode());
         return Err(Stop::Skipped(why));

@@ -17,6 +17,7 @@ mod operations;
 mod problems;
 mod property;
 mod queue;
+mod residues;
 mod session;
 mod tensor;
 mod values;
@@ -27,6 +28,7 @@ use std::sync::OnceLock;
 use crosskern_core::{DType, DeviceInfo, Executor, Result};
 
 use crate::Mode;
+use crosskern_core::Precision;
 use session::{Check, Session, Stop};
 use tensor::Scope;
 
@@ -207,16 +209,19 @@ const TENSOR: &[(&str, Scope, Body)] = &[
     ("unaligned_rows", Scope::Halves, tensor::unaligned_rows),
     ("batches_and_axes", Scope::All, tensor::batches_and_axes),
     ("many_tiles", Scope::All, tensor::many_tiles),
-    ("splits", Scope::All, tensor::splits),
+    ("splits", Scope::Tiles, tensor::splits),
     ("older_generations", Scope::All, tensor::older_generations),
     ("repeats", Scope::All, tensor::repeats),
-    ("watchdog", Scope::All, tensor::watchdog),
+    ("watchdog", Scope::Tiles, tensor::watchdog),
     ("wide_steps", Scope::Halves, einsum::wide_steps),
     ("cut_sums", Scope::Halves, limits::cut_sums),
     ("plain_candidates", Scope::Halves, tensor::plain_candidates),
     ("pairs", Scope::Halves, tensor::pairs),
     ("other_operations", Scope::Halves, tensor::other_operations),
     ("extremes", Scope::Split, values::extremes_when_split),
+    ("panels", Scope::Residues, residues::panels),
+    ("one_rounding", Scope::Residues, residues::one_rounding),
+    ("plain_data", Scope::Residues, residues::plain_data),
 ];
 
 /// All cases, in the order in which to run them.
@@ -227,7 +232,10 @@ pub fn cases() -> Vec<Case> {
         let lists = [
             (TYPED, is_plain),
             (REAL, is_plain && !is_complex),
-            (COMPLEX, is_complex),
+            (
+                COMPLEX,
+                is_complex && mode.precision() != Precision::F64Split,
+            ),
         ];
         let own = lists.into_iter().filter(|it| it.1).flat_map(|it| it.0);
         own.map(move |&(name, body)| (format!("{name}::{mode}"), mode, body))

@@ -252,22 +252,31 @@ pub(super) fn other_operations(s: &Session<'_>) -> Check {
     each(cases, |case| case(s))
 }
 
-/// Whether a case is for the 16-bit types alone, for `f32-split` alone, or for all that may use
-/// tensor cores.
+/// The modes that a case is for.
 #[derive(Clone, Copy)]
 pub(super) enum Scope {
+    /// The 16-bit types.
     Halves,
+    /// `f32-split`.
     Split,
+    /// `f64-split` and `c64-split`.
+    Residues,
+    /// The real ones that may use tensor cores, but for `f64-split`.
+    Tiles,
+    /// Those and the residues.
     All,
 }
 
 impl Scope {
     pub fn covers(self, mode: crate::Mode) -> bool {
+        let has_residues = mode.precision() == Precision::F64Split;
         match self {
-            _ if mode.dtype().is_complex() => false,
+            Self::Residues => has_residues,
+            Self::All if has_residues => true,
+            _ if mode.dtype().is_complex() || has_residues => false,
             Self::Halves => mode.dtype() != mode.dtype().accumulator(),
             Self::Split => mode.precision() == Precision::F32Split,
-            Self::All => mode != DType::F32.into(),
+            Self::Tiles | Self::All => mode != DType::F32.into(),
         }
     }
 }

@@ -466,7 +466,7 @@ mod tests {
             for part in [
                 cause,
                 FORMS,
-                "f32, f64, f16, bf16, tf32, f32-split, c32, c64 or c32-split",
+                "f32, f64, f16, bf16, tf32, f32-split, c32, c64, c32-split, f64-split or c64-split",
             ] {
                 assert!(message.contains(part), "{message}");
             }

@@ -13,6 +13,7 @@ use crosskern_core::{DeviceInfo, Plan, Slot};
 
 pub(crate) use functions::{angle, apply, takes};
 pub(crate) use pair::Pair;
+pub(crate) use paired::IMAGINARY;
 
 use crate::form::{BETA, Factor, Form, Obstacle};
 use crate::{Settings, sequence};

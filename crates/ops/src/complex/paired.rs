@@ -12,7 +12,7 @@ use crate::form::{A, ALPHA, Axis, B, BETA, C, Factor, Form, Home, K, Operand};
 /// The walks of what is read in the places of `a` and `b`. Only a product's own operands have theirs.
 const READ: [usize; 2] = [C + 1, C + 2];
 /// The job's scalars that hold the imaginary parts of `alpha` and `beta`.
-const IMAGINARY: [usize; 2] = [2, 3];
+pub(crate) const IMAGINARY: [usize; 2] = [2, 3];
 
 /// A real form on its way, which does some of the complex form `work`.
 struct Builder<'a> {

@@ -63,7 +63,7 @@ impl<'a> Machine<'a> {
         let has = |instruction| capabilities.matrix_unit(instruction, DType::F16).is_some();
         let present = if has(MatrixInstruction::Wgmma) && capabilities.has_tensor_maps {
             TensorCores::Wgmma
-        } else if has(MatrixInstruction::Mma) {
+        } else if has(MatrixInstruction::Mma) || has(MatrixInstruction::Cooperative) {
             TensorCores::Mma
         } else {
             TensorCores::Off
@@ -72,7 +72,7 @@ impl<'a> Machine<'a> {
             info,
             dtype,
             precision: match dtype {
-                DType::F32 => settings.precision,
+                DType::F32 if settings.precision != Precision::F64Split => settings.precision,
                 _ => Precision::Full,
             },
             tensor_cores: present.min(settings.tensor_cores),

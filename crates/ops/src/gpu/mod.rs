@@ -8,6 +8,7 @@ mod access;
 mod arrange;
 mod boxed;
 mod catalog;
+mod cooperative;
 mod direct;
 mod elementwise;
 mod family;
@@ -21,6 +22,7 @@ mod panel;
 mod peak;
 mod pieces;
 mod printed;
+mod residues;
 mod steps;
 #[cfg(test)]
 mod tests;
@@ -33,6 +35,7 @@ use crosskern_core::{DType, DeviceInfo, Plan, Source};
 pub(crate) use boxed::takes_any_layout;
 pub(crate) use mma::is_too_short_to_split;
 pub(crate) use peak::{matrix_peak, peak, split_parts};
+pub(crate) use residues::{hides_residues, is_for_residues, plan_in_residues};
 
 use crate::Settings;
 use crate::form::{Form, Obstacle};
@@ -41,13 +44,14 @@ use machine::Machine;
 use steps::Builder;
 
 /// Of two equal offers, that of the earlier family is taken.
-const FAMILIES: [&dyn Family; 8] = [
+const FAMILIES: [&dyn Family; 9] = [
     &elementwise::Elementwise,
     &direct::Direct,
     &tiled::Tiled,
     &mma::MmaSync,
     &hopper::Wgmma,
     &hopper::Halves,
+    &cooperative::Matrices,
     &panel::Panel,
     &boxed::Boxes,
 ];
@@ -93,6 +97,7 @@ pub(crate) fn candidates(info: &DeviceInfo, settings: &Settings, dtype: DType) -
     FAMILIES
         .iter()
         .flat_map(|family| family.candidates(&machine))
+        .chain(residues::candidates(&machine, settings))
         .collect()
 }
 
@@ -107,6 +112,7 @@ pub fn shipped_sources(info: &DeviceInfo) -> Vec<Source> {
         let machine = Machine::new(info, dtype, &Settings::default());
         sources.extend(FAMILIES.iter().flat_map(|family| family.samples(&machine)));
         sources.extend(peak::samples(&machine));
+        sources.extend(residues::samples(&machine));
     }
     sources
 }

@@ -6,8 +6,8 @@ use crosskern_core::{
 use crosskern_kernels::gpu::{Kernel, MatrixPeak, PEAK_CHAINS, PEAK_STEPS};
 
 use super::machine::Machine;
-use super::panel;
 use super::steps::{plain_variant, sampled};
+use super::{cooperative, panel};
 use crate::probe::PeakPlan;
 use crate::{Settings, TensorCores};
 
@@ -80,9 +80,10 @@ fn matrix_kernel(machine: &Machine) -> Option<MatrixPeak> {
 
 /// The type of the fastest parts that `f32-split` has.
 pub(crate) fn split_parts(info: &DeviceInfo, settings: &Settings) -> DType {
-    match Machine::new(info, DType::F32, settings).tensor_cores {
-        TensorCores::Wgmma => DType::F16,
-        _ => DType::F32,
+    let machine = Machine::new(info, DType::F32, settings);
+    match machine.tensor_cores == TensorCores::Wgmma || cooperative::unit(&machine).is_some() {
+        true => DType::F16,
+        false => DType::F32,
     }
 }
 
@@ -93,28 +94,49 @@ pub(crate) fn matrix_peak(
     iterations: u32,
 ) -> Option<PeakPlan> {
     let (machine, wide) = (Machine::new(info, dtype, settings), dtype.accumulator());
-    let kernel = matrix_kernel(&machine)?;
-    let iterations = iterations.clamp(1, (1 << 23) / kernel.terms());
     let workgroups = ((machine.units() * WORKGROUPS) as u32).min(info.limits.groups[0]);
-    let outputs = (workgroups * MatrixPeak::THREADS) as usize;
+    // The terms that an iteration adds to each result, and the multiply-adds of a workgroup in it.
+    let (source, threads, ones, [terms, all_terms]) = match cooperative::unit(&machine) {
+        Some(unit) => {
+            let kernel = cooperative::smallest(&machine, unit);
+            (
+                kernel.peak(),
+                kernel.threads(),
+                None,
+                [kernel.side, kernel.peak_terms()],
+            )
+        }
+        None => {
+            let (kernel, threads) = (matrix_kernel(&machine)?, MatrixPeak::THREADS);
+            (
+                kernel.source(),
+                threads,
+                Some(kernel.ones()),
+                [kernel.terms(), kernel.terms() * kernel.sums() * threads],
+            )
+        }
+    };
+    let iterations = iterations
+        .min(machine.max_iterations() as u32)
+        .clamp(1, (1 << 23) / terms);
+    let outputs = (workgroups * threads) as usize;
     let mut args = vec![
         Slot::Operand(0, Window::first((outputs * wide.size()) as u64)),
         Slot::Value(wide.scalar(1.0).as_bytes().to_vec()),
     ];
-    args.extend([kernel.ones(), iterations].map(|it| Slot::Value(it.to_ne_bytes().to_vec())));
-    let expected = f64::from(iterations * kernel.terms());
+    args.extend(
+        ones.into_iter()
+            .chain([iterations])
+            .map(|it| Slot::Value(it.to_ne_bytes().to_vec())),
+    );
     Some(PeakPlan {
         plan: Plan {
-            steps: vec![Step::new(
-                kernel.source(),
-                Grid::linear(workgroups, MatrixPeak::THREADS),
-                args,
-            )],
+            steps: vec![Step::new(source, Grid::linear(workgroups, threads), args)],
             configuration: "peak of the tensor cores".into(),
             ..Plan::default()
         },
         outputs,
-        flops: 2.0 * expected * f64::from(kernel.sums()) * outputs as f64,
-        expected,
+        flops: 2.0 * f64::from(iterations) * f64::from(all_terms) * f64::from(workgroups),
+        expected: f64::from(iterations * terms),
     })
 }

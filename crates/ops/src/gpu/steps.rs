@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
 use crosskern_core::{DType, Language, Plan, Slot, Source, Step};
-use crosskern_kernels::gpu::{AxisEntry, Epilogue, Kernel, Problem, Ranks, Variant};
+use crosskern_kernels::gpu::{AxisEntry, Epilogue, Kernel, Problem, Ranks, Variant, gated};
 use parking_lot::Mutex;
 
 use super::interface::{Described, RANK_STEP, check_arguments, rank};
@@ -90,6 +90,16 @@ impl<'a> Builder<'a> {
             (self.plan.candidates, self.plan.configuration) = (candidates, configuration);
         }
         self.pieces += 1;
+        let machine = self.machine;
+        self.append(
+            steps
+                .into_iter()
+                .flat_map(|step| watchdog::in_ranges(machine, step)),
+        );
+    }
+
+    /// Adds steps to the last piece, each of which is short enough already.
+    pub fn append(&mut self, steps: impl IntoIterator<Item = Step>) {
         for step in steps {
             for slot in &step.args {
                 if let &Slot::Temporary(nth, window) = slot {
@@ -98,9 +108,7 @@ impl<'a> Builder<'a> {
                     all[nth] = all[nth].max(window.offset + window.bytes);
                 }
             }
-            self.plan
-                .steps
-                .extend(watchdog::in_ranges(self.machine, step));
+            self.plan.steps.push(step);
         }
     }
 
@@ -131,6 +139,19 @@ pub(super) fn windows(machine: &Machine, work: &Form, splits: usize) -> (Vec<Slo
     (slots, origins)
 }
 
+/// The axes of `work`, for windows with these `origins`.
+pub(super) fn problem(work: &Form, origins: [u64; 3], workgroups: usize) -> Problem {
+    let entry = |axis: &Axis| AxisEntry {
+        size: axis.size as u32,
+        strides: axis.main_strides().map(|stride| stride as i32),
+    };
+    Problem {
+        origins,
+        workgroups: workgroups as u32,
+        groups: work.groups().map(|group| group.iter().map(entry).collect()),
+    }
+}
+
 /// A launch of `kernel` on `work`.
 pub(super) fn step(
     machine: &Machine,
@@ -146,17 +167,9 @@ pub(super) fn step(
     let ranks = ranks(kernel, work)?;
     let (mut args, origins) = windows(machine, work, splits);
     let bound = bound_operands(work);
-    let entry = |axis: &Axis| AxisEntry {
-        size: axis.size as u32,
-        strides: axis.main_strides().map(|stride| stride as i32),
-    };
-    let problem = Problem {
-        origins,
-        workgroups: workgroups as u32,
-        groups: work.groups().map(|group| group.iter().map(entry).collect()),
-    };
-
-    args.push(Slot::Value(problem.to_bytes(ranks)));
+    args.push(Slot::Value(
+        problem(work, origins, workgroups).to_bytes(ranks),
+    ));
     args.extend(schedule.map(|bytes| Slot::Value(bytes.to_vec())));
     let factors = (!work.is_plain).then(|| work.bare_product(work.inputs));
     args.extend([ALPHA, BETA].map(|number| factors.as_ref().unwrap_or(work).scalar(number)));
@@ -203,6 +216,21 @@ pub(super) fn step(
     let mut step = Step::new(source, grid, args);
     step.predicted = Some(machine.time(extent.cycles));
     Ok(step)
+}
+
+/// `step`, which then runs only if this `word` of `ledger` is set.
+pub(super) fn on_standby(step: &Step, ledger: Slot, word: usize) -> Step {
+    type Text = (String, Vec<(String, String)>, usize);
+    static TEXTS: Recent<Text> = Recent::new();
+    let key = (
+        step.source.code().into(),
+        step.source.defines().into(),
+        word,
+    );
+    let source = TEXTS.get(key, |_| gated(&step.source, word));
+    let mut own = Step::new(source, step.grid, [&step.args[..], &[ledger]].concat());
+    own.predicted = step.predicted;
+    own
 }
 
 /// The shape of the table of axes.

@@ -154,9 +154,11 @@ impl<'py> Request<'_, 'py> {
             Vec::from_iter(operands.iter().map(Operand::shape)),
             self.precision,
         );
-        if precision != Precision::Full && dtype.real() != DType::F32 {
+        if let Some([real, complex]) = precision.types().filter(|it| !it.contains(&dtype)) {
             return value_error(format!(
-                "the precision {precision} is for float32 and complex64, not for {}",
+                "the precision {precision} is for {} and {}, not for {}",
+                real.numpy_name(),
+                complex.numpy_name(),
                 dtype.numpy_name()
             ));
         }

@@ -184,7 +184,7 @@ fn on_interval((low, high): (f64, f64), threshold: f64) -> ChangeKind {
 
 fn lost_accuracy(old: &Measurement, new: &Measurement, workload: &str) -> bool {
     let roundoff = match mode::real(mode::of(workload)) {
-        "f64" => f64::EPSILON / 2.0,
+        "f64" | "f64-split" => f64::EPSILON / 2.0,
         "f16" | "tf32" => 2_f64.powi(-11),
         "bf16" => 2_f64.powi(-8),
         _ => f64::from(f32::EPSILON) / 2.0,

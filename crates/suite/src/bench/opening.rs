@@ -38,16 +38,15 @@ impl Visit<'_> {
     fn peers(&self) -> impl Iterator<Item = Peer> {
         let has_ladder = self.agenda.studies.contains_key(&Topic::MatmulLadder);
         peers::of_backend(&self.device.record.backend, move |interface| {
-            let mut used = (self.agenda.entries.iter()).map(|it| Interface::of(&it.workload));
-            (self.with_peers && used.any(|it| it == Some(interface)))
+            let mut entries = self.agenda.entries.iter();
+            (self.with_peers && entries.any(|it| interface.serves(&it.workload)))
                 || (has_ladder && interface == Interface::Blas)
         })
     }
 
     /// The variants of the libraries that have calls for `workload`.
     pub(super) fn peers_on(&self, workload: &Workload) -> impl Iterator<Item = String> {
-        let wanted = Interface::of(workload);
-        peers::of_backend(&self.device.record.backend, move |it| Some(it) == wanted)
+        peers::of_backend(&self.device.record.backend, |it| it.serves(workload))
             .map(|peer| peer.variant)
     }
 

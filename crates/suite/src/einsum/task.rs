@@ -288,9 +288,10 @@ impl Einsum {
         if !device.info().offers(self.precision) {
             let plain = self.dtype.unwrap_or(DType::F32);
             return Err(Failure::Usage(format!(
-                "{device} has no {}, which needs CUDA and compute capability 8.0; --type {plain} \
+                "{device} has no {}, which needs {}; --type {plain} \
                  runs everywhere, and --device takes another",
-                self.mode_name(plain)
+                self.mode_name(plain),
+                self.precision.needs()
             )));
         }
         let scalars = || inputs.iter().map(|input| input.header.scalar);

@@ -15,7 +15,16 @@ pub(super) const PEER: Known = Known {
     name: "cuBLAS",
     backend: "cuda",
     interface: Interface::Blas,
-    load: |device| SEARCH.find(|library| adopt(library, device)),
+    load: |device| SEARCH.find(|library| adopt(library, device, false)),
+};
+
+/// cuBLAS's own emulation of `f64` on tensor cores for bytes, with its own guard of the accuracy.
+pub(super) const EMULATED: Known = Known {
+    variant: "peer:cublas-emulated",
+    name: "cuBLAS emulating f64",
+    backend: "cuda",
+    interface: Interface::SplitDoubles,
+    load: |device| SEARCH.find(|library| adopt(library, device, true)),
 };
 
 const SEARCH: Search = Search {
@@ -37,6 +46,12 @@ const SEARCH: Search = Search {
 const WORKSPACE_BYTES: u64 = 32 << 20;
 /// Full precision: no TF32 for `f32`, while `f64` may use its lossless tensor cores.
 const DEFAULT_MATH: c_int = 0;
+/// From cuBLAS 13.1 on. It is asked for wherever it is possible, since the plain routine is a peer as well.
+const FIXED_POINT_MATH: c_int = 8;
+const EAGER_EMULATION: c_int = 2;
+const FIRST_WITH_EMULATION: c_int = 130_100;
+/// The most that emulation uses. With less, it allocates in each call.
+const EMULATION_BYTES: u64 = 8 << 30;
 /// The parts of a split sum stay in `f32`, as ours do.
 const NO_REDUCED_PRECISION_REDUCTION: c_int = 16;
 const DEFAULT_ALGORITHM: c_int = -1;
@@ -48,7 +63,6 @@ const REAL_BF16: c_int = 14;
 const COMPUTE_F32: c_int = 68;
 const COMPUTE_TF32: c_int = 77;
 const NO_TRANSPOSE: c_int = 0;
-const CONFIGURATION: &str = "TF32 off, 32 MiB of workspace";
 
 type Handle = *mut c_void;
 type Status = c_int;
@@ -116,9 +130,14 @@ struct CuBlas {
     mixed: (AxpyEx, GemmEx),
     set_math: unsafe extern "C" fn(Handle, c_int) -> Status,
     workspace: Buffer,
+    is_emulated: bool,
 }
 
-fn adopt(library: &Library, device: &dyn Executor) -> Result<Loaded, String> {
+fn adopt(library: &Library, device: &dyn Executor, is_emulated: bool) -> Result<Loaded, String> {
+    let workspace_bytes = match is_emulated {
+        true => EMULATION_BYTES.min(device.memory().budget / 4),
+        false => WORKSPACE_BYTES,
+    };
     let check = |call: &str, status: Status| match status {
         0 => Ok(()),
         _ => Err(format!("{call} failed with status {status}")),
@@ -160,7 +179,8 @@ fn adopt(library: &Library, device: &dyn Executor) -> Result<Loaded, String> {
                 library.function("cublasGemmEx")?,
             ),
             set_math,
-            workspace: device.alloc(WORKSPACE_BYTES).map_err(|e| e.to_string())?,
+            workspace: device.alloc(workspace_bytes).map_err(|e| e.to_string())?,
+            is_emulated,
         };
         let natives = device.native_buffer(&peer.workspace);
         let natives = natives.zip(device.native_queue());
@@ -171,22 +191,47 @@ fn adopt(library: &Library, device: &dyn Executor) -> Result<Loaded, String> {
         peer.handle = handle;
         // Setting the stream resets the workspace, so it comes first.
         check("cublasSetStream", set_stream(handle, queue.queue as _))?;
-        let status = set_workspace(handle, workspace as _, WORKSPACE_BYTES as usize);
+        let status = set_workspace(handle, workspace as _, workspace_bytes as usize);
         check("cublasSetWorkspace", status)?;
         check("cublasSetMathMode", set_math(handle, DEFAULT_MATH))?;
         let mut number = 0;
         check("cublasGetVersion", get_version(handle, &raw mut number))?;
         let (major, minor, patch) = (number / 10_000, number / 100 % 100, number % 100);
+        let mut configuration = "TF32 off except for tf32, 32 MiB of workspace".into();
+        if is_emulated {
+            if number < FIRST_WITH_EMULATION {
+                return Err(format!(
+                    "cuBLAS {major}.{minor} cannot emulate f64; install 13.1 or later"
+                ));
+            }
+            let set_strategy: unsafe extern "C" fn(Handle, c_int) -> Status =
+                library.function("cublasSetEmulationStrategy")?;
+            check("cublasSetMathMode", set_math(handle, FIXED_POINT_MATH))?;
+            check(
+                "cublasSetEmulationStrategy",
+                set_strategy(handle, EAGER_EMULATION),
+            )?;
+            configuration = peer.configuration();
+        }
         Ok(Loaded {
             variant: Box::new(peer),
             version: Some(format!("{major}.{minor}.{patch}")),
             library: library.file_of("cublasSgemm_v2"),
-            configuration: "TF32 off except for tf32, 32 MiB of workspace".into(),
+            configuration,
         })
     }
 }
 
 impl CuBlas {
+    fn configuration(&self) -> String {
+        let math = if self.is_emulated {
+            "eager fixed-point emulation"
+        } else {
+            "TF32 off"
+        };
+        format!("{math}, {} MiB of workspace", self.workspace.bytes() >> 20)
+    }
+
     fn call<'a, T: Element>(
         &'a self,
         (axpy, gemm): (Axpy<T>, Gemm<T>),
@@ -195,7 +240,7 @@ impl CuBlas {
         let routine = problem.routine_on_pointers::<c_int, T>()?;
         // This makes the context current.
         problem.device.native_queue();
-        let mut call = Call::new(CONFIGURATION, move || {
+        let mut call = Call::new(self.configuration(), move || {
             let [Aligned(alpha), Aligned(beta)] = &problem.factors::<T>().map(Aligned);
             // SAFETY: the operands are live device arrays of these sizes, the factors are read from
             // the host before the call returns, and the work goes onto the device's one stream.
@@ -210,7 +255,7 @@ impl CuBlas {
                 }
             })
         });
-        call.workspace_bytes = Some(WORKSPACE_BYTES);
+        call.workspace_bytes = Some(self.workspace.bytes());
         Ok(call)
     }
 
@@ -280,14 +325,16 @@ impl CuBlas {
                 problem.check(status)
             }
         });
-        call.workspace_bytes = Some(WORKSPACE_BYTES);
+        call.workspace_bytes = Some(self.workspace.bytes());
         Ok(call)
     }
 }
 
 impl Variant for CuBlas {
     fn name(&self) -> String {
-        PEER.variant.into()
+        if self.is_emulated { EMULATED } else { PEER }
+            .variant
+            .into()
     }
 
     fn bind<'a>(
@@ -301,7 +348,7 @@ impl Variant for CuBlas {
             (DType::F16, _) => self.mixed_call::<u16>([REAL_F16, COMPUTE_F32], problem),
             (DType::BF16, _) => self.mixed_call::<u16>([REAL_BF16, COMPUTE_F32], problem),
             (_, Precision::Tf32) => self.mixed_call::<f32>([REAL_F32, COMPUTE_TF32], problem),
-            // SGEMM and CGEMM are the peers of the split modes too, which promise their accuracy.
+            // The plain routines are the peers of the split modes too, which promise their accuracy.
             (DType::F32, _) => self.call(self.single, problem),
             (DType::C32, _) => self.call(self.single_complex, problem),
             (DType::F64, _) => self.call(self.double, problem),

@@ -14,7 +14,7 @@ mod openblas;
 mod problem;
 mod python;
 
-use crosskern_core::Executor;
+use crosskern_core::{Executor, Precision};
 use crosskern_harness::{Operation, Variant, Workload};
 use crosskern_report::Peer;
 
@@ -33,16 +33,21 @@ struct Loaded {
 pub enum Interface {
     /// saxpy and matmul.
     Blas,
+    /// matmul in `f64-split` and `c64-split`.
+    SplitDoubles,
     Einsum,
 }
 
 impl Interface {
-    /// Formulas have none: all their peers are in Python.
-    pub fn of(workload: &Workload) -> Option<Self> {
-        match workload.operation() {
-            Operation::Saxpy { .. } | Operation::Matmul { .. } => Some(Self::Blas),
-            Operation::Einsum(_) => Some(Self::Einsum),
-            _ => None,
+    /// None serves a formula, whose peers are all in Python.
+    pub fn serves(self, workload: &Workload) -> bool {
+        match (self, workload.operation()) {
+            (Self::Blas, Operation::Saxpy { .. } | Operation::Matmul { .. })
+            | (Self::Einsum, Operation::Einsum(_)) => true,
+            (Self::SplitDoubles, Operation::Matmul { .. }) => {
+                workload.mode().precision() == Precision::F64Split
+            }
+            _ => false,
         }
     }
 }
@@ -61,6 +66,7 @@ const KNOWN: &[Known] = &[
     #[cfg(feature = "faer")]
     faer::PEER,
     cublas::PEER,
+    cublas::EMULATED,
     cutensor::PEER,
     #[cfg(feature = "opencl")]
     clblast::PEER,

@@ -28,6 +28,9 @@ pub(crate) use maker::is_apple;
 /// llvmpipe ends a shader's loops once they have made this many iterations.
 const LLVMPIPE_ITERATIONS: u32 = 65_535;
 
+/// The kernel for cooperative matrices has four subgroups, and at most 256 threads.
+const MOST_SUBGROUP: u32 = 64;
+
 /// Starting a driver is slow, and not every driver survives being unloaded, so it happens once.
 fn adapters() -> &'static [Sighting<Adapter>] {
     static ADAPTERS: OnceLock<Vec<Sighting<Adapter>>> = OnceLock::new();
@@ -149,5 +152,25 @@ fn describe(adapter: &Adapter) -> DeviceInfo {
         _ if is_apple(&raw) => Some(Limits::APPLE_WATCHDOG),
         _ => Some(Limits::WATCHDOG),
     };
-    info.with_profile()
+    // A software driver has no matrix units behind its claim, and takes many seconds to compile their kernel.
+    let has_units = info.kind != DeviceKind::Software && raw.subgroup_max_size <= MOST_SUBGROUP;
+    match matrix_side(adapter).filter(|_| has_units) {
+        Some(side) => info
+            .with_profile()
+            .with_cooperative_matrices(side, raw.subgroup_max_size),
+        None => info.with_profile(),
+    }
+}
+
+/// The side of the largest square matrices of `f16` that the adapter multiplies with sums in `f32`. WGSL has no other shapes.
+fn matrix_side(adapter: &Adapter) -> Option<u32> {
+    use wgpu::CooperativeScalarType::{F16, F32};
+    let needed =
+        Features::EXPERIMENTAL_COOPERATIVE_MATRIX | Features::SHADER_F16 | Features::SUBGROUP;
+    let mut all = adapter.cooperative_matrix_properties();
+    all.retain(|it| {
+        (it.ab_type, it.cr_type) == (F16, F32) && [it.n_size, it.k_size] == [it.m_size; 2]
+    });
+    let side = all.iter().map(|it| it.m_size).max();
+    side.filter(|_| adapter.features().contains(needed))
 }

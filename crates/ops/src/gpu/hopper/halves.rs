@@ -74,6 +74,7 @@ impl Family for Halves {
                 c_along_m: false,
                 c_pairs: false,
                 hides_epilogue: false,
+                is_short: false,
             });
             [kernel.source(&plain_variant(machine)), halve()]
         };
@@ -134,6 +135,7 @@ impl Choice {
         let halved = Hopper {
             operands: HopperOperands::Halved,
             c_mapped: work.is_plain && !tf32.c_along_m && Matrices::of_output(work, 1).is_some(),
+            is_short: false,
             ..tf32
         };
         if u64::from(halved.local_bytes()) > machine.info.limits.local_bytes {

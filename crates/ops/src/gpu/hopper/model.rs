@@ -53,6 +53,8 @@ const EPILOGUE_RATE: f64 = 96.0;
 const LONE_FINISHING: f64 = 1.5;
 /// The sums of 128 rows of this width fit in the registers of one warpgroup.
 const WIDEST_HIDING: u32 = 192;
+/// In shorter sums of widely spread numbers, TF32 parts come near the error of plain `f32` unless their steps are added in pairs.
+const SHORT_SUM: usize = 768;
 /// Cycles for 64 terms in `f16` parts, alone and in a cluster; to undo a tile's scales; and the launches around the product.
 const HALVED_SLICE: [f64; 2] = [1850.0, 1750.0];
 const UNSCALING: f64 = 1000.0;
@@ -100,6 +102,7 @@ pub(super) fn kernel(
         c_mapped,
         c_along_m,
         c_pairs: has_rows && !c_mapped && has_halves && aligned_run(work, &work.n, C) >= 2,
+        is_short: operands == HopperOperands::Split && extent(&work.k) < SHORT_SUM,
         hides_epilogue: c_mapped
             && tile.m == 128
             && tile.n <= WIDEST_HIDING
@@ -267,6 +270,7 @@ pub(super) fn samples(machine: &Machine) -> Vec<Source> {
             c_along_m: nth % 3 == 1,
             c_pairs: is_wide && nth % 3 == 2 && dtype.is_16_bit_float(),
             hides_epilogue: false,
+            is_short: nth == 3,
         };
         (dtype == machine.dtype).then_some(Kernel::Hopper(kernel))
     };

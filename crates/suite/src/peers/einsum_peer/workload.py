@@ -22,6 +22,8 @@ TYPES = {
     "c32": ("complex64", 8, 24),
     "c64": ("complex128", 16, 53),
     "c32-split": ("complex64", 8, 24),
+    "f64-split": ("float64", 8, 53),
+    "c64-split": ("complex128", 16, 53),
 }
 # The type of a complex number's parts.
 PARTS = {"complex64": "float32", "complex128": "float64"}
@@ -134,8 +136,8 @@ class Fused:
         count = 1 + max(operands[0])
         if len(self.sizes) != count:
             raise ValueError(f"`{name}` has {len(self.sizes)} sizes, not {count}")
-        if self.mode in ("tf32", "f32-split") and not self.has_product:
-            raise ValueError(f"`{name}` has no product for {self.mode}; give it f32")
+        if self.mode in ("tf32", "f32-split", "f64-split") and not self.has_product:
+            raise ValueError(f"`{name}` has no product for {self.mode}")
         self.shapes = [tuple(self.sizes[at] for at in axes) for axes in operands]
         self.summed = self.sizes[-1] if count > 1 else 0
 
