@@ -1,21 +1,18 @@
 """Runs `crosskern check` on a kernel, and answers its questions to the reference."""
 
 import html
-import inspect
 import json
 import os
 import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
-
 from crosskern.__main__ import COMMAND
-from crosskern._core import Device, DType
+from crosskern._core import _REFERENCE_SCRIPT, Device, DType
 
 Language = Literal["cuda", "opencl", "wgsl"]
 Text = str | int | Sequence[str | int] | Mapping[str, Any]
@@ -24,6 +21,11 @@ SUFFIXES = {"cuda": ".cu", "opencl": ".cl", "wgsl": ".wgsl"}
 KEYWORDS = {"cuda": r"\b__global__\b", "wgsl": "@compute", "opencl": r"\b(__)?kernel\b"}
 # The exceptions for the exit statuses that come with no verdict.
 ERRORS = {2: ValueError, 3: RuntimeError}
+
+# The command holds this code, since it calls references without the package too.
+_script: dict[str, Any] = {"__name__": "crosskern.reference"}
+exec(_REFERENCE_SCRIPT, _script)  # noqa: S102
+answer, saved = _script["answer"], _script["saved"]
 
 
 class Findings:
@@ -86,36 +88,6 @@ def kernel_file(
     return file
 
 
-def saved(arrays: object, folder: Path, stem: str) -> Iterator[str]:
-    """Writes one array, or each of a tuple or list, and names the files."""
-    for nth, array in enumerate(
-        arrays if isinstance(arrays, tuple | list) else [arrays]
-    ):
-        if (array := np.asarray(array)).dtype.kind not in "biufc":
-            raise TypeError(f"{stem}{nth} must hold numbers, not {array.dtype}")
-        np.save(file := folder / f"{stem}{nth}.npy", array)
-        yield str(file)
-
-
-def answer(reference: Callable[..., Any], request: dict[str, Any]) -> list[str]:
-    """Calls `reference` in 64 bits, with the sizes that it has parameters for."""
-    wide = {"f": "float64", "c": "complex128", "i": "int64", "b": "bool"}
-    arrays = [np.load(file) for file in request["inputs"]]
-    arrays = [array.astype(wide[array.dtype.kind]) for array in arrays]
-    try:
-        further = list(inspect.signature(reference).parameters)[len(arrays) :]
-    except ValueError:
-        further = []  # Built-in functions have no signature.
-    sizes = request["sizes"]
-    try:
-        right = reference(*arrays, **{it: sizes[it] for it in further if it in sizes})
-    except Exception as error:
-        error.add_note(f"The reference was called at the sizes {spelled(sizes)}.")
-        raise
-    outputs = right if isinstance(right, tuple) else [right]
-    return list(saved(outputs, Path(request["folder"]), "out"))
-
-
 def converse(words: list[str], reference: Callable[..., Any] | None) -> Findings:
     printed = ""
     with (
@@ -169,6 +141,7 @@ def check(
     dtype: Any = None,
     layout: Text | None = None,
     cleared: bool = False,
+    repeat: int | None = None,
     tolerance: float | None = None,
     defines: Mapping[str, Any] | None = None,
     include_dirs: Sequence[str | os.PathLike[str]] = (),
@@ -210,6 +183,7 @@ def check(
         "multiple-of": multiple_of,
         "type": dtype if dtype is None or isinstance(dtype, str) else DType(dtype),
         "layout": layout,
+        "repeat": repeat,
         "tolerance": tolerance,
         "budget": budget,
         "flops": flops,

@@ -345,6 +345,20 @@ class Benchmark:
     def clock(self) -> Literal["device", "host"]: ...
     def _repr_html_(self) -> str: ...
 
+_REFERENCE_SCRIPT: str
+
+def write_row(
+    name: str,
+    samples: Benchmark | Iterable[float],
+    *,
+    device: Device | str | None = None,
+    flops: float = 0.0,
+    bytes: float = 0.0,
+    items: float = 0.0,
+    check: _Bool | None = None,
+    error: float | None = None,
+    tolerance: float | None = None,
+) -> None: ...
 def devices() -> dict[str, str]: ...
 def einsum(
     *operands: Any,

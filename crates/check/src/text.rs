@@ -53,6 +53,32 @@ impl Page {
         };
         let method = format!("{samples}, {} caches, {} clock", timed.cache, timed.clock);
         self.row("time", format!("{}{noise} ({method})", time(median)));
+        let conditions = timed.conditions.as_ref().map(ToString::to_string);
+        self.row("clock", conditions.unwrap_or_default());
+        if let Some(steps) = speed.repeat {
+            let each = |seconds: f64| {
+                format!(
+                    "{}, or {} a step",
+                    time(seconds),
+                    time(seconds / steps as f64)
+                )
+            };
+            self.row(
+                "loop",
+                format!("{} by launches: {}", count(steps, "step"), each(median)),
+            );
+            let replayed = |it: &crate::Timed| {
+                format!(
+                    "{}: {} of the loop's speed",
+                    each(it.median_s),
+                    times(median / it.median_s)
+                )
+            };
+            self.row(
+                "replay",
+                speed.replayed.as_ref().map(replayed).unwrap_or_default(),
+            );
+        }
         let phases = [
             ("compile", timed.compile_s),
             ("copy in", timed.upload_s),

@@ -35,9 +35,9 @@ pub enum Command {
     /// Search for the fastest kernel configurations, and keep them in the cache
     #[command(after_help = examples::TUNE)]
     Tune(crate::tune::Tune),
-    /// Give a verdict on each row of a new run file against an old one
+    /// Give a verdict on each row of new results against old ones, from files or from your own commands
     #[command(after_help = examples::COMPARE)]
-    Compare(crate::compare::Compare),
+    Compare(Box<crate::compare::Compare>),
     /// Merge run files into a report: HTML, Markdown, CSV, or JSON for a tracker
     #[command(after_help = examples::REPORT)]
     Report(crate::report::Report),

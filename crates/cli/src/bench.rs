@@ -2,19 +2,18 @@
 
 use std::collections::HashSet;
 use std::ffi::OsString;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use clap::Parser;
-use crosskern_report::{Cache, CompareOptions, Comparison, Format, Report, Run, table};
+use crosskern_report::{Cache, Comparison, Format, table};
 use crosskern_suite::{
     Baseline, Bench, Destination, Failure, Finished, Launcher, OldTree, Purpose, Session,
 };
 
 use crate::arguments::{self, Command};
 use crate::output::{self, Progress};
-use crate::{REVISION, compare};
+use crate::{REVISION, compare, report};
 
 /// Names a folder for the report of each run.
 const REPORTS: &str = "CROSSKERN_REPORTS";
@@ -81,7 +80,7 @@ pub fn run(
         }
     }
     let reported = report.map_or(Ok(()), |(path, setting, format)| {
-        write_report(Destination::new(path, setting), format, run, old, &options)?;
+        report::write(Destination::new(path, setting), format, run, old, &options)?;
         output::result(&format!("Report: {}", path.display()));
         Ok(())
     });
@@ -153,26 +152,7 @@ fn default_report(run_file: &Path) -> Result<Option<PathBuf>, Failure> {
 /// The format of the report at `path`, if it can be written there.
 fn check_report(session: &Session, path: &Path, setting: &'static str) -> Result<Format, Failure> {
     session.check_report(Destination::new(path, setting))?;
-    Format::of(path).ok_or_else(|| {
-        Failure::Usage(format!(
-            "the name {} does not tell the format of {setting}; end it in .html, .md or .csv. \
-             --out names the run file, which is JSON",
-            path.display()
-        ))
-    })
-}
-
-fn write_report(
-    file: Destination<'_>,
-    format: Format,
-    run: &Run,
-    old: Option<&Run>,
-    options: &CompareOptions,
-) -> Result<(), Failure> {
-    let report = Report::new(vec![run.clone()], old.cloned(), options);
-    let report = report.map_err(|error| Failure::Failed(format!("no report: {error}")))?;
-    let page = report.render(format);
-    file.write(|file| file.write_all(page.as_bytes()))
+    report::format_of(path, setting)
 }
 
 /// What went wrong, each once and the gravest first.

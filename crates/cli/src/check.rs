@@ -1,12 +1,12 @@
 //! `crosskern check`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
 use crosskern_suite::{
-    Checked, Description, Failure, Judged, KernelCheck, Launcher, Reference, Sanitize, Sizes,
-    UserKernel,
+    Checked, Description, Destination, Failure, Judged, KernelCheck, Launcher, Question, Reference,
+    Sanitize, Script, UserKernel,
 };
 
 use crate::output::{self, Progress};
@@ -14,7 +14,7 @@ use crate::{REVISION, flags};
 
 const KERNEL: &str = "The kernel";
 const LAUNCH: &str = "Its launch";
-const DATA: &str = "A kernel that is judged by .npy files";
+const DATA: &str = "A kernel that is judged by .npy files, or by a Python function";
 const TUNING: &str = "Tuning";
 
 #[derive(Args)]
@@ -43,11 +43,18 @@ pub struct Check {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    /// Run nothing, and print the errors, registers and spills for this architecture, with no GPU: sm_90 for CUDA, gfx1100 for OpenCL
+    #[arg(long, value_name = "ARCH", conflicts_with_all = ["selectors", "out", "judge", "sanitize"])]
+    compile_only: Option<String>,
+    /// Judge it at many sizes against this function of NumPy arrays, which gets its inputs in 64 bits
+    #[arg(long, value_name = "FILE.py:FUNCTION", group = "judge", help_heading = DATA)]
+    #[arg(conflicts_with_all = ["operation", "inputs", "expected"])]
+    reference: Option<String>,
     /// For the Python package: ask for the right outputs through the standard streams
-    #[arg(long, hide = true)]
+    #[arg(long, hide = true, group = "judge")]
     ask_reference: bool,
-    /// The shape of an input of that reference
-    #[arg(long = "shape", hide = true, requires = "ask_reference")]
+    /// With --reference, the shape of in0, then of in1 and so on: m,k or 'float64[n]' or 'int32[n] in 0..m'; repeatable
+    #[arg(long = "shape", value_name = "SHAPE", requires = "judge", help_heading = DATA)]
     shapes: Vec<String>,
     #[command(flatten)]
     flags: Flags,
@@ -108,10 +115,13 @@ struct Flags {
     /// What out0 must hold, then out1 and so on; repeatable
     #[arg(long, value_name = "OUT.npy", help_heading = DATA)]
     expected: Vec<PathBuf>,
-    /// The operations of one run, for its rate
+    /// Launch it this often, with out0 as the next in0 and so on; --expected is the last result, and --reference one step
+    #[arg(long, value_name = "N", help_heading = DATA)]
+    repeat: Option<u64>,
+    /// The operations of one launch, for its rate
     #[arg(long, value_name = "EXPR", help_heading = DATA)]
     flops: Option<String>,
-    /// The bytes that one run reads and writes, for its rate
+    /// The bytes that one launch reads and writes, for its rate
     #[arg(long, value_name = "EXPR", help_heading = DATA)]
     bytes: Option<String>,
     /// Search these values of a macro, a constant or a name in the launch; repeatable
@@ -148,6 +158,7 @@ impl Flags {
             *field = flag.or(field.take());
         }
         to.cleared |= self.cleared;
+        to.repeat = self.repeat.or(to.repeat);
         to.tolerance = self.tolerance.or(to.tolerance);
         to.include_dirs.splice(..0, self.include_dirs);
         replace(&mut to.inputs, self.inputs);
@@ -178,21 +189,41 @@ fn replace<T>(list: &mut Vec<T>, flags: Vec<T>) {
 }
 
 /// Prints one line of JSON, and reads one with the list of the files that have been written.
-fn ask_reference(
-    inputs: &[PathBuf],
-    sizes: &Sizes,
-    folder: &Path,
-) -> Result<Vec<PathBuf>, Failure> {
-    let sizes =
-        serde_json::Map::from_iter(sizes.iter().map(|(name, size)| (name.into(), size.into())));
-    let inputs = Vec::from_iter(inputs.iter().map(|it| it.to_string_lossy()));
-    output::result(&serde_json::json!({ "folder": folder.to_string_lossy(), "inputs": inputs, "sizes": sizes }).to_string());
+fn ask_reference(question: &Question) -> Result<Vec<PathBuf>, Failure> {
+    let question =
+        serde_json::to_string(question).map_err(|error| Failure::Usage(error.to_string()))?;
+    output::result(&question);
     let line = std::io::stdin()
         .lines()
         .next()
         .and_then(Result::ok)
         .unwrap_or_default();
     serde_json::from_str(&line).map_err(|_| Failure::Usage("the reference gave no result".into()))
+}
+
+fn compile_only(
+    launcher: &Launcher,
+    check: &KernelCheck,
+    architecture: &str,
+    is_json: bool,
+) -> Result<(), Failure> {
+    let mut progress = Progress::new();
+    let all = check.compile_only(launcher, architecture, &mut |event| progress.show(event))?;
+    drop(progress);
+    match is_json {
+        true => output::result(&format!(
+            "{:#}",
+            serde_json::json!({ "format": 1, "compilations": all })
+        )),
+        false => all.iter().for_each(|it| output::result(&it.to_string())),
+    }
+    match all.iter().filter(|it| it.usage.is_none()).count() {
+        0 => Ok(()),
+        failed => Err(Failure::Usage(format!(
+            "{failed} of {} did not compile",
+            all.len()
+        ))),
+    }
 }
 
 pub fn run(launcher: &Launcher, arguments: Check) -> Result<(), Failure> {
@@ -210,9 +241,22 @@ pub fn run(launcher: &Launcher, arguments: Check) -> Result<(), Failure> {
         out: arguments.out,
         revision: REVISION.map(String::from),
     };
-    let mut function = ask_reference;
-    let reference = arguments
-        .ask_reference
+    if let Some(architecture) = &arguments.compile_only {
+        return compile_only(launcher, &check, architecture, arguments.json);
+    }
+    let mut script = arguments
+        .reference
+        .map(|it| Script::start(&it, check.timeout))
+        .transpose()?;
+    if let Some((out, script)) = check.out.as_ref().zip(script.as_ref()) {
+        Destination::new(out, "--out").spare("the reference", [script.file()])?;
+    }
+    let has_reference = arguments.ask_reference || script.is_some();
+    let mut function = |question| match &mut script {
+        Some(script) => script.answer(question),
+        None => ask_reference(&question),
+    };
+    let reference = has_reference
         .then(|| Reference::new(&arguments.shapes, &mut function))
         .transpose()?;
     let mut progress = Progress::new();

@@ -1,22 +1,31 @@
 //! `crosskern compare`, and the flags and ending that `bench` shares with it.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use clap::Args;
 use crosskern_report::{ChangeKind, CompareOptions, Comparison, Run};
-use crosskern_suite::Failure;
+use crosskern_suite::{Commands, Destination, Failure, Old, Paired};
 use serde_json::json;
 
-use crate::flags::COMPARING;
-use crate::output;
+use crate::flags::{self, COMPARING};
+use crate::output::{self, Progress};
+use crate::report;
+
+const RUNNING: &str = "Running commands";
 
 #[derive(Args)]
 pub struct Compare {
-    /// The run file to compare against
-    #[arg(value_name = "OLD.json")]
-    old: PathBuf,
-    /// The run file to judge; leave it out to compare two devices of OLD
-    #[arg(value_name = "NEW.json", required_unless_present = "old_device")]
+    /// The results to compare against: a run file; the JSON of Google Benchmark, pytest-benchmark, nvbench or hyperfine; or a
+    /// folder of criterion's results or of rows
+    #[arg(
+        value_name = "OLD",
+        required_unless_present = "run",
+        conflicts_with = "run"
+    )]
+    old: Option<PathBuf>,
+    /// The results to judge; leave them out to compare two devices of OLD
+    #[arg(value_name = "NEW", required_unless_present_any = ["old_device", "run"])]
     new: Option<PathBuf>,
     /// Compare this device of OLD, whatever its identity: cuda, cuda:1, opencl:nvidia or gpu
     #[arg(long, value_name = "SEL", requires = "new_device")]
@@ -27,8 +36,75 @@ pub struct Compare {
     /// Print JSON, with every row
     #[arg(long)]
     json: bool,
+    /// Also write a report: .html, .md or .csv
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
+    #[command(flatten)]
+    running: Running,
     #[command(flatten)]
     gate: Gate,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = RUNNING)]
+struct Running {
+    /// Run an old and a new shell command in turns, each in quotes, until the verdicts are settled; with --against, one command
+    #[arg(long, value_name = "COMMAND", num_args = 1..=2)]
+    run: Vec<String>,
+    /// The old side runs the command in a temporary checkout of this git revision
+    #[arg(long, value_name = "REVISION", requires = "run")]
+    against: Option<String>,
+    /// The file of JSON that the commands write [default: what they print, or leave in $CROSSKERN_RESULTS; else their own time]
+    #[arg(long, value_name = "FILE", requires = "run")]
+    results: Option<PathBuf>,
+    /// Run exactly this many rounds
+    #[arg(long, value_name = "N", requires = "run", conflicts_with = "time_cap", value_parser = clap::value_parser!(u32).range(1..=10_000))]
+    rounds: Option<u32>,
+    /// The time for the rounds after the first
+    #[arg(long, value_name = "TIME", requires = "run", value_parser = flags::time, default_value = "5min")]
+    time_cap: Duration,
+    /// Stop a command, and fail, when one run of it takes longer
+    #[arg(long, value_name = "TIME", requires = "run", value_parser = flags::time, default_value = "10min")]
+    timeout: Duration,
+    /// Write the new rows to this run file, and the old ones to RUN.old.json
+    #[arg(long, short, value_name = "RUN.json", requires = "run")]
+    out: Option<PathBuf>,
+}
+
+impl Running {
+    fn commands(self) -> Result<Commands, Failure> {
+        let refuse = |why: &str| Err(Failure::Usage(why.into()));
+        let (old, new) = match (self.against, &self.run[..]) {
+            _ if self.run.iter().any(|it| it.trim().is_empty()) => {
+                return refuse("a command of --run is empty");
+            }
+            (Some(revision), [line]) => (Old::Revision(revision), line),
+            (None, [old, new]) => (Old::Command(old.clone()), new),
+            (Some(_), _) => return refuse("with --against, --run takes one command, in quotes"),
+            (None, _) => {
+                return refuse(
+                    "--run takes an old and a new command, each in quotes, or one beside --against REVISION",
+                );
+            }
+        };
+        let Self {
+            results,
+            rounds,
+            time_cap,
+            timeout,
+            out,
+            ..
+        } = self;
+        Ok(Commands {
+            old,
+            new: new.clone(),
+            results,
+            rounds,
+            time_cap,
+            timeout,
+            out,
+        })
+    }
 }
 
 #[derive(Args)]
@@ -96,22 +172,107 @@ fn verdicts(list: &str) -> Result<Verdicts, String> {
 }
 
 pub fn run(arguments: Compare) -> Result<(), Failure> {
-    let read = |path: &Path| Run::read(path).map_err(|error| Failure::Usage(error.to_string()));
-    let old = read(&arguments.old)?;
-    let new = arguments.new.as_deref().map(read).transpose()?;
     let options = CompareOptions {
         devices: arguments.old_device.zip(arguments.new_device),
         ..arguments.gate.options()
     };
-    let comparison = Comparison::new(&old, new.as_ref().unwrap_or(&old), &options)
-        .map_err(|error| Failure::Usage(error.to_string()))?;
-    if !arguments.json {
-        return conclude(&comparison);
+    let commands = arguments
+        .old
+        .is_none()
+        .then(|| arguments.running.commands())
+        .transpose()?;
+    let report = arguments.report.as_deref().map(|path| {
+        let (file, written) = (
+            Destination::new(path, "--report"),
+            commands.iter().flat_map(Commands::files),
+        );
+        file.spare(
+            "the file",
+            arguments
+                .old
+                .iter()
+                .chain(&arguments.new)
+                .cloned()
+                .chain(written),
+        )?;
+        file.check()?;
+        report::format_of(path, "--report").map(|format| (file, format))
+    });
+    let report = report.transpose()?;
+    let read = |path: &Path| Run::read(path).map_err(|error| Failure::Usage(error.to_string()));
+    let Paired {
+        old,
+        new,
+        mut failures,
+    } = match &commands {
+        Some(commands) => {
+            let mut progress = Progress::new();
+            commands.run(&options, &mut |event| progress.show(event))?
+        }
+        None => {
+            let old = read(&arguments.old.unwrap_or_default())?;
+            let new = arguments
+                .new
+                .as_deref()
+                .map_or_else(|| Ok(old.clone()), read)?;
+            Paired {
+                old,
+                new,
+                failures: Vec::new(),
+            }
+        }
+    };
+    let comparison = Comparison::new(&old, &new, &options);
+    let reported = report
+        .filter(|_| comparison.is_ok() || commands.is_some())
+        .map_or(Ok(()), |(file, format)| {
+            // Where the old command failed at once, its rows are all there is to show.
+            let shown = if new.results.is_empty() { &old } else { &new };
+            report::write(
+                file,
+                format,
+                shown,
+                comparison.is_ok().then_some(&old),
+                &options,
+            )
+        });
+    let comparison = match comparison {
+        Ok(comparison) => comparison,
+        Err(error) if commands.is_none() => return Err(Failure::Usage(error.to_string())),
+        Err(error) => {
+            failures.extend(
+                failures
+                    .is_empty()
+                    .then(|| Failure::Failed(error.to_string())),
+            );
+            Comparison {
+                changes: Vec::new(),
+                notes: Vec::new(),
+            }
+        }
+    };
+    if arguments.json {
+        let Comparison { changes, notes } = &comparison;
+        let notes = Vec::from_iter(
+            failures
+                .iter()
+                .map(ToString::to_string)
+                .chain(notes.iter().cloned()),
+        );
+        let fails = comparison.fails() || !failures.is_empty();
+        output::result(&format!(
+            "{:#}",
+            json!({ "fails": fails, "changes": changes, "notes": notes })
+        ));
+    } else if !comparison.changes.is_empty() {
+        output::result(&comparison.table(output::width()));
     }
-    let Comparison { changes, notes } = &comparison;
-    let document = json!({ "fails": comparison.fails(), "changes": changes, "notes": notes });
-    output::result(&format!("{document:#}"));
-    status(&comparison)
+    output::gravest(
+        failures
+            .into_iter()
+            .map(Err)
+            .chain([status(&comparison), reported]),
+    )
 }
 
 /// Prints the verdicts, and fails if any of them does.

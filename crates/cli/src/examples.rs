@@ -65,6 +65,9 @@ pub const COMPARE: &str = "Examples:
   # Exits with 1 if a row got slower, went wrong or is missing
   crosskern compare old.json new.json
   crosskern compare old.json new.json --threshold 10% --fail-on slower --json
+  # Your own benchmarks, in turns with another revision or another command
+  crosskern compare --against main --run 'cargo bench' --report report.html
+  crosskern compare --run './old --benchmark_filter=sort' './new --benchmark_filter=sort'
   # Two devices of one run
   crosskern compare run.json --old-device cuda --new-device opencl:nvidia";
 

@@ -19,6 +19,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::Parser;
+pub use crosskern_suite::REFERENCE_SCRIPT;
 use crosskern_suite::{Failure, Launcher};
 
 use arguments::Command;
@@ -83,7 +84,7 @@ fn run(command: Command, invocation: &Invocation) -> Result<(), Failure> {
         Command::Bench(arguments) => bench::run(&launcher, *arguments, &invocation.words),
         Command::Check(arguments) => check::run(&launcher, *arguments),
         Command::Tune(arguments) => tune::run(&launcher, &arguments),
-        Command::Compare(arguments) => compare::run(arguments),
+        Command::Compare(arguments) => compare::run(*arguments),
         Command::Report(arguments) => report::run(&arguments),
         Command::Einsum(arguments) => einsum::run(*arguments),
         Command::Selftest(arguments) => selftest::run(&launcher, &arguments),

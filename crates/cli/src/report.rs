@@ -1,11 +1,11 @@
 //! `crosskern report`.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use crosskern_report::{Format, Run};
+use crosskern_report::{CompareOptions, Format, Run};
 use crosskern_suite::{Baseline, Destination, Failure};
 
 use crate::compare::Gate;
@@ -17,7 +17,7 @@ use crate::output;
     "The verdicts that the report marks as failing, as for compare; the exit status stays 0"
 )))]
 pub struct Report {
-    /// Run files, from one machine or many, in any order
+    /// Run files, from one machine or many, in any order; or other tools' results, as for compare
     #[arg(value_name = "RUN.json", required = true)]
     runs: Vec<PathBuf>,
     /// The file to write [default: the standard output]
@@ -86,4 +86,29 @@ pub fn run(arguments: &Report) -> Result<(), Failure> {
         None => output::result(&text),
     }
     Ok(())
+}
+
+/// The format of the report at `path`, which `setting` has named.
+pub fn format_of(path: &Path, setting: &str) -> Result<Format, Failure> {
+    Format::of(path).ok_or_else(|| {
+        Failure::Usage(format!(
+            "the name {} does not tell the format of {setting}; end it in .html, .md or .csv. \
+             --out names the run file, which is JSON",
+            path.display()
+        ))
+    })
+}
+
+/// Writes the report on a run that another command has made.
+pub fn write(
+    file: Destination<'_>,
+    format: Format,
+    run: &Run,
+    old: Option<&Run>,
+    options: &CompareOptions,
+) -> Result<(), Failure> {
+    let report = crosskern_report::Report::new(vec![run.clone()], old.cloned(), options);
+    let report = report.map_err(|error| Failure::Failed(format!("no report: {error}")))?;
+    let page = report.render(format);
+    file.write(|file| file.write_all(page.as_bytes()))
 }

@@ -34,6 +34,7 @@ use crosskern_ops::Planner;
 use parking_lot::Mutex;
 
 use crate::Device;
+use crate::results::Row;
 
 /// The device's clock must give all but one in this many batches.
 const TOLERATED: u64 = 10;
@@ -130,6 +131,22 @@ impl DeviceTime {
         }
         batches.on_host += 1;
         Ok(timing.wall)
+    }
+
+    /// Tells `crosskern compare --run` more about criterion's benchmark `id`, such as `saxpy/f32`: this device and clock, and the
+    /// counts and the check that you add. Criterion's files give the samples, with or without it.
+    ///
+    /// ```
+    /// # let dev = crosskern::Device::best()?;
+    /// # let clock = crosskern::criterion::DeviceTime::new(&dev)?;
+    /// # let y = dev.full(2.0_f32, [4])?;
+    /// clock.row("saxpy/f32").flops(8.0).check(y.to_vec()? == [2.0; 4]).write()?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn row(&self, id: impl Into<String>) -> Row {
+        let mut row = Row::new(id).on(&self.device);
+        (row.file.clock, row.is_criterions) = (self.clock(), true);
+        row
     }
 
     /// What the project's own harness works on. This is no part of the stable interface.

@@ -99,6 +99,8 @@ mod random;
 pub mod raw;
 mod recording;
 mod registry;
+#[cfg(feature = "results")]
+pub mod results;
 mod select;
 mod tensor;
 #[cfg(feature = "harness")]

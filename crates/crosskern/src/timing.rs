@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crosskern_core::{Clock, Error, Result};
 use crosskern_harness::{Bench, Cache, Call, Method, Series};
+use crosskern_records::{Conditions, RowDevice};
 
 use crate::Device;
 
@@ -87,10 +88,19 @@ pub struct Benchmark {
     pub clock: Clock,
     /// Whether the caches were left unflushed between samples.
     pub hot: bool,
+    pub(crate) device: RowDevice,
+    pub(crate) conditions: Option<Conditions>,
 }
 
 impl Benchmark {
-    fn new(series: Series, cache: Cache) -> Self {
+    /// Whether the card held its clocks down for these samples, although it was given a rest and sampled again. Only NVIDIA's tell.
+    pub fn is_throttled(&self) -> bool {
+        self.conditions
+            .as_ref()
+            .is_some_and(|it| it.throttled_readings > 0)
+    }
+
+    fn new(series: Series, cache: Cache, device: RowDevice) -> Self {
         let seconds = || series.samples.iter().map(Duration::as_secs_f64);
         let count = series.samples.len() as f64;
         let mean = seconds().sum::<f64>() / count;
@@ -104,6 +114,8 @@ impl Benchmark {
             clock: series.clock,
             hot: cache == Cache::Hot,
             samples: series.samples,
+            device,
+            conditions: series.conditions,
         }
     }
 }
@@ -113,10 +125,15 @@ impl fmt::Display for Benchmark {
         let (median, min, mean, deviation) = (self.median, self.min, self.mean, self.deviation);
         let (noise, count, clock) = (100.0 * self.noise, self.samples.len(), self.clock);
         let cache = if self.hot { Cache::Hot } else { Cache::Cold };
+        let throttled = if self.is_throttled() {
+            ", throttled"
+        } else {
+            ""
+        };
         write!(
             f,
             "{median:.2?} ± {noise:.1}% (min {min:.2?}, mean {mean:.2?}, deviation \
-             {deviation:.2?}; n = {count}, {cache}, {clock} clock)"
+             {deviation:.2?}; n = {count}, {cache}, {clock} clock{throttled})"
         )
     }
 }
@@ -187,6 +204,6 @@ impl Device {
         call.reset = Some(Box::new(reset));
         call.may_wait = true;
         let series = Bench::new(self.executor(), &self.planner()).sample(&mut call, method)?;
-        Ok(Benchmark::new(series, method.cache))
+        Ok(Benchmark::new(series, method.cache, self.info().into()))
     }
 }

@@ -30,7 +30,9 @@ mod workload;
 
 pub use crosskern_records::{Cache, Outcome};
 pub use formula::Formula;
-pub use measure::{Bench, Method, Progress, Roofline, Series, Stage, VariantResult, clocks_agree};
+pub use measure::{
+    Bench, Method, Progress, Roofline, Sensors, Series, Stage, VariantResult, clocks_agree,
+};
 pub use mode::Mode;
 pub use problem::{Leeway, Operand, Problem, Reading};
 pub use rig::random;

@@ -20,6 +20,7 @@ mod kernel;
 mod opened;
 mod operands;
 mod recording;
+mod results;
 mod tensor;
 mod timing;
 mod trace;
@@ -41,6 +42,8 @@ fn core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<trace::Trace>()?;
     module.add_function(wrap_pyfunction!(command::main, module)?)?;
     module.add_function(wrap_pyfunction!(fuse::call_fused, module)?)?;
+    module.add_function(wrap_pyfunction!(results::write_row, module)?)?;
+    module.setattr("_REFERENCE_SCRIPT", crosskern_cli::REFERENCE_SCRIPT)?;
     device::register(module)?;
     dtype::register(module)?;
     einsum::register(module)?;

@@ -45,7 +45,7 @@ impl Timing {
 
 /// The samples that `Device.bench` took, in seconds. It shows as a histogram, in a terminal and in a notebook.
 #[pyclass(module = "crosskern", frozen)]
-pub struct Benchmark(crosskern::Benchmark);
+pub struct Benchmark(pub crosskern::Benchmark);
 
 impl Benchmark {
     /// The start of each bin, and its samples. Bins grow in proportion, so that a slow outlier does not take the scale.

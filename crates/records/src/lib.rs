@@ -5,13 +5,17 @@
 
 mod cache;
 mod ceilings;
+mod conditions;
 mod measurement;
 mod origin;
 mod outcome;
+mod row_file;
 
 pub use cache::Cache;
 pub use ceilings::Ceilings;
+pub use conditions::Conditions;
 pub use crosskern_core::Clock;
 pub use measurement::{Measurement, Phases};
-pub use origin::{Origin, TUNED};
+pub use origin::{OWN, Origin, TUNED};
 pub use outcome::{Outcome, Skip, SkipCause};
+pub use row_file::{RESULTS, RowDevice, RowFile, Verdict};

@@ -1,11 +1,11 @@
-//! The times of a verified result.
+//! The times of a result that was not found wrong.
 
 use crosskern_core::Clock;
 use serde::{Deserialize, Serialize};
 
-use crate::Cache;
+use crate::{Cache, Conditions};
 
-/// The times of a verified result.
+/// The times of a result that was not found wrong.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Measurement {
     /// The median of all samples.
@@ -15,8 +15,12 @@ pub struct Measurement {
     /// The round, from 0, of each sample. A round is a fresh process.
     #[serde(default)]
     pub sample_rounds: Vec<u32>,
-    /// The error's norm over the reference's, in the round where that was largest.
-    pub rel_error: f64,
+    /// The error's norm over the reference's, in the round where that was largest, if it was measured.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rel_error: Option<f64>,
+    /// Whether a user's own check, which measures no error, has found the result right.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub checked: bool,
     /// The clock of the samples: the host's if any came from it.
     #[serde(default)]
     pub clock: Clock,
@@ -38,6 +42,9 @@ pub struct Measurement {
     /// Why no sanitizer has looked for races in a user's kernel, which may therefore have one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub races_not_checked: Option<String>,
+    /// The card's clocks and throttling, where it tells them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub conditions: Option<Conditions>,
 }
 
 /// The separate costs of running a workload once. One that was not measured is absent.
@@ -70,6 +77,11 @@ impl Measurement {
         }
     }
 
+    /// Whether anyone has found the result right, in every round.
+    pub fn is_verified(&self) -> bool {
+        self.rel_error.is_some() || self.checked
+    }
+
     /// The spread of the samples as a share of their median, if there are several.
     ///
     /// It is the median absolute deviation, scaled to equal the standard deviation of normally
@@ -85,10 +97,16 @@ impl Measurement {
     }
 
     pub(crate) fn merge(&mut self, later: Self) {
+        let is_verified = self.is_verified() && later.is_verified();
+        self.rel_error = (self.rel_error.zip(later.rel_error)).map(|(a, b)| a.max(b));
+        self.checked = is_verified && self.rel_error.is_none();
         self.samples_s.extend(later.samples_s);
         self.sample_rounds.extend(later.sample_rounds);
         self.median_s = median(self.samples_s.clone());
-        self.rel_error = self.rel_error.max(later.rel_error);
+        match (&mut self.conditions, later.conditions) {
+            (Some(earlier), Some(later)) => earlier.merge(later),
+            (earlier, later) => *earlier = earlier.take().or(later),
+        }
         self.races_not_checked = self.races_not_checked.take().or(later.races_not_checked);
         if later.clock == Clock::Host {
             self.clock = Clock::Host;

@@ -4,6 +4,8 @@ use std::fmt;
 
 /// The variant that crosskern's own kernels have.
 pub const TUNED: &str = "tuned";
+/// The variant of a row that another tool, or a user's program, has measured.
+pub const OWN: &str = "own";
 
 /// Whose code a variant is. It prints as the variant's name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

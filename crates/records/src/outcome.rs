@@ -5,12 +5,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::Measurement;
 
-/// How a row ended. Only a verified result has a time.
+/// How a row ended. A result that was found wrong has no time.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "status", rename_all = "kebab-case")]
 #[allow(clippy::large_enum_variant, reason = "nearly every row is ok")]
 pub enum Outcome {
-    /// The result was right in every round.
+    /// The result was right in every round, or [nobody has looked](Measurement::is_verified).
     Ok(Measurement),
     /// The result failed verification.
     Wrong {

@@ -1,6 +1,6 @@
 //! What a study's verified rows say, in a sentence or two. One that lacks its rows is left out.
 
-use crate::number::{giga, percent, seconds, significant};
+use crate::number::{self, FLOPS, percent, seconds, significant};
 use crate::study::steps;
 use crate::{Measurement, Row, Run, Study, TUNED, Topic};
 
@@ -103,7 +103,7 @@ fn beside_cpu(run: &Run, study: &Study, rows: &[Timed<'_>]) -> Option<String> {
     let mut studies = run.studies.iter();
     let cpu = studies.find(|it| it.name == study.name && is_cpu(&it.device))?;
     let rate = named(&verified(run, cpu), TUNED)?.0.rate()?;
-    let bar = format!("the CPU's tuned kernel ({} GFLOP/s)", giga(rate));
+    let bar = format!("the CPU's tuned kernel ({})", number::rate(rate, FLOPS));
     match rows.iter().find(|it| it.0.rate() > Some(rate)) {
         _ if cpu.device == study.device || rows.is_empty() => None,
         Some(first) => Some(format!(
@@ -168,8 +168,11 @@ fn planning(rows: &[Timed<'_>]) -> Option<String> {
 }
 
 fn accuracy(rows: &[Timed<'_>]) -> Option<String> {
-    let worst = rows.iter().map(|it| it.1.rel_error).reduce(f64::max)?;
-    let planned = named(rows, TUNED)?.1.rel_error;
+    let worst = rows
+        .iter()
+        .filter_map(|it| it.1.rel_error)
+        .reduce(f64::max)?;
+    let planned = named(rows, TUNED)?.1.rel_error?;
     Some(format!(
         "Its relative error is {planned:.1e}, and the largest of all is {worst:.1e}."
     ))

@@ -39,6 +39,18 @@ pub struct Device {
 }
 
 impl Device {
+    /// The device of rows whose tool names none.
+    pub fn host() -> Self {
+        Self {
+            id: "host".into(),
+            backend: "host".into(),
+            identity: "host".into(),
+            name: "host".into(),
+            kind: "cpu".into(),
+            ..Self::default()
+        }
+    }
+
     /// Whether it is a real GPU.
     pub fn is_gpu(&self) -> bool {
         self.kind.ends_with("gpu")

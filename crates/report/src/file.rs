@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::{FORMAT, Run, limits, spelling, validity};
+use crate::{FORMAT, Run, foreign, limits, spelling, validity};
 
 /// Why a run file cannot be read.
 #[derive(Debug, thiserror::Error)]
@@ -34,6 +34,16 @@ pub enum FileError {
         /// The file.
         path: PathBuf,
         /// What is wrong, and in which row.
+        cause: String,
+    },
+    /// The file is another tool's, or a program's row, and does not hold what those write.
+    #[error("cannot read {} as {what}: {cause}", path.display())]
+    Foreign {
+        /// The file or folder.
+        path: PathBuf,
+        /// What it was taken for.
+        what: &'static str,
+        /// What is wrong.
         cause: String,
     },
     /// A later version wrote the file.
@@ -87,35 +97,75 @@ fn parse<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     })
 }
 
+pub(crate) fn read_text(path: &Path) -> Result<String, FileError> {
+    let bytes = limits::read(path).map_err(|cause| FileError::Read {
+        path: path.into(),
+        cause,
+    })?;
+    let text = crosskern_text::decode(&bytes).map_err(|cause| FileError::Malformed {
+        path: path.into(),
+        cause: cause.to_string(),
+    })?;
+    Ok(text.into_owned())
+}
+
 impl Run {
-    /// Reads a run file of this format or an earlier one.
+    /// Reads a run file of this format or an earlier one, the JSON of another benchmark tool, or a folder with
+    /// criterion's results or with rows.
     pub fn read(path: &Path) -> Result<Self, FileError> {
-        let path = || path.to_owned();
-        let bytes = limits::read(&path()).map_err(|cause| FileError::Read {
-            path: path(),
+        match path.is_dir() {
+            true => Self::read_folder(path)?.ok_or_else(|| FileError::Foreign {
+                path: path.into(),
+                what: "a folder of results",
+                cause:
+                    "it has no benchmark of criterion's and no row; name each other file by itself"
+                        .into(),
+            }),
+            false => Self::from_text(&read_text(path)?, path),
+        }
+    }
+
+    /// The rows and criterion's results below `folder`, if there are any.
+    pub fn read_folder(folder: &Path) -> Result<Option<Self>, FileError> {
+        let run = foreign::read_folder(folder)?;
+        run.map(|run| run.checked(folder)).transpose()
+    }
+
+    /// The results among what a program has printed. Errors call that `name`.
+    pub fn printed_in(output: &str, name: &Path) -> Result<Vec<Self>, FileError> {
+        let read = |run: Result<Self, _>| run?.checked(name);
+        foreign::documents(output, name)
+            .into_iter()
+            .map(read)
+            .collect()
+    }
+
+    fn checked(mut self, path: &Path) -> Result<Self, FileError> {
+        self.list_devices();
+        let checked = validity::check(&self).and_then(|()| limits::check(&self));
+        checked.map(|()| self).map_err(|cause| FileError::Invalid {
+            path: path.into(),
             cause,
-        })?;
-        let malformed = |cause| FileError::Malformed {
-            path: path(),
-            cause,
-        };
-        let text = crosskern_text::decode(&bytes).map_err(|cause| malformed(cause.to_string()))?;
-        let parsed = parse::<Self>(&text);
+        })
+    }
+
+    fn from_text(text: &str, path: &Path) -> Result<Self, FileError> {
+        if let Some(run) = foreign::read(text, path) {
+            return run?.checked(path);
+        }
+        let parsed = parse::<Self>(text);
         // A later format may have another layout, and its number is then the cause to report.
-        let header = || parse(&text).ok().map(|Header { format }| format);
+        let header = || parse(text).ok().map(|Header { format }| format);
         let format = (parsed.as_ref().ok().map(|run| run.format)).or_else(header);
         if let Some(format) = format.filter(|&format| format > FORMAT) {
-            let path = path();
+            let path = path.into();
             return Err(FileError::Newer { path, format });
         }
-        let mut run = parsed.map_err(malformed)?;
-        run.list_devices();
-        let checked = validity::check(&run).and_then(|()| limits::check(&run));
-        checked.map_err(|cause| FileError::Invalid {
-            path: path(),
+        let malformed = |cause| FileError::Malformed {
+            path: path.into(),
             cause,
-        })?;
-        Ok(run)
+        };
+        parsed.map_err(malformed)?.checked(path)
     }
 
     /// Writes the contents of its run file.

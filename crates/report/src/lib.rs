@@ -10,6 +10,7 @@ mod conclusions;
 mod device;
 mod export;
 mod file;
+mod foreign;
 mod html;
 mod limits;
 mod mode;
@@ -26,7 +27,8 @@ mod validity;
 
 pub use compare::{Change, ChangeKind, CompareError, CompareOptions, Comparison, counterparts};
 pub use crosskern_records::{
-    Cache, Ceilings, Clock, Measurement, Origin, Outcome, Phases, Skip, SkipCause, TUNED,
+    Cache, Ceilings, Clock, Conditions, Measurement, OWN, Origin, Outcome, Phases, RESULTS,
+    RowFile, Skip, SkipCause, TUNED,
 };
 pub use device::{Device, Peer};
 pub use export::Format;

@@ -1,7 +1,5 @@
 //! Numbers as tables and reports print them.
 
-use crate::Bound;
-
 /// Three significant digits, or all of those before the point.
 pub fn significant(value: f64) -> String {
     let decimals = match value {
@@ -23,15 +21,29 @@ pub fn seconds(seconds: f64) -> String {
     format!("{} {unit}", significant(seconds * scale))
 }
 
-/// A rate in the unit that [`unit()`] names.
-pub fn giga(rate: f64) -> String {
-    significant(rate / 1e9)
+pub const FLOPS: &str = "FLOP/s";
+pub const BYTES: &str = "B/s";
+
+/// A rate with the prefix that leaves it at most three digits before the point, as in `771 TFLOP/s`.
+pub fn rate(rate: f64, unit: &str) -> String {
+    const PREFIXES: [&str; 7] = ["", "k", "M", "G", "T", "P", "E"];
+    let scaled = |at: usize| rate / 1e3_f64.powi(at as i32);
+    match (0..PREFIXES.len()).find(|&at| scaled(at) < 999.5) {
+        Some(at) => format!("{} {}{unit}", significant(scaled(at)), PREFIXES[at]),
+        None => format!("{rate:.2e} {unit}"),
+    }
 }
 
-pub fn unit(bound: Bound) -> &'static str {
-    match bound {
-        Bound::Compute => "GFLOP/s",
-        Bound::Memory => "GB/s",
+/// The same for a column whose heading names the unit, as in `771T`.
+pub fn bare_rate(value: f64) -> String {
+    rate(value, "").replace(' ', "")
+}
+
+pub fn error(rel_error: Option<f64>) -> String {
+    match rel_error {
+        None => "unknown".into(),
+        Some(0.0) => "0".into(),
+        Some(error) => format!("{error:.1e}"),
     }
 }
 

@@ -3,7 +3,7 @@
 use crosskern_records::{Ceilings, Measurement, Origin, Outcome};
 use serde::{Deserialize, Serialize};
 
-use crate::mode;
+use crate::{OWN, TUNED, mode, number};
 
 /// One workload on one device in one variant, over all rounds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -56,6 +56,37 @@ pub struct Work {
     pub bytes: f64,
     /// Which of the two its speed is quoted in.
     pub bound: Bound,
+    /// Things of any other kind, in which a speed is quoted that has neither.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub items: f64,
+}
+
+fn is_zero(count: &f64) -> bool {
+    *count == 0.0
+}
+
+impl Work {
+    /// Work that is quoted in the first of these counts that is not zero.
+    pub(crate) fn counted(counts: [f64; 3]) -> Self {
+        let [flops, bytes, items] = counts.map(|it| if it.is_normal() { it.max(0.0) } else { 0.0 });
+        let bound = match flops == 0.0 && bytes > 0.0 {
+            true => Bound::Memory,
+            false => Bound::Compute,
+        };
+        Self {
+            flops,
+            bytes,
+            bound,
+            items,
+        }
+    }
+
+    pub(crate) fn unit(&self) -> &'static str {
+        match self.bound {
+            Bound::Compute => number::FLOPS,
+            Bound::Memory => number::BYTES,
+        }
+    }
 }
 
 /// The resource by which a workload's speed is judged.
@@ -84,6 +115,11 @@ impl Row {
         matches!(self.origin(), Origin::Peer(_))
     }
 
+    /// Whether it has a time, for a result that nobody has verified.
+    pub fn is_unverified(&self) -> bool {
+        self.measurement().is_some_and(|it| !it.is_verified())
+    }
+
     /// Whether it is wrong, failed or timed out.
     pub fn has_failed(&self) -> bool {
         !matches!(self.outcome, Outcome::Ok(_) | Outcome::Skipped(_))
@@ -105,6 +141,15 @@ impl Row {
             Bound::Memory => self.work.bytes,
         };
         quotient(amount, self.measurement()?.median_s).filter(|_| amount > 0.0)
+    }
+
+    /// Its rate with the unit, which may be that of its items.
+    pub(crate) fn printed_rate(&self) -> Option<String> {
+        let Some(rate) = self.rate() else {
+            let rate = quotient(self.work.items, self.measurement()?.median_s)?;
+            return (rate > 0.0).then(|| number::rate(rate, "item/s"));
+        };
+        Some(number::rate(rate, self.work.unit()))
     }
 
     /// The rate over the ceiling that applies to it.
@@ -130,4 +175,12 @@ impl Row {
 
 fn quotient(above: f64, below: f64) -> Option<f64> {
     Some(above / below).filter(|value| value.is_finite())
+}
+
+/// The word that marks a row for which [`Row::is_unverified`] holds.
+pub(crate) const UNVERIFIED: &str = "unverified";
+
+/// Whether a variant is the one that stands for its device, and so goes without saying.
+pub(crate) fn is_main(variant: &str) -> bool {
+    [TUNED, OWN].contains(&variant)
 }

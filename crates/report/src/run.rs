@@ -1,11 +1,11 @@
 //! A whole run: where and how it was measured, and its results.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Cache, Device, Row, Rows, Study};
+use crate::{Cache, Device, Outcome, Row, Rows, Study};
 
 /// The format that this version writes, and the newest that it reads.
 pub const FORMAT: u32 = 1;
@@ -95,6 +95,12 @@ pub struct Driver {
 pub struct Method {
     /// The suite that named the workloads, if one did.
     pub suite: Option<String>,
+    /// The other tool that measured the rows, if one did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tool: Option<String>,
+    /// The user's command that gave them, if one did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
     /// The workloads in the order asked for, whether or not the run reached them.
     pub workloads: Vec<String>,
     /// The state of the caches before a sample.
@@ -159,20 +165,58 @@ impl Run {
         self.results.record(row);
     }
 
+    /// Adds the devices and rows of `other`, with all of its samples in `round`.
+    pub fn absorb(&mut self, other: Self, round: u32) {
+        for device in other.devices {
+            if self.device(&device.id).is_none() {
+                self.devices.push(device);
+            }
+        }
+        self.method.tool = self.method.tool.take().or(other.method.tool);
+        for mut row in other.results {
+            if let Outcome::Ok(times) = &mut row.outcome {
+                times.sample_rounds = vec![round; times.samples_s.len()];
+            }
+            self.record(row);
+        }
+    }
+
     /// Whether any row is wrong, failed or timed out.
     pub fn has_failures(&self) -> bool {
         self.results.iter().any(Row::has_failed)
     }
 
-    /// A sentence for each of the users' kernels that has a time, and may have a race.
-    pub(crate) fn race_caveats(&self) -> std::collections::BTreeSet<String> {
+    /// A sentence on the rows that nobody verified, one on those that were throttled, and one for each of the users'
+    /// kernels that has a time and may have a race.
+    pub(crate) fn row_caveats(&self) -> Vec<String> {
+        let times = || self.results.iter().filter_map(Row::measurement);
+        let unverified = times().filter(|it| !it.is_verified()).count();
+        let conditions = times().filter_map(|it| it.conditions.as_ref());
+        let throttled = conditions.filter(|it| it.throttled_readings > 0).count();
+        let all = times().count();
+        let sentences = [
+            (
+                unverified,
+                format!(
+                    "Nobody verified the results of {unverified} of {all} timed rows, which may be the times of wrong answers."
+                ),
+            ),
+            (
+                throttled,
+                format!(
+                    "The card was throttled in {throttled} of {all} timed rows, also when they were sampled again."
+                ),
+            ),
+        ];
+        let sentences = sentences.into_iter().filter(|it| it.0 > 0).map(|it| it.1);
         let caveat = |row: &Row| {
             let why = row.measurement()?.races_not_checked.as_ref()?;
             let (variant, device) = (&row.variant, &row.device);
             let sentence = format!("Races were not looked for in {variant} on {device}: {why}.");
             Some(sentence.replace(char::is_control, " "))
         };
-        self.results.iter().filter_map(caveat).collect()
+        let races = BTreeSet::from_iter(self.results.iter().filter_map(caveat));
+        sentences.chain(races).collect()
     }
 
     /// When it began, if it says so. A time without an offset is in UTC.

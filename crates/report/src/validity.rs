@@ -55,7 +55,7 @@ fn fault_of(row: &Row) -> Option<String> {
         format!("has the `median_s` {median_s}; times are positive")
     } else if rounds != 0 && rounds != samples {
         format!("has {samples} `samples_s` but {rounds} `sample_rounds`")
-    } else if *rel_error < 0.0 {
+    } else if let Some(rel_error) = rel_error.filter(|&it| it < 0.0) {
         format!("has the negative `rel_error` {rel_error}")
     } else {
         return None;

@@ -9,6 +9,7 @@
 mod bench;
 mod check;
 mod child;
+mod commands;
 mod destination;
 mod einsum;
 mod event;
@@ -26,10 +27,14 @@ mod trace;
 mod tune;
 
 pub use bench::{Baseline, Bench, Finished, OldTree, Purpose, Session};
-pub use check::{Checked, Judged, KernelCheck, Reference, Sanitize, UserKernel};
+pub use check::{
+    Checked, Compilation, Judged, KernelCheck, Question, REFERENCE_SCRIPT, Reference, Sanitize,
+    Script, Usage, UserKernel,
+};
 pub use child::{check_variables, serve};
+pub use commands::{Commands, Old, Paired};
 pub use crosskern::{DType, EinsumProgress, Precision};
-pub use crosskern_check::{Description, Sizes};
+pub use crosskern_check::Description;
 pub use crosskern_harness::Mode;
 pub use crosskern_harness::conformance::CaseResult;
 pub use destination::Destination;

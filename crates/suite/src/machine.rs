@@ -57,14 +57,21 @@ pub fn environment() -> BTreeMap<String, String> {
     RECORDED.into_iter().filter_map(set).collect()
 }
 
-/// A run that begins now on the selected devices.
-pub fn blank_run(survey: &Survey, revision: Option<String>) -> Run {
+/// A run that begins now, and has no devices yet.
+pub fn run_of_host() -> Run {
     Run {
         id: fresh_id(),
         started: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
         version: env!("CARGO_PKG_VERSION").into(),
-        revision,
         machine: describe(),
+        ..Run::default()
+    }
+}
+
+/// A run that begins now on the selected devices.
+pub fn blank_run(survey: &Survey, revision: Option<String>) -> Run {
+    Run {
+        revision,
         drivers: crate::survey::drivers(&survey.backends),
         method: Method {
             debug_build: cfg!(debug_assertions),
@@ -72,6 +79,6 @@ pub fn blank_run(survey: &Survey, revision: Option<String>) -> Run {
             ..Method::default()
         },
         devices: survey.selected.iter().map(|d| d.record.clone()).collect(),
-        ..Run::default()
+        ..run_of_host()
     }
 }

@@ -7,11 +7,11 @@ use crate::document::{self, Fault, Value};
 use crate::{CheckError, files};
 
 #[rustfmt::skip]
-const KEYS: [&str; 28] = [
+const KEYS: [&str; 29] = [
     "format", "file", "kernel", "as", "type", "args", "global", "groups", "local", "local-bytes",
     "layout", "size", "multiple-of", "defines", "define", "tune", "constraints", "constraint",
     "budget", "inputs", "input", "expected", "flops", "bytes", "tolerance", "cleared", "include-dirs",
-    "include",
+    "include", "repeat",
 ];
 
 impl Description {
@@ -80,6 +80,10 @@ fn parse(text: &str, folder: &Path) -> Result<Description, Fault> {
             "bytes" => it.bytes = flag()?,
             "tolerance" => {
                 it.tolerance = Some(value.number().ok_or_else(|| value.expected("a number"))?);
+            }
+            "repeat" => {
+                let count = value.whole();
+                it.repeat = Some(count.ok_or_else(|| value.expected("a number of launches"))?);
             }
             "cleared" => {
                 let cleared = value.boolean();

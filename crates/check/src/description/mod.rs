@@ -54,7 +54,10 @@ pub struct Description {
     pub inputs: Vec<PathBuf>,
     /// The `.npy` files that `out0`, `out1` and so on must equal.
     pub expected: Vec<PathBuf>,
-    /// The operations in one run of a kernel that `expected` judges.
+    /// How often that kernel is launched to give them, with each output as the next launch's input.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repeat: Option<u64>,
+    /// The operations in one launch of a kernel that `expected` judges.
     pub flops: Option<String>,
     /// The bytes that it moves.
     pub bytes: Option<String>,

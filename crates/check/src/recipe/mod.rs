@@ -74,6 +74,7 @@ impl Recipe {
         may_name_parameters: bool,
     ) -> Result<Self, CheckError> {
         description.check_limits()?;
+        description.steps()?;
         let program = Program::read(description)?;
         let operation = Operation::new(description)?;
         let mut tuning: Tuning = (description.space()?.iter())

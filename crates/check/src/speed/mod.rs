@@ -22,6 +22,12 @@ pub struct Speed {
     pub timed: Timed,
     /// Our tuned kernel on the same operands, with samples in turns.
     pub ours: Option<Timed>,
+    /// The launches in one run, where the description repeats the kernel.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repeat: Option<u64>,
+    /// The same steps from a recording, with samples in turns.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replayed: Option<Timed>,
     /// The floating-point operations in one run.
     pub flops: Option<f64>,
     /// The least that one run moves.
@@ -70,11 +76,21 @@ impl Run<'_> {
                 (Some(workload.flops()), Some(bytes as f64))
             }
         };
+        let repeat = self.description.repeat;
+        let (ours, replayed) = if repeat.is_some() {
+            (None, ours)
+        } else {
+            (ours, None)
+        };
+        let of_run =
+            |count: Option<f64>| Some(count.filter(|&it| it > 0.0)? * repeat.unwrap_or(1) as f64);
         let mut speed = Speed {
             timed,
             ours,
-            flops: flops.filter(|&count| count > 0.0),
-            bytes: bytes.filter(|&count| count > 0.0),
+            repeat,
+            replayed,
+            flops: of_run(flops),
+            bytes: of_run(bytes),
             bandwidth: None,
             peak: None,
             resources: self.resources(subject)?,
@@ -128,16 +144,18 @@ impl Run<'_> {
 
     fn figures(&self, subject: &Subject, speed: &Speed) -> Figures {
         let (info, timed) = (self.device.info(), &speed.timed);
+        // The limit is that of one launch.
+        let steps = speed.repeat.unwrap_or(1) as f64;
         Figures {
             is_gpu: info.kind.is_gpu(),
             units: info.compute_units,
             subgroup_size: info.capabilities.subgroup_size,
-            kernel_s: timed.median_s,
-            enqueue_s: timed.enqueue_s,
-            copies_s: timed.upload_s + timed.download_s,
+            kernel_s: timed.median_s / steps,
+            enqueue_s: timed.enqueue_s / steps,
+            copies_s: (timed.upload_s + timed.download_s) / steps,
             ours_s: speed.ours.as_ref().map(|ours| ours.median_s),
-            flops: speed.flops,
-            bytes: speed.bytes,
+            flops: speed.flops.map(|it| it / steps),
+            bytes: speed.bytes.map(|it| it / steps),
             peak: speed.peak,
             bandwidth: speed.bandwidth,
             resources: speed.resources,

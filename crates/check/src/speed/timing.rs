@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use crosskern_core::{Error, Executor};
 use crosskern_harness::{Call, Failure, Method, Pass, Problem, Rigor, Series, Verifier, Watched};
-use crosskern_records::{Cache, Clock, Measurement, Phases};
+use crosskern_records::{Cache, Clock, Conditions, Measurement, Phases};
 use serde::{Deserialize, Serialize};
 
 use crate::judge::{Data, guard_of};
@@ -46,13 +46,17 @@ pub struct Timed {
     pub enqueue_s: f64,
     /// Copying the output to the host.
     pub download_s: f64,
+    /// The card's clocks and throttling, where it tells them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub conditions: Option<Conditions>,
 }
 
 impl Timed {
     /// Its samples as those of one round of a row.
     pub fn measurement(&self, round: u32) -> Measurement {
         Measurement {
-            rel_error: self.rel_error,
+            rel_error: Some(self.rel_error),
+            conditions: self.conditions.clone(),
             clock: self.clock,
             cache: self.cache,
             configuration: self.configuration.clone(),
@@ -88,6 +92,7 @@ impl Entrant<'_> {
             clock: series.clock,
             cache: method.cache,
             gated: series.gated,
+            conditions: series.conditions.clone(),
             compile_s: self.compile.as_secs_f64(),
             upload_s: copies.0.as_secs_f64(),
             enqueue_s: series.enqueue.as_secs_f64(),
@@ -97,7 +102,7 @@ impl Entrant<'_> {
 }
 
 impl<'r> Run<'r> {
-    /// The times of the kernel and, if `beside_ours`, of ours.
+    /// The times of the kernel and, if `beside_ours`, of ours. With `--repeat`, those of its replay take the place of ours.
     pub fn time(
         &mut self,
         subject: &Subject,
@@ -105,7 +110,7 @@ impl<'r> Run<'r> {
         beside_ours: bool,
     ) -> Checked<(Timed, Option<Timed>)> {
         if self.description.is_data() {
-            return Ok(self.time_data(subject, method)?.map(|timed| (timed, None)));
+            return self.time_data(subject, method, beside_ours);
         }
         let (device, problem) = (self.device, subject.timed_problem(&self.sizes)?);
         let verifier = |problem: &Problem, guard| {
@@ -169,17 +174,30 @@ impl<'r> Run<'r> {
     }
 
     /// Times a kernel on the contents of its `.npy` files, and judges it again afterwards.
-    fn time_data(&mut self, subject: &Subject, method: &Method) -> Checked<Timed> {
+    fn time_data(
+        &mut self,
+        subject: &Subject,
+        method: &Method,
+        beside_replay: bool,
+    ) -> Checked<(Timed, Option<Timed>)> {
         self.tell(Stage::Timing, subject.tuning());
         let data = RefCell::new(Data::load(self.device, subject)?);
-        let mut call = data.borrow().call()?;
-        let method = paced(method, once(self.device, &mut call)?);
-        let mut watched = [Watched {
-            call: &mut call,
+        let mut calls = vec![data.borrow().call()?];
+        let method = paced(method, once(self.device, &mut calls[0])?);
+        match beside_replay.then(|| data.borrow().replayed()) {
+            Some(Ok(replayed)) => calls.extend(replayed),
+            Some(Err(why)) => self
+                .warnings
+                .push(format!("the replay was left out: {why}")),
+            None => {}
+        }
+        let mut watched = Vec::from_iter(calls.iter_mut().map(|call| Watched {
+            call,
             witness: &data,
-        }];
-        let series = match checked(self.bench.sample_watched(&mut watched, &method)?.remove(0))? {
-            Ok(series) => series,
+        }));
+        let all = self.bench.sample_watched(&mut watched, &method)?;
+        let all: Vec<_> = match checked(all.into_iter().collect())? {
+            Ok(all) => all,
             Err(what) => return Ok(Err(what)),
         };
         let mut data = data.into_inner();
@@ -189,12 +207,17 @@ impl<'r> Run<'r> {
                 return Ok(Err(format!("after sampling, {}", fault.evidence)));
             }
         };
-        let entrant = Entrant {
-            call,
-            compile: subject.compile_time(),
-            rel_error,
+        let compile = subject.compile_time();
+        let timed = |(call, series)| {
+            Entrant {
+                call,
+                compile,
+                rel_error,
+            }
+            .timed(&series, &method, data.transfers())
         };
-        Ok(Ok(entrant.timed(&series, &method, data.transfers())))
+        let mut all = Vec::from_iter(calls.into_iter().zip(all).map(timed));
+        Ok(Ok((all.remove(0), all.pop())))
     }
 }
 

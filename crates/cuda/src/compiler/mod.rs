@@ -107,6 +107,37 @@ impl Image {
     pub fn log(&self) -> &str {
         &self.log
     }
+
+    /// The registers, and the bytes of spills, of stack and of shared memory, if the log has them.
+    pub fn usage(&self) -> Option<[u64; 4]> {
+        let heading = format!("Function properties for {}", self.symbol.to_string_lossy());
+        let mut lines = self
+            .log
+            .lines()
+            .skip_while(|it| !it.trim_end().ends_with(&heading));
+        let (frame, used) = (lines.nth(1)?, lines.find(|it| it.contains("registers"))?);
+        let before = |line: &str, unit| {
+            line.split_once(unit)?
+                .0
+                .split_whitespace()
+                .next_back()?
+                .parse()
+                .ok()
+        };
+        Some([
+            before(used, "registers")?,
+            before(frame, "bytes spill stores")?,
+            before(frame, "bytes stack frame")?,
+            before(used, "bytes smem").unwrap_or(0),
+        ])
+    }
+
+    /// The log without that report.
+    pub fn warnings(&self) -> String {
+        let is_report =
+            |line: &&str| line.starts_with("ptxas info") || line.contains("bytes stack frame");
+        Vec::from_iter(self.log.lines().filter(|it| !is_report(it))).join("\n")
+    }
 }
 
 impl Compiler {

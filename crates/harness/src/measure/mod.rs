@@ -8,6 +8,7 @@ mod outcome;
 mod predict;
 mod progress;
 mod sampling;
+mod sensors;
 mod statistics;
 mod threads;
 
@@ -24,6 +25,7 @@ pub use outcome::VariantResult;
 pub use progress::{Progress, Stage};
 pub(crate) use sampling::Sampler;
 pub use sampling::{Series, clocks_agree};
+pub use sensors::Sensors;
 
 use crate::verify::NetworkVerifier;
 use crate::{Cache, Call, Failure, Pass, Rigor, Variant, Verifier, Watched, Witness, Workload};
@@ -38,6 +40,8 @@ pub struct Bench<'d> {
     pub(crate) planner: &'d Planner,
     flush: Option<Job>,
     pace: Cell<Option<Duration>>,
+    /// The card's own, if it has any.
+    pub sensors: Option<Sensors<'d>>,
 }
 
 /// A variant that has not failed so far.
@@ -82,6 +86,7 @@ impl<'d> Bench<'d> {
             planner,
             flush: None,
             pace: Cell::new(None),
+            sensors: sensors::of(device.info()),
         }
     }
 
@@ -298,6 +303,7 @@ impl<'d> Bench<'d> {
         Ok(Sampler {
             device: self.device,
             method,
+            sensors: self.sensors.as_deref(),
             flush: self.flush.as_ref().filter(|_| cold),
             load: self.flush.as_ref().filter(|_| is_gpu),
             pace: &self.pace,
@@ -337,7 +343,8 @@ impl<'a> Contender<'a> {
         let seconds = |time: Duration| Some(time.as_secs_f64());
         let samples = series.samples.iter().map(Duration::as_secs_f64);
         Measurement {
-            rel_error: self.rel_error,
+            rel_error: Some(self.rel_error),
+            conditions: series.conditions.clone(),
             clock: series.clock,
             cache: method.cache,
             configuration: self.call.configuration.clone(),

@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::time::{Duration, Instant};
 
 use crosskern_core::{Clock, DeviceKind, Executor, Job, Result, Timing};
+use crosskern_records::Conditions;
 
 use super::clocks::Raised;
 use super::{Method, Witness, statistics, threads};
@@ -25,6 +26,10 @@ const FEWEST_STABLE: usize = 12;
 const WARM_UP_SHARE: u32 = 16;
 /// Calls with threads of their own take about this many turns, of several samples each.
 const TURNS: u32 = 4;
+/// The least time between two readings of a card's sensors for one call.
+const SENSING: Duration = Duration::from_millis(20);
+/// The rest that a throttled card gets before it is sampled again.
+const COOLING: Duration = Duration::from_millis(200);
 
 /// The samples of one call.
 #[derive(Clone, Debug)]
@@ -38,6 +43,8 @@ pub struct Series {
     pub clock: Clock,
     /// Whether runs were queued behind a gate, where the device has one.
     pub gated: bool,
+    /// What the card's sensors read after the samples.
+    pub conditions: Option<Conditions>,
 }
 
 impl Series {
@@ -78,6 +85,8 @@ pub(crate) struct Runner<'r, 'a> {
     timings: Result<Vec<Timing>, Failure>,
     /// The time that its samples have taken, with the flushes and without the witness.
     spent: Duration,
+    /// The readings, and the time of the last.
+    sensed: Option<(Conditions, Instant)>,
 }
 
 impl<'r, 'a> Runner<'r, 'a> {
@@ -87,6 +96,21 @@ impl<'r, 'a> Runner<'r, 'a> {
             witness,
             timings: Ok(Vec::new()),
             spent: Duration::ZERO,
+            sensed: None,
+        }
+    }
+
+    fn sense(&mut self, read: &dyn Fn() -> Option<Conditions>) {
+        let is_due = self
+            .sensed
+            .as_ref()
+            .is_none_or(|it| it.1.elapsed() >= SENSING);
+        if let Some(mut reading) = is_due.then(read).flatten() {
+            self.sensed
+                .take()
+                .into_iter()
+                .for_each(|it| reading.merge(it.0));
+            self.sensed = Some((reading, Instant::now()));
         }
     }
 
@@ -115,6 +139,7 @@ impl<'r, 'a> Runner<'r, 'a> {
 pub(crate) struct Sampler<'s> {
     pub device: &'s dyn Executor,
     pub method: &'s Method,
+    pub sensors: Option<&'s (dyn Fn() -> Option<Conditions> + 's)>,
     /// What runs before each sample, to make it cold.
     pub flush: Option<&'s Job>,
     /// What keeps the device busy, if its clock depends on that.
@@ -157,7 +182,10 @@ impl Sampler<'_> {
             }
         };
 
-        let series = |timings: Vec<Timing>| Series {
+        self.repeat_if_throttled(&mut runners, gated, &mut raised)?;
+
+        let series = |timings: Vec<Timing>, conditions| Series {
+            conditions,
             enqueue: statistics::median(timings.iter().map(|timing| timing.enqueue)),
             samples: (timings.iter())
                 .filter_map(|timing| match (clock, timing.clock) {
@@ -168,8 +196,49 @@ impl Sampler<'_> {
             clock,
             gated,
         };
-        let timings = runners.into_iter().map(|runner| runner.timings);
-        Ok(timings.map(|timings| timings.map(series)).collect())
+        let all = runners
+            .into_iter()
+            .map(|runner| Ok(series(runner.timings?, runner.sensed.map(|it| it.0))));
+        Ok(all.collect())
+    }
+
+    /// Samples all calls once more if the card was throttled for any, and keeps the set in which it was so less often.
+    /// Work that reaches the power cap by itself is throttled in both.
+    fn repeat_if_throttled(
+        &self,
+        runners: &mut [Runner<'_, '_>],
+        gated: bool,
+        raised: &mut Option<Raised<'_>>,
+    ) -> Result<()> {
+        let throttling = |runners: &[Runner<'_, '_>]| -> f64 {
+            let sensed = runners.iter().filter_map(|it| it.sensed.as_ref());
+            sensed.map(|it| it.0.throttled_share()).sum()
+        };
+        let at_first = throttling(runners);
+        if at_first == 0.0 {
+            return Ok(());
+        }
+        let first = Vec::from_iter(
+            runners
+                .iter()
+                .map(|it| (it.timings().to_vec(), it.sensed.clone())),
+        );
+        let trusted = |runners: &[Runner<'_, '_>]| runners.iter().all(|it| it.trusts_device(gated));
+        let was_trusted = trusted(runners);
+        std::thread::sleep(COOLING);
+        self.alternate(runners, gated, raised)?;
+        let keeps_first = throttling(runners) > at_first || trusted(runners) != was_trusted;
+        for (runner, (timings, sensed)) in runners.iter_mut().zip(first) {
+            // A result that went wrong the second time stays wrong.
+            if keeps_first && runner.timings.is_ok() {
+                (runner.timings, runner.sensed) = (Ok(timings), sensed);
+            }
+            runner
+                .sensed
+                .iter_mut()
+                .for_each(|it| it.0.resampled = true);
+        }
+        Ok(())
     }
 
     /// Runs `call` once, outside any sample.
@@ -207,7 +276,7 @@ impl Sampler<'_> {
     ) -> Result<()> {
         for runner in runners.iter_mut() {
             runner.timings.iter_mut().for_each(Vec::clear);
-            runner.spent = Duration::ZERO;
+            (runner.spent, runner.sensed) = (Duration::ZERO, None);
         }
         let method = self.method;
         let rivals = runners.len() > 1 && runners.iter().any(|it| self.has_threads(it.call));
@@ -282,6 +351,7 @@ impl Sampler<'_> {
         }
         let timing = self.device.timed(gated, &mut runner.call.enqueue)?;
         spent += began.elapsed();
+        self.sensors.into_iter().for_each(|it| runner.sense(it));
         if let Some(witness) = runner.witness {
             witness.borrow_mut().after_run()?;
         }

@@ -87,6 +87,8 @@ pub struct Change {
     pub old_median_s: Option<f64>,
     /// The median of the new samples.
     pub new_median_s: Option<f64>,
+    /// Whether either time is that of a result which nobody verified.
+    pub unverified: bool,
     /// What a reader should know beside the verdict, or nothing.
     pub reason: String,
 }

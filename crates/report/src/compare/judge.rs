@@ -7,11 +7,13 @@ use super::rows::Pair;
 use super::statistics::{self, Design, Estimate, FEW_ROUNDS, Series};
 use super::tails::{self, Tails};
 use super::{Change, ChangeKind, CompareOptions};
-use crate::{Device, Measurement, Outcome, Row, Run, mode};
+use crate::{Conditions, Device, Measurement, Outcome, Row, Run, mode};
 
 const DEFAULT_THRESHOLD: f64 = 0.05;
 /// Three bits of the result, which is more than another order of summation costs.
 const ERROR_GROWTH: f64 = 8.0;
+/// A card's highest clock is worth a mention from this factor between the runs.
+const CLOCK_CHANGE: f64 = 1.02;
 
 pub struct Judge<'a> {
     pub old: &'a Run,
@@ -61,9 +63,8 @@ impl Judge<'_> {
         // A row can be both slower and less accurate, and either may be what fails.
         let mut verdicts = vec![verdict];
         if let Some((old, new)) = pair.measurements() {
-            if lost_accuracy(old, new, &row.workload) {
+            if let Some((before, after)) = lost_accuracy(old, new, &row.workload) {
                 verdicts.push(ChangeKind::LessAccurate);
-                let (before, after) = (old.rel_error, new.rel_error);
                 reasons.push(format!("error {before:.1e} -> {after:.1e}"));
             }
             reasons.extend(circumstances(old, new, pair.devices.basis));
@@ -83,6 +84,7 @@ impl Judge<'_> {
             threshold,
             old_median_s: median(pair.old),
             new_median_s: median(pair.new),
+            unverified: pair.old.into_iter().chain(pair.new).any(Row::is_unverified),
             reason: reasons.join("; "),
         })
     }
@@ -182,7 +184,9 @@ fn on_interval((low, high): (f64, f64), threshold: f64) -> ChangeKind {
     }
 }
 
-fn lost_accuracy(old: &Measurement, new: &Measurement, workload: &str) -> bool {
+/// The old error and the new, if it has grown severalfold.
+fn lost_accuracy(old: &Measurement, new: &Measurement, workload: &str) -> Option<(f64, f64)> {
+    let (before, after) = old.rel_error.zip(new.rel_error)?;
     let roundoff = match mode::real(mode::of(workload)) {
         "f64" | "f64-split" => f64::EPSILON / 2.0,
         "f16" | "tf32" => 2_f64.powi(-11),
@@ -193,7 +197,7 @@ fn lost_accuracy(old: &Measurement, new: &Measurement, workload: &str) -> bool {
     // cancel, that largest grows in proportion to the number of seeds.
     let seeds = |it: &Measurement| it.sample_rounds.iter().max().map_or(0.0, |&r| r.into()) + 1.0;
     let more_seeds = f64::max(seeds(new) / seeds(old), 1.0);
-    new.rel_error > ERROR_GROWTH * more_seeds * old.rel_error.max(roundoff)
+    (after > ERROR_GROWTH * more_seeds * before.max(roundoff)).then_some((before, after))
 }
 
 /// How the two rows were measured differently.
@@ -205,7 +209,19 @@ fn circumstances(old: &Measurement, new: &Measurement, basis: Basis) -> Vec<Stri
             ("caches", format!("{:?}", it.cache).to_lowercase()),
             ("gated", it.gated.to_string()),
             ("configuration", kernel.unwrap_or_default()),
+            ("verified", it.is_verified().to_string()),
         ]
     };
-    super::notes::differences(facts(old), facts(new))
+    let mut all = super::notes::differences(facts(old), facts(new));
+    let conditions = [old, new].map(|it| it.conditions.as_ref());
+    let is_throttled = |it: &&Conditions| it.throttled_readings > 0;
+    let differ = |a: [f64; 2], b: [f64; 2]| a[1].max(b[1]) > CLOCK_CHANGE * a[1].min(b[1]);
+    let has_other_clocks = conditions[0].zip(conditions[1]).is_some_and(|(a, b)| {
+        basis != Basis::Choice && (differ(a.core_hz, b.core_hz) || differ(a.memory_hz, b.memory_hz))
+    });
+    if has_other_clocks || conditions.iter().flatten().any(is_throttled) {
+        let sides = ["old", "new"].into_iter().zip(conditions);
+        all.extend(sides.filter_map(|(side, it)| Some(format!("{side} at {}", it?))));
+    }
+    all
 }

@@ -19,7 +19,7 @@ use judge::Judge;
 use rows::{Pair, Side};
 use statistics::{FEW_ROUNDS, RISK};
 
-use crate::{Outcome, Run};
+use crate::{Method, Outcome, Run};
 
 /// What to compare, and what fails.
 #[derive(Clone, Debug, PartialEq)]
@@ -53,7 +53,7 @@ impl Default for CompareOptions {
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[non_exhaustive]
 pub enum CompareError {
-    /// No row was verified in both runs.
+    /// The runs share no row that has a time.
     #[error("the comparison is empty: {0}")]
     Empty(String),
     /// A selector names no device of its run, or several.
@@ -156,8 +156,8 @@ fn emptiness(old: &Run, new: &Run, devices: &[Counterparts]) -> CompareError {
     } else if new.results.is_empty() {
         "the new run has no rows".into()
     } else if devices.iter().any(|device| device.both().is_some()) {
-        "no workload and variant that the old run verified is in the new run; \
-         measure both with the same suite"
+        "no workload and variant that has a time in the old run is in the new run; \
+         measure both with the same suite, and the same names for its rows"
             .into()
     } else {
         format!(
@@ -173,10 +173,24 @@ fn emptiness(old: &Run, new: &Run, devices: &[Counterparts]) -> CompareError {
 fn grounds(judge: &Judge<'_>, changes: &[Change]) -> Vec<String> {
     let mut notes = Vec::new();
     if judge.assumed > 0 {
+        let cure = match &judge.new.method {
+            Method {
+                command: Some(_), ..
+            } => "raise --time-cap or --rounds",
+            Method { tool: Some(_), .. } => "`compare --run` measures more of them",
+            _ => "raise `bench --rounds`",
+        };
         notes.push(format!(
             "With fewer than {FEW_ROUNDS} rounds, the noise of {} is assumed, not measured; \
-             raise `bench --rounds`.",
+             {cure}.",
             notes::rows(judge.assumed)
+        ));
+    }
+    let unverified = changes.iter().filter(|change| change.unverified).count();
+    if unverified > 0 {
+        notes.push(format!(
+            "Nobody verified the results of {}, so a time may be that of a wrong answer.",
+            notes::rows(unverified)
         ));
     }
     let is_unproven = |change: &&Change| change.is_open() && change.verdict != ChangeKind::Slower;

@@ -42,6 +42,7 @@ pub fn on_runs(old: &Run, new: &Run) -> Vec<String> {
         let method = &run.method;
         [
             ("crosskern", run.version.clone()),
+            ("tool", method.tool.clone().unwrap_or_default()),
             ("suite", method.suite.clone().unwrap_or_default()),
             ("caches", format!("{:?}", method.cache).to_lowercase()),
             ("debug build", method.debug_build.to_string()),
@@ -67,6 +68,20 @@ pub fn on_runs(old: &Run, new: &Run) -> Vec<String> {
     for (side, run) in [("old", old), ("new", new)] {
         if !run.complete {
             notes.push(format!("The {side} run is incomplete."));
+        }
+        let conditions = || {
+            run.results
+                .iter()
+                .filter_map(|it| it.measurement()?.conditions.as_ref())
+        };
+        let again = conditions().filter(|it| it.resampled).count();
+        let still = conditions().filter(|it| it.throttled_readings > 0).count();
+        if again + still > 0 {
+            notes.push(format!(
+                "The card was throttled in the {side} run: {} sampled again, and {} throttled in the samples that count.",
+                rows(again),
+                rows(still)
+            ));
         }
     }
     notes

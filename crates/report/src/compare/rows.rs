@@ -72,7 +72,13 @@ fn fault(row: &Row) -> Option<&'static str> {
         return Some("a negative threshold");
     }
     let it = row.measurement()?;
-    if !(it.samples_s.iter().chain([&it.median_s, &it.rel_error])).all(is_amount) {
+    if !(it
+        .samples_s
+        .iter()
+        .chain([&it.median_s])
+        .chain(&it.rel_error))
+    .all(is_amount)
+    {
         return Some("a time or an error that is negative or not finite");
     }
     let rounds = it.sample_rounds.len();

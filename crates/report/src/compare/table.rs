@@ -2,8 +2,8 @@
 
 use super::notes::rows;
 use super::{Change, ChangeKind, Comparison};
-use crate::TUNED;
 use crate::number::seconds;
+use crate::row::{UNVERIFIED, is_main};
 
 /// More rows than this of one harmless verdict are folded.
 const LONGEST_LIST: usize = 12;
@@ -23,8 +23,11 @@ fn cells(change: &Change) -> [String; 7] {
         _ => change.device().to_owned(),
     };
     let mut workload = change.id.as_ref().unwrap_or(&change.workload).clone();
-    if change.variant != TUNED {
+    if !is_main(&change.variant) {
         workload += &format!(" {}", change.variant);
+    }
+    if change.unverified {
+        workload += &format!(" ({UNVERIFIED})");
     }
     let interval = |(low, high): (f64, f64)| format!("{low:.3}..{high:.3}");
     [
@@ -45,7 +48,11 @@ impl Comparison {
             let count = self.changes.iter().filter(|c| c.verdict == verdict).count();
             (count > 0).then(|| format!("{count} {verdict}"))
         });
-        counted.collect::<Vec<_>>().join(", ")
+        let verdicts = counted.collect::<Vec<_>>().join(", ");
+        match self.changes.iter().filter(|it| it.unverified).count() {
+            0 => verdicts,
+            count => format!("{verdicts}; {count} {UNVERIFIED}"),
+        }
     }
 
     /// The verdicts and notes for a terminal of `width` columns, failures first.

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use super::one_line;
-use crate::{Change, Measurement, Report, Row};
+use crate::row::UNVERIFIED;
+use crate::{Change, Conditions, Measurement, Report, Row};
 
 /// A cell, which is empty where there is no value.
 fn number(value: Option<impl ToString>) -> String {
@@ -42,18 +43,25 @@ fn cells(report: &Report, row: &Row, change: Option<&Change>) -> Vec<(&'static s
     let share = device.and_then(|device| row.share_of(&device.ceilings));
     let interval = change.and_then(|it| it.interval);
     let verdict = change.map(|it| it.verdict.name().replace(' ', "-"));
+    // A reader that keeps the rows which are `ok` gets only verified ones.
+    let status = if row.is_unverified() {
+        UNVERIFIED
+    } else {
+        row.outcome.status()
+    };
+    let conditions = times.and_then(|it| it.conditions.as_ref());
     vec![
         ("workload", text(&row.workload)),
         ("device", text(&row.device)),
         ("variant", text(&row.variant)),
-        ("status", text(row.outcome.status())),
+        ("status", text(status)),
         ("median_s", number(times.map(|it| it.median_s))),
         ("noise", number(times.and_then(Measurement::noise))),
         ("samples", number(times.map(|it| it.samples_s.len()))),
         ("flops_per_s", number(rate(row.work.flops))),
         ("bytes_per_s", number(rate(row.work.bytes))),
         ("share_of_ceiling", number(share)),
-        ("rel_error", number(times.map(|it| it.rel_error))),
+        ("rel_error", number(times.and_then(|it| it.rel_error))),
         ("verdict", maybe(verdict.as_deref())),
         ("time_ratio", number(change.and_then(|it| it.ratio))),
         ("time_ratio_low", number(interval.map(|it| it.0))),
@@ -70,6 +78,12 @@ fn cells(report: &Report, row: &Row, change: Option<&Change>) -> Vec<(&'static s
         ("host", text(&run.machine.hostname)),
         ("revision", maybe(run.revision.as_deref())),
         ("started", text(&run.started)),
+        ("items_per_s", number(rate(row.work.items))),
+        ("lowest_core_hz", number(conditions.map(|it| it.core_hz[0]))),
+        (
+            "throttled_share",
+            number(conditions.map(Conditions::throttled_share)),
+        ),
     ]
 }
 

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, HashMap};
 use serde_json::{Map, Value, json};
 
 use super::one_line;
+use crate::row::UNVERIFIED;
 use crate::{Device, Measurement, Report, Row};
 
 /// Bencher takes 1,024 bytes. The rest is room for a digest and a number.
@@ -58,8 +59,14 @@ fn named(report: &Report) -> BTreeMap<String, (&Row, &Measurement)> {
     let mut named = BTreeMap::new();
     for row in &report.latest().results {
         let device = devices.get(&*row.device).unwrap_or(&row.device);
+        // A name is all that Bencher shows, and the start of a long one is what stays.
+        let mark = if row.is_unverified() {
+            format!("{UNVERIFIED}: ")
+        } else {
+            String::new()
+        };
         let plain = shortened(inert(&format!(
-            "{} {} on {device}",
+            "{mark}{} {} on {device}",
             row.workload, row.variant
         )));
         let (mut name, mut number) = (plain.clone(), 1);

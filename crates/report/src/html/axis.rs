@@ -40,6 +40,28 @@ impl Axis {
         Self::new(title, true, span, thinned(values).map(|it| (it, si(it))))
     }
 
+    /// Covers the ratios, and some room on both sides of 1. The roundest ratios that lie far enough apart get labels.
+    pub fn ratios(values: impl IntoIterator<Item = f64>) -> Self {
+        const ROUND: [f64; 21] = [
+            1.0, 0.1, 10.0, 0.01, 100.0, 1e-3, 1e3, 1e-4, 1e4, 0.5, 2.0, 0.2, 5.0, 1.5, 0.8, 1.2,
+            0.9, 1.1, 0.7, 0.95, 1.05,
+        ];
+        const LEAST_GAP: f64 = 14.0;
+        let (least, most) = range(values.into_iter().chain([0.94, 1.06])).unwrap_or((1.0, 1.0));
+        let (low, high) = (least.log10(), most.log10());
+        let margin = (high - low) * 0.05;
+        let mut axis = Self::new("", true, (low - margin, high + margin), [].into_iter());
+        for ratio in ROUND {
+            let at = axis.place(ratio);
+            if (0.0..=100.0).contains(&at)
+                && axis.ticks.iter().all(|it| (it.0 - at).abs() > LEAST_GAP)
+            {
+                axis.ticks.push((at, format!("{ratio}x")));
+            }
+        }
+        axis
+    }
+
     /// Covers the values with round steps.
     pub fn linear(title: &str, values: impl IntoIterator<Item = f64>) -> Self {
         let (least, most) = range(values).unwrap_or((1.0, 1.0));

@@ -1,10 +1,13 @@
-//! What a reader looks for first: wrong results, then regressions.
+//! What a reader looks for first: wrong results, and what changed.
 
 use super::page::{Cell, Panel, Section, Tile, counted};
+use super::plot::{Plot, style};
 use super::results::{grouped, name, status};
+use super::strip::{Dot, Scale};
 use crate::number;
+use crate::row::{UNVERIFIED, is_main};
 use crate::table::cell::variant_name;
-use crate::{Change, ChangeKind, Outcome, Report, Run};
+use crate::{Change, ChangeKind, Outcome, Report, Row, Run};
 
 pub fn wrong(run: &Run) -> (Tile, Section) {
     let mut rows: Vec<_> = run.results.iter().filter(|it| it.has_failed()).collect();
@@ -17,8 +20,11 @@ pub fn wrong(run: &Run) -> (Tile, Section) {
             Cell::styled("prose", row.outcome.reason().unwrap_or_default()),
         ]
     });
-    let verified = run.results.iter().any(|row| row.measurement().is_some());
-    let (class, intro) = match (rows.is_empty(), verified) {
+    let is_timed = run.results.iter().any(|row| row.measurement().is_some());
+    let (class, intro) = match (rows.is_empty(), is_timed) {
+        (true, _) if run.results.iter().any(Row::is_unverified) => {
+            ("", "Nothing failed, but not every result was verified.")
+        }
         (false, _) => (
             "bad",
             "These gave a wrong answer or none, and so have no speed.",
@@ -43,6 +49,84 @@ pub fn wrong(run: &Run) -> (Tile, Section) {
 
 fn is_regression(change: &Change) -> bool {
     change.fails || change.verdict <= ChangeKind::LessAccurate
+}
+
+/// The styles of worse, better and other times, and their names.
+const MARKS: [(usize, &str); 3] = [(1, "worse"), (0, "faster"), (Plot::GREY, "same")];
+
+fn dot(change: &Change) -> Option<Dot> {
+    let (ratio, name) = (
+        change.ratio?,
+        change.id.as_ref().unwrap_or(&change.workload),
+    );
+    let mark = match change.verdict {
+        _ if is_regression(change) => MARKS[0],
+        ChangeKind::Faster => MARKS[1],
+        _ => MARKS[2],
+    };
+    let unverified = if change.unverified {
+        ", unverified"
+    } else {
+        ""
+    };
+    Some(Dot {
+        ratio,
+        interval: change.interval,
+        style: mark.0,
+        is_hollow: change.verdict == ChangeKind::Inconclusive,
+        tip: format!("{name}: {}, {ratio:.3}x{unverified}", change.verdict),
+    })
+}
+
+/// All comparisons in one picture, with a line for each device.
+pub fn changed(report: &Report) -> Section {
+    let mut changes = Vec::from_iter(report.comparisons().iter().flat_map(|it| &it.changes));
+    changes.sort_by_key(|change| change.verdict);
+    let scale = Scale::new(&Vec::from_iter(changes.iter().filter_map(|it| dot(it))));
+    let mut devices = grouped(changes, |change| change.device());
+    devices.sort_by_key(|it| it.0);
+    let line = |(device, changes): (&str, Vec<&Change>)| {
+        let verdicts = grouped(&changes, |change| change.verdict).into_iter();
+        let counts =
+            Vec::from_iter(verdicts.map(|(verdict, all)| format!("{} {verdict}", all.len())));
+        let class = if changes.iter().any(|it| is_regression(it)) {
+            "bad"
+        } else {
+            "n"
+        };
+        let unverified = if changes.iter().any(|it| it.unverified) {
+            UNVERIFIED
+        } else {
+            ""
+        };
+        let dots = changes.iter().filter_map(|it| dot(it)).map(|dot| Dot {
+            interval: None,
+            ..dot
+        });
+        vec![
+            Cell::new(device),
+            Cell::styled(class, counts.join(", ")).note("bad", unverified),
+            scale.cell(dots),
+        ]
+    };
+    let mut table = Panel::table(
+        &["Device", "Verdicts"],
+        devices.into_iter().map(line).collect(),
+    );
+    table
+        .head
+        .push(scale.head("New time over the old, for each row"));
+    table.marks = Vec::from(MARKS.map(|(nth, name)| (style(nth), false, name.into())));
+    table
+        .marks
+        .push((style(Plot::GREY), true, "inconclusive".into()));
+    Section {
+        id: "changed",
+        link: "Changed",
+        title: "What changed",
+        intro: String::new(),
+        panels: vec![table],
+    }
 }
 
 pub fn regressed(report: &Report) -> (Tile, Section) {
@@ -85,6 +169,7 @@ pub fn regressed(report: &Report) -> (Tile, Section) {
 }
 
 fn table(changes: &[&Change]) -> Panel {
+    let scale = Scale::new(&Vec::from_iter(changes.iter().filter_map(|it| dot(it))));
     let line = |change: &&Change| {
         let class = match change.verdict {
             _ if is_regression(change) => "bad",
@@ -96,9 +181,21 @@ fn table(changes: &[&Change]) -> Panel {
         let ratio = Cell::figure(change.ratio.map(|ratio| format!("{ratio:.3}x")));
         vec![
             Cell::workload(change.id.as_deref(), &change.workload),
-            Cell::figure(change.device().to_owned()).note("", &change.variant),
-            Cell::styled(class, change.verdict.name()),
+            Cell::figure(change.device().to_owned()).note(
+                "",
+                if is_main(&change.variant) {
+                    ""
+                } else {
+                    &change.variant
+                },
+            ),
+            Cell::styled(class, change.verdict.name())
+                .note("bad", if change.unverified { UNVERIFIED } else { "" }),
             ratio.note("", interval.unwrap_or_default()),
+            Cell {
+                class: "prose",
+                ..scale.cell(dot(change))
+            },
             Cell::figure(change.old_median_s.map(number::seconds)),
             Cell::figure(change.new_median_s.map(number::seconds)),
             Cell::styled("prose", &change.reason),
@@ -113,5 +210,7 @@ fn table(changes: &[&Change]) -> Panel {
         "New",
         "Reason",
     ];
-    Panel::table(&head, changes.iter().map(line).collect())
+    let mut table = Panel::table(&head, changes.iter().map(line).collect());
+    table.head.insert(4, scale.head(""));
+    table
 }

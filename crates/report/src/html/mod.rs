@@ -11,13 +11,14 @@ mod plot;
 mod results;
 mod samples;
 mod setting;
+mod strip;
 mod studies;
 mod throughput;
 mod trends;
 
 use std::collections::BTreeSet;
 
-use page::{Page, Tile, counted};
+use page::{Page, Section, Tile, counted};
 
 use crate::Report;
 
@@ -28,8 +29,9 @@ pub fn render(report: &Report) -> String {
     let (wrong_tile, wrong) = findings::wrong(run);
     let (regressed_tile, regressed) = findings::regressed(report);
     let mut sections = vec![
-        fastest::section(run, &workloads),
-        results::section(run, &workloads),
+        findings::changed(report),
+        fastest::section(report, &workloads),
+        results::section(report, &workloads),
         throughput::rooflines(run),
         throughput::sizes(run),
         samples::section(run),
@@ -37,13 +39,24 @@ pub fn render(report: &Report) -> String {
         trends::section(report),
         setting::section(report),
     ];
-    // That nothing is wrong is worth saying; a section without figures is not.
-    sections.retain(|section| section.panels.iter().any(|panel| !panel.is_empty()));
-    sections.splice(0..0, [wrong, regressed]);
+    let has_content = |section: &Section| section.panels.iter().any(|panel| !panel.is_empty());
+    sections.retain(has_content);
+    // That nothing is wrong is worth saying too, but the pictures come before that.
+    let pictures = sections
+        .iter()
+        .take_while(|it| ["changed", "fastest"].contains(&it.id))
+        .count();
+    sections.insert(pictures, regressed);
+    sections.insert(if has_content(&wrong) { 0 } else { pictures }, wrong);
     for section in &mut sections {
         section.panels.retain(|panel| !panel.is_empty());
     }
-    let verified = run.results.iter().filter(|row| row.measurement().is_some());
+    let times = run.results.iter().filter_map(crate::Row::measurement);
+    let verified = times.clone().filter(|it| it.is_verified()).count();
+    let label = match times.count() - verified {
+        0 => "verified and timed".into(),
+        others => format!("verified, and {others} unverified"),
+    };
     let devices = if run.devices.len() == 1 {
         "device"
     } else {
@@ -60,7 +73,7 @@ pub fn render(report: &Report) -> String {
         tiles: vec![
             wrong_tile,
             regressed_tile,
-            Tile::new(timed, "", verified.count(), "verified and timed"),
+            Tile::new(timed, "", verified, &label),
             Tile::new("setting", "", run.devices.len(), devices),
         ],
         sections,
@@ -75,9 +88,15 @@ fn subtitle(report: &Report) -> String {
         ..=3 => Vec::from_iter(names).join(", "),
         count => format!("{count} kinds of device"),
     };
+    let machines = report.runs().iter().map(|it| it.machine.hostname.as_str());
+    let machines = BTreeSet::from_iter(machines.filter(|it| !it.is_empty()));
+    let machines = match machines.len() {
+        ..=3 => Vec::from_iter(machines).join(", "),
+        count => counted(count, "machine"),
+    };
     let runs = counted(report.runs().len(), "run");
     let revision = run.revision.iter().map(|it| format!("revision {it}"));
-    let mut parts = vec![hardware, runs, setting::started(run)];
+    let mut parts = vec![hardware, machines, runs, setting::started(run)];
     parts.extend(revision);
     parts.retain(|part| !part.is_empty());
     parts.join(" · ")
@@ -107,6 +126,6 @@ fn caveats(report: &Report) -> Vec<String> {
     all.into_iter()
         .filter(|it| it.0 > 0)
         .map(sentence)
-        .chain(report.latest().race_caveats())
+        .chain(report.latest().row_caveats())
         .collect()
 }

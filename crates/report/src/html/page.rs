@@ -3,6 +3,7 @@
 use askama::Template;
 
 use super::plot::Plot;
+use super::strip::Strip;
 
 #[derive(Template)]
 #[template(path = "page.html")]
@@ -55,6 +56,8 @@ pub struct Panel {
     pub notes: Vec<String>,
     /// The colours of the table's bars.
     pub legend: Vec<(usize, &'static str)>,
+    /// The marks of its strips: a colour and a shape, whether it is hollow, and its meaning.
+    pub marks: Vec<((usize, usize), bool, String)>,
     pub plots: Vec<Plot>,
     pub head: Vec<Cell>,
     pub lines: Vec<Vec<Cell>>,
@@ -81,9 +84,9 @@ impl Panel {
         self
     }
 
-    /// Whether the table scrolls under its header.
-    pub fn is_long(&self) -> bool {
-        self.lines.len() > 24
+    /// Whether the table may have to scroll sideways even on a large screen.
+    pub fn is_wide(&self) -> bool {
+        self.head.len() > 5
     }
 
     pub fn is_empty(&self) -> bool {
@@ -103,6 +106,9 @@ pub struct Cell {
     /// Horizontal bars, each of one part or several.
     pub bars: Vec<Vec<Bar>>,
     pub sketch: Option<Sketch>,
+    pub strip: Option<Strip>,
+    /// In a heading, the labels of the strips' axis with their places.
+    pub ticks: Vec<(f64, String)>,
 }
 
 impl Cell {

@@ -12,6 +12,11 @@ use super::axis::{Axis, is_drawable};
 const COLOURS: usize = 7;
 const SHAPES: usize = 5;
 
+/// The colour and the shape of the `nth` series.
+pub fn style(nth: usize) -> (usize, usize) {
+    (nth % COLOURS, nth % SHAPES)
+}
+
 pub struct Plot {
     pub title: String,
     pub x: Axis,
@@ -48,12 +53,12 @@ impl Plot {
         }
     }
 
-    /// Adds marks and a line, which breaks at a vertex that cannot be drawn. Series of one `style`
+    /// Adds marks and a line, which breaks at a vertex that cannot be drawn. Series of one number
     /// share colour and shape. Of marks that would cover each other the first is kept.
     pub fn add(
         &mut self,
         name: String,
-        (style, peer): (usize, bool),
+        (nth, peer): (usize, bool),
         marks: Vec<Point>,
         line: &[(f64, f64)],
     ) {
@@ -65,10 +70,11 @@ impl Plot {
             let (x, y) = place(x, y)?;
             (taken.insert((x as i32, y as i32))).then_some(Point { x, y, tip })
         });
+        let (colour, shape) = style(nth);
         let series = Series {
             name,
-            colour: style % COLOURS,
-            shape: style % SHAPES,
+            colour,
+            shape,
             peer,
             marks: placed.collect(),
             path: path(line.iter().map(|&(x, y)| place(x, y))),

@@ -5,11 +5,15 @@ use std::hash::Hash;
 
 use super::page::{Cell, Panel, Section};
 use crate::number;
+use crate::row::{UNVERIFIED, is_main};
 use crate::table::cell::{CARD_PEERS, card_peer_device, card_peers, variant_name};
-use crate::{Clock, Device, Measurement, Report, Row, Run, TUNED};
+use crate::{Clock, Device, OWN, Report, Row, Run};
 
 /// Tables with more lines than this start folded.
 pub const MOST_UNFOLDED: usize = 150;
+
+/// Speeds that differ by less than this share are a tie, however quiet their samples are.
+const TIE: f64 = 0.03;
 
 /// One workload on every device.
 pub struct Workload<'a> {
@@ -49,26 +53,17 @@ pub fn plain(run: &Run) -> impl Iterator<Item = &Row> {
     run.results.iter().filter(|row| row.tags.study.is_none())
 }
 
-/// The operation and element type, such as `matmul/bf16`.
+/// The operation and element type, such as `matmul/bf16`, or the group of another tool's row.
 pub fn kind(row: &Row) -> &str {
+    if row.variant == OWN {
+        return row.tags.family.as_deref().unwrap_or(&row.workload);
+    }
     let end = row.workload.match_indices('/').nth(1);
     end.map_or(&row.workload, |(at, _)| &row.workload[..at])
 }
 
 pub fn name(row: &Row) -> Cell {
     Cell::workload(row.tags.id.as_deref(), &row.workload)
-}
-
-pub fn rate(row: &Row) -> Option<String> {
-    let unit = number::unit(row.work.bound);
-    Some(format!("{} {unit}", number::giga(row.rate()?)))
-}
-
-pub fn error(times: &Measurement) -> String {
-    match times.rel_error {
-        0.0 => "0".into(),
-        error => format!("{error:.1e}"),
-    }
 }
 
 pub fn status(row: &Row) -> Cell {
@@ -92,7 +87,7 @@ pub fn workloads(report: &Report) -> Vec<Workload<'_>> {
         let entry = |(device, card): (&Device, &Option<&Device>)| {
             let here = rows.iter().copied().filter(|row| row.device == device.id);
             let mut others: Vec<_> = here.collect();
-            others.sort_by_key(|row| (row.variant != TUNED, row.is_peer()));
+            others.sort_by_key(|row| (!is_main(&row.variant), row.is_peer()));
             let leads = others.first().is_some_and(|row| !row.is_peer());
             let fastest = card_peers(run, workload, *card).into_iter().next();
             let named = |&(variant, name): &(&str, &'static str)| {
@@ -113,29 +108,45 @@ pub fn workloads(report: &Report) -> Vec<Workload<'_>> {
 }
 
 impl<'a> Workload<'a> {
-    /// The verified lead rows with their devices' places, fastest first.
+    /// The timed lead rows with their devices' places, fastest first.
     pub fn ranking(&self) -> Vec<(usize, &'a Row)> {
-        let verified = |(at, entry): (usize, &Entry<'a>)| {
+        let timed = |(at, entry): (usize, &Entry<'a>)| {
             Some((at, entry.lead.filter(|row| row.measurement().is_some())?))
         };
-        let mut rows: Vec<_> = self
-            .entries
-            .iter()
-            .enumerate()
-            .filter_map(verified)
-            .collect();
+        let mut rows: Vec<_> = self.entries.iter().enumerate().filter_map(timed).collect();
         let time = |row: &Row| row.measurement().map_or(f64::INFINITY, |it| it.median_s);
         rows.sort_by(|a, b| time(a.1).total_cmp(&time(b.1)));
         rows
     }
+
+    pub fn fastest(&self) -> Option<&'a Row> {
+        Some(self.ranking().first()?.1)
+    }
+
+    /// The places of the fastest device and of those that tie with it, in order.
+    pub fn winners(&self) -> Vec<usize> {
+        let ranking = self.ranking();
+        let noise = |row: &Row| row.measurement().and_then(|it| it.noise()).unwrap_or(0.0);
+        let ties = |(_, row): &&(usize, &Row)| {
+            let (best, lead) = (ranking[0].1, ranking[0].1.ratio_to(row).unwrap_or(1.0));
+            lead <= 1.0 + TIE.max(noise(best).hypot(noise(row)))
+        };
+        let mut winners = Vec::from_iter(ranking.iter().take_while(ties).map(|it| it.0));
+        winners.sort_unstable();
+        winners
+    }
 }
 
-impl Entry<'_> {
-    /// The lead's speed over that of the fastest peer on this device or its card.
-    pub fn ratio_to_peers(&self) -> Option<f64> {
+impl<'a> Entry<'a> {
+    /// Those on this device or its card.
+    pub fn peers(&self) -> impl Iterator<Item = &'a Row> {
         let peers = self.others.iter().copied().filter(|row| row.is_peer());
-        let peers = peers.chain(self.card.map(|it| it.0));
-        let ratios = peers.filter_map(|peer| self.lead?.ratio_to(peer));
+        peers.chain(self.card.map(|it| it.0))
+    }
+
+    /// The lead's speed over that of the fastest peer.
+    pub fn ratio_to_peers(&self) -> Option<f64> {
+        let ratios = self.peers().filter_map(|peer| self.lead?.ratio_to(peer));
         ratios.min_by(f64::total_cmp)
     }
 
@@ -150,7 +161,14 @@ impl Entry<'_> {
         for (row, name) in own.chain(card.map(|(row, name)| (row, format!("{name} on this card"))))
         {
             let ratio = self.lead.and_then(|lead| lead.ratio_to(row));
-            let time = row.measurement().map(|it| number::seconds(it.median_s));
+            let mark = if row.is_unverified() {
+                ", unverified"
+            } else {
+                ""
+            };
+            let time = row
+                .measurement()
+                .map(|it| number::seconds(it.median_s) + mark);
             let (class, text) = match (time, ratio) {
                 (Some(time), Some(ratio)) => (
                     if ratio >= 1.0 { "good" } else { "" },
@@ -169,7 +187,7 @@ impl Entry<'_> {
 }
 
 fn lead(row: &Row, device: &Device, is_best: bool) -> Cell {
-    let variant = if row.variant == TUNED {
+    let variant = if is_main(&row.variant) {
         ""
     } else {
         &row.variant
@@ -183,30 +201,44 @@ fn lead(row: &Row, device: &Device, is_best: bool) -> Cell {
         let flag = if share > 1.0 { " (!)" } else { "" };
         format!(" · {} of ceiling{flag}", number::percent(share))
     });
-    let (clock, error, configuration) = (times.clock, error(times), &times.configuration);
+    let (clock, error, configuration) = (
+        times.clock,
+        number::error(times.rel_error),
+        &times.configuration,
+    );
+    let conditions = times.conditions.as_ref();
     let cell = Cell {
-        tip: format!("{clock} clock, relative error {error}\n{configuration}"),
+        tip: format!(
+            "{clock} clock, relative error {error}\n{configuration}\n{}",
+            conditions.map(ToString::to_string).unwrap_or_default()
+        )
+        .trim_end()
+        .into(),
         ..Cell::styled(if is_best { "best" } else { "n" }, text)
     };
-    let speed = rate(row).unwrap_or_default() + &share.unwrap_or_default();
+    let speed = row.printed_rate().unwrap_or_default() + &share.unwrap_or_default();
     let is_odd = times.clock == Clock::Host && device.kind != "cpu";
     let clock = if is_odd { "host clock" } else { "" };
-    cell.note("", variant).note("", speed).note("", clock)
+    let is_throttled = conditions.is_some_and(|it| it.throttled_readings > 0);
+    (cell.note("", variant).note("", speed).note("", clock))
+        .note("bad", if row.is_unverified() { UNVERIFIED } else { "" })
+        .note("bad", if is_throttled { "throttled" } else { "" })
 }
 
-pub fn section(run: &Run, workloads: &[Workload<'_>]) -> Section {
+pub fn section(report: &Report, workloads: &[Workload<'_>]) -> Section {
+    let run = report.latest();
     // A device that ran studies alone gets no column.
     let has_rows = |(_, device): &(usize, &Device)| plain(run).any(|row| row.device == device.id);
     let columns: Vec<_> = run.devices.iter().enumerate().filter(has_rows).collect();
     let line = |workload: &Workload<'_>| {
-        let ranking = workload.ranking();
-        let best = (ranking.len() > 1).then(|| ranking[0].0);
-        let cells =
-            (columns.iter()).map(|&(at, it)| workload.entries[at].cell(run, it, best == Some(at)));
+        let best = Some(workload.winners()).filter(|it| it.len() < workload.ranking().len());
+        let best = best.unwrap_or_default();
+        let cells = (columns.iter())
+            .map(|&(at, it)| workload.entries[at].cell(run, it, best.contains(&at)));
         [name(workload.first)].into_iter().chain(cells).collect()
     };
     let mut table = Panel::table(&["Workload"], workloads.iter().map(line).collect());
-    (table.head).extend(columns.iter().map(|it| device_name(it.1)));
+    (table.head).extend(columns.iter().map(|it| device_name(report, it.1)));
     if workloads.len() > MOST_UNFOLDED {
         table = table.titled(format!("{} workloads", workloads.len()), false);
     }
@@ -214,7 +246,7 @@ pub fn section(run: &Run, workloads: &[Workload<'_>]) -> Section {
         id: "results",
         link: "Results",
         title: "Workloads by device",
-        intro: "Median time and noise of verified results, with the fastest device in bold. A \
+        intro: "Median time and noise, with the fastest devices in bold unless all tie. A \
                 ratio is the first line's speed over the other's: above 1x, the first is faster. \
                 A rate above the measured ceiling (!) had help from a cache or from other hardware \
                 than the ceiling's, or one of the two was disturbed."
@@ -223,6 +255,6 @@ pub fn section(run: &Run, workloads: &[Workload<'_>]) -> Section {
     }
 }
 
-pub fn device_name(device: &Device) -> Cell {
-    Cell::new(&device.id).note("", &device.name)
+pub fn device_name(report: &Report, device: &Device) -> Cell {
+    Cell::new(&device.id).note("", report.describe(device))
 }

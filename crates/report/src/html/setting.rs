@@ -8,7 +8,7 @@ use crate::{Device, Outcome, Report, Run};
 
 pub fn section(report: &Report) -> Section {
     let run = report.latest();
-    let devices = run.devices.iter().map(|it| device(run, it)).collect();
+    let devices = run.devices.iter().map(|it| device(report, it)).collect();
     let devices = Panel::table(&["Device", "Driver", "Ceilings", "Peers"], devices);
     let own = report.runs().iter().map(|it| describe(it, ""));
     let runs = own.chain(report.baseline().map(|it| describe(it, "baseline")));
@@ -28,9 +28,10 @@ pub fn section(report: &Report) -> Section {
         id: "setting",
         link: "Method",
         title: "Machines, drivers and method",
-        intro: "Only a result that passed verification has a time, and no timer stops before the \
+        intro:
+            "A result that failed verification has no time. Our own timers never stop before the \
                 device does."
-            .into(),
+                .into(),
         panels: vec![
             devices.titled("Devices", false),
             runs.titled("Runs", false),
@@ -64,12 +65,14 @@ fn memory(bytes: u64) -> String {
     known(bytes > 0, format!("{gibibytes} GiB of memory"))
 }
 
-fn device(run: &Run, device: &Device) -> Vec<Cell> {
-    let ceilings = &device.ceilings;
-    let copy = ceilings.bytes_per_s.map(number::giga);
+fn device(report: &Report, device: &Device) -> Vec<Cell> {
+    let (run, ceilings) = (report.latest(), &device.ceilings);
+    let copy = ceilings
+        .bytes_per_s
+        .map(|it| number::rate(it, number::BYTES));
     let peaks = ceilings.flops_per_s.iter();
-    let ceilings = (copy.map(|rate| format!("copy {rate} GB/s")).into_iter())
-        .chain(peaks.map(|(mode, &rate)| format!("{mode} {} GFLOP/s", number::giga(rate))))
+    let ceilings = (copy.map(|rate| format!("copy {rate}")).into_iter())
+        .chain(peaks.map(|(mode, &rate)| format!("{mode} {}", number::rate(rate, number::FLOPS))))
         .chain(ceilings.reason.clone());
     let peers = device.peers.iter().flat_map(|peer| {
         let version = peer.version.as_deref().unwrap_or_default();
@@ -82,17 +85,31 @@ fn device(run: &Run, device: &Device) -> Vec<Cell> {
         device.driver.clone(),
         device.architecture.clone().unwrap_or_default(),
         memory(device.memory_bytes),
+        device
+            .pci_address
+            .iter()
+            .map(|it| format!("PCI {it}"))
+            .collect(),
         known(!clock.is_empty(), format!("{clock} clock")),
     ];
     let details = [stacked(driver), stacked(ceilings), stacked(peers)];
-    [device_name(device)].into_iter().chain(details).collect()
+    [device_name(report, device)]
+        .into_iter()
+        .chain(details)
+        .collect()
 }
 
 fn describe(run: &Run, role: &str) -> Vec<Cell> {
     let (machine, method) = (&run.machine, &run.method);
     let title = Cell::new(started(run))
         .note("", role)
-        .note("", format!("crosskern {}", run.version))
+        .note(
+            "",
+            known(
+                !run.version.is_empty(),
+                format!("crosskern {}", run.version),
+            ),
+        )
         .note("", run.revision.clone().unwrap_or_default());
     let host = [
         machine.hostname.clone(),
@@ -112,7 +129,14 @@ fn describe(run: &Run, role: &str) -> Vec<Cell> {
         known(method.rounds > 0, format!("rounds: {}", method.rounds)),
         known(cap > 0.0, format!("time cap: {}", number::seconds(cap))),
     ];
-    let suite = method.suite.iter().map(|it| format!("suite: {it}"));
+    let named = [
+        ("suite", &method.suite),
+        ("measured by", &method.tool),
+        ("command", &method.command),
+    ];
+    let suite = named
+        .into_iter()
+        .filter_map(|(what, it)| Some(format!("{what}: {}", it.as_ref()?)));
     let variables = method.environment.iter();
     let variables = variables.map(|(name, value)| format!("{name}={value}"));
     let method = choices.into_iter().chain(suite).chain(variables);

@@ -2,7 +2,7 @@
 
 use super::axis::is_drawable;
 use super::page::{Bar, Cell, Panel, Section};
-use super::results::{error, grouped, rate, status};
+use super::results::{grouped, status};
 use super::samples::by_round;
 use crate::number;
 use crate::table::cell::variant_name;
@@ -74,12 +74,12 @@ fn panel(run: &Run, study: &Study) -> Panel {
             };
             let time = Cell::figure(number::seconds(times.median_s));
             cells.extend([
-                time.note("", rate(row).unwrap_or_default()),
+                time.note("", row.printed_rate().unwrap_or_default()),
                 match shows_samples {
                     true => by_round(times),
                     false => breakdown(times, parts, stacked, longest),
                 },
-                Cell::figure(error(times)),
+                Cell::figure(number::error(times.rel_error)),
             ]);
             cells
         };

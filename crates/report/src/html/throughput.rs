@@ -7,8 +7,9 @@ use super::page::{Panel, Section};
 use super::plot::{Plot, Point};
 use super::results::{grouped, kind, plain};
 use crate::number;
+use crate::row::is_main;
 use crate::table::cell::variant_name;
-use crate::{Bound, Device, Row, Run, TUNED, speed};
+use crate::{Bound, Device, Row, Run, speed};
 
 const OPERATIONS: &str = "Throughput (FLOP/s)";
 
@@ -71,12 +72,12 @@ fn roofline(run: &Run, device: &Device, modes: &BTreeSet<&str>) -> Option<Plot> 
     if let Some(bandwidth) = bandwidth {
         let highest = peaks.iter().map(|it| *it.1).reduce(f64::max).unwrap_or(top);
         let line = [left, right.min(highest / bandwidth)].map(|x| (x, x * bandwidth));
-        let name = format!("copy {} GB/s", number::giga(bandwidth));
+        let name = format!("copy {}", number::rate(bandwidth, number::BYTES));
         plot.add(name, (Plot::GREY, false), Vec::new(), &line);
     }
     for (mode, &peak) in peaks {
         let line = [bandwidth.map_or(left, |it| peak / it), right].map(|x| (x, peak));
-        let name = format!("{mode} peak {} GFLOP/s", number::giga(peak));
+        let name = format!("{mode} peak {}", number::rate(peak, number::FLOPS));
         plot.add(name, (style(mode), false), Vec::new(), &line);
     }
     for ((mode, peer), rows) in grouped(rows, |it| (mode(it.0), it.0.is_peer())) {
@@ -136,9 +137,9 @@ fn against_size(run: &Run, rows: &[&Row]) -> Plot {
             line.clear();
         }
         let marks = (rows.iter()).map(|row| point(run, row, place(row).0, place(row).1));
-        let name = match variant.as_str() {
-            TUNED => device.clone(),
-            _ => format!("{} on {device}", variant_name(run, rows[0])),
+        let name = match is_main(variant) {
+            true => device.clone(),
+            false => format!("{} on {device}", variant_name(run, rows[0])),
         };
         plot.add(name, (style, peer), marks.collect(), &line);
     }

@@ -1,6 +1,6 @@
 //! Names for devices that hold across the runs of a fleet.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use crate::{Device, Run};
 
@@ -23,24 +23,63 @@ fn keys(run: &Run) -> impl Iterator<Item = (Key, &Device)> {
     })
 }
 
+/// What tells each of `devices` from the others: the first trait in which they all differ.
+fn differences(devices: &[&Device]) -> Vec<String> {
+    const SHORT_IDENTITY: usize = 12;
+    let traits: [fn(&Device) -> String; 5] = [
+        |it| it.name.clone(),
+        |it| {
+            it.pci_address
+                .iter()
+                .map(|it| format!("PCI {it}"))
+                .collect()
+        },
+        |it| it.identity.chars().take(SHORT_IDENTITY).collect(),
+        |it| it.identity.clone(),
+        |it| it.driver.clone(),
+    ];
+    let mut all = traits
+        .into_iter()
+        .map(|of| Vec::from_iter(devices.iter().map(|it| of(it))));
+    let is_telling = |texts: &Vec<String>| {
+        HashSet::<_>::from_iter(texts.iter().filter(|it| !it.is_empty())).len() == devices.len()
+    };
+    let numbers = || {
+        (1..=devices.len())
+            .map(|nth| format!("card {nth}"))
+            .collect()
+    };
+    all.find(is_telling).unwrap_or_else(numbers)
+}
+
 /// Replaces each device id in `runs`, which are oldest first, by the device's label.
 pub fn apply(runs: &mut [Run]) {
     let hosts: HashSet<_> = runs.iter().map(|run| &run.machine.hostname).collect();
-    let (mut labels, mut taken) = (HashMap::new(), HashSet::new());
-    // The device that had an id last keeps it.
-    for (key, device) in runs.iter().rev().flat_map(keys) {
+    let (mut namesakes, mut seen) = (BTreeMap::<_, Vec<_>>::new(), HashSet::new());
+    // A device is known by the id that it had last.
+    for (key, device) in runs
+        .iter()
+        .rev()
+        .flat_map(keys)
+        .filter(|it| seen.insert(it.0.clone()))
+    {
         let plain = match key.0.as_str() {
             host if hosts.len() > 1 && !host.is_empty() => format!("{}@{host}", device.id),
             _ => device.id.clone(),
         };
-        labels.entry(key).or_insert_with(|| {
-            let (mut label, mut number) = (plain.clone(), 1);
-            while !taken.insert(label.clone()) {
-                number += 1;
-                label = format!("{plain} ({number})");
+        namesakes.entry(plain).or_default().push((key, device));
+    }
+    let mut taken = HashSet::<_>::from_iter(namesakes.keys().cloned());
+    let mut labels = HashMap::new();
+    for (plain, all) in namesakes {
+        let (keys, devices): (Vec<_>, Vec<_>) = all.into_iter().unzip();
+        for (key, difference) in keys.into_iter().zip(differences(&devices)) {
+            let mut label = plain.clone();
+            while devices.len() > 1 && !taken.insert(label.clone()) {
+                label += &format!(" ({difference})");
             }
-            label
-        });
+            labels.insert(key, label);
+        }
     }
     for run in runs {
         let renamed: HashMap<_, _> = keys(run)

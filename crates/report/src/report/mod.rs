@@ -5,12 +5,13 @@ mod labels;
 
 use std::collections::{HashMap, HashSet};
 
-use crate::{CompareError, CompareOptions, Comparison, Outcome, Row, Run};
+use crate::{CompareError, CompareOptions, Comparison, Device, Outcome, Row, Run};
 
 /// Runs from one machine or many, merged.
 ///
 /// Every device id in it is a label that means one device of one machine in all of its runs:
-/// `cuda:0`, or `cuda:0@host` where there are several machines.
+/// `cuda:0`, or `cuda:0@host` where there are several machines. Devices that would share one have
+/// what tells them apart behind it, as in `cuda:0 (NVIDIA H200)`.
 #[derive(Debug)]
 pub struct Report {
     runs: Vec<Run>,
@@ -61,6 +62,15 @@ impl Report {
     /// The runs that measured `device`, oldest first.
     pub fn history<'a>(&'a self, device: &'a str) -> impl DoubleEndedIterator<Item = &'a Run> {
         (self.runs.iter()).filter(move |run| run.device(device).is_some())
+    }
+
+    /// The model of one of its devices, and the machine that has it.
+    pub(crate) fn describe(&self, device: &Device) -> String {
+        let machine = self.history(&device.id).next_back().map(|run| &run.machine);
+        match machine.filter(|it| !it.hostname.is_empty()) {
+            Some(machine) => format!("{} on {}", device.name, machine.hostname),
+            None => device.name.clone(),
+        }
     }
 
     /// The run that a row of [`latest`](Self::latest) came from.

@@ -140,17 +140,15 @@ impl<'a> Cell<'a> {
                 Outcome::Ok(times) => {
                     let odd = times.clock == Clock::Host && self.mixed_clocks;
                     let mark = if odd { "*" } else { "" };
-                    format!("{mark}{}", number::seconds(times.median_s))
+                    let doubt = if times.is_verified() { "" } else { "?" };
+                    format!("{doubt}{mark}{}", number::seconds(times.median_s))
                 }
                 Outcome::Skipped(_) => row.outcome.status().to_owned(),
                 failed => failed.status().to_uppercase(),
             },
             Figure::Noise => format!("±{}", number::percent(row.measurement()?.noise()?)),
-            Figure::Rate => number::giga(row.rate()?),
-            Figure::RateAndUnit => {
-                let unit = number::unit(row.work.bound);
-                format!("{} {unit}", number::giga(row.rate()?))
-            }
+            Figure::Rate => number::bare_rate(row.rate()?),
+            Figure::RateAndUnit => row.printed_rate()?,
             Figure::Share => {
                 let share = row.share_of(&self.device.ceilings)?;
                 let flag = if share > 1.0 { "!" } else { "" };

@@ -16,7 +16,8 @@ use grid::Grid;
 pub(crate) use means::{geometric_mean, least, median};
 pub(crate) use notes::caveats;
 
-use crate::{Bound, Row, Run, TUNED, Tags, mode, number};
+use crate::row::UNVERIFIED;
+use crate::{Row, Run, TUNED, Tags, mode, number};
 
 /// One workload on every device.
 struct Block<'a> {
@@ -110,9 +111,10 @@ pub fn speed(row: &Row) -> String {
     let Some(measurement) = row.measurement() else {
         return row.outcome.status().to_owned();
     };
-    let (time, unit) = (measurement.median_s, number::unit(row.work.bound));
-    let rate = row.rate().map(|r| format!(", {} {unit}", number::giga(r)));
-    number::seconds(time) + &rate.unwrap_or_default()
+    let rate = row.printed_rate();
+    let mark = row.is_unverified().then(|| UNVERIFIED.to_owned());
+    let parts = [Some(number::seconds(measurement.median_s)), rate, mark];
+    Vec::from_iter(parts.into_iter().flatten()).join(", ")
 }
 
 fn lay_out(run: &Run, blocks: &[Block<'_>], fold: Fold) -> Grid {
@@ -144,11 +146,10 @@ fn lay_out(run: &Run, blocks: &[Block<'_>], fold: Fold) -> Grid {
             grid.spanning(block.title(), vec![String::new(); cells.len()]);
         }
         let rows = run.results.of(workload);
-        let bound = rows.clone().map(|row| row.work.bound).next();
-        let bound = bound.unwrap_or_default();
+        let unit = rows.clone().next().map_or("", |row| row.work.unit());
         let others = other_variants(rows);
         let peers = cells.iter().map(Cell::peer_count).max().unwrap_or(0);
-        for (label, subject, figures) in lines(fold, block.title(), bound, peers, &others) {
+        for (label, subject, figures) in lines(fold, block.title(), unit, peers, &others) {
             let texts = |cell: &Cell<'_>| {
                 let text = |&figure| cell.text(subject, figure);
                 figures.iter().map(text).collect()
@@ -176,14 +177,13 @@ fn other_variants<'a>(rows: impl Iterator<Item = &'a Row>) -> Vec<&'a str> {
 fn lines<'a>(
     fold: Fold,
     workload: &str,
-    bound: Bound,
+    unit: &str,
     peers: usize,
     others: &[&'a str],
 ) -> Vec<(String, Subject<'a>, &'static [Figure])> {
     use Figure::{Blank, Name, Noise, Rate, RateAndUnit, Ratio, Share, Time};
     use Subject::{Card, Other, Ours, Peer};
 
-    let unit = number::unit(bound);
     let mut lines = Vec::new();
     let mut line = |label: &str, subject, figures: &'static [Figure]| {
         lines.push((label.to_owned(), subject, figures));

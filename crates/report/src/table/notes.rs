@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::cell;
 use crate::number;
-use crate::{Device, Row, Run, TUNED};
+use crate::{Ceilings, Device, Row, Run, TUNED};
 
 /// Each device with its ceilings and peers.
 pub fn devices(run: &Run, width: usize) -> String {
@@ -35,12 +35,19 @@ pub fn devices(run: &Run, width: usize) -> String {
     text
 }
 
+/// Each ceiling with its name and unit.
+pub fn printed_ceilings(ceilings: &Ceilings) -> impl Iterator<Item = String> {
+    let copy = ceilings
+        .bytes_per_s
+        .map(|it| format!("copy {}", number::rate(it, number::BYTES)));
+    let peak = |(mode, &rate)| format!("{mode} {}", number::rate(rate, number::FLOPS));
+    copy.into_iter()
+        .chain(ceilings.flops_per_s.iter().map(peak))
+}
+
 fn ceilings(device: &Device) -> Option<String> {
     let ceilings = &device.ceilings;
-    let copy = ceilings.bytes_per_s.map(number::giga);
-    let peaks = ceilings.flops_per_s.iter();
-    let parts: Vec<_> = (copy.map(|rate| format!("copy {rate} GB/s")).into_iter())
-        .chain(peaks.map(|(mode, &rate)| format!("{mode} {} GFLOP/s", number::giga(rate))))
+    let parts: Vec<_> = printed_ceilings(ceilings)
         .chain(ceilings.reason.iter().map(|why| format!("missing: {why}")))
         .collect();
     (!parts.is_empty()).then(|| format!("ceilings: {}", parts.join(", ")))
@@ -53,8 +60,14 @@ pub fn key(run: &Run, width: usize) -> String {
         0 | 1 => String::new(),
         rounds => format!(" over {rounds} rounds"),
     };
+    let has_unverified = run.results.iter().any(Row::is_unverified);
+    let subject = if has_unverified {
+        ""
+    } else {
+        " of verified results"
+    };
     let mut key = format!(
-        "Times are medians{rounds} of verified results, with {cache} caches. \
+        "Times are medians{rounds}{subject}, with {cache} caches. \
          Ceiling is the share of the device's measured ceiling."
     );
     if run.results.iter().any(|row| row.variant != TUNED) {
@@ -69,6 +82,9 @@ pub fn key(run: &Run, width: usize) -> String {
         let flag = "Above the measured ceiling: the data came from a cache, the kernel uses \
                     hardware that the ceiling's does not, or one of the two was disturbed.";
         text += &wrap("! ", flag, width);
+    }
+    if has_unverified {
+        text += &wrap("? ", "The result is unverified.", width);
     }
     let mixed = |device| cell::clocks(run, device) == cell::MIXED;
     if run.devices.iter().any(mixed) {
@@ -87,7 +103,7 @@ pub fn caveats(run: &Run, width: usize) -> String {
     if run.method.traced {
         text += &wrap("", "Tracing adds to these times.", width);
     }
-    text.extend(run.race_caveats().iter().map(|it| wrap("", it, width)));
+    text.extend(run.row_caveats().iter().map(|it| wrap("", it, width)));
     if !run.complete {
         text += &wrap("", "The run did not finish; rows are missing.", width);
     }

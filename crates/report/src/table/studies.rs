@@ -72,12 +72,12 @@ fn texts(names: &[&str]) -> Vec<String> {
 
 /// Variants down and devices across, in as many tables as `width` demands.
 fn side_by_side(run: &Run, topic: Topic, studies: &[&Study], width: usize) -> String {
-    let mut names = texts(&["time", "GFLOP/s"]);
+    let mut names = texts(&["time", number::FLOPS]);
     names.extend((topic == Topic::EinsumCodegen).then(|| "error".to_owned()));
     let figures = |row: &Row| {
         cells(row, |it| {
-            let rate = number::giga(row.work.flops / it.median_s);
-            let all = [seconds(it.median_s), rate, format!("{:.1e}", it.rel_error)];
+            let rate = number::bare_rate(row.work.flops / it.median_s);
+            let all = [seconds(it.median_s), rate, number::error(it.rel_error)];
             all[..names.len()].to_vec()
         })
     };
@@ -122,7 +122,7 @@ fn one_device(topic: Topic, rows: &[&Row]) -> Grid {
             _ => {
                 let span = format!("{} to {}", seconds(axis.0), seconds(axis.1));
                 let span = if axis.0 <= axis.1 { &span } else { "" };
-                texts(&["min", "median", "mean", "deviation", "GB/s", span])
+                texts(&["min", "median", "mean", "deviation", number::BYTES, span])
             }
         };
         let title = case[0].workload.rsplit('/').next().unwrap_or_default();
@@ -175,7 +175,7 @@ fn distribution(row: &Row, measurement: &Measurement, axis: (f64, f64)) -> Vec<S
     let mut figures = [least, measurement.median_s, mean, deviation]
         .map(seconds)
         .to_vec();
-    figures.push(row.rate().map_or("-".into(), number::giga));
+    figures.push(row.rate().map_or("-".into(), number::bare_rate));
     figures.push(histogram(samples, axis));
     figures
 }

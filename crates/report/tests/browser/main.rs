@@ -30,7 +30,7 @@ const FLAGS: [&str; 9] = [
 /// A name, and a check of what `probe.html` saw.
 type Check = (&'static str, fn(&Value));
 
-const CHECKS: [Check; 7] = [
+const CHECKS: [Check; 8] = [
     ("fits_a_narrow_screen", |seen| {
         assert_eq!(seen["light"]["overflow"], 0);
         assert_eq!(seen["large"]["overflow"], 0);
@@ -61,9 +61,21 @@ const CHECKS: [Check; 7] = [
         assert_eq!(seen["large"]["has_filter"], true, "{hint}");
         assert_eq!(seen["large"]["rows"], json!([500, 1, 0, 500]));
     }),
-    ("keeps_the_header_in_view", |seen| {
-        assert_eq!(seen["large"]["scrolled"], 3000);
-        assert!(seen["large"]["header"].as_f64().unwrap().abs() < 2.0);
+    (
+        "keeps_the_header_in_view_as_only_the_page_scrolls",
+        |seen| {
+            assert_eq!(
+                [
+                    &seen["large"]["inner_scrollers"],
+                    &seen["desktop"]["inner_scrollers"]
+                ],
+                [0, 0]
+            );
+            assert!(seen["desktop"]["header"].as_f64().unwrap().abs() < 2.0);
+        },
+    ),
+    ("has_a_picture_on_the_first_screen", |seen| {
+        assert!((1.0..720.0).contains(&seen["desktop"]["picture"].as_f64().unwrap()));
     }),
     ("reads_without_scripts", |seen| {
         assert_eq!(seen["scriptless"]["has_filter"], false);

@@ -22,7 +22,7 @@ pub fn timed(rounds_s: &[f64]) -> Outcome {
     Outcome::Ok(Measurement {
         sample_rounds: (0..rounds_s.len() as u32).collect(),
         clock: Clock::Device,
-        rel_error: 1e-7,
+        rel_error: Some(1e-7),
         ..Measurement::from_samples(rounds_s.to_vec(), 0)
     })
 }

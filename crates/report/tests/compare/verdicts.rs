@@ -92,7 +92,7 @@ fn an_empty_comparison_is_an_error() {
 fn impossible_numbers_are_errors() {
     let faults: [fn(&mut Measurement); 3] = [
         |it| it.samples_s[0] = -1.0,
-        |it| it.rel_error = f64::NAN,
+        |it| it.rel_error = Some(f64::NAN),
         |it| it.sample_rounds.truncate(2),
     ];
     for fault in faults {
@@ -106,7 +106,7 @@ fn impossible_numbers_are_errors() {
 
 #[test]
 fn accuracy_is_lost_only_beyond_the_scatter_of_seeds() {
-    let with = |time, error| edited(about(time), |it| it.rel_error = error);
+    let with = |time, error| edited(about(time), |it| it.rel_error = Some(error));
     let cases = [
         (1e-7, 3e-7, Same),
         (0.0, 1e-7, Same),

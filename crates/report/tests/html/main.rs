@@ -24,7 +24,8 @@ fn sections_come_in_the_order_of_interest() {
     let page = html(named("plain"));
     let ids = page.split("<section id=\"").skip(1);
     let ids: Vec<_> = ids.map(|it| it.split('"').next().unwrap()).collect();
-    let expected = "wrong regressed fastest results rooflines sizes samples studies trends setting";
+    let expected =
+        "wrong changed fastest regressed results rooflines sizes samples studies trends setting";
     assert_eq!(ids.join(" "), expected);
     assert_says(section(&page, "regressed"), &[">slower<", "2.000x"]);
     assert_says(
@@ -50,8 +51,14 @@ fn the_fastest_device_and_the_ratios_follow_from_the_times() {
     ];
     let page = html(vec![run(1, ["cuda:0", "cuda:1"].map(device).into(), rows)]);
     let (winners, _) = section(&page, "fastest").split_once("</table>").unwrap();
-    assert_says(winners, &["cuda:1", "2000 GFLOP/s", "4.00x", "0.50x"]);
-    assert!(!winners.contains("cuda:0"));
+    let parts = [
+        "\"good\">cuda:1",
+        "2.00 TFLOP/s",
+        "4.00x the next",
+        "cuda:0: 0.25x",
+        "the best peer: 2.00x",
+    ];
+    assert_says(winners, &parts);
     let cell = [
         "\"best\"",
         "kernel:own",
@@ -61,8 +68,29 @@ fn the_fastest_device_and_the_ratios_follow_from_the_times() {
     assert_says(section(&page, "results"), &cell);
     assert_says(
         section(&page, "rooflines"),
-        &["bf16 peak 400000 GFLOP/s", "(FLOP/byte)"],
+        &["bf16 peak 400 TFLOP/s", "(FLOP/byte)"],
     );
+}
+
+#[test]
+fn devices_within_three_percent_tie_and_machines_are_named() {
+    let ids = ["cuda:0", "cuda:1", "cuda:2"];
+    let rows = ids
+        .into_iter()
+        .zip([1.02e-3, 1e-3, 2e-3])
+        .map(|(id, time)| row(1000, id, "tuned", time));
+    let mut run = run(1, ids.map(device).into(), rows.collect());
+    run.machine.hostname = "rack-7".into();
+    let page = html(vec![run]);
+    assert_says(
+        section(&page, "fastest"),
+        &[
+            "Tie: cuda:0, cuda:1",
+            "2.00x the next",
+            "Card cuda:2 on rack-7",
+        ],
+    );
+    assert_eq!(section(&page, "results").matches("\"best\"").count(), 2);
 }
 
 #[test]

@@ -40,6 +40,7 @@ pub fn row(n: usize, device: &str, variant: &str, time: f64) -> Row {
         tags: Tags::default(),
         outcome: Outcome::Ok(Measurement {
             sample_rounds: (0..5).collect(),
+            rel_error: Some(0.0),
             ..Measurement::from_samples(samples.into(), 0)
         }),
         work: Work {

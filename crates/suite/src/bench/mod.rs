@@ -30,6 +30,7 @@ use crosskern_report::{Cache, Method, Run};
 pub use baseline::{Baseline, Purpose};
 pub use old_tree::OldTree;
 pub use session::{Finished, Session};
+pub(crate) use side::old_path;
 
 use crate::{Failure, Launcher, Listed, Survey, Work, machine};
 use plan::{Agenda, Entry, KernelEntry, Plan, Rounds};

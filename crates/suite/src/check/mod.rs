@@ -1,9 +1,11 @@
 //! A user's own kernel, judged and timed in child processes.
 
 mod checked;
+mod offline;
 mod reference;
 mod row;
 mod sanitize;
+mod script;
 mod trial;
 
 use std::path::{Path, PathBuf};
@@ -18,9 +20,11 @@ use crate::event::Observer;
 use crate::protocol::CheckTask;
 use crate::{Destination, Event, Failure, Launcher, Listed, Survey, machine};
 pub use checked::Checked;
-pub use reference::Reference;
+pub use offline::{Compilation, Usage};
+pub use reference::{Question, Reference};
 pub(crate) use row::step_name;
 pub use sanitize::Sanitize;
+pub use script::{REFERENCE_SCRIPT, Script};
 pub(crate) use trial::{Ending, Trial};
 
 /// How long one step of a check may take, unless the user says otherwise.

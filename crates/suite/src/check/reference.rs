@@ -1,8 +1,9 @@
 //! Judges a kernel against a function across sizes. Each size gets its own `.npy` files, and its own child.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use crosskern_check::{Correctness, DrawnInputs, Sizes};
+use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
 use super::{Ending, Trial, UserKernel};
@@ -13,8 +14,20 @@ use crate::protocol::CheckTask;
 /// A sanitizer watches the largest size that has no more points than this.
 const WATCHED_POINTS: usize = 1 << 13;
 
-/// Gets the files of the inputs at some sizes, writes those of the right outputs into a folder, and names them.
-pub type Function<'a> = dyn FnMut(&[PathBuf], &Sizes, &Path) -> Result<Vec<PathBuf>, Failure> + 'a;
+/// What a reference is asked for.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Question {
+    inputs: Vec<PathBuf>,
+    sizes: Vec<(String, usize)>,
+    /// How often the function is applied, and which output is then which input.
+    steps: u64,
+    feeds: Vec<[usize; 2]>,
+    /// Where the right outputs go.
+    folder: PathBuf,
+}
+
+/// Writes the files of the right outputs, and names them.
+pub type Function<'a> = dyn FnMut(Question) -> Result<Vec<PathBuf>, Failure> + 'a;
 
 /// What a kernel should compute.
 pub struct Reference<'a> {
@@ -53,7 +66,16 @@ impl<'a> Reference<'a> {
         let description = &mut kernel.description;
         description.size = (!sizes.is_empty()).then(|| sizes.to_string());
         description.inputs = self.inputs.write(sizes, &folder)?;
-        description.expected = (self.function)(&description.inputs, sizes, &folder)?;
+        description.expected = (self.function)(Question {
+            inputs: description.inputs.clone(),
+            sizes: sizes
+                .iter()
+                .map(|(name, size)| (name.into(), size))
+                .collect(),
+            steps: description.steps()?,
+            feeds: description.feeds(),
+            folder,
+        })?;
         Ok(kernel)
     }
 

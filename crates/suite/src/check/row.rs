@@ -85,6 +85,7 @@ fn declared(speed: Option<&Speed>) -> Work {
         flops: flops.unwrap_or(0.0),
         bytes: speed.and_then(|it| it.bytes).unwrap_or(0.0),
         bound: flops.map_or(Bound::Memory, |_| Bound::Compute),
+        items: 0.0,
     }
 }
 

@@ -153,6 +153,7 @@ pub fn work_of(workload: &Workload) -> report::Work {
             true => report::Bound::Memory,
             false => report::Bound::Compute,
         },
+        items: 0.0,
     }
 }
 

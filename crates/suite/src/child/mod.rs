@@ -6,6 +6,7 @@ mod describe;
 mod forced;
 mod handicap;
 mod measure;
+mod offline;
 mod serve;
 mod tune;
 mod watch;

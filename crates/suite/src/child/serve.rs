@@ -14,7 +14,7 @@ use serde::Serialize;
 
 use super::cap::{self, Cap, Capped};
 use super::measure::Measurer;
-use super::{check, describe, handicap, tune, watch};
+use super::{check, describe, handicap, offline, tune, watch};
 use crate::process::group;
 use crate::protocol::{Doing, MARKER, Message, Request, Setback};
 use crate::studies::Lab;
@@ -33,6 +33,18 @@ pub fn serve(revision: Option<&str>) -> io::Result<()> {
     match first? {
         Request::Discover { backend, selectors } => {
             reply(describe::discover(&backend, &selectors, revision))
+        }
+        Request::Compile {
+            description,
+            architecture,
+        } => {
+            let mut report = |doing| drop(send(&Message::Progress(doing)));
+            reply(offline::compile(
+                &description,
+                &architecture,
+                Cap::new(give_up),
+                &mut report,
+            ))
         }
         Request::Open { device } => match open(&device) {
             Ok((planner, device)) => {

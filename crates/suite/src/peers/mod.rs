@@ -12,7 +12,7 @@ mod faer;
 mod library;
 mod openblas;
 mod problem;
-mod python;
+pub mod python;
 
 use crosskern_core::{Executor, Precision};
 use crosskern_harness::{Operation, Variant, Workload};

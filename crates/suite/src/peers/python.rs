@@ -1,5 +1,6 @@
 //! Peers that live in Python. A script serves them as a child process of its own.
 
+use std::path::PathBuf;
 use std::{env, fs, io};
 
 use crosskern_harness::{Operation, Workload};
@@ -63,6 +64,12 @@ const KNOWN: [Python; 4] = [
 /// The threads of the BLAS that NumPy may have been built with. TBLIS follows the last.
 const THREADS: [&str; 3] = ["OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS"];
 
+/// The user's Python.
+pub fn program() -> PathBuf {
+    let named = env::var_os("CROSSKERN_PYTHON").filter(|path| !path.is_empty());
+    named.unwrap_or(PROGRAM.into()).into()
+}
+
 /// A Python library that computes einsums, formulas or both.
 #[derive(Clone, Copy)]
 pub struct Python {
@@ -112,9 +119,7 @@ impl Python {
         for (name, text) in MODULES {
             fs::write(folder.path().join(name), text)?;
         }
-        let python = env::var_os("CROSSKERN_PYTHON").filter(|path| !path.is_empty());
-        let program = python.unwrap_or(PROGRAM.into());
-        let mut launcher = Launcher::new(program.into(), folder.path());
+        let mut launcher = Launcher::new(program(), folder.path());
         let index = device.id.rsplit(':').next().unwrap_or_default();
         (launcher.arguments).extend([self.id, "--serve", "--index", index].map(Into::into));
         if let ("cpu", Some(threads)) = (device.backend.as_str(), device.compute_units) {

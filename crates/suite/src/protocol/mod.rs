@@ -28,7 +28,7 @@ pub(crate) use tune::{Halt, Standing, TuneTask};
 
 pub(crate) const MARKER: &str = "@crosskern ";
 
-/// What a child is asked to do. All but the first two need an open device.
+/// What a child is asked to do. All but the first four need an open device.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Request {
     /// The reply is [`Discovered`].
@@ -36,6 +36,13 @@ pub(crate) enum Request {
         backend: String,
         selectors: Vec<String>,
     },
+    /// The reply is `Result<Vec<Compilation>, Setback>`.
+    Compile {
+        description: Box<crosskern_check::Description>,
+        architecture: String,
+    },
+    /// For `check/reference.py`, whose reply is `Result<Vec<PathBuf>, String>`.
+    Reference(crate::Question),
     /// The reply is `Result<(), Failure>`.
     Open { device: String },
     /// The reply is [`crosskern_report::Ceilings`].

@@ -244,6 +244,7 @@ pub fn run(device: &Device, counts: &[usize], sheet: &mut Sheet<'_>) -> Result<(
             flops: (4 * (SIDE - 2).pow(2) * steps) as f64,
             bytes: (2 * size_of::<f32>() * SIDE * SIDE * steps) as f64,
             bound: Bound::Memory,
+            items: 0.0,
         };
         for ((way, name), samples) in WAYS.into_iter().zip(series) {
             let result = samples.and_then(|samples| -> Result<Measurement, Stop> {

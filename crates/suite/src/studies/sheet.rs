@@ -84,6 +84,8 @@ impl<'a> Sheet<'a> {
     pub fn measurement(&self, samples: impl IntoIterator<Item = Duration>) -> Measurement {
         let samples = samples.into_iter().map(|sample| sample.as_secs_f64());
         Measurement {
+            // Their results must be right to the bit.
+            rel_error: Some(0.0),
             cache: Cache::Hot,
             ..Measurement::from_samples(samples.collect(), self.task.round)
         }

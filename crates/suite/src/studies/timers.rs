@@ -145,6 +145,7 @@ pub fn run(
                 flops: len as f64,
                 bytes: (2 * len * size_of::<f32>()) as f64,
                 bound: Bound::Memory,
+                items: 0.0,
             };
             let result = square.measure(variant, planner, sheet);
             sheet.add(&format!("{side}x{side}"), variant, work, result);

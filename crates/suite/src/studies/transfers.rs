@@ -215,6 +215,7 @@ pub fn run(device: &Device, len: usize, iterations: usize, sheet: &mut Sheet<'_>
         flops: 2.0 * len as f64 * iterations as f64,
         bytes: 3.0 * (len * size_of::<f32>()) as f64 * iterations as f64,
         bound: Bound::Memory,
+        items: 0.0,
     };
     for variant in [Study::COPYING, Study::PINNED, Study::RESIDENT] {
         sheet.announce(variant);

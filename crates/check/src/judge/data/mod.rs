@@ -19,6 +19,8 @@ use crosskern_ops::Layout;
 
 use super::guard::guard_len;
 use super::number::Number;
+use crate::steps::Loop;
+use crate::subject::bind::View;
 use crate::{CheckError, DataSlot, Subject};
 use allowance::{Histogram, Terms};
 use expected::Expected;
@@ -70,6 +72,8 @@ pub struct Data<'a> {
     device: &'a dyn Executor,
     subject: &'a Subject,
     slots: Vec<Slot>,
+    /// The places of each input and output that the steps of `--repeat` swap.
+    pairs: Vec<[usize; 2]>,
     rig: Rig<'a>,
     /// Whether nudged inputs have ever given another result than the plain ones.
     has_responded: bool,
@@ -182,6 +186,46 @@ pub(crate) fn buffers_of(subject: &Subject) -> Result<Vec<Arc<Vec<u8>>>, CheckEr
     subject.slots().iter().map(contents).collect()
 }
 
+/// The pairs among `slots` that a loop swaps. Each output then starts as its input, as it does under a host that copies both.
+fn pair_up(subject: &Subject, slots: &mut [Slot]) -> Result<Vec<[usize; 2]>, CheckError> {
+    let (description, given, mut pairs) = (subject.description(), subject.slots(), Vec::new());
+    if description.repeat.is_none() {
+        return Ok(pairs);
+    }
+    let place = |input, expected| {
+        given
+            .iter()
+            .position(|it| (it.input, it.expected) == (input, expected))
+    };
+    for [output, input] in description.feeds() {
+        let places = place(Some(input), None).zip(place(None, Some(output)));
+        let Some(Ok([from, to])) = places.map(|it| slots.get_disjoint_mut(it.into())) else {
+            continue;
+        };
+        if from.len * to.parts != to.len * from.parts {
+            continue;
+        }
+        if (from.number, from.parts) != (to.number, to.parts) {
+            return Err(CheckError::Input(format!(
+                "--repeat cannot swap {} and {}, whose types differ",
+                from.name, to.name
+            )));
+        }
+        (to.input, to.has_fractions, to.is_input_complex) = (
+            from.input.clone(),
+            from.has_fractions,
+            from.is_input_complex,
+        );
+        pairs.extend(places.map(<[usize; 2]>::from));
+    }
+    match slots.iter().any(|it| it.input.is_some() && it.expected.is_some()) {
+        true => Ok(pairs),
+        false => Err(CheckError::Input(
+            "--repeat has nothing to pass from one launch to the next: out0 needs as many elements as in0, or an array must be in place (in0:out0)".into(),
+        )),
+    }
+}
+
 impl<'a> Data<'a> {
     /// Reads the files of the description, as the types that the kernel takes, and uploads them.
     pub fn load(device: &'a dyn Executor, subject: &'a Subject) -> Result<Self, CheckError> {
@@ -202,6 +246,7 @@ impl<'a> Data<'a> {
             slots.push(slot);
         }
         let mut data = Self {
+            pairs: pair_up(subject, &mut slots)?,
             // SAFETY: it is loaded below, before a kernel can be bound to it.
             rig: unsafe { Rig::new(device, &places, guard) }?,
             device,
@@ -224,18 +269,49 @@ impl<'a> Data<'a> {
         slots.filter_map(|(place, slot)| Some((place, slot.expected.as_ref()?)))
     }
 
+    /// The index of each slot that a run may change.
+    fn written_places(&self) -> Vec<usize> {
+        self.output_places()
+            .chain(self.pairs.iter().map(|it| it[0]))
+            .collect()
+    }
+
+    fn buffers(&self) -> Vec<View> {
+        (0..self.slots.len())
+            .map(|place| self.rig.window(place))
+            .collect()
+    }
+
+    fn steps(&self) -> Result<Option<Loop<'a>>, CheckError> {
+        let new = |_| Loop::new(self.device, self.subject, &self.buffers(), &self.pairs);
+        self.subject.description().repeat.map(new).transpose()
+    }
+
     /// The kernel bound to the arrays, on what they hold.
     fn bare_call(&self) -> Result<Call<'a>, CheckError> {
-        let buffers = Vec::from_iter((0..self.slots.len()).map(|place| self.rig.window(place)));
-        self.subject.bind_buffers(self.device, &buffers)
+        match self.steps()? {
+            Some(steps) => Ok(steps.launched()),
+            None => self.subject.bind_buffers(self.device, &self.buffers()),
+        }
     }
 
     /// The kernel bound to the arrays. Its `reset` puts back those that it changes in place.
     pub fn call(&self) -> Result<Call<'a>, CheckError> {
-        let (device, mut call) = (self.device, self.bare_call()?);
+        Ok(self.restoring(self.bare_call()?))
+    }
+
+    /// The same from a recording, for a kernel that is repeated.
+    pub fn replayed(&self) -> Result<Option<Call<'a>>, CheckError> {
+        self.steps()?
+            .map(|it| Ok(self.restoring(it.replayed()?)))
+            .transpose()
+    }
+
+    fn restoring(&self, mut call: Call<'a>) -> Call<'a> {
+        let device = self.device;
         let in_place =
             |place: usize| Some((self.rig.window(place), self.slots[place].input.clone()?));
-        let in_place = Vec::from_iter(self.output_places().filter_map(in_place));
+        let in_place = Vec::from_iter(self.written_places().into_iter().filter_map(in_place));
         let mut own = call.reset.take();
         call.reset = Some(Box::new(move || {
             for ((buffer, window), bytes) in &in_place {
@@ -243,7 +319,7 @@ impl<'a> Data<'a> {
             }
             own.as_mut().map_or(Ok(()), |reset| reset())
         }));
-        Ok(call)
+        call
     }
 
     fn prepare(&mut self, setting: Setting) -> Result<(), CheckError> {
@@ -287,7 +363,9 @@ impl<'a> Data<'a> {
             .map(inside)
             .collect::<Result<Vec<_>, _>>()?;
         // Runs that were not observed may have changed the outputs.
-        (Vec::from_iter(self.output_places()).into_iter()).for_each(|it| self.rig.forget(it));
+        self.written_places()
+            .into_iter()
+            .for_each(|it| self.rig.forget(it));
         let around = |place: usize| match (&self.slots[place].expected, setting) {
             (Some(_), _) => Contents::byte(MARK),
             (None, Setting::BesidePoison) => Contents::byte(POISON),
@@ -299,7 +377,7 @@ impl<'a> Data<'a> {
     /// Runs once, and gives the writes outside the outputs. The results are the rig's.
     fn run(&mut self, setting: Setting) -> Result<Vec<Trespass>, CheckError> {
         self.prepare(setting)?;
-        let (mut call, outputs) = (self.bare_call()?, Vec::from_iter(self.output_places()));
+        let (mut call, outputs) = (self.bare_call()?, self.written_places());
         Ok(self.rig.observe(&outputs, |_| {
             call.reset.as_mut().map_or(Ok(()), |reset| reset())?;
             (call.enqueue)()

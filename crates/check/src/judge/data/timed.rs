@@ -87,7 +87,7 @@ impl Witness for Data<'_> {
 
     fn end(&mut self) -> Result<(), Failure> {
         let outputs = Vec::from_iter(self.output_places());
-        let trespasses = self.rig.observe(&outputs, |_| Ok(()))?;
+        let trespasses = self.rig.observe(&self.written_places(), |_| Ok(()))?;
         if let Some(trespass) = trespasses.first() {
             return Err(Failure::Wrong(format!("in the timed runs, {trespass}")));
         }

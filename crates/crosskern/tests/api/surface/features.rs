@@ -109,6 +109,7 @@ fn criterion<Work: FnMut() -> crosskern::Result<()>>() {
 
     use criterion::measurement::Measurement;
     use crosskern::criterion::{DeviceTime, OpenBatch};
+    use crosskern::results::Row;
     use crosskern::{Clock, Device, Result};
 
     implements!([Measurement<Value = Duration, Intermediate = OpenBatch>] DeviceTime);
@@ -116,6 +117,16 @@ fn criterion<Work: FnMut() -> crosskern::Result<()>>() {
     signatures! {
         DeviceTime::new => fn(&Device) -> Result<DeviceTime>;
         DeviceTime::with_flops => fn(DeviceTime) -> DeviceTime;
+        DeviceTime::row => fn(&DeviceTime, String) -> Row;
+        Row::new => fn(String) -> Row;
+        Row::samples => fn(Row, Vec<Duration>) -> Row;
+        Row::benchmark => fn(Row, &crosskern::Benchmark) -> Row;
+        Row::on => fn(Row, &Device) -> Row;
+        Row::on_named => fn(Row, &str) -> Row;
+        [Row::flops, Row::bytes, Row::items] => [fn(Row, f64) -> Row; 3];
+        Row::check => fn(Row, bool) -> Row;
+        Row::error => fn(Row, f64, f64) -> Row;
+        Row::write => fn(Row) -> std::io::Result<()>;
         DeviceTime::clock => fn(&DeviceTime) -> Clock;
         DeviceTime::time => fn(&DeviceTime, u64, Work) -> Result<Duration>;
     }

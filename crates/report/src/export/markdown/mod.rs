@@ -7,6 +7,7 @@ use comment::Section;
 use text::code;
 
 use crate::number;
+use crate::row::UNVERIFIED;
 use crate::{Change, ChangeKind, Device, Outcome, Report, Row, Run, TUNED};
 
 const NOT_OK: &[&str] = &["Status", "Workload", "Device", "Variant", "Reason"];
@@ -48,11 +49,13 @@ pub fn render(report: &Report) -> String {
     others.retain(|change| change.verdict != ChangeKind::Same);
     let is_skipped = |row: &&Row| matches!(row.outcome, Outcome::Skipped(_));
     let skipped = run.results.iter().filter(is_skipped).map(not_ok).collect();
-    let timed = run
-        .results
-        .iter()
-        .filter_map(|it| result(run, it))
-        .collect();
+    let timed = |is_unverified: bool| {
+        let rows = run
+            .results
+            .iter()
+            .filter(|it| it.is_unverified() == is_unverified);
+        rows.filter_map(|it| result(run, it)).collect()
+    };
     let devices = run.devices.iter().map(|it| device(report, it)).collect();
     let findings = run.studies.iter().flat_map(|study| {
         let line = |text: &String| vec![code(&study.name), code(&study.device), code(text)];
@@ -81,7 +84,8 @@ pub fn render(report: &Report) -> String {
             &["Study", "Device", "Finding"],
             findings.collect(),
         ),
-        folded("Verified results", RESULTS, timed),
+        folded("Verified results", RESULTS, timed(false)),
+        folded("Unverified results", RESULTS, timed(true)),
         folded("Skipped", NOT_OK, skipped),
     ];
     comment::compose(head, &sections)
@@ -89,10 +93,11 @@ pub fn render(report: &Report) -> String {
 
 fn head(report: &Report, failed: usize, changes: &[&Change]) -> String {
     let run = report.latest();
-    let verified = run.results.iter().filter_map(Row::measurement).count();
+    let timed = run.results.iter().filter_map(Row::measurement).count();
+    let unverified = run.results.iter().filter(|it| it.is_unverified()).count();
     let state = if failed > 0 || changes.iter().any(|change| change.fails) {
         "failing"
-    } else if verified == 0 {
+    } else if timed == 0 {
         "nothing was measured"
     } else if changes.is_empty() {
         "no failures"
@@ -109,10 +114,14 @@ fn head(report: &Report, failed: usize, changes: &[&Change]) -> String {
         (tallies, Some(_)) => format!("Against the baseline: {tallies}."),
         (tallies, None) => format!("Against the run before: {tallies}."),
     };
-    let skipped = run.results.len() - verified - failed;
+    let (verified, skipped) = (timed - unverified, run.results.len() - timed - failed);
+    let unverified = match unverified {
+        0 => String::new(),
+        count => format!("{count} {UNVERIFIED}, "),
+    };
     format!(
         "## crosskern: {state}\n\n\
-         Rows: {verified} verified, {failed} failed, {skipped} skipped. {compared}\n"
+         Rows: {verified} verified, {unverified}{failed} failed, {skipped} skipped. {compared}\n"
     )
 }
 
@@ -152,7 +161,12 @@ fn change(change: &Change) -> Vec<String> {
         change.ratio.map(number::ratio),
         change.interval.map(range),
     ];
-    [format!("{stress}{}{stress}", change.verdict)]
+    let mark = if change.unverified {
+        format!(" ({UNVERIFIED})")
+    } else {
+        String::new()
+    };
+    [format!("{stress}{}{stress}{mark}", change.verdict)]
         .into_iter()
         .chain([&*change.workload, change.device(), &change.variant].map(code))
         .chain(figures.map(Option::unwrap_or_default))
@@ -164,11 +178,10 @@ fn result(run: &Run, row: &Row) -> Option<Vec<String>> {
     let times = row.measurement()?;
     let ours = (run.row(&row.workload, &row.device, TUNED)).filter(|_| row.variant != TUNED);
     let share = (run.device(&row.device)).and_then(|device| row.share_of(&device.ceilings));
-    let unit = number::unit(row.work.bound);
     let figures = [
         Some(number::seconds(times.median_s)),
         (times.noise()).map(|noise| format!("±{}", number::percent(noise))),
-        (row.rate()).map(|rate| format!("{} {unit}", number::giga(rate))),
+        row.printed_rate(),
         share.map(number::percent),
         ours.and_then(|ours| ours.ratio_to(row)).map(number::ratio),
     ];

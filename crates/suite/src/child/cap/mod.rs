@@ -53,7 +53,7 @@ impl Cap {
     }
 
     /// The result of `compile`, or why it was stopped.
-    fn around<T>(self, compile: impl FnOnce() -> T) -> Result<T, String> {
+    pub fn around<T>(self, compile: impl FnOnce() -> T) -> Result<T, String> {
         let Some(mut gauge) = Gauge::new() else {
             return Ok(compile());
         };
