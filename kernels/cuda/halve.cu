@@ -141,6 +141,7 @@ struct Matrix {
 };
 
 KERNEL(THREADS, 5) halve(const float *a, const float *b, uint *workspace, const __grid_constant__ Halving halving) {
+    AWAIT_EARLIER_LAUNCH();
     uint *const header = workspace + halving.header;
     if (halving.pass == CLEAR) {
         const uint word = blockIdx.x * THREADS + threadIdx.x;

@@ -298,6 +298,7 @@ void hopper(const float *a, const float *b, OF_C(stored) *c, const __grid_consta
             const __grid_constant__ Schedule schedule, const float alpha, const float beta EPILOGUE_PARAMETERS,
             const uint *planes, const __grid_constant__ Map a_map,
             const __grid_constant__ Map b_map, const __grid_constant__ Map c_map) {
+    AWAIT_EARLIER_LAUNCH();
     extern __shared__ char memory[];
     if (IS_MENDED && schedule.header >= 0 && (planes[schedule.header] == 0) != IS_HALVED) return;
     if (threadIdx.x == 0) {

@@ -7,6 +7,7 @@ typedef unsigned short element;
 
 KERNEL(THREADS, 1) align_lines(const element *RESTRICT a, const element *, element *RESTRICT c,
                                const Problem problem, real, real) {
+    AWAIT_EARLIER_LAUNCH();
     const uint pieces = (problem.m + 7) / 8, index = WORKGROUP * THREADS + THREAD_ID;
     const uint line = index / pieces;
     if (line >= problem.n) return;

@@ -1,10 +1,18 @@
 // Nothing but independent products of ones on the tensor cores. Each thread writes the value that all its sums have
 // reached, or NaN if they differ.
 //
-// Parameters: THREADS; OPERANDS (0 f16, 1 bf16, 2 TF32 or f64); IS_HOPPER, and with it those of hopper.cuh.
+// Parameters: THREADS; OPERANDS (0 f16, 1 bf16, 2 TF32 or f64, 5 signed bytes); IS_HOPPER, and with it those of hopper.cuh.
 
 #if !IS_HOPPER
 #define SUMS 32
+#if OPERANDS == 5
+typedef int Sums[SUMS];
+
+INLINE void multiply(int *sums, const uint ones, const real) {
+    asm volatile("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0,%1,%2,%3}, {%4,%4,%4,%4}, {%4,%4}, {%0,%1,%2,%3};"
+                 : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3]) : "r"(ones));
+}
+#else
 typedef real Sums[SUMS];
 
 // 16 by 8 sums, over 32 bytes of terms or 8 of f64.
@@ -29,6 +37,7 @@ INLINE void multiply(real *sums, const uint ones, const real one) {
     }
 #endif
 }
+#endif
 #endif
 
 // `ones` is a register of operands. An iteration is four instructions deep.

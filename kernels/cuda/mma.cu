@@ -7,8 +7,9 @@
 // rows) and X_VECTOR (that many of them are contiguous and aligned); C_PAIRS (so are two columns of
 // c); C_FORMAT (0 if c has the type of the sums, 1 for f16, 2 for bf16).
 //
-// The workgroup first tabulates the offsets of its rows and columns. Rows past the edge repeat the
-// last ones and are never stored; terms past the end are zeros.
+// The workgroup first tabulates the offsets of its rows and columns. Rows past the edge start again
+// at the first, and are never stored: if all were the last, every workgroup would queue for that one
+// line of the cache. Terms past the end are zeros.
 //
 // A slice is multiplied in an even number of steps. Each step reads the fragments of the next, and
 // starts some copies into the stage that the last slice has left. The one barrier of a slice comes
@@ -72,6 +73,7 @@ KERNEL(THREADS, RESIDENT) mma_product(const term *RESTRICT a, const term *RESTRI
                                       output *RESTRICT c, const Problem problem,
                                       const Schedule schedule, const real alpha,
                                       const real beta EPILOGUE_PARAMETERS) {
+    AWAIT_EARLIER_LAUNCH();
     extern __shared__ __align__(128) unsigned char shared_bytes[];
     Shared &shared = *(Shared *)shared_bytes;
     if (IS_SPARE) return;
@@ -95,12 +97,12 @@ KERNEL(THREADS, RESIDENT) mma_product(const term *RESTRICT a, const term *RESTRI
     for (uint position = thread; position < TILE_M + TILE_N; position += THREADS) {
         if (position < TILE_M) {
             const uint m = first_m + position;
-            const Offsets at = LOCATE(M, m < problem.m ? m : problem.m - (A_ALONG_K ? 1 : A_VECTOR));
+            const Offsets at = LOCATE(M, m < problem.m ? m : m % problem.m);
             shared.a_rows[position] = at.a;
             shared.c_rows[position] = m < problem.m ? c_matrix + at.c : OUTSIDE;
         } else {
             const uint n = first_n + position - TILE_M;
-            const Offsets at = LOCATE(N, n < problem.n ? n : problem.n - (B_ALONG_K ? 1 : B_VECTOR));
+            const Offsets at = LOCATE(N, n < problem.n ? n : n % problem.n);
             shared.b_cols[position - TILE_M] = at.b;
             shared.c_cols[position - TILE_M] = n < problem.n ? at.c : OUTSIDE;
         }

@@ -16,6 +16,19 @@
 #define GROUP_Y blockIdx.y
 #define WORKGROUP_ID ((blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x)
 
+// A kernel that starts with this may be launched while the one ahead of it runs, which hides the latency of a launch. The branch
+// keeps the compiler from moving loads through restricted pointers, which it takes for constants, ahead of the wait.
+#if __CUDA_ARCH__ >= 900
+#define AWAIT_EARLIER_LAUNCH()                                                                                      \
+    {                                                                                                               \
+        int has_waited;                                                                                             \
+        asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents; mov.s32 %0, 1;" : "=r"(has_waited)::"memory"); \
+        if (!has_waited) return;                                                                                    \
+    }
+#else
+#define AWAIT_EARLIER_LAUNCH()
+#endif
+
 typedef unsigned int uint;
 typedef long long int64;
 typedef unsigned long long uint64;

@@ -13,6 +13,7 @@ typedef Stages<BLOCK_BYTES, 3 * BLOCK_BYTES, 0> Ring;
 
 extern "C" __global__ __launch_bounds__(384, 1) __cluster_dims__(CLUSTER, 1, 1)
 void residues_hopper(Ledger *ledger, char *workspace, const __grid_constant__ Panel panel) {
+    AWAIT_EARLIER_LAUNCH();
     extern __shared__ char memory[];
     const uint tiles = tiles_of(panel, ledger, CLUSTER * SIDE, TILE_N), slices = slices_of(panel), member = blockIdx.x % CLUSTER;
     Ring ring = Ring::open(memory, WARPS * CLUSTER);

@@ -66,6 +66,7 @@ INLINE void write_bytes(char *to, const uint (&own)[OWN]) {
 
 KERNEL(THREADS, 4 / PARTS) residues_survey(const Element *RESTRICT a, const Element *RESTRICT b, const __grid_constant__ Problem problem,
                                            Ledger *ledger, char *RESTRICT workspace, const __grid_constant__ Panel panel) {
+    AWAIT_EARLIER_LAUNCH();
     const int teams = THREADS / 8 / SURVEYED_ROWS, members = 8 * teams;
     __shared__ double of_members[2][SURVEYED_ROWS][members];
     if (blockIdx.x == 0 && threadIdx.x == 0) ledger->count = FEWEST, ledger->is_plain = false;
@@ -143,6 +144,7 @@ struct Whole {
 
 KERNEL(THREADS, 4 - PARTS) residues_split(const Element *RESTRICT a, const Element *RESTRICT b, const __grid_constant__ Problem problem,
                                           const Ledger *RESTRICT ledger, char *RESTRICT workspace, const __grid_constant__ Panel panel) {
+    AWAIT_EARLIER_LAUNCH();
     if (ledger->is_plain) return;
     uint slice;
     const Reader<THREADS / 8> reader(a, b, problem, panel, panel.slices, slice);

@@ -21,6 +21,7 @@ INLINE void multiply(int *sums, const uint (&a)[4], const uint *b) {
 }
 
 KERNEL(THREADS, 2) residues_mma(Ledger *ledger, char *workspace, const __grid_constant__ Panel panel) {
+    AWAIT_EARLIER_LAUNCH();
     extern __shared__ __align__(128) char stages[];
     if (blockIdx.x >= tiles_of(panel, ledger, SIDE, SIDE)) return;
     Tile tile = tile_at(panel, blockIdx.x, SIDE, SIDE);

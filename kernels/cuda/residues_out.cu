@@ -29,6 +29,7 @@ INLINE double2 times(const double2 factor, const double2 x) {
 KERNEL(256, 4 - PARTS) residues_join(double *RESTRICT c, const __grid_constant__ Problem problem, const Ledger *RESTRICT ledger,
                              const char *RESTRICT workspace, const __grid_constant__ Panel panel, const double alpha_re,
                              const double beta_re, const double alpha_im, const double beta_im) {
+    AWAIT_EARLIER_LAUNCH();
     if (ledger->is_plain) return;
     const uint count = ledger->count, word = threadIdx.x % 128, across = panel.rows[1] / 64, down = panel.rows[0] / 16;
     const uint matrix = blockIdx.x / across / down, top = blockIdx.x / across % down * 16;

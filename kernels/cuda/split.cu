@@ -31,6 +31,7 @@ INLINE void split_quad(const float *from, uint *to, const Planes &planes, const 
 }
 
 KERNEL(THREADS, 1) split_planes(const float *from, uint *to, const Planes planes) {
+    AWAIT_EARLIER_LAUNCH();
     if (planes.verdict >= 0 && to[planes.verdict] == 0) return;
     const uint all = (planes.columns + 3) / 4 * planes.rows * planes.matrices;
     for (uint index = blockIdx.x * THREADS + threadIdx.x; index < all; index += gridDim.x * THREADS) {

@@ -11,6 +11,7 @@
 #define SHARED __local
 #define RESTRICT restrict
 #define UNROLL _Pragma("unroll")
+#define AWAIT_EARLIER_LAUNCH()
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
 #define THREAD_ID ((uint)get_local_id(0))
 #define GROUP_X ((uint)get_group_id(0))

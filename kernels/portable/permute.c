@@ -13,6 +13,7 @@ KERNEL(THREADS, 1) permute(GLOBAL const OF_A(stored) *RESTRICT a,
                            GLOBAL const OF_B(stored) *RESTRICT b, GLOBAL OF_C(stored) *RESTRICT c,
                            const Problem problem, const real alpha,
                            const real beta EPILOGUE_PARAMETERS) {
+    AWAIT_EARLIER_LAUNCH();
     // One element of padding puts a column in as many banks as a row.
     SHARED real square[TILE][TILE + 1];
     SHARED Offsets rows[TILE], cols[TILE];

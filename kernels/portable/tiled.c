@@ -101,6 +101,7 @@ KERNEL(THREADS, RESIDENT) tiled(GLOBAL const OF_A(stored) *RESTRICT a,
                                 GLOBAL OF_C(stored) *RESTRICT c, const Problem problem,
                                 const Schedule schedule, const real alpha,
                                 const real beta EPILOGUE_PARAMETERS) {
+    AWAIT_EARLIER_LAUNCH();
     SHARED real4 stages[2 * STAGE];
     SHARED int a_rows[TILE_M], c_rows[TILE_M], b_cols[TILE_N], c_cols[TILE_N];
     SHARED int a_terms[K_RING], b_terms[K_RING];

@@ -2,18 +2,15 @@
 // sums in f32. It reads the planes of planes.wgsl, and the inputs themselves only for outliers. c has any layout.
 //
 // Parameters: SIDE (of a matrix: 8 or 16); BLOCKS_M and BLOCKS_N (the matrices of a subgroup, the second even); STEPS (those in
-// a slice); THREADS (for four of the largest subgroups); A_LOADS and B_LOADS (a thread's items of a slice).
+// half a slice); THREADS (for four of the largest subgroups).
 //
-// Four subgroups have a quarter of the tile each. Where subgroups turn out smaller, the further ones only help to copy.
-// A slice waits in registers while the one before is multiplied from local memory.
+// Four subgroups have a quarter of the tile each. Where subgroups turn out smaller, the further ones only help to store.
+// Matrices come straight from the planes, through the first cache: with no barrier that is nearly twice as fast as local memory.
 
 enable f16;
 enable wgpu_cooperative_matrix;
 
-// A row of a slice in local memory is padded, which sends the rows of a matrix to different banks.
-const PITCH = SLICE + 8;
-const B_LINE = PLANES * TILE_M;
-const LINES = PLANES * (TILE_M + TILE_N);
+const HALF = SLICE / 2;
 // Sums leave in turns, of two matrices from each subgroup.
 const TURN = 2 * SIDE * SIDE;
 const BAND = 8;
@@ -22,37 +19,23 @@ const BAND = 8;
 alias Left = coop_mat16x16<f16, A>;
 alias Right = coop_mat16x16<f16, B>;
 alias Sums = coop_mat16x16<f32, C>;
-// Vulkan loads a matrix from memory of any type. So the copies are wide, and the sums pass through the same memory.
-const ITEM = 8;
-const HALVES = 8;
-@group(0) @binding(60) var<storage, read> planes: array<vec4<f32>>;
-var<workgroup> stage: array<vec4<f32>, LINES * PITCH / 8>;
-
-fn stash(half: u32, item: vec4<f32>) { stage[half / 8] = item; }
-fn give(sums: Sums, first: u32) { coopStoreT(sums, &stage[first / 4], 2u * SIDE / 4); }
-fn take(first: u32) -> real4 { return stage[first / 4]; }
 #else
 alias Left = coop_mat8x8<f16, A>;
 alias Right = coop_mat8x8<f16, B>;
 alias Sums = coop_mat8x8<f32, C>;
-// Metal, whose side this is, needs memory of the matrix's own type.
-const ITEM = 4;
-const HALVES = 1;
-@group(0) @binding(60) var<storage, read> planes: array<vec4<f16>>;
-var<workgroup> stage: array<f16, LINES * PITCH>;
-var<workgroup> leaving: array<f32, 4 * TURN>;
-
-fn stash(half: u32, item: vec4<f16>) {
-    #for i below 4
-    stage[half + $i] = item[$i];
-    #end
-}
-fn give(sums: Sums, first: u32) { coopStoreT(sums, &leaving[first], 2u * SIDE); }
-fn take(first: u32) -> real4 { return real4(leaving[first], leaving[first + 1], leaving[first + 2], leaving[first + 3]); }
 #end
+var<workgroup> leaving: array<f32, 4 * TURN>;
+@group(0) @binding(60) var<storage, read> planes: array<f16>;
 @group(0) @binding(61) var<storage, read> ledger: array<u32>;
 
-const ITEMS = SLICE / ITEM;
+// Where a matrix starts in a block: in the `half` that counts through all planes, at a `step` of that, and the `nth` along the rows.
+fn A_start(half: u32, step: u32, nth: u32) -> u32 {
+    return (half * TILE_M + nth * SIDE) * HALF + step * SIDE;
+}
+
+fn B_start(half: u32, step: u32, nth: u32) -> u32 {
+    return (half * TILE_N + nth * SIDE) * HALF + step * SIDE;
+}
 
 // Undoes the scales of a sum's row and column, and adds the terms of their outliers.
 fn unscaled(sum: f32, matrix: u32, m: u32, n: u32, at: vec3<i32>) -> f32 {
@@ -121,82 +104,95 @@ fn cooperative(at: Invocation, @builtin(subgroup_id) subgroup: u32) {
     let tile_m = band * BAND + in_band % band_height;
     let tile_n = in_band / band_height;
 
-    var A_cursor = blocks_of(false, matrix, tile_m) * (8 / ITEM) + thread;
-    var B_cursor = blocks_of(true, matrix, tile_n) * (8 / ITEM) + thread;
-    let A_target = thread / ITEMS * PITCH + thread % ITEMS * ITEM;
-    let B_target = A_target + B_LINE * PITCH;
-    let A_source = subgroup % 2 * (TILE_M / 2 * PITCH / HALVES);
-    let B_source = (B_LINE + subgroup / 2 * (TILE_N / 2)) * (PITCH / HALVES);
-    #for X in A B
-    #for i below $X_LOADS
-    var $X_item$i = planes[$X_cursor + $i * THREADS];
-    #end
-    #end
+    var a_cursor = blocks_of(false, matrix, tile_m) * 8 + subgroup % 2 * (TILE_M / 2 * HALF);
+    var b_cursor = blocks_of(true, matrix, tile_n) * 8 + subgroup / 2 % 2 * (TILE_N / 2 * HALF);
+    let slices = select(0, schedule.slices, subgroup < 4);
     #for i below BLOCKS_M
     #for j below BLOCKS_N
     var sums$i_$j = Sums();
     #end
     #end
 
-    for (var slice = 1u; slice <= schedule.slices; slice++) {
-        #for X in A B
-        #for i below $X_LOADS
-        stash($X_target + $i * THREADS / ITEMS * PITCH, $X_item$i);
+    #if PLANES == 1
+    // Each half of a slice is loaded while the one before is multiplied.
+    #for k below STEPS
+    #for i below BLOCKS_M
+    var a0_$k_$i = coopLoadT<Left>(&planes[a_cursor + A_start(0, $k, $i)], u32(HALF));
+    var a1_$k_$i: Left;
+    #end
+    #for j below BLOCKS_N
+    var b0_$k_$j = coopLoad<Right>(&planes[b_cursor + B_start(0, $k, $j)], u32(HALF));
+    var b1_$k_$j: Right;
+    #end
+    #end
+    for (var slice = 1u; slice <= slices; slice++) {
+        #for next in 1 0
+        #if $next == 0
+        a_cursor += select(0u, TILE_M * SLICE, slice < slices);
+        b_cursor += select(0u, TILE_N * SLICE, slice < slices);
+        #end
+        #for k below STEPS
+        #for i below BLOCKS_M
+        a$next_$k_$i = coopLoadT<Left>(&planes[a_cursor + A_start($next, $k, $i)], u32(HALF));
+        #end
+        #for j below BLOCKS_N
+        b$next_$k_$j = coopLoad<Right>(&planes[b_cursor + B_start($next, $k, $j)], u32(HALF));
+        #end
+        #for i below BLOCKS_M
+        #for j below BLOCKS_N
+        #if $next == 1
+        sums$i_$j = coopMultiplyAdd(a0_$k_$i, b0_$k_$j, sums$i_$j);
+        #else
+        sums$i_$j = coopMultiplyAdd(a1_$k_$i, b1_$k_$j, sums$i_$j);
         #end
         #end
-        workgroupBarrier();
-        if slice < schedule.slices {
-            #for X in A B
-            $X_cursor += $X_LOADS * THREADS;
-            #for i below $X_LOADS
-            $X_item$i = planes[$X_cursor + $i * THREADS];
-            #end
-            #end
-        }
-        if subgroup < 4 {
-            #for plane below PLANES
-            #for k below STEPS
-            #for i below BLOCKS_M
-            let a$plane_$k_$i = coopLoadT<Left>(&stage[A_source + (($plane * TILE_M + $i * SIDE) * PITCH + $k * SIDE) / HALVES], u32(PITCH / HALVES));
-            #end
-            #for j below BLOCKS_N
-            let b$plane_$k_$j = coopLoad<Right>(&stage[B_source + (($plane * TILE_N + $j * SIDE) * PITCH + $k * SIDE) / HALVES], u32(PITCH / HALVES));
-            #end
-            #if PLANES == 1
-            #for i below BLOCKS_M
-            #for j below BLOCKS_N
-            sums$i_$j = coopMultiplyAdd(a0_$k_$i, b0_$k_$j, sums$i_$j);
-            #end
-            #end
-            #end
-            #end
-            #end
-            #if PLANES == 2
-            // Matrix units truncate their sums. So each slice starts from zero with the small products, and is added outside.
-            #for i below BLOCKS_M
-            #for j below BLOCKS_N
-            var part$i_$j = Sums();
-            #for k below STEPS
-            part$i_$j = coopMultiplyAdd(a1_$k_$i, b0_$k_$j, coopMultiplyAdd(a0_$k_$i, b1_$k_$j, part$i_$j));
-            #end
-            part$i_$j = part$i_$j * f32(1 / LOW_SCALE);
-            #for k below STEPS
-            part$i_$j = coopMultiplyAdd(a0_$k_$i, b0_$k_$j, part$i_$j);
-            #end
-            sums$i_$j = sums$i_$j + part$i_$j;
-            #end
-            #end
-            #end
-        }
-        workgroupBarrier();
+        #end
+        #end
+        #end
     }
+    #else
+    for (var slice = 0u; slice < slices; slice++) {
+        #for plane below 2
+        #for half below 2
+        #for k below STEPS
+        #for i below BLOCKS_M
+        let a$plane_$half_$k_$i = coopLoadT<Left>(&planes[a_cursor + A_start(2 * $plane + $half, $k, $i)], u32(HALF));
+        #end
+        #for j below BLOCKS_N
+        let b$plane_$half_$k_$j = coopLoad<Right>(&planes[b_cursor + B_start(2 * $plane + $half, $k, $j)], u32(HALF));
+        #end
+        #end
+        #end
+        #end
+        // Matrix units truncate their sums. So each slice starts from zero with the small products, and is added outside.
+        #for i below BLOCKS_M
+        #for j below BLOCKS_N
+        var part$i_$j = Sums();
+        #for half below 2
+        #for k below STEPS
+        part$i_$j = coopMultiplyAdd(a1_$half_$k_$i, b0_$half_$k_$j, coopMultiplyAdd(a0_$half_$k_$i, b1_$half_$k_$j, part$i_$j));
+        #end
+        #end
+        part$i_$j = part$i_$j * f32(1 / LOW_SCALE);
+        #for half below 2
+        #for k below STEPS
+        part$i_$j = coopMultiplyAdd(a0_$half_$k_$i, b0_$half_$k_$j, part$i_$j);
+        #end
+        #end
+        sums$i_$j = sums$i_$j + part$i_$j;
+        #end
+        #end
+        a_cursor += 2 * TILE_M * SLICE;
+        b_cursor += 2 * TILE_N * SLICE;
+    }
+    #end
 
     // A loop, so that the code for a store exists once.
     for (var turn = 0u; turn < BLOCKS_M * BLOCKS_N / 2; turn++) {
         #for i below BLOCKS_M
         #for j below BLOCKS_N
         if subgroup < 4 && turn == ($i * BLOCKS_N + $j) / 2 {
-            give(sums$i_$j, subgroup * TURN + $j % 2 * SIDE);
+            coopStoreT(sums$i_$j, &leaving[subgroup * TURN + $j % 2 * SIDE], 2u * SIDE);
         }
         #end
         #end
@@ -204,7 +200,7 @@ fn cooperative(at: Invocation, @builtin(subgroup_id) subgroup: u32) {
         for (var first = 4 * thread; first < 4 * TURN; first += 4 * THREADS) {
             let m = tile_m * TILE_M + first / TURN % 2 * (TILE_M / 2) + turn / (BLOCKS_N / 2) * SIDE + first % TURN / (2 * SIDE);
             let n = tile_n * TILE_N + first / TURN / 2 * (TILE_N / 2) + turn % (BLOCKS_N / 2) * (2 * SIDE) + first % (2 * SIDE);
-            finish(take(first), matrix, m, n);
+            finish(real4(leaving[first], leaving[first + 1], leaving[first + 2], leaving[first + 3]), matrix, m, n);
         }
         workgroupBarrier();
     }

@@ -46,7 +46,11 @@ fn pack_planes(at: Invocation) {
     let strips = select(schedule.tiles_m, schedule.tiles_n, is_b) * tile / 64;
     let spans = (schedule.slices + schedule.span - 1) / schedule.span;
     let matrix = own / spans / strips;
-    let row = own / spans % strips * 64 + at.thread / 4;
+    // Neighbouring threads read neighbouring elements.
+    let next = select(locate_M(min(1u, values.problem.m - 1)).x, locate_N(min(1u, values.problem.n - 1)).y, is_b);
+    let is_along_rows = abs(next) == 1;
+    let part = select(at.thread % 4, at.thread / 64, is_along_rows);
+    let row = own / spans % strips * 64 + select(at.thread / 4, at.thread % 64, is_along_rows);
     let rows = select(values.problem.m, values.problem.n, is_b);
     let stack = origins() + locate_BATCH(matrix);
     let first = select(stack.x + locate_M(min(row, rows - 1)).x, stack.y + locate_N(min(row, rows - 1)).y, is_b);
@@ -63,7 +67,7 @@ fn pack_planes(at: Invocation) {
     #end
     let start = own % spans * schedule.span;
     for (var slice = start; slice < min(start + schedule.span, schedule.slices); slice++) {
-        let term = slice * SLICE + at.thread % 4 * 8;
+        let term = slice * SLICE + part * 8;
         #for i below 8
         let bits$i = select(0, bits_at(is_b, first, min(term + $i, values.problem.k - 1)), row < rows && term + $i < values.problem.k);
         largest = max(largest, bits$i & 0x7fffffff);
@@ -85,7 +89,7 @@ fn pack_planes(at: Invocation) {
         #end
         #end
         #for plane below PLANES
-        planes[blocks_of(is_b, matrix, row / tile) + ((slice * PLANES + $plane) * tile + row % tile) * 4 + at.thread % 4] =
+        planes[blocks_of(is_b, matrix, row / tile) + (((slice * PLANES + $plane) * 2 + part / 2) * tile + row % tile) * 2 + part % 2] =
             vec4(part$plane_0, part$plane_2, part$plane_4, part$plane_6) | (vec4(part$plane_1, part$plane_3, part$plane_5, part$plane_7) << vec4(16u));
         #end
     }

@@ -3,7 +3,7 @@
 // Parameters: TILE_M and TILE_N; PLANES (1, or 2 for a high and a low part); IS_SCALED (the inputs are not f16).
 //
 // Each input is a stack of blocks, one for each tile of rows and each slice of 32 terms, with zeros beyond the edges. A block
-// has its planes one after the other, and a plane its rows. The columns of b count as its rows.
+// has its planes one after the other, a plane two halves of 16 terms, and a half its rows. The columns of b count as its rows.
 //
 // A scaled row is multiplied by a power of two, which brings its largest element between 2^14 and 2^15. An element is then
 // `high + low / 2^11`, unless it lies over 27 octaves below that. One such outlier in a row is left out, and its term is added

@@ -26,6 +26,7 @@ pub(crate) struct Text {
     include_dirs: Vec<PathBuf>,
     authored: bool,
     unchecked: bool,
+    early_start: bool,
 }
 
 impl Source {
@@ -42,6 +43,7 @@ impl Source {
                 include_dirs: Vec::new(),
                 authored: false,
                 unchecked: false,
+                early_start: false,
             },
             function: None,
             brief: false,
@@ -118,6 +120,15 @@ impl Source {
         self
     }
 
+    /// Marks a CUDA kernel that waits for the launch before it, with `griddepcontrol.wait`, before it touches memory. Its own
+    /// launch may then start early. This is for the built-in operations, and no part of the stable interface.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_early_start(mut self, early_start: bool) -> Self {
+        self.text.early_start = early_start;
+        self
+    }
+
     /// Lets the compiler drop the bounds checks, loop bounding and zeroing of local memory that
     /// WGSL otherwise adds. Whoever launches the kernel answers for its accesses in any case.
     #[must_use]
@@ -172,6 +183,12 @@ impl Source {
     #[doc(hidden)]
     pub fn is_brief(&self) -> bool {
         self.brief
+    }
+
+    /// Whether its launch may start before the one ahead of it has ended.
+    #[doc(hidden)]
+    pub fn starts_early(&self) -> bool {
+        self.text.early_start
     }
 
     /// Whether the compiler may drop its run-time checks.

@@ -86,7 +86,12 @@ constants! {
         SHARED_SIZE_BYTES = 1 as CUfunction_attribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES,
         LOCAL_SIZE_BYTES = 3 as CUfunction_attribute::CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES,
         NUM_REGS = 4 as CUfunction_attribute::CU_FUNC_ATTRIBUTE_NUM_REGS,
+        PTX_VERSION = 5 as CUfunction_attribute::CU_FUNC_ATTRIBUTE_PTX_VERSION,
         MAX_DYNAMIC_SHARED_SIZE_BYTES = 8 as CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+    }
+    /// Attributes of a launch.
+    mod launch: u32 = std::convert::identity; {
+        PROGRAMMATIC_STREAM_SERIALIZATION = 6 as CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
     }
     /// Attributes of a pointer, and the type of memory that kernels can use.
     mod pointer: u32 = std::convert::identity; {
@@ -131,6 +136,25 @@ pub(crate) struct KernelNode {
     pub arguments: *mut *mut c_void,
     /// `extra`, `kern` and `ctx`, which are null where there are a function and arguments.
     pub unused: [*mut c_void; 3],
+}
+
+/// `CUlaunchAttribute`, whose value is a union.
+#[repr(C, align(8))]
+pub(crate) struct LaunchAttribute {
+    pub name: u32,
+    pub padding: u32,
+    pub value: [c_int; 16],
+}
+
+/// `CUlaunchConfig`
+#[repr(C)]
+pub(crate) struct LaunchConfig {
+    pub groups: [c_uint; 3],
+    pub workgroup: [c_uint; 3],
+    pub shared_bytes: c_uint,
+    pub stream: Handle,
+    pub attributes: *mut LaunchAttribute,
+    pub attribute_count: c_uint,
 }
 
 /// It stays loaded. The name without a version is often the toolkit's stub, so it comes last.
@@ -224,6 +248,7 @@ functions! {
         depth: c_uint, shared_bytes: c_uint, stream: Handle, arguments: *mut *mut c_void,
         extra: *mut *mut c_void
     );
+    fn cuLaunchKernelEx(config: *const LaunchConfig, function: Handle, arguments: *mut *mut c_void, extra: *mut *mut c_void);
     fn cuTensorMapEncodeTiled(
         map: *mut EncodedMap, element: u32, rank: u32, address: *mut c_void, sizes: *const u64,
         strides: *const u64, tile: *const u32, steps: *const u32, interleave: u32, swizzle: u32,
@@ -274,7 +299,9 @@ mod tests {
     use std::alloc::Layout;
     use std::mem::offset_of;
 
-    use cudarc::driver::sys::{CUDA_KERNEL_NODE_PARAMS as Node, CUtensorMap};
+    use cudarc::driver::sys::{
+        CUDA_KERNEL_NODE_PARAMS as Node, CUlaunchAttribute, CUlaunchConfig, CUtensorMap,
+    };
 
     use super::*;
 
@@ -282,7 +309,27 @@ mod tests {
     fn the_layouts_are_the_headers() {
         assert_eq!(Layout::new::<EncodedMap>(), Layout::new::<CUtensorMap>());
         assert_eq!(Layout::new::<KernelNode>(), Layout::new::<Node>());
+        assert_eq!(
+            Layout::new::<LaunchAttribute>(),
+            Layout::new::<CUlaunchAttribute>()
+        );
+        assert_eq!(
+            Layout::new::<LaunchConfig>(),
+            Layout::new::<CUlaunchConfig>()
+        );
         for (ours, theirs) in [
+            (
+                offset_of!(LaunchAttribute, value),
+                offset_of!(CUlaunchAttribute, value),
+            ),
+            (
+                offset_of!(LaunchConfig, stream),
+                offset_of!(CUlaunchConfig, hStream),
+            ),
+            (
+                offset_of!(LaunchConfig, attribute_count),
+                offset_of!(CUlaunchConfig, numAttrs),
+            ),
             (offset_of!(KernelNode, groups), offset_of!(Node, gridDimX)),
             (
                 offset_of!(KernelNode, workgroup),

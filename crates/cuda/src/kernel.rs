@@ -10,7 +10,9 @@ use crosskern_core::{
 };
 use smallvec::SmallVec;
 
-use crate::driver::{self, Address, Handle, Status, function, output};
+use crate::driver::{
+    self, Address, Handle, LaunchAttribute, LaunchConfig, Status, function, output,
+};
 use crate::stream::Stream;
 use crate::{Buffer, Compiler, discover, tensor_map};
 
@@ -18,6 +20,8 @@ use crate::{Buffer, Compiler, discover, tensor_map};
 const INLINE_ARGUMENTS: usize = 16;
 /// The shared memory that a kernel gets without asking.
 const PLAIN_SHARED_BYTES: u32 = 48 << 10;
+/// The first architecture that has programmatic dependent launch.
+const FIRST_WITH_EARLY_START: u32 = 90;
 
 /// A kernel loaded on a CUDA device.
 pub struct Kernel {
@@ -28,6 +32,8 @@ pub struct Kernel {
     parameters: Vec<Parameter>,
     /// Registers or launch bounds can put this below the device's limit.
     largest_workgroup: u64,
+    /// Whether it waits by itself for the launch ahead of it.
+    starts_early: bool,
     stream: Arc<Stream>,
 }
 
@@ -54,6 +60,7 @@ impl Kernel {
                 label: source.label().into(),
                 parameters: image.parameters().to_vec(),
                 largest_workgroup: 0,
+                starts_early: source.starts_early(),
                 stream: Arc::clone(stream),
             };
             let (module, name) = (kernel.module, image.symbol.as_ptr());
@@ -112,6 +119,9 @@ impl Kernel {
         self.info.spill_bytes = Some(get(function::LOCAL_SIZE_BYTES)?.into());
         self.info.local_bytes = Some(declared.into());
         self.largest_workgroup = get(function::MAX_THREADS_PER_BLOCK)?.into();
+        // An older compiler makes code without the wait, even for a newer card.
+        self.starts_early =
+            self.starts_early && get(function::PTX_VERSION)? >= FIRST_WITH_EARLY_START;
         let most = discover::shared_bytes(self.stream.device)?;
         if most <= PLAIN_SHARED_BYTES {
             return Ok(());
@@ -226,5 +236,37 @@ pub(crate) unsafe fn enqueue(launch: &Launch<'_, Kernel, Buffer>) -> Status {
             arguments,
             ptr::null_mut(),
         )
+    })
+}
+
+/// The same right behind another launch, whose end it overlaps if its kernel allows that.
+///
+/// # Safety
+///
+/// As for [`enqueue`].
+pub(crate) unsafe fn enqueue_next(launch: &Launch<'_, Kernel, Buffer>) -> Status {
+    let (kernel, grid) = (launch.kernel(), launch.grid());
+    if !kernel.starts_early {
+        // SAFETY: the conditions are the same.
+        return unsafe { enqueue(launch) };
+    }
+    let mut attribute = LaunchAttribute {
+        name: driver::launch::PROGRAMMATIC_STREAM_SERIALIZATION,
+        padding: 0,
+        value: [0; 16],
+    };
+    attribute.value[0] = 1;
+    let config = LaunchConfig {
+        groups: grid.groups,
+        workgroup: grid.workgroup,
+        shared_bytes: grid.local_bytes as u32,
+        stream: kernel.stream.raw,
+        attributes: &raw mut attribute,
+        attribute_count: 1,
+    };
+    // SAFETY: the launch is checked and the context bound, the attribute outlives the call, and the kernel touches no memory
+    // until the one ahead of it has ended.
+    with_arguments(launch, |arguments| unsafe {
+        driver::cuLaunchKernelEx(&config, kernel.function, arguments, ptr::null_mut())
     })
 }

@@ -123,8 +123,13 @@ unsafe impl Backend for Cuda {
         launches.iter().try_for_each(kernel::check)?;
         self.stream.enter("launch", || {
             // SAFETY: the arguments are checked, and the caller answers for the kernels.
-            let enqueue = |launch| unsafe { kernel::enqueue(launch) };
-            launches.iter().try_for_each(enqueue)
+            let enqueue = |(nth, launch)| unsafe {
+                match nth {
+                    0 => kernel::enqueue(launch),
+                    _ => kernel::enqueue_next(launch),
+                }
+            };
+            launches.iter().enumerate().try_for_each(enqueue)
         })
     }
 

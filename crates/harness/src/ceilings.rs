@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crosskern_core::{DType, Element, Error, Result, with_type};
+use crosskern_kernels::gpu::moduli_counts;
 use crosskern_ops::{Label, PeakProbe};
 use crosskern_records::Ceilings;
 
@@ -55,7 +56,7 @@ impl Bench<'_> {
         }
     }
 
-    /// The peak rate of each real mode, and the modes that have none of their own.
+    /// The peak rate of each mode, and the modes that have none of their own.
     fn peaks(&mut self) -> (Vec<Peak>, Vec<String>) {
         let (mut peaks, mut widened) = (vec![("f32", self.peak_rate(DType::F32))], Vec::new());
         if self.device.info().supports(DType::F64) {
@@ -78,6 +79,16 @@ impl Bench<'_> {
                 Some(rate) => peaks.push((mode, rate)),
                 None => widened.extend((dtype != DType::F32).then(|| mode.into())),
             }
+        }
+        // At best the fewest moduli serve. Each takes one product for a real term, and two for the four of a complex one.
+        match self.matrix_rate(DType::I8) {
+            Ok(Some(rate)) => {
+                let fewest = |is_complex| *moduli_counts(is_complex).start() as f64;
+                peaks.push(("f64-split", Ok(rate / fewest(false))));
+                peaks.push(("c64-split", Ok(2.0 * rate / fewest(true))));
+            }
+            Ok(None) => {}
+            Err(failure) => peaks.push(("f64-split", Err(failure))),
         }
         (peaks, widened)
     }

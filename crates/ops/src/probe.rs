@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crosskern_core::{DType, Executor, Job, Language, Plan, Result};
+use crosskern_kernels::gpu::MatrixPeak;
 
 use crate::{Array, Planner, check_dtype, cpu, gpu};
 
@@ -51,10 +52,11 @@ impl Planner {
         iterations: u32,
     ) -> Result<Option<PeakProbe>> {
         let peak = match self.info.language {
+            Language::Rust if dtype == DType::I8 => None,
             Language::Rust => cpu::matrix_peak(&self.info, self.settings(), dtype, iterations),
             _ => gpu::matrix_peak(&self.info, self.settings(), dtype, iterations),
         };
-        let bind = |peak| self.bind_probe(device, dtype.accumulator(), peak);
+        let bind = |peak| self.bind_probe(device, MatrixPeak::output(dtype), peak);
         peak.map(bind).transpose()
     }
 

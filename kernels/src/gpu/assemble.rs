@@ -69,7 +69,11 @@ impl Assembly {
         if language == Language::Wgsl {
             return Source::new(language, expand(&text, &parameters), entry).unchecked();
         }
-        let source = Source::new(language, text, entry);
+        let waits = language == Language::CudaC && text.contains(AWAIT);
+        let source = Source::new(language, text, entry).with_early_start(waits);
         (parameters.into_iter()).fold(source, |source, (name, value)| source.define(name, value))
     }
 }
+
+/// The first statement of a C kernel that may start early.
+pub(super) const AWAIT: &str = "AWAIT_EARLIER_LAUNCH();";

@@ -44,8 +44,7 @@ impl Cooperative {
 
     /// Its local memory.
     pub fn local_bytes(&self) -> u64 {
-        let stage = self.planes * (self.tile[0] + self.tile[1]) * 2 * (Self::SLICE as u32 + 8);
-        u64::from(stage + u32::from(self.side == 8) * 2048)
+        u64::from(Self::SUBGROUPS * 8 * self.side.pow(2))
     }
 
     /// The words of the ledger for so many rows, of both inputs and all matrices.
@@ -55,9 +54,6 @@ impl Cooperative {
 
     pub(super) fn parameters(&self, is_packing: bool) -> Parameters {
         let [m, n] = self.tile;
-        // An item is half a matrix's row.
-        let loads =
-            |rows: u32| self.planes * rows * Self::SLICE as u32 / (self.side / 2) / self.threads();
         let mut all = vec![
             ("TILE_M", m),
             ("TILE_N", n),
@@ -73,9 +69,7 @@ impl Cooperative {
                 ("THREADS", self.threads()),
                 ("BLOCKS_M", m / 2 / self.side),
                 ("BLOCKS_N", n / 2 / self.side),
-                ("STEPS", Self::SLICE as u32 / self.side),
-                ("A_LOADS", loads(m)),
-                ("B_LOADS", loads(n)),
+                ("STEPS", Self::SLICE as u32 / 2 / self.side),
             ]);
         }
         all

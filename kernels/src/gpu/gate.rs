@@ -2,6 +2,8 @@
 
 use crosskern_core::{Language, Source};
 
+use super::assemble::AWAIT;
+
 /// `source`, which is one of our kernels in CUDA C or WGSL, with one more buffer after its others. It ends at once unless `word` of that is set.
 pub fn gated(source: &Source, word: usize) -> Source {
     let (code, entry, language) = (source.code(), source.entry(), source.language());
@@ -26,11 +28,13 @@ pub fn gated(source: &Source, word: usize) -> Source {
                 format!("{head}) {{\n    if gate[{word}] == 0 {{ return; }}{body}\n{gate}\n");
             Source::new(language, text, entry).unchecked()
         }
-        _ => Source::new(
-            language,
-            format!("{head}, const uint *gate) {{\n    if (!gate[{word}]) return;{body}"),
-            entry,
-        ),
+        _ => {
+            let body = body.trim_start().trim_start_matches(AWAIT);
+            let text = format!(
+                "{head}, const uint *gate) {{\n    {AWAIT}\n    if (!gate[{word}]) return;\n{body}"
+            );
+            Source::new(language, text, entry).with_early_start(true)
+        }
     };
     (source.defines().iter()).fold(gated.with_label(source.label()), |gated, (name, value)| {
         gated.define(name, value)

@@ -154,9 +154,20 @@ pub(super) fn repeats(s: &Session<'_>) -> Check {
         let mut verifier = Verifier::new(s.device, &s.matmul(DEEP), SEED)?;
         let job = verifier.operands().job(&s.planner)?;
         verifier.check(Pass::Reals, &mut || s.device.run(&job))?;
-        let output = &verifier.operands().output;
-        let first: Vec<_> = s.values(output)?.collect();
-        (0..REPEATS).try_for_each(|_| s.expect_run(&job, output, |at| first[at]))
+        let buffer = verifier.operands().output.buffer();
+        let contents = || {
+            let mut bytes = vec![0; buffer.bytes() as usize];
+            s.device.download(buffer, 0, &mut bytes).map(|()| bytes)
+        };
+        let (first, kernel) = (contents()?, &job.plan().configuration);
+        (1..=REPEATS).try_for_each(|nth| {
+            s.device.run(&job)?;
+            ensure!(
+                contents()? == first,
+                "{kernel}: repeat {nth} gives other bits"
+            );
+            Ok(())
+        })
     })
 }
 

@@ -186,7 +186,9 @@ impl Form {
             part.advance(&axis, first);
             part.groups_mut()[group][position].size = size;
             part.tidy();
-            part.accumulates |= first > 0 && group == K;
+            if first > 0 && group == K {
+                (part.accumulates, part.factors[BETA]) = (true, Factor::One);
+            }
             part
         })
     }

@@ -28,7 +28,7 @@ const SPANS: [usize; 2] = [8, 2];
 /// Work whose planes do not fit is not cut below this many rows or terms.
 const LEAST_PIECE: usize = 512;
 /// The share of the unit's rate that a subgroup reaches with 16 matrices of sums, and with fewer.
-const EFFICIENCY: [f64; 2] = [0.4, 0.25];
+const EFFICIENCY: [f64; 2] = [0.27, 0.2];
 /// The workgroups that share a compute unit, and the cycles to store each of their outputs.
 const RESIDENT: usize = 2;
 const STORE_CYCLES: f64 = 0.6;

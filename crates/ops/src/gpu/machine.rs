@@ -19,6 +19,8 @@ pub(super) const LATENCY: f64 = 600.0;
 pub(super) const CACHE_RATE: f64 = 32.0;
 /// Cycles that one more launch costs.
 pub(super) const LAUNCH: f64 = 6000.0;
+/// The same where it starts before the one ahead of it has ended.
+const EARLY_LAUNCH: f64 = 3500.0;
 /// The instructions of a thread that adds up partial results.
 const SUMMING_THREAD: f64 = 160.0;
 /// Assumed of a GPU whose driver does not tell.
@@ -185,6 +187,15 @@ impl<'a> Machine<'a> {
         self.dtype.accumulator().size() / self.dtype.size()
     }
 
+    /// What a launch costs that follows another of its plan. CUDA starts it early on the cards that have tensor maps.
+    pub fn further_launch(&self) -> f64 {
+        if self.info.capabilities.has_tensor_maps {
+            EARLY_LAUNCH
+        } else {
+            LAUNCH
+        }
+    }
+
     /// What it costs to write `splits` partial results of `outputs` elements and add them up.
     pub fn split_cycles(&self, outputs: usize, splits: usize) -> f64 {
         if splits == 1 {
@@ -192,7 +203,7 @@ impl<'a> Machine<'a> {
         }
         let threads = outputs / if outputs.is_multiple_of(4) { 4 } else { 1 };
         let moved = self.memory_cycles(outputs * (splits * self.widening() + 1));
-        LAUNCH + moved + self.issue_cycles(SUMMING_THREAD * threads as f64)
+        self.further_launch() + moved + self.issue_cycles(SUMMING_THREAD * threads as f64)
     }
 
     /// The elements that the plan's temporary can have.

@@ -6,7 +6,7 @@ use crosskern_kernels::gpu::{Access, Tile};
 use super::access::straddles;
 use super::arrange::Arrangement;
 use super::catalog::Rated;
-use super::machine::{CACHE_RATE, LATENCY, LAUNCH, Machine};
+use super::machine::{CACHE_RATE, LATENCY, Machine};
 use super::workspace::first_free;
 use crate::form::{A, B, C, Form, extent};
 
@@ -18,6 +18,8 @@ const MAX_SPLITS: usize = 1024;
 /// elsewhere, and to look up the offsets of k.
 const SCALAR_LOADS: [f64; 2] = [0.01, 0.06];
 const GATHERED_K: f64 = 0.07;
+/// What an input of 16 bits adds to that under CUDA.
+const NARROW_SCALARS: f64 = 0.12;
 /// The least that a slice takes, since the next one's loads start only one slice ahead.
 const LEAST_SLICE: f64 = 1330.0;
 /// What it adds to the stores of a thread with 64 sums that rows start between quads. It grows with
@@ -35,7 +37,8 @@ pub(super) fn slices(work: &Form, tile: Tile) -> usize {
 
 /// The time of the copies that precede a product.
 pub(super) fn packing_cycles(machine: &Machine, packs: &[Form]) -> f64 {
-    let cycles = |copy: &Form| LAUNCH + 1.2 * machine.memory_cycles(copy.elements());
+    let cycles =
+        |copy: &Form| machine.further_launch() + 1.2 * machine.memory_cycles(copy.elements());
     packs.iter().map(cycles).sum()
 }
 
@@ -58,6 +61,8 @@ impl Traffic {
         let scalar = |input| f64::from(way.access(machine, input) == Access::Scalars);
         let scalars = scalar(A) + scalar(B);
         let per_scalar = SCALAR_LOADS[usize::from(machine.info.language != Language::Wgsl)];
+        let is_narrow = machine.dtype.size() == 2 && machine.info.language == Language::CudaC;
+        let per_scalar = per_scalar + NARROW_SCALARS * f64::from(is_narrow);
         let gathered = GATHERED_K * f64::from(way.work.k.len() > 1) * (1.0 + scalars);
         Self {
             waste,

@@ -25,6 +25,15 @@ pub(super) fn samples(machine: &Machine) -> Vec<Source> {
     let probes = probes.filter(|_| machine.dtype == machine.dtype.accumulator());
     let mut sources = sampled(machine, probes);
     sources.extend(matrix_kernel(machine).map(MatrixPeak::source));
+    if machine.dtype == DType::F64 {
+        sources.extend(
+            matrix_kernel(&Machine {
+                dtype: DType::I8,
+                ..*machine
+            })
+            .map(MatrixPeak::source),
+        );
+    }
     sources
 }
 
@@ -93,7 +102,10 @@ pub(crate) fn matrix_peak(
     dtype: DType,
     iterations: u32,
 ) -> Option<PeakPlan> {
-    let (machine, wide) = (Machine::new(info, dtype, settings), dtype.accumulator());
+    let (machine, wide) = (
+        Machine::new(info, dtype, settings),
+        MatrixPeak::output(dtype),
+    );
     let workgroups = ((machine.units() * WORKGROUPS) as u32).min(info.limits.groups[0]);
     // The terms that an iteration adds to each result, and the multiply-adds of a workgroup in it.
     let (source, threads, ones, [terms, all_terms]) = match cooperative::unit(&machine) {

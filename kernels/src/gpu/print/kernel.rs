@@ -8,6 +8,7 @@
 //! Its arguments are its [windows](Printed::windows), its [sizes](Printed::words), and the
 //! [values](Interface::values). Offsets count elements from the start of a window, within 31 bits.
 
+use crate::gpu::assemble::AWAIT;
 use crosskern_core::{Compute, Language, Source};
 
 use super::dialect::{Text, say};
@@ -266,6 +267,7 @@ impl Printed {
                 "KERNEL({threads}, {}) {entry}({parameters})",
                 self.resident
             ));
+            text.line(AWAIT);
             partials.for_each(|(ty, len)| say!(text, "SHARED {ty} partial_{ty}[{len}];"));
             say!(
                 text,

@@ -97,8 +97,10 @@ impl Fused<'_> {
         if self.trial.output.dtype().accumulator() == s.dtype.accumulator() {
             within_workspace(s, &job)?;
             let is_whole = !s.is_native() && s.planner.settings().splits == Some(1);
+            // The kernel that joins residues has no epilogue.
+            let further = usize::from(forced(s).ends_with("-residues"));
             ensure!(
-                !is_whole || plan.steps.len() <= bare.steps.len(),
+                !is_whole || plan.steps.len() <= bare.steps.len() + further,
                 "{name}: {} takes {} launches, and the product alone {}",
                 plan.configuration,
                 plan.steps.len(),

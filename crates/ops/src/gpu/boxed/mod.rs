@@ -12,7 +12,7 @@ mod traffic;
 
 use std::sync::Arc;
 
-use crosskern_core::{DType, DeviceInfo, Language, Slot, Source, Step};
+use crosskern_core::{DType, DeviceInfo, Language, Precision, Slot, Source, Step};
 use crosskern_kernels::gpu::{BoxAxis, Boxed, BoxedArguments, Loading};
 
 use super::access::has_vectors;
@@ -23,8 +23,8 @@ use super::machine::Machine;
 use super::steps::{Builder, Recent, windows};
 use super::watchdog;
 use super::workspace::Order;
-use crate::Settings;
 use crate::form::{A, ALPHA, Axis, B, BETA, C, Form, K, extent};
+use crate::{Settings, TensorCores};
 use costs::Costs;
 use model::Hardware;
 use search::Found;
@@ -148,8 +148,10 @@ fn has_whole_vectors(work: &Form) -> bool {
 ///
 /// Their models are too hopeful where memory counts, most of all under Vulkan with unaligned operands. That of the boxes is
 /// too hopeful where arithmetic counts and operands are aligned: in long sums of matrices, and without asynchronous copies,
-/// there most of all for matrices. And a product of matrices must gain enough to pay for its compilation.
+/// there most of all for matrices. And a product of matrices must gain enough to pay for its compilation, and more
+/// to beat the tensor cores, whose model is less hopeful.
 fn handicap(machine: &Machine, work: &Form) -> f64 {
+    const GAIN_OVER_UNITS: f64 = 0.35;
     let memory = machine.memory_cycles(work.elements());
     let share = memory / (memory + machine.arithmetic_cycles(work.terms() as f64));
     let is_deep = is_matmul(work) && extent(&work.k) > work.outputs();
@@ -162,7 +164,10 @@ fn handicap(machine: &Machine, work: &Form) -> f64 {
         (_, true) if !has_copies => (1.2 - share).max(0.8),
         _ => (1.05 - 0.55 * share).max(0.8),
     };
-    (1.0 + 0.08 * f64::from(is_matmul(work))) * factor
+    let has_units = machine.tensor_cores > TensorCores::Off
+        && (machine.dtype == DType::F64 || machine.precision == Precision::Tf32);
+    let gain = if has_units { GAIN_OVER_UNITS } else { 0.08 };
+    (1.0 + gain * f64::from(is_matmul(work))) * factor
 }
 
 fn hardware(machine: &Machine, work: &Form) -> Hardware {

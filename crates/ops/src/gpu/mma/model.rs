@@ -22,6 +22,8 @@ const STRADDLING: f64 = 1.55;
 /// Cycles to store an element of 2, 4 or 8 bytes where rows start inside sectors, or the output is
 /// contiguous along m: a warp's stores then fill only parts of sectors.
 const RAGGED_STORES: [f64; 3] = [0.22, 0.3, 0.52];
+/// Cycles from a launch to its first products, beyond those of the other kernels.
+const START: f64 = 600.0;
 /// The shared memory that the driver adds to each workgroup's.
 const RESERVED_BYTES: u64 = 1 << 10;
 
@@ -138,6 +140,6 @@ impl<'a> Model<'a> {
         };
         let rounds = (each / self.resident) as f64 * round(self.resident) + last;
         let others = self.packing_cycles + self.machine.split_cycles(self.work.outputs(), splits);
-        contending(rounds, self.memory_cycles) + others
+        contending(rounds, self.memory_cycles) + START + others
     }
 }

@@ -98,7 +98,10 @@ pub(crate) fn hides_residues(info: &DeviceInfo, settings: &Settings, work: &Form
         return false;
     }
     let machine = Machine::new(info, DType::F64, settings);
-    let pays = |kernel| pays_at_best(&machine, kernel, work);
+    let pays = |kernel| match settings.candidate.as_deref() {
+        Some(demand) => demand == name(kernel),
+        None => pays_at_best(&machine, kernel, work),
+    };
     work.dtype == DType::F64 && has_plain_inputs(work) && kernels(&machine).any(pays)
 }
 

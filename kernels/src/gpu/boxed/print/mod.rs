@@ -7,6 +7,7 @@ mod memory;
 mod products;
 mod transfers;
 
+use crate::gpu::assemble::AWAIT;
 use std::fmt::Display;
 
 use crosskern_core::Language;
@@ -135,6 +136,7 @@ impl Printer<'_> {
         } else {
             self.out
                 .open(format!("KERNEL({threads}, {resident}) boxed(PARAMETERS)"));
+            self.out.line(AWAIT);
             say!(self.out, "STAGE({elements});");
             self.out.constant("i32", "thread", "THREAD_ID");
             self.out.constant("u32", "number", "WORKGROUP_ID");
