@@ -44,6 +44,11 @@ pub const CHECK: &str = r"Examples:
   # Any other kernel, by its data
   crosskern check relu.cl --args in0,out0 --input x.npy --expected y.npy \
       --global 4096
+  # Or by a NumPy function, here as 100 steps of a loop
+  crosskern check heat.cu --reference heat.py:step --shape n --repeat 100 \
+      --args in0,out0,n --groups 'cdiv(n,256)' --local 256
+  # Errors, registers and spills, with no GPU
+  crosskern check mm.cu --compile-only sm_90
   # With the flags in a file
   crosskern check mm.toml --size 2048 --device gpu --out run.json
 
@@ -67,7 +72,7 @@ pub const COMPARE: &str = "Examples:
   crosskern compare old.json new.json --threshold 10% --fail-on slower --json
   # Your own benchmarks, in turns with another revision or another command
   crosskern compare --against main --run 'cargo bench' --report report.html
-  crosskern compare --run './old --benchmark_filter=sort' './new --benchmark_filter=sort'
+  crosskern compare --run './old input.txt' './new input.txt'
   # Two devices of one run
   crosskern compare run.json --old-device cuda --new-device opencl:nvidia";
 

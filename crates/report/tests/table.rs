@@ -25,9 +25,9 @@ fn a_row_has_its_figures_and_marks_and_a_wrong_one_has_none() {
     );
     let saxpy = &cells(&run, "saxpy")[0];
     assert_eq!(saxpy[0], "200 µs ±3.0% 60.0 GB/s !120%");
-    assert_eq!(saxpy[2], "*10.0 µs ±3.0% 1200 GB/s 60%");
+    assert_eq!(saxpy[2], "*10.0 µs ±3.0% 1.20 TB/s 60%");
     let matmul = &cells(&run, "matmul")[0];
-    assert_eq!(matmul[1], "100 µs ±3.0% 20000 GFLOP/s 40%");
+    assert_eq!(matmul[1], "100 µs ±3.0% 20.0 TFLOP/s 40%");
     assert_eq!(matmul[3], "WRONG");
     let text = table(&run, 300);
     for part in [

@@ -38,7 +38,7 @@ fn every_device_is_measured_into_one_table() {
     }
     let header = |line: &str| ids.iter().all(|id| line.contains(id)) && line.contains('|');
     assert!(printed.stdout.lines().any(header), "{}", printed.stdout);
-    let parts = [SAXPY, MATMUL, "GB/s", "GFLOP/s", "±", "cold", "run.json"];
+    let parts = [SAXPY, MATMUL, "B/s", "FLOP/s", "±", "cold", "run.json"];
     mentions(&printed.stdout, &parts);
     assert_eq!(printed.stdout.contains("geometric mean"), is_full());
     mentions(

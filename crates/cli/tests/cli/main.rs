@@ -7,10 +7,13 @@ mod bench;
 mod check;
 #[cfg(target_os = "linux")]
 mod check_signals;
+#[cfg(target_os = "linux")]
+mod commands;
 mod compare;
 mod devices;
 mod einsum;
 mod faults;
+mod functions;
 mod gallery;
 mod input;
 #[cfg(target_os = "linux")]
@@ -60,10 +63,13 @@ fn main() -> std::process::ExitCode {
         check::trials(),
         #[cfg(target_os = "linux")]
         check_signals::trials(),
+        #[cfg(target_os = "linux")]
+        commands::trials(),
         compare::trials(),
         devices::trials(),
         einsum::trials(),
         faults::trials(),
+        functions::trials(),
         gallery::trials(),
         input::trials(),
         #[cfg(target_os = "linux")]

@@ -97,7 +97,7 @@ fn rows<'a>(run: &'a Value, study: &str, variant: &str) -> Vec<&'a Value> {
 fn rounds_share_their_sizes_and_workloads_keep_their_table() {
     let arguments = format!("{MATMUL} Sync-Timing -d cpu --rounds 2 --time-cap 0.01");
     let (printed, run) = Sandbox::new().bench(&arguments, 0);
-    mentions(&printed.stdout, &[MATMUL, "GFLOP/s", "deviation"]);
+    mentions(&printed.stdout, &[MATMUL, "FLOP/s", "deviation"]);
     let rows = rows(&run, "sync-timing", "after-sync");
     assert_eq!((rows.len(), list(&run["studies"]).len()), (2, 1));
     for row in rows {

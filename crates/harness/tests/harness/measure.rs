@@ -13,7 +13,7 @@ use crosskern_harness::{
     Bench, Cache, Call, Method, Operands, Outcome, Stage, Tuned, Variant, VariantResult, Workload,
 };
 use crosskern_ops::{Planner, Settings};
-use crosskern_records::Measurement;
+use crosskern_records::{Conditions, Measurement};
 
 thread_local! {
     /// The bytes of the largest argument of the latest launch on a `Clocked` device.
@@ -414,4 +414,24 @@ fn a_stall_does_not_vouch_for_a_clock_that_misses_most_of_the_work() {
     assert_eq!(measured.clock, Clock::Host);
     let stalls = measured.samples_s.iter().filter(|&&it| it >= 0.2);
     assert!(stalls.count() >= 1, "{:?}", measured.samples_s);
+}
+
+#[test]
+fn a_throttled_card_is_sampled_again_and_the_calmer_samples_count() {
+    let (device, planner) = open::<Cpu>();
+    // With one sample, each set of samples has one reading.
+    let sampled = |throttling: &[bool]| {
+        let readings = RefCell::new(throttling.iter().zip([1e9, 2e9]));
+        let mut bench = Bench::new(&device, &planner);
+        bench.sensors = Some(Box::new(|| {
+            let (&is_throttled, hertz) = readings.borrow_mut().next().expect("one more reading");
+            Some(Conditions { core_hz: [hertz; 2], readings: 1, throttled_readings: is_throttled.into(), ..Conditions::default() })
+        }));
+        let mut rows = bench.measure(&"saxpy/f32/64".parse().unwrap(), &[&Tuned(&planner)], &method(1), &mut |_| ());
+        let it = measured(&rows.remove(0).outcome).conditions.clone().unwrap();
+        (it.core_hz[0], it.throttled_readings, it.resampled)
+    };
+    assert_eq!(sampled(&[false]), (1e9, 0, false));
+    assert_eq!(sampled(&[true, false]), (2e9, 0, true));
+    assert_eq!(sampled(&[true, true]), (2e9, 1, true));
 }

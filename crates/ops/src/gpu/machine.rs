@@ -20,7 +20,7 @@ pub(super) const CACHE_RATE: f64 = 32.0;
 /// Cycles that one more launch costs.
 pub(super) const LAUNCH: f64 = 6000.0;
 /// The same where it starts before the one ahead of it has ended.
-const EARLY_LAUNCH: f64 = 3500.0;
+const EARLY_LAUNCH: f64 = 2800.0;
 /// The instructions of a thread that adds up partial results.
 const SUMMING_THREAD: f64 = 160.0;
 /// Assumed of a GPU whose driver does not tell.

@@ -5,6 +5,7 @@ mod exports;
 mod markdown;
 mod merging;
 mod schema;
+mod tools;
 
 use crosskern_report::{CompareOptions, Device, Measurement, Outcome, Report, Row, Run, TUNED};
 
@@ -13,6 +14,7 @@ fn ok(workload: &str, time_s: f64) -> Row {
     let samples = (0..15).map(|at| time_s * (1.0 + 1e-4 * f64::from(at - 7)));
     let mut times = Measurement::from_samples(samples.collect(), 0);
     times.sample_rounds = (0..15).map(|at| at / 3).collect();
+    times.rel_error = Some(0.0);
     row(workload, Outcome::Ok(times))
 }
 

@@ -38,10 +38,10 @@ fn a_device_is_followed_by_its_identity_and_not_its_index() {
     other.devices[0].identity = "Another".into();
     let moved = on_index(run("m", 2, [ok("a", 1.0)]), "cuda:1");
     let report = report([run("m", 3, [ok("a", 2.0)]), other, moved]);
-    let own = format!("cuda:0 ({})", report.runs()[2].devices[0].identity);
-    assert_eq!(report.history(&own).count(), 2);
+    let own = "cuda:0 (Card 0000:3b)";
+    assert_eq!(report.history(own).count(), 2);
     assert_eq!(report.history("cuda:0 (Another)").count(), 1);
-    assert_eq!(verdicts(&report), [(&*own, "a", ChangeKind::Slower)]);
+    assert_eq!(verdicts(&report), [(own, "a", ChangeKind::Slower)]);
 }
 
 #[test]

@@ -29,7 +29,7 @@ const TILES: [[u32; 3]; 12] = [
 ];
 
 /// Bytes per cycle into a multiprocessor, and out of the last cache for each.
-const LOAD_RATE: f64 = 54.0;
+const LOAD_RATE: f64 = 68.0;
 const CACHE_RATE: f64 = 123.0;
 /// The factor on the cache's time where lines do not start on its own.
 const STRADDLING: f64 = 3.1;

@@ -12,13 +12,13 @@ use crate::gpu::workspace::first_free;
 /// Threads per multiprocessor that keep its tensor cores busy.
 const BUSY_THREADS: f64 = 256.0;
 /// Copies that a multiprocessor starts per cycle, whatever their width.
-const COPY_RATE: f64 = 2.5;
+const COPY_RATE: f64 = 5.0;
 /// The least that a slice takes, since a workgroup copies, waits and multiplies in turn.
 const LEAST_SLICE: f64 = 750.0;
 /// The factor on the time of memory in 16 bits, as measured on products that only stream an input.
 const NARROW_DRAG: f64 = 1.4;
 /// The factor on loads whose lines start inside the cache's.
-const STRADDLING: f64 = 1.55;
+const STRADDLING: f64 = 1.25;
 /// Cycles to store an element of 2, 4 or 8 bytes where rows start inside sectors, or the output is
 /// contiguous along m: a warp's stores then fill only parts of sectors.
 const RAGGED_STORES: [f64; 3] = [0.22, 0.3, 0.52];
