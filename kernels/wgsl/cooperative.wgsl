@@ -4,7 +4,7 @@
 // Parameters: SIDE (of a matrix: 8 or 16); BLOCKS_M and BLOCKS_N (the matrices of a subgroup, the second even); STEPS (those in
 // half a slice); THREADS (for four of the largest subgroups).
 //
-// Four subgroups have a quarter of the tile each. Where subgroups turn out smaller, the further ones only help to store.
+// Four subgroups have a quarter of the tile each. Where subgroups turn out smaller, the sums of the further ones are not stored.
 // Matrices come straight from the planes, through the first cache: with no barrier that is nearly twice as fast as local memory.
 
 enable f16;
@@ -106,7 +106,7 @@ fn cooperative(at: Invocation, @builtin(subgroup_id) subgroup: u32) {
 
     var a_cursor = blocks_of(false, matrix, tile_m) * 8 + subgroup % 2 * (TILE_M / 2 * HALF);
     var b_cursor = blocks_of(true, matrix, tile_n) * 8 + subgroup / 2 % 2 * (TILE_N / 2 * HALF);
-    let slices = select(0, schedule.slices, subgroup < 4);
+    let slices = schedule.slices;
     #for i below BLOCKS_M
     #for j below BLOCKS_N
     var sums$i_$j = Sums();
@@ -151,37 +151,39 @@ fn cooperative(at: Invocation, @builtin(subgroup_id) subgroup: u32) {
         #end
     }
     #else
-    for (var slice = 0u; slice < slices; slice++) {
-        #for plane below 2
-        #for half below 2
-        #for k below STEPS
-        #for i below BLOCKS_M
-        let a$plane_$half_$k_$i = coopLoadT<Left>(&planes[a_cursor + A_start(2 * $plane + $half, $k, $i)], u32(HALF));
-        #end
-        #for j below BLOCKS_N
-        let b$plane_$half_$k_$j = coopLoad<Right>(&planes[b_cursor + B_start(2 * $plane + $half, $k, $j)], u32(HALF));
-        #end
-        #end
-        #end
-        #end
-        // Matrix units truncate their sums. So each slice starts from zero with the small products, and is added outside.
-        #for i below BLOCKS_M
-        #for j below BLOCKS_N
-        var part$i_$j = Sums();
-        #for half below 2
-        #for k below STEPS
-        part$i_$j = coopMultiplyAdd(a1_$half_$k_$i, b0_$half_$k_$j, coopMultiplyAdd(a0_$half_$k_$i, b1_$half_$k_$j, part$i_$j));
-        #end
-        #end
-        part$i_$j = part$i_$j * f32(1 / LOW_SCALE);
-        #for half below 2
-        #for k below STEPS
-        part$i_$j = coopMultiplyAdd(a0_$half_$k_$i, b0_$half_$k_$j, part$i_$j);
-        #end
-        #end
-        sums$i_$j = sums$i_$j + part$i_$j;
-        #end
-        #end
+    for (var slice = 1u; slice <= slices; slice++) {
+        if subgroup < 4 {
+            #for plane below 2
+            #for half below 2
+            #for k below STEPS
+            #for i below BLOCKS_M
+            let a$plane_$half_$k_$i = coopLoadT<Left>(&planes[a_cursor + A_start(2 * $plane + $half, $k, $i)], u32(HALF));
+            #end
+            #for j below BLOCKS_N
+            let b$plane_$half_$k_$j = coopLoad<Right>(&planes[b_cursor + B_start(2 * $plane + $half, $k, $j)], u32(HALF));
+            #end
+            #end
+            #end
+            #end
+            // Matrix units truncate their sums. So each slice starts from zero with the small products, and is added outside.
+            #for i below BLOCKS_M
+            #for j below BLOCKS_N
+            var part$i_$j = Sums();
+            #for half below 2
+            #for k below STEPS
+            part$i_$j = coopMultiplyAdd(a1_$half_$k_$i, b0_$half_$k_$j, coopMultiplyAdd(a0_$half_$k_$i, b1_$half_$k_$j, part$i_$j));
+            #end
+            #end
+            part$i_$j = part$i_$j * f32(1 / LOW_SCALE);
+            #for half below 2
+            #for k below STEPS
+            part$i_$j = coopMultiplyAdd(a0_$half_$k_$i, b0_$half_$k_$j, part$i_$j);
+            #end
+            #end
+            sums$i_$j = sums$i_$j + part$i_$j;
+            #end
+            #end
+        }
         a_cursor += 2 * TILE_M * SLICE;
         b_cursor += 2 * TILE_N * SLICE;
     }

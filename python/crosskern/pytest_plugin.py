@@ -30,7 +30,9 @@ def on_host(work: Callable[[], object], max_time: float) -> list[float]:
         calls *= 2
     samples: list[float] = []
     end = time.perf_counter() + max_time
-    while len(samples) < FEWEST_SAMPLES or (len(samples) < MOST_SAMPLES and time.perf_counter() < end):
+    while len(samples) < FEWEST_SAMPLES or (
+        len(samples) < MOST_SAMPLES and time.perf_counter() < end
+    ):
         samples.append(sample(calls))
     return samples
 
@@ -82,7 +84,9 @@ class Bench:
                 found = check(last)
                 is_right = found is None or bool(found)
         finally:
-            write_row(name, samples, flops=flops, bytes=bytes, items=items, check=is_right)
+            write_row(
+                name, samples, flops=flops, bytes=bytes, items=items, check=is_right
+            )
         if is_right is False:
             pytest.fail(f"the result of {name} failed its check")
         self._test.user_properties.append((f"median_s of {name}", median))

@@ -53,7 +53,11 @@ def test_the_fixture_writes_a_row_for_each_test(tmp_path):
     done = run("pytest", *plugin, cwd=tmp_path, env=os.environ | variables)
     assert "2 failed, 2 passed" in done.stdout, done.stdout
     seen = {
-        name.split("_")[-1]: (it["verdict"] == "now-wrong", it["unverified"], it["new_device"])
+        name.split("_")[-1]: (
+            it["verdict"] == "now-wrong",
+            it["unverified"],
+            it["new_device"],
+        )
         for name, it in changes(tmp_path / "rows").items()
     }
     assert seen == {

@@ -19,6 +19,7 @@ use super::operands::{Operands, Update};
 use super::outlet::Outlet;
 use super::pack::{Block, Panels, pack};
 use super::simd::{LINE_BYTES, MAX_LANES, Vector};
+use super::small::Small;
 use super::tile::{Tile, multiply};
 
 /// The rows in a block of `a`: a multiple of the tile's rows and of every vector's lanes.
@@ -100,7 +101,10 @@ struct Spill<T>([MaybeUninit<T>; TILE_ROWS * MAX_COLUMNS]);
 impl Matmul {
     /// The kernel and its grid.
     pub fn launch(self, frame: Frame) -> (Source, Grid) {
-        launch(self, frame)
+        match Small::of(&self) {
+            Some(small) => launch(small, frame),
+            None => launch(self, frame),
+        }
     }
 
     /// The number of tasks along the batch, the rows and the columns.

@@ -19,6 +19,7 @@ mod pairs;
 mod peak;
 mod permute;
 mod simd;
+mod small;
 mod stream;
 mod strips;
 mod sweep;

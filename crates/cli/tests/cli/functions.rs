@@ -12,7 +12,8 @@ use crate::require::absent;
 use crate::sandbox::{Sandbox, list, mentions};
 
 /// It leaves both ends as they are.
-const HEAT: &str = "kernel void heat(global const float* u, global const float* rate, global float* v, int n) {
+const HEAT: &str =
+    "kernel void heat(global const float* u, global const float* rate, global float* v, int n) {
     int i = get_global_id(0);
     if (i > 0 && i < (LAST)) v[i] = u[i] + rate[0] * (u[i - 1] - 2 * u[i] + u[i + 1]);
 }";
@@ -36,10 +37,16 @@ pub fn trials() -> Vec<Trial> {
     let mut all = Vec::new();
     match python().args(["-c", "import numpy"]).ok().is_ok() {
         false => all.push(absent("numpy", "python3 cannot import numpy")),
-        true if *HAS_POCL => all.extend(crate::trials![a_step_is_repeated_against_a_function, a_bad_reference_is_bad_input]),
+        true if *HAS_POCL => all.extend(crate::trials![
+            a_step_is_repeated_against_a_function,
+            a_bad_reference_is_bad_input
+        ]),
         true => {}
     }
-    let output = with_cuda("").command("check k.cu --compile-only sm_90").output().unwrap();
+    let output = with_cuda("")
+        .command("check k.cu --compile-only sm_90")
+        .output()
+        .unwrap();
     match output.status.code() {
         Some(3) => all.push(absent("nvrtc", String::from_utf8_lossy(&output.stderr))),
         _ => all.extend(crate::trials![a_kernel_is_compiled_with_no_gpu]),
@@ -49,15 +56,25 @@ pub fn trials() -> Vec<Trial> {
 
 fn with_heat() -> Sandbox {
     let sandbox = with_kernel("");
-    for (name, text) in [("k.cl", HEAT), ("heat.py", STEP), ("neighbour.py", "TWO = 2")] {
+    for (name, text) in [
+        ("k.cl", HEAT),
+        ("heat.py", STEP),
+        ("neighbour.py", "TWO = 2"),
+    ] {
         fs::write(sandbox.path(name), text).unwrap();
     }
     sandbox
 }
 
 fn heat(sandbox: &Sandbox, flags: &str, status: i32) -> String {
-    let flags = format!("check k.cl --args in0,in1,out0,n --global n --size 96 --multiple-of 48 --no-sanitize {flags} --shape n --shape");
-    let output = sandbox.command(&flags).arg("float32[1] in 0.1..0.2").output().unwrap();
+    let flags = format!(
+        "check k.cl --args in0,in1,out0,n --global n --size 96 --multiple-of 48 --no-sanitize {flags} --shape n --shape"
+    );
+    let output = sandbox
+        .command(&flags)
+        .arg("float32[1] in 0.1..0.2")
+        .output()
+        .unwrap();
     let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
     assert_eq!(output.status.code(), Some(status), "{text}");
     text
@@ -65,12 +82,33 @@ fn heat(sandbox: &Sandbox, flags: &str, status: i32) -> String {
 
 fn a_step_is_repeated_against_a_function() {
     let sandbox = with_heat();
-    let text = heat(&sandbox, "--reference heat.py:step -D LAST=n-1 --repeat 5", 0);
-    mentions(&text, &["RIGHT", "n from 48 to", "5 steps by launches", "\nreplay  "]);
-    heat(&sandbox, "--reference heat.py:step -D LAST=n-1 --repeat 2", 0);
+    let text = heat(
+        &sandbox,
+        "--reference heat.py:step -D LAST=n-1 --repeat 5",
+        0,
+    );
+    mentions(
+        &text,
+        &["RIGHT", "n from 48 to", "5 steps by launches", "\nreplay  "],
+    );
+    heat(
+        &sandbox,
+        "--reference heat.py:step -D LAST=n-1 --repeat 2",
+        0,
+    );
     // Only a loop starts its output as its input.
-    mentions(&heat(&sandbox, "--reference heat.py:step -D LAST=n-1", 1), &["kept what was there"]);
-    mentions(&heat(&sandbox, "--reference heat.py:step -D LAST=min(n-1,95) --repeat 4", 1), &["WRONG"]);
+    mentions(
+        &heat(&sandbox, "--reference heat.py:step -D LAST=n-1", 1),
+        &["kept what was there"],
+    );
+    mentions(
+        &heat(
+            &sandbox,
+            "--reference heat.py:step -D LAST=min(n-1,95) --repeat 4",
+            1,
+        ),
+        &["WRONG"],
+    );
 }
 
 fn a_bad_reference_is_bad_input() {
@@ -83,13 +121,20 @@ fn a_bad_reference_is_bad_input() {
         ("heat.py:step --repeat 0", &["--repeat takes 1"]),
         ("heat.py:step --out heat.py", &["would overwrite"]),
     ] {
-        mentions(&heat(&sandbox, &format!("-D LAST=1 --reference {flags}"), 2), said);
+        mentions(
+            &heat(&sandbox, &format!("-D LAST=1 --reference {flags}"), 2),
+            said,
+        );
     }
 }
 
 fn with_cuda(text: &str) -> Sandbox {
     let sandbox = Sandbox::without_drivers();
-    fs::write(sandbox.path("k.cu"), format!("{text}\n__global__ void idle() {{}}")).unwrap();
+    fs::write(
+        sandbox.path("k.cu"),
+        format!("{text}\n__global__ void idle() {{}}"),
+    )
+    .unwrap();
     sandbox
 }
 
@@ -97,12 +142,28 @@ fn a_kernel_is_compiled_with_no_gpu() {
     let sandbox = with_cuda(TILED);
     let printed = sandbox.run("check k.cu --compile-only sm_86 --kernel sums --tune TILE=32,64,128 --constraint TILE<100 --json", 0);
     let document: Value = serde_json::from_str(&printed.stdout).unwrap();
-    let figures = |it: &Value| ["stack_bytes", "local_bytes"].map(|key| it["usage"][key].as_u64().unwrap());
-    assert_eq!(Vec::from_iter(list(&document["compilations"]).iter().map(figures)), [[128; 2], [256; 2]]);
-    mentions(&sandbox.run("check k.cu --compile-only sm_90 -D TILE=8", 0).stdout, &["sums for sm_90a: ", "idle for", " registers, 0 B spilled"]);
+    let figures =
+        |it: &Value| ["stack_bytes", "local_bytes"].map(|key| it["usage"][key].as_u64().unwrap());
+    assert_eq!(
+        Vec::from_iter(list(&document["compilations"]).iter().map(figures)),
+        [[128; 2], [256; 2]]
+    );
+    mentions(
+        &sandbox
+            .run("check k.cu --compile-only sm_90 -D TILE=8", 0)
+            .stdout,
+        &["sums for sm_90a: ", "idle for", " registers, 0 B spilled"],
+    );
     for target in ["sm_990", "gfx942"] {
-        mentions(&sandbox.run(&format!("check k.cu --compile-only {target}"), 2).stderr, &[target]);
+        mentions(
+            &sandbox
+                .run(&format!("check k.cu --compile-only {target}"), 2)
+                .stderr,
+            &[target],
+        );
     }
-    let printed = with_cuda("\n__device__ int f() { return missing; }").set("CROSSKERN_NVCC", "none").run("check k.cu --compile-only sm_90", 2);
+    let printed = with_cuda("\n__device__ int f() { return missing; }")
+        .set("CROSSKERN_NVCC", "none")
+        .run("check k.cu --compile-only sm_90", 2);
     mentions(&printed.stdout, &["FAILS", "k.cu(2)", "missing"]);
 }

@@ -87,7 +87,11 @@ fn true_times(card: &Card, workload: &Workload, plan: &Plan) -> Vec<Duration> {
         .find(|step| suites::is_product(&step.source));
     // A plan in residues starts with a survey, and may end in any kernel on standby.
     let is_in_residues = plan.steps[0].source.entry().starts_with("residues");
-    let longest = plan.steps.iter().max_by_key(|it| it.predicted).filter(|_| is_in_residues);
+    let longest = plan
+        .steps
+        .iter()
+        .max_by_key(|it| it.predicted)
+        .filter(|_| is_in_residues);
     let main_entry = product.or(longest).unwrap_or(&plan.steps[0]).source.entry();
     let share = |step: &Step| match step.predicted {
         Some(time) if workload.dtype().is_complex() => time.as_secs_f64(),

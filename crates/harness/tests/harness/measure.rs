@@ -425,10 +425,23 @@ fn a_throttled_card_is_sampled_again_and_the_calmer_samples_count() {
         let mut bench = Bench::new(&device, &planner);
         bench.sensors = Some(Box::new(|| {
             let (&is_throttled, hertz) = readings.borrow_mut().next().expect("one more reading");
-            Some(Conditions { core_hz: [hertz; 2], readings: 1, throttled_readings: is_throttled.into(), ..Conditions::default() })
+            Some(Conditions {
+                core_hz: [hertz; 2],
+                readings: 1,
+                throttled_readings: is_throttled.into(),
+                ..Conditions::default()
+            })
         }));
-        let mut rows = bench.measure(&"saxpy/f32/64".parse().unwrap(), &[&Tuned(&planner)], &method(1), &mut |_| ());
-        let it = measured(&rows.remove(0).outcome).conditions.clone().unwrap();
+        let mut rows = bench.measure(
+            &"saxpy/f32/64".parse().unwrap(),
+            &[&Tuned(&planner)],
+            &method(1),
+            &mut |_| (),
+        );
+        let it = measured(&rows.remove(0).outcome)
+            .conditions
+            .clone()
+            .unwrap();
         (it.core_hz[0], it.throttled_readings, it.resampled)
     };
     assert_eq!(sampled(&[false]), (1e9, 0, false));

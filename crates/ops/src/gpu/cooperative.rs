@@ -218,7 +218,9 @@ fn product_cycles(machine: &Machine, kernel: Cooperative, [batch, m, n, k]: [usi
     let workgroups = batch * m.div_ceil(rows as usize) * n.div_ceil(columns as usize);
     let each = workgroups.div_ceil(machine.units());
     let busy = each as f64 * (k as f64 * term + rows * columns * STORE_CYCLES);
-    let waiting = (each.div_ceil(RESIDENT) * (k / Cooperative::SLICE + 4)) as f64 * LATENCY;
+    // Two planes leave no registers to load ahead.
+    let latency = planes * planes * LATENCY;
+    let waiting = (each.div_ceil(RESIDENT) * (k / Cooperative::SLICE + 4)) as f64 * latency;
     contending(
         contending(busy, waiting),
         machine.memory_cycles(batch * m * n),

@@ -60,7 +60,11 @@ def answer(reference: Callable[..., Any], question: dict[str, Any]) -> list[str]
 
 def load(file: str, name: str) -> Callable[..., Any]:
     """Imports the file as a module beside its neighbours, and finds the function."""
-    sys.path[0], sys.argv, sys.dont_write_bytecode = str(Path(file).parent), [file], True
+    sys.path[0], sys.argv, sys.dont_write_bytecode = (
+        str(Path(file).parent),
+        [file],
+        True,
+    )
     loader = importlib.machinery.SourceFileLoader("crosskern_reference", file)
     spec = importlib.machinery.ModuleSpec(loader.name, loader, origin=file)
     found: Any = importlib.util.module_from_spec(spec)
@@ -84,7 +88,9 @@ def serve(file: str, name: str) -> None:
         except (Exception, SystemExit) as error:  # noqa: BLE001
             shown = traceback.TracebackException.from_exception(error)
             ours = (__file__, "<frozen importlib")
-            shown.stack[:] = [it for it in shown.stack if not it.filename.startswith(ours)]
+            shown.stack[:] = [
+                it for it in shown.stack if not it.filename.startswith(ours)
+            ]
             reply = {"Err": "".join(shown.format()).strip()}
         print("@crosskern", json.dumps({"Reply": reply}), file=replies, flush=True)
 

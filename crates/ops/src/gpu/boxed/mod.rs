@@ -149,9 +149,10 @@ fn has_whole_vectors(work: &Form) -> bool {
 /// Their models are too hopeful where memory counts, most of all under Vulkan with unaligned operands. That of the boxes is
 /// too hopeful where arithmetic counts and operands are aligned: in long sums of matrices, and without asynchronous copies,
 /// there most of all for matrices. And a product of matrices must gain enough to pay for its compilation, and more
-/// to beat the tensor cores, whose model is less hopeful.
+/// to beat the tensor cores in a long sum, whose model is less hopeful.
 fn handicap(machine: &Machine, work: &Form) -> f64 {
     const GAIN_OVER_UNITS: f64 = 0.35;
+    const LONG_SUM: usize = 128;
     let memory = machine.memory_cycles(work.elements());
     let share = memory / (memory + machine.arithmetic_cycles(work.terms() as f64));
     let is_deep = is_matmul(work) && extent(&work.k) > work.outputs();
@@ -166,7 +167,11 @@ fn handicap(machine: &Machine, work: &Form) -> f64 {
     };
     let has_units = machine.tensor_cores > TensorCores::Off
         && (machine.dtype == DType::F64 || machine.precision == Precision::Tf32);
-    let gain = if has_units { GAIN_OVER_UNITS } else { 0.08 };
+    let gain = if has_units && extent(&work.k) >= LONG_SUM {
+        GAIN_OVER_UNITS
+    } else {
+        0.08
+    };
     (1.0 + gain * f64::from(is_matmul(work))) * factor
 }
 
