@@ -1,4 +1,4 @@
-# A GitHub Actions workflow, to copy to .github/workflows/. ci.md explains it.
+# A GitHub Actions workflow, to copy to .github/workflows/. compare.md explains it.
 name: Benchmarks
 
 on:

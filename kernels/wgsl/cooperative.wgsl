@@ -4,7 +4,7 @@
 // Parameters: SIDE (of a matrix: 8 or 16); BLOCKS_M and BLOCKS_N (the matrices of a subgroup, the second even); STEPS (those in
 // half a slice); THREADS (for four of the largest subgroups).
 //
-// Four subgroups have a quarter of the tile each. Where subgroups turn out smaller, the sums of the further ones are not stored.
+// Four subgroups have a quarter of the tile each. Where subgroups turn out smaller, the further ones only help to store.
 // Matrices come straight from the planes, through the first cache: with no barrier that is nearly twice as fast as local memory.
 
 enable f16;
@@ -106,7 +106,6 @@ fn cooperative(at: Invocation, @builtin(subgroup_id) subgroup: u32) {
 
     var a_cursor = blocks_of(false, matrix, tile_m) * 8 + subgroup % 2 * (TILE_M / 2 * HALF);
     var b_cursor = blocks_of(true, matrix, tile_n) * 8 + subgroup / 2 % 2 * (TILE_N / 2 * HALF);
-    let slices = schedule.slices;
     #for i below BLOCKS_M
     #for j below BLOCKS_N
     var sums$i_$j = Sums();
@@ -114,6 +113,7 @@ fn cooperative(at: Invocation, @builtin(subgroup_id) subgroup: u32) {
     #end
 
     #if PLANES == 1
+    let slices = select(0, schedule.slices, subgroup < 4);
     // Each half of a slice is loaded while the one before is multiplied.
     #for k below STEPS
     #for i below BLOCKS_M
@@ -151,7 +151,7 @@ fn cooperative(at: Invocation, @builtin(subgroup_id) subgroup: u32) {
         #end
     }
     #else
-    for (var slice = 1u; slice <= slices; slice++) {
+    for (var slice = 1u; slice <= schedule.slices; slice++) {
         if subgroup < 4 {
             #for plane below 2
             #for half below 2

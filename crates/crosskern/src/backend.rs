@@ -13,7 +13,7 @@
 //! | [`Signature`], [`Parameter`], [`ParameterKind`], [`NumberType`], [`Occupancy`] | Checks of users' kernels |
 //!
 //! The module `conformance`, of the feature `harness`, tests it. In the repository,
-//! `docs/new-backend.md` walks through a whole one.
+//! `docs/extending.md` walks through a whole one.
 
 #[doc(hidden)]
 pub use crosskern_core::NativeQueue;

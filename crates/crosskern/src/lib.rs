@@ -165,10 +165,6 @@ struct Manual;
 #[doc = include_str!("../../../docs/expressions.md")]
 struct ExpressionsPage;
 
-#[cfg(all(doctest, feature = "cpu"))]
-#[doc = include_str!("../../../docs/complex.md")]
-struct ComplexPage;
-
 #[cfg(all(doctest, feature = "cpu", feature = "json"))]
 #[doc = include_str!("../../../docs/networks.md")]
 struct NetworksPage;
@@ -177,6 +173,6 @@ struct NetworksPage;
 #[doc = include_str!("../../../docs/timing.md")]
 struct TimingPage;
 
-#[cfg(all(doctest, feature = "cpu"))]
-#[doc = include_str!("../../../docs/profiling.md")]
-struct ProfilingPage;
+#[cfg(all(doctest, feature = "results"))]
+#[doc = include_str!("../../../docs/compare.md")]
+struct GatesPage;

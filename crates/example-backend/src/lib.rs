@@ -185,5 +185,5 @@ unsafe impl Backend for Serial {
 }
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/new-backend.md")]
+#[doc = include_str!("../../../docs/extending.md")]
 struct Guide;

@@ -54,6 +54,7 @@ struct DriverLimits {
     local_kib: u64,
     workgroup: u32,
     buffer_mib: Option<u64>,
+    matrix_side: Option<u32>,
 }
 
 /// All described GPUs.
@@ -108,6 +109,9 @@ impl Card {
         }
         let mut info = info.with_profile();
         info.capabilities.has_tensor_maps = api == Api::Cuda;
-        info
+        match offered.matrix_side {
+            Some(side) => info.with_cooperative_matrices(side, 32),
+            None => info,
+        }
     }
 }

@@ -140,13 +140,13 @@ fn with_cuda(text: &str) -> Sandbox {
 
 fn a_kernel_is_compiled_with_no_gpu() {
     let sandbox = with_cuda(TILED);
-    let printed = sandbox.run("check k.cu --compile-only sm_86 --kernel sums --tune TILE=32,64,128 --constraint TILE<100 --json", 0);
+    let printed = sandbox.run("check k.cu --compile-only sm_86 --kernel sums --tune TILE=256,512,1024 --constraint TILE<1000 --json", 0);
     let document: Value = serde_json::from_str(&printed.stdout).unwrap();
     let figures =
         |it: &Value| ["stack_bytes", "local_bytes"].map(|key| it["usage"][key].as_u64().unwrap());
     assert_eq!(
         Vec::from_iter(list(&document["compilations"]).iter().map(figures)),
-        [[128; 2], [256; 2]]
+        [[1024; 2], [2048; 2]]
     );
     mentions(
         &sandbox

@@ -1,4 +1,4 @@
-//! Verdicts on a new run against an old one. `docs/compare.md` gives the rules and their reasons.
+//! Verdicts on a new run against an old one. `docs/compare.md` gives the rules, and `docs/method.md` their reasons.
 
 mod change;
 mod devices;

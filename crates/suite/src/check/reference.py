@@ -73,7 +73,7 @@ def load(file: str, name: str) -> Callable[..., Any]:
     for part in name.split("."):
         found = getattr(found, part, None)
     if not callable(found):
-        raise LookupError(f"{file} has no function `{name}`")
+        raise TypeError(f"{file} has no function `{name}`")
     return found
 
 

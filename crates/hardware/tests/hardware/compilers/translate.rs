@@ -34,7 +34,9 @@ pub fn spirv(source: &Source) -> Result<(Vec<u32>, Vec<bool>), String> {
 }
 
 pub fn msl(source: &Source) -> Result<String, String> {
-    let (module, info) = parsed(source, Capabilities::empty())?;
+    let more =
+        Capabilities::COOPERATIVE_MATRIX | Capabilities::SHADER_FLOAT16 | Capabilities::SUBGROUP;
+    let (module, info) = parsed(source, more)?;
     let options = msl::Options {
         // That of macOS 11, the first for Apple silicon.
         lang_version: (2, 3),
