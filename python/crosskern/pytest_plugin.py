@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import numpy as np
 import pytest
 
 from crosskern._core import Benchmark, Device, write_row
@@ -58,7 +59,7 @@ class Bench:
     ) -> Result:
         """Calls `work` many times, and returns its last result.
 
-        `check` gets that result, and returns whether it is right, or asserts that.
+        `check` gets that result, and returns True or False.
         A wrong one fails the test. With a `device`, `Device.bench` takes the times.
         """
         __tracebackhide__ = True
@@ -82,7 +83,11 @@ class Bench:
         try:
             if check is not None:
                 found = check(last)
-                is_right = found is None or bool(found)
+                # `None` and a list of `False` must not pass for a verdict.
+                if not isinstance(found, bool | np.bool_):
+                    kind = type(found).__name__
+                    raise TypeError(f"check must return True or False, not {kind}")
+                is_right = bool(found)
         finally:
             write_row(
                 name, samples, flops=flops, bytes=bytes, items=items, check=is_right

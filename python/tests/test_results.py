@@ -19,6 +19,8 @@ def test_asserting(crosskern_bench):
     def check(it):
         assert it == 42
     crosskern_bench(lambda: 41, check=check, max_time=0)
+def test_silent(crosskern_bench):
+    crosskern_bench(lambda: 41, check=lambda it: None, max_time=0)
 """
 
 
@@ -51,7 +53,7 @@ def test_the_fixture_writes_a_row_for_each_test(tmp_path):
     variables = {"CROSSKERN_RESULTS": "rows", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     plugin = ["-p", "crosskern.pytest_plugin"]
     done = run("pytest", *plugin, cwd=tmp_path, env=os.environ | variables)
-    assert "2 failed, 2 passed" in done.stdout, done.stdout
+    assert "3 failed, 2 passed" in done.stdout, done.stdout
     seen = {
         name.split("_")[-1]: (
             it["verdict"] == "now-wrong",
@@ -65,4 +67,5 @@ def test_the_fixture_writes_a_row_for_each_test(tmp_path):
         "unchecked": (False, True, "cpu:0"),
         "wrong": (True, False, "host"),
         "asserting": (True, False, "host"),
+        "silent": (True, False, "host"),
     }

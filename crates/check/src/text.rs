@@ -69,7 +69,7 @@ impl Page {
             );
             let replayed = |it: &crate::Timed| {
                 format!(
-                    "{}: {} of the loop's speed",
+                    "{}: {} the loop's speed",
                     each(it.median_s),
                     times(median / it.median_s)
                 )

@@ -264,7 +264,8 @@ pub fn run(arguments: Compare) -> Result<(), Failure> {
             "{:#}",
             json!({ "fails": fails, "changes": changes, "notes": notes })
         ));
-    } else if !comparison.changes.is_empty() {
+    } else if comparison.fails() || failures.is_empty() {
+        // The table would otherwise say that a failed command has passed.
         output::result(&comparison.table(output::width()));
     }
     output::gravest(

@@ -3,12 +3,12 @@
 //! That happens once for each device, driver and version of the kernels, and the verdict is kept in the cache.
 
 use crosskern_core::{
-    DType, DeviceInfo, Element, Executor, MatrixInstruction, Precision, Result, bf16, f16,
+    DType, DeviceInfo, Element, Error, Executor, MatrixInstruction, Precision, Result, bf16, f16,
 };
 use crosskern_disk::DiskCache;
 use parking_lot::Mutex;
 
-use crate::{Array, Planner, Settings};
+use crate::{Array, Planner, Settings, TensorCores};
 
 /// No side is a multiple of a tile, and there are several tiles and slices.
 const SIZES: [usize; 3] = [135, 132, 77];
@@ -29,6 +29,11 @@ pub fn with_tried_matrices(
     else {
         return info;
     };
+    // This is the way past a driver that crashes in the trial.
+    if Settings::from_env().is_ok_and(|it| it.tensor_cores == TensorCores::Off) {
+        info.capabilities.matrix_units.clear();
+        return info;
+    }
     let key = format!(
         "{:?}",
         (
@@ -54,10 +59,10 @@ pub fn with_tried_matrices(
             works::<bf16>(&*device, Precision::Full)
                 .and_then(|is_right| Ok(is_right && works::<f32>(&*device, Precision::F32Split)?)),
         ];
-        // A lack of memory may pass, so a verdict that rests on one is not stored.
+        // A lack of memory or a driver's failure may pass, so a verdict that rests on one is not stored.
         let is_lasting = !verdicts
             .iter()
-            .any(|it| matches!(it, Err(crosskern_core::Error::OutOfMemory { .. })));
+            .any(|it| matches!(it, Err(Error::OutOfMemory { .. } | Error::Driver { .. })));
         let verdicts = verdicts.map(|it| it.unwrap_or(false));
         let [plain, scaled] = verdicts.map(|it| [u8::from(it)]);
         // A cache that cannot be written costs only another trial.

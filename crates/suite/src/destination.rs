@@ -38,7 +38,9 @@ impl<'a> Destination<'a> {
         others: impl IntoIterator<Item = impl AsRef<Path>>,
     ) -> Result<(), Failure> {
         let mut others = others.into_iter();
-        match others.find(|other| is_same(self.path, other.as_ref())) {
+        match others.find(|other| {
+            is_same(self.path, other.as_ref()) || is_read_in(self.path, other.as_ref())
+        }) {
             Some(other) => Err(self.refusal(format_args!(
                 "it would overwrite {what} {}",
                 other.as_ref().display()
@@ -81,6 +83,16 @@ impl<'a> Destination<'a> {
             "cannot write {path}: {why}; {cure}name another with {setting}"
         ))
     }
+}
+
+/// Whether `file` is JSON that exists below `folder`, as the results that are read from one do.
+fn is_read_in(file: &Path, folder: &Path) -> bool {
+    let places = fs::canonicalize(file)
+        .ok()
+        .zip(fs::canonicalize(folder).ok());
+    places.is_some_and(|(file, folder)| {
+        file.starts_with(folder) && file.extension().is_some_and(|it| it == "json")
+    })
 }
 
 /// Whether two paths lead to one file, which need not exist yet.

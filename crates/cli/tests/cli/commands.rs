@@ -167,6 +167,11 @@ fn a_command_that_fails_or_drops_a_row_fails_the_gate() {
         ),
         ("no-such-program", both, "the old command failed"),
         (both, "sh rows a 1", "fails on 1 of 2"),
+        (
+            both,
+            "sh rows a 9 >/dev/stdout; sh rows b 1 >/dev/stdout; exit 3",
+            "exited with 3\n  {\"results\":[{\"command\":\"a\"",
+        ),
         (both, "sh rows c 1", "empty"),
         (both, &later("sh rows a 1"), "such as `b`"),
         (&later("true"), both, "other rows in round 2"),
@@ -238,12 +243,30 @@ fn a_revision_runs_its_own_files_and_leaves_the_repository_alone() {
             .stdout
             .clone()
     };
-    let write =
-        |time: &str| ["time", "lib/time"].map(|name| fs::write(sandbox.path(name), time).unwrap());
-    fs::create_dir(sandbox.path("lib")).unwrap();
+    let write = |time: &str| {
+        let _ = ["time", "lib/time"].map(|name| fs::write(sandbox.path(name), time).unwrap());
+        fs::write(sandbox.path("src/edited.py"), format!("print({time})")).unwrap();
+    };
+    let _ = ["lib", "src"].map(|it| fs::create_dir(sandbox.path(it)).unwrap());
+    std::os::unix::fs::symlink(sandbox.path("lib"), sandbox.path("link")).unwrap();
     write("1");
     let _ = ["init --quiet", "add .", "commit --quiet -m first"].map(git);
     write("2");
+    // An editable install, in an environment that only the command knows.
+    let base = tempfile::tempdir().unwrap();
+    Command::new("python3")
+        .args(["-m", "venv", "--without-pip"])
+        .arg(base.path())
+        .assert()
+        .success();
+    let python = base.path().join("bin/python");
+    let install =
+        "import site, sys; open(site.getsitepackages()[0] + '/edited.pth', 'w').write(sys.argv[1])";
+    Command::new(&python)
+        .args(["-c", install])
+        .arg(sandbox.path("src"))
+        .assert()
+        .success();
     let state = || {
         [
             "status --porcelain",
@@ -254,16 +277,17 @@ fn a_revision_runs_its_own_files_and_leaves_the_repository_alone() {
         .map(git)
     };
     let before = state();
-    let command = r#"sh rows here $(cat time) searched $(cat "${PYTHONPATH%%:*}/time")"#;
+    let command = r#"sh rows here $(cat time) searched $(cat "${LD_LIBRARY_PATH%%:*}/time") linked $(cat link/time) installed $("$OWN" -B -m edited)"#;
     let mut compare = sandbox.command("compare --json --rounds 3 --against HEAD --run");
     let ended = compare
         .arg(command)
-        .env("PYTHONPATH", sandbox.path("lib"))
+        .env("LD_LIBRARY_PATH", sandbox.path("lib"))
+        .env("OWN", python)
         .assert()
         .code(1);
     assert_eq!(
         verdicts(&serde_json::from_slice(&ended.get_output().stdout).unwrap()),
-        [["here", "slower"], ["searched", "slower"]]
+        ["here", "searched", "linked", "installed"].map(|it| [it, "slower"])
     );
     assert_eq!(state(), before);
     mentions(

@@ -24,7 +24,13 @@ def step(u, rate):
     v[1:-1] += rate[0] * (u[:-2] - neighbour.TWO * u[1:-1] + u[2:])
     return v
 def broken(u, rate):
-    return u[len(u)]";
+    return u[len(u)]
+def negated(u, rate):
+    return -step(u, rate)
+def fading(u, rate):
+    return u * 1e-30
+def undefined(u, rate):
+    return u * float('nan')";
 const TILED: &str = "template <int TILE> __global__ void sums(const float *x, float *y) {
     __shared__ float tile[TILE];
     float own[TILE];
@@ -96,6 +102,15 @@ fn a_step_is_repeated_against_a_function() {
         "--reference heat.py:step -D LAST=n-1 --repeat 2",
         0,
     );
+    // Two steps hide the sign.
+    mentions(
+        &heat(
+            &sandbox,
+            "--reference heat.py:negated -D LAST=n-1 --repeat 2",
+            1,
+        ),
+        &["WRONG"],
+    );
     // Only a loop starts its output as its input.
     mentions(
         &heat(&sandbox, "--reference heat.py:step -D LAST=n-1", 1),
@@ -118,6 +133,8 @@ fn a_bad_reference_is_bad_input() {
         ("cold.py:step", &["cold.py"]),
         ("heat.py:stop", &["no function `stop`"]),
         ("heat.py:broken", &["heat.py\", line 8", "IndexError"]),
+        ("heat.py:fading --repeat 2", &["use fewer steps"]),
+        ("heat.py:undefined", &["all NaN"]),
         ("heat.py:step --repeat 0", &["--repeat takes 1"]),
         ("heat.py:step --out heat.py", &["would overwrite"]),
     ] {

@@ -54,14 +54,17 @@ impl Schedule {
     pub(super) fn probes(&self) -> Vec<Probe> {
         let mut probed = Vec::new();
         // For each value the operands below it, and how many of them have joined a result that no probe has seen since.
-        let mut counts = vec![(1, 0); self.operands];
+        let mut counts = vec![(1, 1); self.operands];
         for result in self.results().filter(|_| self.is_guarded()) {
             let inputs = &self.values[result].inputs;
             let below: usize = inputs.iter().map(|&it| counts[it].0).sum();
+            // A small input counts as part of the largest one's factors.
+            let largest = inputs.iter().map(|&it| counts[it].0).max();
+            let least = largest.unwrap_or(0).min(OPERANDS_PER_PROBE);
             let mut unseen = 0;
             for &input in inputs {
                 let (own, before) = counts[input];
-                if own < OPERANDS_PER_PROBE {
+                if own < least {
                     continue;
                 }
                 let is_due = before + below - own > OPERANDS_PER_PROBE;

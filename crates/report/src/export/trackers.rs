@@ -97,9 +97,13 @@ fn device_names(report: &Report) -> HashMap<&str, String> {
             true => &device.identity,
             false => &device.name,
         };
+        let kind = match *model == device.backend {
+            true => model.clone(),
+            false => format!("{} {model}", device.backend),
+        };
         match own.filter(|_| here < hosts.len()) {
-            Some(host) => format!("{} {model} at {host}", device.backend),
-            None => format!("{} {model}", device.backend),
+            Some(host) => format!("{kind} at {host}"),
+            None => kind,
         }
     };
     devices.iter().map(|it| (&*it.id, name(it))).collect()

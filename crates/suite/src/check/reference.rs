@@ -101,17 +101,34 @@ impl<'a> Reference<'a> {
             Vec::from_iter(findings.is_right().then(|| findings.sizes.clone())),
             true,
         );
-        for sizes in &findings.untried {
+        // Faults can cancel or fade over the steps of a loop, so each size also gets a single one.
+        let mut single = tuned.clone();
+        single.description.repeat = Some(1);
+        let is_loop = kernel.description.steps()? > 1 && findings.is_right();
+        let singles = findings
+            .untried
+            .iter()
+            .chain([&findings.sizes])
+            .filter(|_| is_loop);
+        let singles = singles.map(|it| (&single, it));
+        for (asked, sizes) in findings
+            .untried
+            .iter()
+            .map(|it| (&tuned, it))
+            .chain(singles)
+        {
             if !self.inputs.exist_at(sizes) {
                 continue;
             }
-            let small = self.at(&tuned, sizes)?;
+            let small = self.at(asked, sizes)?;
+            let is_extra = asked.description.repeat != tuned.description.repeat;
             let task = CheckTask {
                 description: small.description.clone(),
                 verify_only: true,
                 ..CheckTask::default()
             };
             match trial.run(task, observer) {
+                Ending::Judged(own) if own.is_right() && is_extra => continue,
                 Ending::Judged(own) if own.is_right() => passed.push(own.sizes),
                 // The launch may depend on the size of the result, which was not known before.
                 Ending::Refused(Failure::Usage(_)) => continue,
@@ -119,7 +136,8 @@ impl<'a> Reference<'a> {
                     if let Ending::Judged(own) = &mut failed
                         && let Correctness::Wrong(fault) = &mut own.verdict
                     {
-                        (fault.sizes, fault.right_as_asked) = (sizes.clone(), findings.is_right());
+                        (fault.sizes, fault.right_as_asked) =
+                            (sizes.clone(), findings.is_right() && !is_extra);
                     }
                     return Ok((failed, small));
                 }

@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::{env, fs};
+use std::{env, fs, io};
 
 use tempfile::TempDir;
 
@@ -12,17 +12,6 @@ use crate::Failure;
 
 /// Variables that list folders, any of which may lie in the working tree.
 const SEARCH_PATHS: [&str; 4] = ["PATH", "PYTHONPATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"];
-/// Prints the folders from which Python imports, with those of editable installs.
-const IMPORTED: &str = "
-import importlib.metadata, json, os, sys, urllib.parse, urllib.request
-print(*sys.path, sep='\\n')
-for package in importlib.metadata.distributions():
-    origin = json.loads(package.read_text('direct_url.json') or '{}')
-    if origin.get('dir_info', {}).get('editable'):
-        root = urllib.request.url2pathname(urllib.parse.urlparse(origin['url']).path)
-        print(os.path.join(root, 'src'), root, sep='\\n')
-";
-
 pub struct Checkout {
     /// The root of the working tree, and that of the copy.
     root: PathBuf,
@@ -154,12 +143,18 @@ impl Checkout {
                 self.root.display()
             ));
         }
-        let mut variables = Vec::new();
+        let failed = |error| Failure::Usage(format!("cannot prepare the old side: {error}"));
+        #[cfg(unix)]
+        self.turn_links().map_err(failed)?;
+        let mut variables = vec![
+            ("CROSSKERN_WORKING_TREE", self.root.clone().into()),
+            ("CROSSKERN_CHECKOUT", self.tree.clone().into()),
+        ];
         for name in SEARCH_PATHS {
             let given = Vec::from_iter(env::var_os(name).iter().flat_map(env::split_paths));
             let mut ahead = Vec::from_iter(given.iter().filter_map(|it| self.place(it)));
             if name == "PYTHONPATH" {
-                ahead.extend(self.imported());
+                ahead.insert(0, self.python_hook().map_err(failed)?);
             }
             if !ahead.is_empty() {
                 variables
@@ -175,23 +170,31 @@ impl Checkout {
         })
     }
 
-    /// The copy's counterparts of the folders that Python imports from the working tree.
-    fn imported(&self) -> Vec<PathBuf> {
-        let ask = |python| {
-            output(
-                Command::new(python)
-                    .args(["-c", IMPORTED])
-                    .current_dir(&self.home),
-            )
-        };
-        let folders = ask("python")
-            .or_else(|_| ask("python3"))
-            .unwrap_or_default();
-        folders
-            .lines()
-            .filter_map(|it| self.place(Path::new(it)))
-            .filter(|it| it.is_dir())
-            .collect()
+    /// A folder for `PYTHONPATH`, whose module leads editable installs to the copy.
+    fn python_hook(&self) -> io::Result<PathBuf> {
+        let folder = self.home.path().join(".python");
+        fs::create_dir_all(&folder)?;
+        fs::write(
+            folder.join("sitecustomize.py"),
+            include_str!("sitecustomize.py"),
+        )?;
+        Ok(folder)
+    }
+
+    /// Turns the copy's links into the working tree towards its own files.
+    #[cfg(unix)]
+    fn turn_links(&self) -> io::Result<()> {
+        let entries = git(&self.tree, ["ls-files", "--stage", "-z"]).map_err(io::Error::other)?;
+        let links =
+            (entries.split('\0')).filter_map(|it| it.strip_prefix("120000 ")?.split_once('\t'));
+        for link in links.map(|it| self.tree.join(it.1)) {
+            let own = fs::read_link(&link).ok().and_then(|it| self.place(&it));
+            if let Some(own) = own.filter(|it| it.exists()) {
+                fs::remove_file(&link)?;
+                std::os::unix::fs::symlink(own, link)?;
+            }
+        }
+        Ok(())
     }
 
     /// In a folder that two trees share, Cargo takes the build of one for that of the other.

@@ -10,10 +10,10 @@ use std::time::{Duration, SystemTime};
 use crosskern_report::{FileError, RESULTS, RowFile, Run};
 use tempfile::TempDir;
 
+use super::shell::PATIENCE;
+
 /// The time that the file of `--results` has until the command writes it. Two runs can be closer than the clock of files resolves.
 const UNWRITTEN: Duration = Duration::from_secs(1_000_000_000);
-/// The wait for a writer that was not killed.
-const PATIENCE: Duration = Duration::from_secs(10);
 const MOST_PIPED: u64 = 256 << 20;
 
 pub struct Inbox {

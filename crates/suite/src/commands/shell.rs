@@ -18,6 +18,8 @@ use crate::interrupt;
 const POLL: Duration = Duration::from_millis(100);
 /// Beyond this, what a command has printed is dropped, so that it cannot fill the disk.
 const MOST_PRINTED: u64 = 256 << 20;
+/// The wait for a writer that was not killed.
+pub(super) const PATIENCE: Duration = Duration::from_secs(10);
 /// How much of a failed command's output is quoted.
 const QUOTED_BYTES: u64 = 4096;
 const QUOTED_LINES: usize = 20;
@@ -103,11 +105,15 @@ impl Shell {
             .iter()
             .for_each(|name| _ = command.env_remove(name));
         command.stdin(Stdio::null()).stderr(streams[1].try_clone()?);
-        command.stdout(if is_read {
-            streams[0].try_clone()?.into()
+        let (copier, copied) = mpsc::channel();
+        if is_read {
+            // A file would lose its contents to each program that opens /dev/stdout.
+            let ((mut reader, writer), mut file) = (io::pipe()?, streams[0].try_clone()?);
+            thread::Builder::new().spawn(move || copier.send(io::copy(&mut reader, &mut file)))?;
+            command.stdout(writer);
         } else {
-            Stdio::null()
-        });
+            command.stdout(Stdio::null());
+        }
         let mut descendants = Descendants::of(&mut command)?;
         let began = Instant::now();
         let mut child = command.spawn()?;
@@ -130,8 +136,11 @@ impl Shell {
                 stream.set_len(0).ok();
             }
         };
-        drop(descendants);
+        drop((descendants, command));
         waiter.join().ok();
+        if is_read && let Ok(copied) = copied.recv_timeout(PATIENCE) {
+            copied?;
+        }
         interrupt::check();
         let failure = match ended {
             Some((status, _)) if status.success() => None,

@@ -226,11 +226,38 @@ fn pair_up(subject: &Subject, slots: &mut [Slot]) -> Result<Vec<[usize; 2]>, Che
     }
 }
 
+/// Refuses expected arrays, each with the kernel's type for it, that a wrong kernel would give as well.
+fn refuse_empty_evidence<'s>(
+    subject: &Subject,
+    expected: impl Iterator<Item = (NumberType, &'s Stored)>,
+) -> Result<(), CheckError> {
+    let steps = subject.description().steps()?;
+    let mut values = expected
+        .flat_map(|(number, file)| file.values().map(move |it| (number, it)))
+        .peekable();
+    let is_in_range = |(number, value): (NumberType, Number)| {
+        let stored = Number::collect(number, 1, [value].into_iter());
+        stored.is_ok_and(|bytes| Number::all(number, &bytes).any(|it| it.real().is_normal()))
+    };
+    let problem = match steps {
+        _ if values.peek().is_none() => return Ok(()),
+        1 if values.all(|it| it.1.real().is_nan()) => "the expected result is all NaN, which shows nothing about the kernel; give inputs within the function's domain".into(),
+        2.. if !values.any(is_in_range) => format!("after {steps} steps the expected result is all zeros or beyond its type's range, which shows nothing about the kernel; use fewer steps"),
+        _ => return Ok(()),
+    };
+    Err(CheckError::Input(problem))
+}
+
 impl<'a> Data<'a> {
     /// Reads the files of the description, as the types that the kernel takes, and uploads them.
     pub fn load(device: &'a dyn Executor, subject: &'a Subject) -> Result<Self, CheckError> {
         let all = subject.slots().into_iter().map(|slot| read(subject, &slot));
         let all = all.collect::<Result<Vec<_>, _>>()?;
+        refuse_empty_evidence(
+            subject,
+            all.iter()
+                .filter_map(|it| Some((it.0.number, it.1.as_ref()?))),
+        )?;
         let guard = guard_len(all.iter().map(|it| &it.2[..]));
         let terms = terms_of(all.iter().map(|it| &it.0));
         let tolerance = subject.description().tolerance;

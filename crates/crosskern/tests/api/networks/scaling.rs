@@ -204,3 +204,16 @@ fn the_only_element_of_a_sparse_tensor_is_not_missed() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn an_element_that_sinks_in_a_balanced_tree_is_not_lost() -> Result<()> {
+    let (dev, spec) = (cpu(), ["i"; 96].join(",") + "->i");
+    // Each step takes the two oldest values.
+    let options = PlanOptions::new().order(EinsumOrder::new(vec![vec![0, 1]; 95]));
+    let plan = EinsumPlan::new(&dev, &*spec, &[[2]; 96], options)?;
+    let [down, up] = [1.0 / 1024.0, 4.0_f32].map(|it| dev.upload(&[1.0, it], [2]));
+    let (down, up) = (down?, up?);
+    let found = plan.run(&[&[&down; 16][..], &[&up; 80]].concat());
+    assert_refused(found, &["too far below", "f64"]);
+    Ok(())
+}

@@ -154,6 +154,16 @@ fn decide(
         return Ok((work, None));
     }
     let room = (8 * machine.workspace_elements()).saturating_sub(whole.ledger_bytes());
+    let least = Shape {
+        matrices: 1,
+        rows: whole.rows.map(|it| it.min(LEAST_PIECE)),
+        slices: whole.slices.min(LEAST_PIECE / ResiduePanel::SIDE),
+        ..whole
+    };
+    // Where not even the least piece fits, cutting gains nothing.
+    if Layout::best(machine, kernel, least, 8 * machine.workspace_elements()).is_none() {
+        return Ok((work, None));
+    }
     let best =
         Layout::best(machine, kernel, whole, room).filter(|_| terms <= ResiduePanel::MOST_TERMS);
     // A long sum leaves room only for small panels, whose inputs are split many times over.
