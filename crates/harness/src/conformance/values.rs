@@ -1,6 +1,6 @@
 //! NaN, infinity and subnormal numbers, where the device's language promises them.
 
-use crosskern_core::{DType, Language};
+use crosskern_core::{DType, Language, Precision};
 
 use super::generations::contenders;
 use super::session::{Check, Session, Stop, each, ensure};
@@ -145,6 +145,10 @@ pub(super) fn extremes_when_split(s: &Session<'_>) -> Check {
         ("overflow", &all(power(100)), &all(-power(100))),
     ];
     let sessions = contenders(s)?;
+    // WGSL promises no subnormal numbers, so there a result may be 0 where that of plain `f32` is.
+    let plain = (s.info().language == Language::Wgsl)
+        .then(|| s.with(|settings| settings.precision = Precision::Full))
+        .transpose()?;
     let spans = spans
         .iter()
         .map(|(name, a, b)| (*name, a as Values<'_>, b as Values<'_>));
@@ -153,6 +157,12 @@ pub(super) fn extremes_when_split(s: &Session<'_>) -> Check {
         let term = |at: usize, i: usize| of_a(at / n * k + i) * of_b(i * n + at % n);
         let sum = |at| DType::F32.round((0..k).map(|i| term(at, i)).sum());
         let right: Vec<_> = (0..m * n).map(sum).collect();
+        let mut flushed = vec![false; m * n];
+        if let Some(s) = &plain {
+            let c = s.array(&[m, n], |_| 0.5)?;
+            s.device.run(&s.planner.matmul(1.0, &a, &b, 0.0, &c)?)?;
+            flushed = s.values(&c)?.map(|it| it == 0.0).collect();
+        }
         sessions.iter().try_for_each(|s| {
             let c = s.array(&[m, n], |_| 0.5)?;
             let job = s.planner.matmul(1.0, &a, &b, 0.0, &c)?;
@@ -161,7 +171,10 @@ pub(super) fn extremes_when_split(s: &Session<'_>) -> Check {
                 // Two parts hold 22 bits at least.
                 let is_near = (found / right - 1.0).abs() <= power(-22);
                 ensure!(
-                    found == right || is_near || (found.is_nan() && right.is_nan()),
+                    found == right
+                        || is_near
+                        || (found.is_nan() && right.is_nan())
+                        || (found == 0.0 && flushed[at]),
                     "{name}: position {at} holds {found:e}, not {right:e} ({})",
                     job.plan().configuration
                 );
