@@ -7,6 +7,7 @@ use std::ptr;
 use cl3::error_codes::error_text;
 use cl3::program::{self, CL_PROGRAM_BUILD_LOG, CL_PROGRAM_KERNEL_NAMES, CL_PROGRAM_NUM_KERNELS};
 use crosskern_core::{Error, Result, Source};
+use parking_lot::Mutex;
 
 use crate::handle::{Handle, Status};
 use crate::queue::Queue;
@@ -14,6 +15,9 @@ use crate::text;
 
 /// Without an option a driver compiles OpenCL C 1.2, and a file does not say that it needs more.
 const LATER_STANDARDS: [&str; 2] = [" -cl-std=CL2.0", " -cl-std=CL3.0"];
+
+/// Oclgrind's compiler crashes if two threads are in it, although OpenCL allows that.
+static OCLGRIND_COMPILER: Mutex<()> = Mutex::new(());
 
 pub(crate) struct Program {
     handle: Handle,
@@ -67,6 +71,11 @@ impl Program {
         // SAFETY: the program is new.
         let handle = unsafe { Handle::new(raw.map_err(error_text)?, program::release_program) };
         let device = queue.device.id();
+        let _turn = queue
+            .info
+            .name
+            .contains("Oclgrind")
+            .then(|| OCLGRIND_COMPILER.lock());
         let built =
             program::build_program(handle.raw(), &[device], &options, None, ptr::null_mut());
         let log = program::get_program_build_info(handle.raw(), device, CL_PROGRAM_BUILD_LOG);
