@@ -25,6 +25,10 @@
 // past the next branch, and spill the operands that wait for them.
 #ifdef __AMDGCN__
 #define SETTLE(value) __asm__ volatile("" : "+v"(value))
+// Without this, Intel's compiler (IGC 1.0.12504) recurses without end where an epilogue adds to the
+// sums. Only its driver for GPUs has that extension.
+#elif defined(cl_intel_mem_force_host_memory) && EPILOGUE
+#define SETTLE(value) __asm__ volatile("")
 #else
 #define SETTLE(value)
 #endif

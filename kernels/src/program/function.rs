@@ -297,14 +297,14 @@ functions! {
     ToHalf = "to_f16" [x], 2, false,
         float(
             "widen_f16(narrow_f16(x))",
-            "widen_f16(narrow_f16(x))",
+            "$T(widen_f16(narrow_f16(f32(x))))",
             f16::from_f32(x as f32).to_f32() as Self
         );
     /// The nearest `bf16`.
     ToBrain = "to_bf16" [x], 2, false,
         float(
             "widen_bf16(narrow_bf16(x))",
-            "widen_bf16(narrow_bf16(x))",
+            "$T(widen_bf16(narrow_bf16(f32(x))))",
             bf16::from_f32(x as f32).to_f32() as Self
         );
     /// Of the `f32` `x` and its neighbour on the side of `y`, the one whose last bit is set; `x` if `y` is 0.
