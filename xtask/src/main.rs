@@ -54,8 +54,8 @@ enum Task {
         /// Fail, rather than skip, the tests that lack anything that --setup installs
         #[arg(long)]
         strict: bool,
-        /// Add the slow checks: the vendors' compilers, all of valgrind and Oclgrind, `cross` and
-        /// `package`
+        /// Add the slow checks: the vendors' compilers, all of valgrind and Oclgrind, rustdoc,
+        /// `cross` and `package`
         #[arg(long)]
         full: bool,
     },
@@ -91,6 +91,7 @@ fn run(task: Task) -> Result<ExitCode> {
         } => {
             testing::run(&workspace, setup, strict, full)?;
             if full {
+                testing::build_reference(&workspace)?;
                 cross::run(&workspace, System::value_variants(), strict)?;
                 package::run(&workspace, strict)?;
             }

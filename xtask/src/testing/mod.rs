@@ -82,6 +82,16 @@ pub fn run(workspace: &Workspace, install: bool, strict: bool, full: bool) -> Re
     Ok(())
 }
 
+/// Fails on any warning of rustdoc, such as a broken link.
+pub fn build_reference(workspace: &Workspace) -> Result<()> {
+    let (shell, cargo) = (&workspace.shell, &workspace.cargo);
+    let doc = cmd!(
+        shell,
+        "{cargo} doc --workspace --all-features --no-deps --lib --examples --bin xtask"
+    );
+    Ok(doc.env("RUSTDOCFLAGS", "-D warnings").run()?)
+}
+
 /// The test program that a `line` of Cargo's messages tells of, to be run as Cargo would run it.
 fn program(workspace: &Workspace, line: &str) -> Option<Program> {
     let message: Value = serde_json::from_str(line).ok()?;
