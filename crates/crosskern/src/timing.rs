@@ -97,7 +97,7 @@ impl Benchmark {
     pub fn is_throttled(&self) -> bool {
         self.conditions
             .as_ref()
-            .is_some_and(|it| it.throttled_readings > 0)
+            .is_some_and(Conditions::is_throttled)
     }
 
     fn new(series: Series, cache: Cache, device: RowDevice) -> Self {

@@ -41,6 +41,11 @@ impl Conditions {
         self.resampled |= later.resampled;
     }
 
+    /// Whether the card was throttled in any reading.
+    pub fn is_throttled(&self) -> bool {
+        self.throttled_readings > 0
+    }
+
     /// The share of the readings in which the card was throttled.
     pub fn throttled_share(&self) -> f64 {
         f64::from(self.throttled_readings) / f64::from(self.readings.max(1))
@@ -53,7 +58,7 @@ impl fmt::Display for Conditions {
             [low, high] if low < high => write!(f, "{low} to {high} MHz")?,
             [only, _] => write!(f, "{only} MHz")?,
         }
-        if self.throttled_readings > 0 {
+        if self.is_throttled() {
             let causes = Vec::from_iter(self.throttled_by.iter().map(String::as_str));
             let (causes, count, all) =
                 (causes.join(" and "), self.throttled_readings, self.readings);

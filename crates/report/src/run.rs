@@ -192,7 +192,7 @@ impl Run {
         let times = || self.results.iter().filter_map(Row::measurement);
         let unverified = times().filter(|it| !it.is_verified()).count();
         let conditions = times().filter_map(|it| it.conditions.as_ref());
-        let throttled = conditions.filter(|it| it.throttled_readings > 0).count();
+        let throttled = conditions.filter(|it| it.is_throttled()).count();
         let all = times().count();
         let sentences = [
             (

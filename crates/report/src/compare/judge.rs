@@ -214,12 +214,16 @@ fn circumstances(old: &Measurement, new: &Measurement, basis: Basis) -> Vec<Stri
     };
     let mut all = super::notes::differences(facts(old), facts(new));
     let conditions = [old, new].map(|it| it.conditions.as_ref());
-    let is_throttled = |it: &&Conditions| it.throttled_readings > 0;
     let differ = |a: [f64; 2], b: [f64; 2]| a[1].max(b[1]) > CLOCK_CHANGE * a[1].min(b[1]);
     let has_other_clocks = conditions[0].zip(conditions[1]).is_some_and(|(a, b)| {
         basis != Basis::Choice && (differ(a.core_hz, b.core_hz) || differ(a.memory_hz, b.memory_hz))
     });
-    if has_other_clocks || conditions.iter().flatten().any(is_throttled) {
+    if has_other_clocks
+        || conditions
+            .into_iter()
+            .flatten()
+            .any(Conditions::is_throttled)
+    {
         let sides = ["old", "new"].into_iter().zip(conditions);
         all.extend(sides.filter_map(|(side, it)| Some(format!("{side} at {}", it?))));
     }

@@ -75,7 +75,7 @@ pub fn on_runs(old: &Run, new: &Run) -> Vec<String> {
                 .filter_map(|it| it.measurement()?.conditions.as_ref())
         };
         let again = conditions().filter(|it| it.resampled).count();
-        let still = conditions().filter(|it| it.throttled_readings > 0).count();
+        let still = conditions().filter(|it| it.is_throttled()).count();
         if again + still > 0 {
             notes.push(format!(
                 "The card was throttled in the {side} run: {} sampled again, and {} throttled in the samples that count.",

@@ -219,7 +219,7 @@ fn lead(row: &Row, device: &Device, is_best: bool) -> Cell {
     let speed = row.printed_rate().unwrap_or_default() + &share.unwrap_or_default();
     let is_odd = times.clock == Clock::Host && device.kind != "cpu";
     let clock = if is_odd { "host clock" } else { "" };
-    let is_throttled = conditions.is_some_and(|it| it.throttled_readings > 0);
+    let is_throttled = conditions.is_some_and(|it| it.is_throttled());
     (cell.note("", variant).note("", speed).note("", clock))
         .note("bad", if row.is_unverified() { UNVERIFIED } else { "" })
         .note("bad", if is_throttled { "throttled" } else { "" })

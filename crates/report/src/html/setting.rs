@@ -4,6 +4,7 @@ use super::page::{Cell, Panel, Section};
 use super::results::{MOST_UNFOLDED, device_name, name};
 use crate::number;
 use crate::table::cell::{clocks, variant_name};
+use crate::table::printed_ceilings;
 use crate::{Device, Outcome, Report, Run};
 
 pub fn section(report: &Report) -> Section {
@@ -67,13 +68,7 @@ fn memory(bytes: u64) -> String {
 
 fn device(report: &Report, device: &Device) -> Vec<Cell> {
     let (run, ceilings) = (report.latest(), &device.ceilings);
-    let copy = ceilings
-        .bytes_per_s
-        .map(|it| number::rate(it, number::BYTES));
-    let peaks = ceilings.flops_per_s.iter();
-    let ceilings = (copy.map(|rate| format!("copy {rate}")).into_iter())
-        .chain(peaks.map(|(mode, &rate)| format!("{mode} {}", number::rate(rate, number::FLOPS))))
-        .chain(ceilings.reason.clone());
+    let ceilings = printed_ceilings(ceilings).chain(ceilings.reason.clone());
     let peers = device.peers.iter().flat_map(|peer| {
         let version = peer.version.as_deref().unwrap_or_default();
         let remark = peer.unavailable.as_ref().or(peer.configuration.as_ref());

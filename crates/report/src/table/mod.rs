@@ -14,7 +14,7 @@ use std::collections::HashSet;
 use cell::{Cell, Column, Figure, Subject};
 use grid::Grid;
 pub(crate) use means::{geometric_mean, least, median};
-pub(crate) use notes::caveats;
+pub(crate) use notes::{caveats, printed_ceilings};
 
 use crate::row::UNVERIFIED;
 use crate::{Row, Run, TUNED, Tags, mode, number};

@@ -3,6 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::LazyLock;
 use std::{env, fs, io};
 
 use tempfile::TempDir;
@@ -42,7 +43,7 @@ fn output(command: &mut Command) -> Result<String, String> {
 }
 
 /// The variables with which a hook's caller names the repository.
-fn local_variables() -> Vec<String> {
+static LOCAL_VARIABLES: LazyLock<Vec<String>> = LazyLock::new(|| {
     let names =
         output(Command::new("git").args(["rev-parse", "--local-env-vars"])).unwrap_or_default();
     names
@@ -50,14 +51,14 @@ fn local_variables() -> Vec<String> {
         .filter(|it| !it.starts_with("GIT_CONFIG"))
         .map(String::from)
         .collect()
-}
+});
 
 fn git<const N: usize>(
     folder: &Path,
     words: [&(impl AsRef<OsStr> + ?Sized); N],
 ) -> Result<String, String> {
     let mut git = Command::new("git");
-    local_variables()
+    LOCAL_VARIABLES
         .iter()
         .for_each(|name| _ = git.env_remove(name));
     output(
@@ -166,7 +167,7 @@ impl Checkout {
             line: line.into(),
             folder,
             variables,
-            removed: local_variables(),
+            removed: LOCAL_VARIABLES.clone(),
         })
     }
 

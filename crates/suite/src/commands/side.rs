@@ -86,9 +86,13 @@ impl Side<'_> {
             .map_err(|it| it.to_string())
             .and_then(|it| inbox.collect(&it));
         let (mut latest, mut failure) = (Run::default(), ended.failure.clone());
-        let has_results = found.as_ref().is_ok_and(|it| !it.is_empty());
+        let (runs, unreadable) = match found {
+            Ok(runs) => (runs, None),
+            Err(reason) => (Vec::new(), Some(reason)),
+        };
+        let has_results = !runs.is_empty();
         let mut seen = HashSet::new();
-        for mut run in found.clone().unwrap_or_default() {
+        for mut run in runs {
             // Two programs of one command may use the same name for different work.
             for row in run.results.iter_mut() {
                 let name = row.workload.clone();
@@ -105,12 +109,8 @@ impl Side<'_> {
             latest.absorb(run, round);
         }
         let (before, now) = (keys(&self.run), keys(&latest));
-        let reason = match found {
-            Err(reason) => Some(reason),
-            Ok(_) => {
-                (has_results && now.is_empty()).then(|| "its results have no row that ran".into())
-            }
-        };
+        let is_idle = has_results && now.is_empty();
+        let reason = unreadable.or(is_idle.then(|| "its results have no row that ran".into()));
         failure = failure.or(reason.map(|reason| Outcome::Error { reason }));
         self.run.absorb(latest, round);
         if let Some(failure) = failure {
