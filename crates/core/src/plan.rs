@@ -21,7 +21,7 @@ pub enum Slot {
 }
 
 /// One launch of a plan.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Step {
     /// The kernel.
     pub source: Arc<Source>,

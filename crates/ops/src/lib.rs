@@ -49,7 +49,8 @@ pub use matmul::matmul_shape;
 pub use matrix_trial::with_tried_matrices;
 pub use network::{
     Demands, Findings, GoOn, LONGEST_RUN, NetworkPlan, Notation, Octaves, Ranging, Room, Scaling,
-    Schedule, Slicer, Stage, Tiling, intermediate_type, magnitude, refusal, rough_time,
+    Schedule, Slicer, Stage, Tiling, intermediate_type, lifted_copy, magnitude, refusal,
+    rough_time,
 };
 pub use planner::{Labelled, Planner};
 pub use probe::PeakProbe;

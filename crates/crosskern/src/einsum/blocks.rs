@@ -1,13 +1,15 @@
 //! Computes blocks of slices on one device, and mends those whose steps have left the type's range.
 //!
 //! If an element has come near underflow, the block runs again with such elements lifted. Where that changes the sum, and where
-//! the sum is not finite or may have vanished, it runs with scaling, which also bounds what underflow has still taken.
+//! the sum is not finite, it runs with scaling, which also bounds what underflow has still taken.
 
 use std::cell::OnceCell;
 use std::ops::Range;
 
 use crosskern_core::{Number, Result};
-use crosskern_ops::{Array, Findings, GoOn, Octaves, Planner, Ranging, Schedule, Slicer};
+use crosskern_ops::{
+    Array, Findings, GoOn, Octaves, Planner, Ranging, Schedule, Slicer, lifted_copy,
+};
 
 use super::host::{self, Term};
 use crate::Device;
@@ -16,19 +18,16 @@ use crate::Device;
 const PLAIN_OCTAVES: f64 = 20.0;
 
 /// Operands of which those far from 1 have been brought nearer.
-pub(super) struct Scaled {
+struct Scaled {
     arrays: Vec<Array>,
     /// The power of two that has been taken out of all, and what that has left of each.
     exponent: i64,
     octaves: Vec<Octaves>,
-    /// Whether any has been changed.
-    has_moved: bool,
 }
 
 impl Scaled {
     fn new(device: &Device, operands: &[Array]) -> Result<Self> {
         let (mut arrays, mut exponent, mut left) = (Vec::new(), 0, Vec::new());
-        let mut has_moved = false;
         for array in operands {
             let Octaves { least, most } = host::octaves(device, array)?;
             let is_far = most.is_finite() && most.abs() > PLAIN_OCTAVES;
@@ -36,7 +35,6 @@ impl Scaled {
             let [least, most] = [least, most].map(|it| it - octaves as f64);
             left.push(Octaves { least, most });
             exponent += octaves;
-            has_moved |= is_far;
             arrays.push(if is_far {
                 let mut term = Term::new(host::download(device, array)?);
                 term.shift_to(octaves);
@@ -49,9 +47,15 @@ impl Scaled {
             arrays,
             exponent,
             octaves: left,
-            has_moved,
         })
     }
+}
+
+/// A place for the operands of the blocks that need mending, which are made for the first of those.
+#[derive(Default)]
+pub(super) struct Copies {
+    lifted: OnceCell<Vec<Array>>,
+    scaled: OnceCell<Scaled>,
 }
 
 /// One device's part in a run. It holds the memory of one slicer at a time.
@@ -62,16 +66,16 @@ pub(super) struct Blocks<'a> {
     operands: &'a [Array],
     /// That of a block's first run.
     ranging: Ranging,
-    scaled: &'a OnceCell<Scaled>,
+    copies: &'a Copies,
     slicer: Option<(Slicer<'a>, Ranging)>,
 }
 
 impl<'a> Blocks<'a> {
-    /// This compiles the kernels. `scaled` is an empty place for the operands of scaled blocks.
+    /// This compiles the kernels.
     pub fn new(
         (device, planner): (&'a Device, &'a Planner),
         schedule: &'a Schedule,
-        (operands, scaled): (&'a [Array], &'a OnceCell<Scaled>),
+        (operands, copies): (&'a [Array], &'a Copies),
         ranging: Ranging,
     ) -> Result<Self> {
         let mut blocks = Self {
@@ -80,7 +84,7 @@ impl<'a> Blocks<'a> {
             schedule,
             operands,
             ranging,
-            scaled,
+            copies,
             slicer: None,
         };
         blocks.slicer(ranging)?;
@@ -88,11 +92,11 @@ impl<'a> Blocks<'a> {
     }
 
     fn scaled(&self) -> Result<&'a Scaled> {
-        if let Some(known) = self.scaled.get() {
+        if let Some(known) = self.copies.scaled.get() {
             return Ok(known);
         }
         let made = Scaled::new(self.device, self.operands)?;
-        Ok(self.scaled.get_or_init(|| made))
+        Ok(self.copies.scaled.get_or_init(|| made))
     }
 
     fn slicer(&mut self, ranging: Ranging) -> Result<&mut Slicer<'a>> {
@@ -101,7 +105,8 @@ impl<'a> Blocks<'a> {
             None => {
                 let operands = Vec::from_iter(match ranging {
                     Ranging::Scaled => &self.scaled()?.arrays,
-                    Ranging::Plain | Ranging::Lifted => self.operands,
+                    Ranging::Lifted => self.copies.lifted.get().expect("`mend` has made them"),
+                    Ranging::Plain => self.operands,
                 });
                 let device = self.device.executor();
                 Slicer::new(device, self.planner, self.schedule, &operands, ranging)?
@@ -128,7 +133,7 @@ impl<'a> Blocks<'a> {
             let block = tile * tiling.per_tile..(tile + 1) * tiling.per_tile;
             let findings = self.run_plain(block.clone(), go_on)?;
             let findings = findings.expect("the schedule is guarded");
-            let sum = match self.is_sound(&findings)? {
+            let sum = match is_sound(&findings) {
                 true => {
                     largest = largest.max(findings.largest);
                     self.slicer(Ranging::Plain)?.latest_sum().clone()
@@ -152,7 +157,7 @@ impl<'a> Blocks<'a> {
             return self.scaled_sum(block, go_on);
         }
         match self.run_plain(block.clone(), go_on)? {
-            Some(findings) if !self.is_sound(&findings)? => self.mend(block, &findings, go_on),
+            Some(findings) if !is_sound(&findings) => self.mend(block, &findings, go_on),
             _ => self.download(Ranging::Plain).map(Term::new),
         }
     }
@@ -168,19 +173,15 @@ impl<'a> Blocks<'a> {
         host::download(self.device, self.slicer(ranging)?.latest_sum())
     }
 
-    fn is_sound(&self, findings: &Findings) -> Result<bool> {
-        Ok(findings.largest.is_finite()
-            && !findings.has_sunk()
-            && !self.may_have_vanished(findings)?)
-    }
-
-    /// Whether a sum of zeros may be due to underflow. Sparse networks have many that are not.
-    fn may_have_vanished(&self, findings: &Findings) -> Result<bool> {
-        if findings.largest != 0.0 {
-            return Ok(false);
+    fn lift_operands(&self, sunk: &[usize]) -> Result<()> {
+        if self.copies.lifted.get().is_none() {
+            let mut all = self.operands.to_vec();
+            for &at in sunk {
+                all[at] = lifted_copy(self.device.executor(), self.planner, &all[at])?;
+            }
+            self.copies.lifted.get_or_init(|| all);
         }
-        let scaled = self.scaled()?;
-        Ok(scaled.has_moved || !findings.excludes_underflow(self.schedule, &scaled.octaves))
+        Ok(())
     }
 
     /// The sum of `block`, whose plain run has just ended with `findings`.
@@ -194,8 +195,9 @@ impl<'a> Blocks<'a> {
             self.download(Ranging::Plain)?,
             host::digits(self.schedule.dtype()),
         );
-        let mut is_spoilt = self.may_have_vanished(findings)?;
-        if findings.has_sunk() && !is_spoilt {
+        let mut is_spoilt = false;
+        if findings.has_sunk {
+            self.lift_operands(&findings.sunk_operands)?;
             self.slicer(Ranging::Lifted)?.sum(block.clone(), go_on)?;
             // The two runs round alike, but for the sums that a lifted element enters.
             let rounding = host::largest(&plain) * (2.0 - digits).exp2();
@@ -244,4 +246,8 @@ impl<'a> Blocks<'a> {
         }
         Ok(sum)
     }
+}
+
+fn is_sound(findings: &Findings) -> bool {
+    findings.largest.is_finite() && !findings.has_sunk
 }

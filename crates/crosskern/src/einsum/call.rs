@@ -1,13 +1,12 @@
 //! One run of an einsum on one device.
 
-use std::cell::OnceCell;
 use std::sync::Arc;
 
 use crosskern_core::{DType, Error, Number, Precision, Result, Storable};
 use crosskern_ops::{Array, Demands, Ranging, Room, Schedule};
 use smallvec::SmallVec;
 
-use super::blocks::Blocks;
+use super::blocks::{Blocks, Copies};
 use super::progress::{LONG_RUN, Reporter, Watcher, check_time};
 use super::{OPERATION, Subscripts, invalid, raw};
 use crate::options::planner_in;
@@ -137,14 +136,14 @@ impl<'a> Call<'a> {
             seconds,
         );
         reporter.report(0.0)?;
-        let (operands, scaled) = (
+        let (operands, copies) = (
             Vec::from_iter(self.arrays.iter().map(|&it| it.clone())),
-            OnceCell::new(),
+            Copies::default(),
         );
         let mut blocks = Blocks::new(
             (device, planner),
             schedule,
-            (&operands, &scaled),
+            (&operands, &copies),
             Ranging::Plain,
         )?;
         reporter.start_pace();

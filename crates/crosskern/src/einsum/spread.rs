@@ -3,7 +3,6 @@
 //! Each device has a thread, which takes the next block of slices when it is free. The blocks are added in the order of
 //! their numbers, whoever computed them. The calling thread works for the plan's own device, and reports and saves.
 
-use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -14,7 +13,7 @@ use crosskern_core::{Error, Precision, Result};
 use crosskern_ops::{Array, GoOn, Ranging, Schedule};
 use parking_lot::{Condvar, Mutex};
 
-use super::blocks::Blocks;
+use super::blocks::{Blocks, Copies};
 use super::call::Call;
 use super::host::{self, Term};
 use super::progress::{INTERVAL, Reporter, check_time};
@@ -207,13 +206,13 @@ impl Worker<'_, '_> {
         if spread.queue.lock().offer(spread.schedule, number).is_none() {
             return Ok(());
         }
-        let (planner, scaled) = (device.planner(), OnceCell::new());
+        let (planner, copies) = (device.planner(), Copies::default());
         let precision = Some(spread.precision).filter(|&it| device.info().offers(it));
         let planner = planner.with_precision(precision.unwrap_or_default())?;
         let mut blocks = Blocks::new(
             (device, planner),
             spread.schedule,
-            (operands, &scaled),
+            (operands, &copies),
             spread.ranging,
         )?;
         for nth in 0_u64.. {

@@ -2,7 +2,7 @@
 
 use crosskern::{
     Device, DeviceInfo, EinsumOrder, EinsumPlan, Element, PlanOptions, Result, Subscripts, Tensor,
-    c32,
+    bf16, c32,
 };
 use libtest_mimic::Trial;
 
@@ -52,6 +52,30 @@ fn scaled(device: &Device) -> Result<()> {
     Ok(())
 }
 
+/// The product of 40 pairs, from left to right. The first two and the last two are given as powers of two, and the others are ones.
+fn product<T: Element>(device: &Device, first: [i32; 2], last: [i32; 2]) -> Result<Vec<f64>> {
+    let pair = |it: [i32; 2]| device.upload(&it.map(|it| T::from_f64(2_f64.powi(it))), [2]);
+    let (first, one, last) = (pair(first)?, pair([0; 2])?, pair(last)?);
+    let steps = (0..39).map(|step| vec![0, if step == 0 { 1 } else { 39 - step }]);
+    let options = PlanOptions::new().order(EinsumOrder::new(steps));
+    let plan = EinsumPlan::new(device, &*(["i"; 40].join(",") + "->i"), &[[2]; 40], options)?;
+    let found = plan.run(&[&[&first; 2][..], &[&one; 36], &[&last; 2]].concat())?;
+    Ok(found.to_vec()?.into_iter().map(T::to_f64).collect())
+}
+
+/// Both an operand's elements and a step's can be too small to multiply.
+fn sinking(device: &Device) -> Result<()> {
+    for product in [product::<f32>, product::<bf16>, product::<c32>] {
+        assert_eq!(product(device, [-100; 2], [100; 2])?, [1.0; 2]);
+        assert_eq!(product(device, [-55; 2], [-20; 2])?, [0.0; 2]);
+        assert_eq!(product(device, [0, -100], [0; 2])?, [1.0, 0.0]);
+        assert_eq!(product(device, [0, -55], [0, -20])?, [1.0, 0.0]);
+        let refusal = product(device, [0, -100], [0, 100]).unwrap_err();
+        assert!(refusal.to_string().contains("too far below"), "{refusal}");
+    }
+    Ok(())
+}
+
 /// The first factors sink to where `f32` has few digits or none, and the others raise the product again.
 fn drifting(device: &Device) -> Result<()> {
     for half in [43, 60] {
@@ -73,7 +97,8 @@ fn drifting(device: &Device) -> Result<()> {
 
 pub fn trials_of(info: DeviceInfo) -> impl Iterator<Item = Trial> {
     type Test = fn(&Device) -> Result<()>;
-    let tests: [(_, Test); 3] = [
+    let tests: [(_, Test); 4] = [
+        ("sinking", sinking),
         ("drifting", drifting),
         ("beside_the_cpu", beside_the_cpu),
         ("scaled", scaled),

@@ -1,32 +1,25 @@
 //! Notices when elements of a long network's results sink towards underflow.
 //!
-//! An overflow shows in the output. An element that loses its digits does not, if later factors raise it again. So probes
-//! keep the least magnitude of some steps' results, which the host reads at the end.
+//! An overflow shows in the output. An element that loses its digits does not, if later factors raise it again. No term of a
+//! step is below the product of its inputs' least magnitudes, so the operands give a bound for every result. Before that bound
+//! would allow an underflow, a [probe](super::probe) checks that the result is still safe, and the bound starts anew from there.
 
-use std::ops::Range;
-use std::sync::Arc;
-
-use crosskern_core::{DType, DeviceInfo, Executor, Job, Plan, Result};
+use crosskern_core::{DType, Executor, Job, Result};
 use crosskern_einsum::Network;
-use crosskern_kernels::program::{Function, Op, Program, Reducer};
+use crosskern_kernels::program::Function;
 
+use super::probe::{Probes, download, leasts_of_operands};
 use super::residence::slice_type;
 use super::scaling::range;
-use super::{Demands, OPERATION, Octaves, Schedule};
-use crate::form::{Axis, C, Form, Home, Operand};
-use crate::select::plan_plain;
-use crate::{Array, Expression, Planner, Reduction, Settings};
+use super::segments::kernels;
+use super::{Demands, OPERATION, Schedule};
+use crate::{Array, Expression, Layout, Planner, Reduction};
 
 /// A shorter einsum is one launch list that nobody waits for, and has the range of any short product.
 const MOST_UNGUARDED_OPERANDS: usize = 32;
-/// A result is multiplied by about this many operands before a probe sees it.
-const OPERANDS_PER_PROBE: usize = 8;
-/// A probe reads its result in runs of elements, each for one workgroup. To read all of a larger result would make a
-/// circuit a sixth slower.
-const MOST_RUNS: usize = 128;
-const LONGEST_RUN: usize = 8192;
-/// The operand of a step's plan that holds what the probes have found.
-pub(super) const FOUND: usize = C + 1;
+/// Probes keep the terms this many octaves from underflow where they can. A device that flushes subnormals would otherwise lose
+/// the lesser part of a complex term, or what is left of a difference.
+const MARGIN: f64 = f32::MANTISSA_DIGITS as f64;
 
 /// Whether `network` gets probes in `dtype`.
 pub(super) fn is_guarded(demands: &Demands<'_>, network: &Network, dtype: DType) -> bool {
@@ -39,185 +32,123 @@ fn safe_magnitude(real: DType) -> f64 {
     (range(real).1 / 2.0).exp2()
 }
 
-/// The launch that follows a step, and finds the least magnitude but 0 in its result.
-#[derive(Debug)]
-pub(super) struct Probe {
-    pub value: usize,
-    /// The elements of [`FOUND`] that it lowers, one for each run.
-    slots: Range<usize>,
-    /// Whether its runs leave gaps.
-    is_sample: bool,
-}
-
-impl Schedule {
-    /// The probes, by ascending value.
-    pub(super) fn probes(&self) -> Vec<Probe> {
-        let mut probed = Vec::new();
-        // For each value the operands below it, and how many of them have joined a result that no probe has seen since.
-        let mut counts = vec![(1, 1); self.operands];
-        for result in self.results().filter(|_| self.is_guarded()) {
-            let inputs = &self.values[result].inputs;
-            let below: usize = inputs.iter().map(|&it| counts[it].0).sum();
-            // A small input counts as part of the largest one's factors.
-            let largest = inputs.iter().map(|&it| counts[it].0).max();
-            let least = largest.unwrap_or(0).min(OPERANDS_PER_PROBE);
-            let mut unseen = 0;
-            for &input in inputs {
-                let (own, before) = counts[input];
-                if own < least {
-                    continue;
-                }
-                let is_due = before + below - own > OPERANDS_PER_PROBE;
-                probed.extend(is_due.then_some(input));
-                unseen = unseen.max(below - own + if is_due { 0 } else { before });
+/// Which values need a probe, for operands with these `leasts`. `None` if no probes could exclude an underflow.
+fn place_probes(schedule: &Schedule, leasts: &[f64], real: DType) -> Option<Vec<bool>> {
+    let (normal, safe) = (range(real).1, safe_magnitude(real).log2());
+    let mut bounds = Vec::from_iter(leasts.iter().map(|it| it.log2()));
+    let mut is_probed = vec![false; schedule.values.len()];
+    for result in schedule.results() {
+        let mut inputs = schedule.values[result].inputs.clone();
+        let terms = |bounds: &[f64], inputs: &[usize]| inputs.iter().map(|&it| bounds[it]).sum();
+        inputs.sort_by_key(|&it| schedule.values[it].elements());
+        for &input in inputs.iter().filter(|&&it| it >= schedule.operands) {
+            if bounds[input] < safe && normal + MARGIN > terms(&bounds, &inputs) {
+                (bounds[input], is_probed[input]) = (safe, true);
             }
-            counts.push((below, unseen));
         }
-        probed.sort_unstable();
-        let mut end = 0;
-        let probe = |value: usize| {
-            let (elements, start) = (self.values[value].elements(), end);
-            end += elements.div_ceil(LONGEST_RUN / 4).min(MOST_RUNS);
-            Probe {
-                value,
-                slots: start..end,
-                is_sample: elements > MOST_RUNS * LONGEST_RUN,
-            }
-        };
-        probed.into_iter().map(probe).collect()
+        bounds.push(Some(terms(&bounds, &inputs)).filter(|&it| it >= normal)?);
     }
+    Some(is_probed)
 }
 
-impl Probe {
-    /// Its launch, which has the result as operand [`C`].
-    pub fn plan(&self, info: &DeviceInfo, schedule: &Schedule) -> Result<Plan> {
-        let dtype = schedule.type_of(self.value);
-        let (real, runs) = (slice_type(schedule.dtype).real(), self.slots.len());
-        let elements = schedule.values[self.value].elements();
-        let (length, pitch) = match self.is_sample {
-            // This pitch is no round number, so the runs differ along every axis.
-            true => (LONGEST_RUN, (elements - LONGEST_RUN) / (runs - 1) / 4 * 4),
-            false => (elements - elements / runs * (runs - 1), elements / runs),
-        };
-        let mut form = Form::of_axes(real, 0, []);
-        form.operands[C] = Operand::new(C, Home::Operand(FOUND), real, self.slots.start);
-        form.m.push(Axis::new(runs, [0, 0, 1]));
-        form.k.push(Axis::new(length, [0; 3]));
-
-        let (mut program, compute) = (Program::default(), real.compute());
-        let (walk, mut magnitude) = (form.operands.len(), None);
-        form.m[0].strides[walk] = (pitch * dtype.parts()) as isize;
-        form.k[0].strides[walk] = dtype.parts() as isize;
-        for part in 0..dtype.parts() {
-            let own = program.push(Op::Load(form.operands.len()), compute);
-            let own = program.apply(Function::Abs, &[own]);
-            magnitude = Some(magnitude.map_or(own, |it| program.apply(Function::Add, &[it, own])));
-            (form.operands).push(Operand::new(walk, Home::Operand(C), dtype.real(), part));
-        }
-        form.tidy();
-        let magnitude = magnitude.expect("an element has a part");
-        let [zero, end] = [0.0, range(real).0].map(|it| program.constant(compute, it));
-        let is_positive = program.apply(Function::Greater, &[magnitude, zero]);
-        let mut least = program.select(is_positive, magnitude, end);
-        if !form.k.is_empty() {
-            least = program.push(Op::Reduce(Reducer::Min, least), compute);
-        }
-        let before = program.push(Op::Load(C), compute);
-        let least = program.apply(Function::Minimum, &[least, before]);
-        program.stores.push((C, least));
-        let form = Form {
-            program: Arc::new(program),
-            scalars: Arc::default(),
-            label: Some("probe".into()),
-            is_plain: false,
-            ..form
-        };
-        let settings = Settings {
-            workspace_bytes: 0,
-            ..Settings::default()
-        };
-        plan_plain(info, &settings, &form)
-    }
-}
-
-/// The job that lifts those of `parts` that are below the safe magnitude, but not 0, up to it.
+/// The job that lifts those of `parts` that are below the safe magnitude, but not 0, above it.
 ///
 /// Nothing then underflows in the next step. If the output stays the same, it does not depend on such elements.
 pub(super) fn lift(planner: &Planner, parts: &Array) -> Result<Job> {
+    use Function::{Abs, Add, Floor, Greater, Less, Log2, Mul, Sub};
     let (real, part) = (parts.dtype(), Expression::input(parts.clone()));
-    let with = |function, number: f64| {
-        Expression::apply(
-            function,
-            [part.clone(), Expression::scalar(real, number.into())?],
-        )
+    let number = |value: f64| Expression::scalar(real, value.into());
+    let with = |function, left: &Expression, right| {
+        Expression::apply(function, [left.clone(), number(right)?])
     };
-    let safe = safe_magnitude(real);
-    let (is_negative, below) = (with(Function::Less, 0.0)?, with(Function::Minimum, -safe)?);
-    let (is_positive, above) = (
-        with(Function::Greater, 0.0)?,
-        with(Function::Maximum, safe)?,
+    let (safe, magnitude) = (
+        safe_magnitude(real),
+        Expression::apply(Abs, [part.clone()])?,
     );
-    let rest = Expression::select(is_negative, below, part.clone())?;
-    planner.evaluate(
-        OPERATION,
-        &Expression::select(is_positive, above, rest)?,
-        parts,
-    )
+    // The weight scatters the magnitudes between 1 and 2. Were they all made equal, terms could cancel that in truth do not.
+    let turns = Expression::apply(Log2, [with(Mul, &magnitude, 1.0 / safe)?])?;
+    let turns = with(Mul, &turns, std::f64::consts::PI)?;
+    let fraction = Expression::apply(Sub, [turns.clone(), Expression::apply(Floor, [turns])?])?;
+    let signed = Expression::select(with(Less, &part, 0.0)?, number(-safe)?, number(safe)?)?;
+    let raised = Expression::apply(Mul, [signed, with(Add, &fraction, 1.0)?])?;
+    let raised = Expression::select(with(Greater, &magnitude, 0.0)?, raised, part.clone())?;
+    let lifted = Expression::select(with(Less, &magnitude, safe)?, raised, part)?;
+    planner.evaluate(OPERATION, &lifted, parts)
 }
 
-/// The memory in which the probes of a run keep what they find. Its last element is the largest magnitude in a sum of slices.
+/// A copy of an operand with its least elements lifted, as a [lifted](super::Ranging::Lifted) run needs it.
+pub fn lifted_copy(device: &dyn Executor, planner: &Planner, operand: &Array) -> Result<Array> {
+    let dtype = operand.dtype();
+    let parts = Layout::contiguous(&[operand.layout().len() * dtype.parts()])?;
+    // SAFETY: the first job writes every element, and `parts` are the same bytes.
+    let (copy, parts) = unsafe {
+        let copy = Array::uninit(device, dtype, operand.shape())?;
+        let parts = Array::of_buffer(copy.buffer().clone(), dtype.real(), parts)?;
+        (copy, parts)
+    };
+    device.run(&planner.copy(operand, &copy)?)?;
+    device.run(&lift(planner, &parts)?)?;
+    Ok(copy)
+}
+
+/// The probes of one run.
 pub(super) struct Guard {
+    /// What they find. Its last element is the largest magnitude in a sum of slices.
     pub found: Array,
-    /// The job that must run before the first probe.
-    pub start: Job,
+    /// `None` if an operand is too near underflow for probes to help.
+    is_probed: Option<Vec<bool>>,
+    /// The operands that have an element below the safe magnitude.
+    sunk_operands: Vec<usize>,
 }
 
 impl Guard {
+    /// Reads the operands, which waits for the device, and compiles the probes that they call for.
     pub fn new(
-        device: &dyn Executor,
-        planner: &Planner,
+        (device, planner): (&dyn Executor, &Planner),
         schedule: &Schedule,
-        probes: &[Probe],
+        probes: &Probes,
+        operands: &[&Array],
     ) -> Result<Self> {
         let real = slice_type(schedule.dtype).real();
-        let slots = probes.last().map_or(0, |it| it.slots.end);
-        // SAFETY: a slicer runs `start`, which fills it, before its first slice.
-        let found = unsafe { Array::uninit(device, real, &[slots + 1]) }?;
-        let start = planner.fill(range(real).0, &found)?;
-        Ok(Self { found, start })
+        let leasts = leasts_of_operands((device, planner), operands, real)?;
+        let (slots, safe) = (
+            probes.slots(schedule.values.len() - 1).end,
+            safe_magnitude(real),
+        );
+        let guard = Self {
+            // SAFETY: it is filled below.
+            found: unsafe { Array::uninit(device, real, &[slots + 1]) }?,
+            is_probed: place_probes(schedule, &leasts, real),
+            sunk_operands: (0..leasts.len()).filter(|&it| leasts[it] < safe).collect(),
+        };
+        let probed = schedule.results().filter(|&it| guard.probes(it));
+        let plans = probed.map(|it| probes.plan(&planner.info, schedule, it));
+        device.prepare(&kernels(plans.collect::<Result<Vec<_>>>()?.into_iter()))?;
+        device.run(&planner.fill(range(real).0, &guard.found)?)?;
+        Ok(guard)
     }
 
-    /// What `probes` have found so far, beside the sum whose real numbers are `parts`. This waits for the device.
+    /// Whether a probe follows the step that makes `result`.
+    pub fn probes(&self, result: usize) -> bool {
+        self.is_probed.as_ref().is_some_and(|it| it[result])
+    }
+
+    /// What the probes have found so far, beside the sum whose real numbers are `parts`. This waits for the device.
     pub fn read(
         &self,
         (device, planner): (&dyn Executor, &Planner),
-        probes: &[Probe],
         parts: Array,
     ) -> Result<Findings> {
-        let (layout, real) = (self.found.layout(), self.found.dtype());
+        let (layout, safe) = (self.found.layout(), safe_magnitude(self.found.dtype()));
         let sizes = Expression::apply(Function::Abs, [Expression::input(parts)])?;
         let place = self.found.view(layout.slice(0, layout.len() - 1.., 1)?)?;
         device.run(&planner.evaluate(OPERATION, &sizes.reduce(Reduction::Max, [0])?, &place)?)?;
-        let found = match real {
-            DType::F64 => self.found.to_vec(device, planner)?,
-            _ => Vec::from_iter(
-                (self.found.to_vec::<f32>(device, planner)?.into_iter()).map(f64::from),
-            ),
-        };
-        let least = |probe: &Probe| {
-            let own = found[probe.slots.clone()].iter().copied();
-            let least = match own.fold(f64::INFINITY, f64::min) {
-                least if least < range(real).0 => least,
-                // The gaps in a sample of zeros may hold anything.
-                _ if probe.is_sample => 0.0,
-                _ => f64::INFINITY,
-            };
-            (probe.value, least)
-        };
+        let mut leasts = download(device, planner, &self.found)?;
+        let largest = leasts.pop().expect("it has that element");
         Ok(Findings {
-            real,
-            leasts: probes.iter().map(least).collect(),
-            largest: found[found.len() - 1],
+            has_sunk: self.is_probed.is_none() || leasts.iter().any(|&it| it < safe),
+            sunk_operands: self.sunk_operands.clone(),
+            largest,
         })
     }
 }
@@ -225,36 +156,10 @@ impl Guard {
 /// What the guard knows about a sum of slices.
 #[derive(Debug)]
 pub struct Findings {
-    real: DType,
-    /// Each probed value with its least magnitude but 0, in all slices so far.
-    leasts: Vec<(usize, f64)>,
+    /// Whether some element has come near underflow. If not, no term of any step has underflowed.
+    pub has_sunk: bool,
+    /// The operands that need a [`lifted_copy`].
+    pub sunk_operands: Vec<usize>,
     /// The largest magnitude among the parts of the sum; NaN if one is.
     pub largest: f64,
-}
-
-impl Findings {
-    /// Whether some element has come near underflow.
-    pub fn has_sunk(&self) -> bool {
-        let safe = safe_magnitude(self.real);
-        self.leasts.iter().any(|it| it.1 < safe)
-    }
-
-    /// Whether no product of two elements can have underflowed, also between the probes.
-    pub fn excludes_underflow(&self, schedule: &Schedule, operands: &[Octaves]) -> bool {
-        let mut leasts = Vec::from_iter(operands.iter().map(|it| it.least));
-        let mut probed = self.leasts.iter().peekable();
-        schedule.results().all(|result| {
-            let terms: f64 = schedule.values[result]
-                .inputs
-                .iter()
-                .map(|&it| leasts[it])
-                .sum();
-            leasts.push(
-                probed
-                    .next_if(|it| it.0 == result)
-                    .map_or(terms, |it| it.1.log2()),
-            );
-            terms >= range(self.real).1
-        })
-    }
 }

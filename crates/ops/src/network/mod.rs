@@ -4,12 +4,13 @@
 //! needs only shapes. For given strides, [`arrange`] then lays the intermediates out, and [`join`] plans each step as a
 //! contraction and joins the launches into one job. Where labels are sliced, [`segments`] joins them into several, which
 //! [`sliced`] runs again and again, for each of the output's [`tiles`], perhaps with a [`scaling`]. A [`guard`] tells when a
-//! long network needs that.
+//! long network needs that, from what its [`probe`]s find.
 
 mod arrange;
 mod demands;
 mod guard;
 mod join;
+mod probe;
 mod rates;
 mod residence;
 mod scaling;
@@ -21,7 +22,7 @@ mod tiles;
 mod track;
 
 pub use demands::{Demands, Room, magnitude};
-pub use guard::Findings;
+pub use guard::{Findings, lifted_copy};
 pub(crate) use join::{Circumstances, step_settings};
 pub use join::{NetworkPlan, Stage};
 pub use rates::{LONGEST_RUN, rough_time};

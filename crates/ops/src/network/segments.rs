@@ -10,8 +10,8 @@ use std::sync::Arc;
 use crosskern_core::{DeviceInfo, Plan, Result, Slot, Step};
 
 use super::arrange::{Placed, arrange};
-use super::guard::{FOUND, Probe};
 use super::join::{Circumstances, plan_step, rebind};
+use super::probe::{FOUND, Probes};
 use super::rates::Rates;
 use super::schedule::Schedule;
 use super::tables::Table;
@@ -29,21 +29,23 @@ pub(super) enum Binding {
     Operand(usize),
     /// The run's buffer with this index.
     Buffer(usize),
-    /// What the probes have found.
-    Probes,
 }
 
 /// Consecutive steps of one level.
 #[derive(Debug)]
 pub(super) struct Segment {
     pub level: usize,
+    /// The operands of its plans, and the number of each.
     pub bindings: Vec<Binding>,
+    numbers: BTreeMap<Binding, usize>,
     /// The sliced operands among them. A segment that has any is one step.
     pub moving: Vec<usize>,
     /// The plan for each set of remainders of those operands' offsets.
     pub plans: BTreeMap<Vec<usize>, Arc<Plan>>,
     /// The value that its last step makes.
     pub result: usize,
+    /// Each earlier step's value, with the number of launches up to its end.
+    earlier: Vec<(usize, usize)>,
     /// The predicted time of one run.
     pub seconds: f64,
 }
@@ -57,7 +59,7 @@ pub(crate) struct Segments {
     pub(super) tables: Vec<Table>,
     /// What the steps were planned for.
     pub(super) placed: Vec<Placed>,
-    pub(super) probes: Vec<Probe>,
+    pub(super) probes: Probes,
     conjugated: Vec<bool>,
 }
 
@@ -107,30 +109,24 @@ impl Segments {
                     .map(|it| (result, it)),
             );
         }
-        let mut probes = schedule.probes();
-        probes.retain(|_| !is_stepwise);
         let plans = sequence::within_workspace(&settings, |settings| {
             let plan = |(result, remainders): &(usize, Vec<usize>)| {
                 for (operand, &remainder) in moving(*result).into_iter().zip(remainders) {
                     placed[operand].layout = tracks[operand].at(remainder);
                 }
                 let circumstances = circumstances(&conjugated);
-                let plan = plan_step((info, settings), schedule, &placed, *result, circumstances)?;
-                with_probe(plan, info, schedule, &probes, *result)
+                plan_step((info, settings), schedule, &placed, *result, circumstances)
             };
             variants.iter().map(plan).collect()
         })?;
 
         let launches = Vec::from_iter(plans.iter().map(|plan| plan.steps.len()));
         let homes = &schedule.residence.buffers;
-        let joined = sequence::join(plans, 0, &homes.bytes, |variant, slot| match *slot {
-            Slot::Operand(FOUND, window) => Slot::Operand(operands, window),
-            _ => rebind(schedule, variants[variant].0, slot),
+        let joined = sequence::join(plans, 0, &homes.bytes, |variant, slot| {
+            rebind(schedule, variants[variant].0, slot)
         });
 
         let (mut steps, mut all) = (joined.steps.into_iter(), Vec::<Segment>::new());
-        // The operand of the present segment's plans that each binding is.
-        let mut numbers = BTreeMap::new();
         let seconds = Rates::new(info, schedule.dtype).of_steps(&schedule.network, &schedule.order);
         for ((result, remainders), launches) in variants.into_iter().zip(launches) {
             let (level, moving) = (schedule.residence.levels[result - operands], moving(result));
@@ -139,28 +135,28 @@ impl Segments {
                 it.result == result || (has_room && it.level == level && moving.is_empty())
             };
             if !all.last().is_some_and(goes_on) {
-                numbers.clear();
                 all.push(Segment {
                     level,
                     bindings: Vec::new(),
+                    numbers: BTreeMap::new(),
                     moving,
                     plans: BTreeMap::new(),
-                    result: 0,
-                    seconds: 0.0,
+                    result,
+                    earlier: Vec::new(),
+                    seconds: seconds[result - operands],
                 });
             }
             let segment = all.last_mut().expect("one has just been made or found");
-            if std::mem::replace(&mut segment.result, result) != result {
-                segment.seconds += seconds[result - operands];
-            }
             let plan = Arc::get_mut(segment.plans.entry(remainders).or_default())
                 .expect("nothing shares it yet");
+            if segment.result != result {
+                segment.earlier.push((segment.result, plan.steps.len()));
+                segment.result = result;
+                segment.seconds += seconds[result - operands];
+            }
             for mut step in steps.by_ref().take(launches) {
                 for slot in &mut step.args {
                     let (binding, window) = match *slot {
-                        Slot::Operand(index, window) if index == operands => {
-                            (Binding::Probes, window)
-                        }
                         Slot::Operand(index, window) => match table_of[index] {
                             Some(table) => (
                                 Binding::Buffer(joined.temporaries.len() + 2 * table),
@@ -171,7 +167,7 @@ impl Segments {
                         Slot::Temporary(index, window) => (Binding::Buffer(index), window),
                         _ => continue,
                     };
-                    let number = numbers.entry(binding).or_insert_with(|| {
+                    let number = segment.numbers.entry(binding).or_insert_with(|| {
                         segment.bindings.push(binding);
                         segment.bindings.len() - 1
                     });
@@ -186,7 +182,7 @@ impl Segments {
             buffers: joined.temporaries.into_iter().chain(of_tables).collect(),
             tables,
             placed,
-            probes,
+            probes: Probes::new(schedule),
             conjugated,
         })
     }
@@ -203,53 +199,64 @@ impl Segments {
             workspace_bytes: 0,
             ..planner.settings().clone()
         };
-        let plan = plan_step(
+        let mut plan = plan_step(
             (&planner.info, &settings),
             schedule,
             placed,
             segment.result,
             circumstances(&self.conjugated),
         )?;
-        let mut plan = with_probe(plan, &planner.info, schedule, &self.probes, segment.result)?;
         let slots = plan.steps.iter_mut().flat_map(|step| &mut step.args);
         for slot in slots.filter(|slot| !matches!(slot, Slot::Temporary(..))) {
-            let number = |binding| {
-                segment
-                    .bindings
-                    .iter()
-                    .position(|&it| it == binding)
-                    .expect("its other plans bind it")
-            };
-            if let Slot::Operand(FOUND, window) = *slot {
-                *slot = Slot::Operand(number(Binding::Probes), window);
-                continue;
-            }
-            *slot = match rebind(schedule, segment.result, slot) {
-                Slot::Operand(index, window) => {
-                    Slot::Operand(number(Binding::Operand(index)), window)
-                }
-                Slot::Temporary(index, window) => {
-                    Slot::Operand(number(Binding::Buffer(index)), window)
-                }
-                other => other,
-            };
+            *slot = segment.rebind(schedule, segment.result, slot);
         }
         Ok(plan)
     }
+
+    /// One of the plans of `segment`, with a probe after each step whose result `is_probed`. What they find is a last operand.
+    pub(super) fn with_probes(
+        &self,
+        (info, schedule): (&DeviceInfo, &Schedule),
+        segment: &Segment,
+        plan: Arc<Plan>,
+        is_probed: impl Fn(usize) -> bool,
+    ) -> Result<Arc<Plan>> {
+        let ends = segment.earlier.iter().copied();
+        let ends = ends.chain([(segment.result, plan.steps.len())]);
+        let (mut steps, mut start) = (Vec::new(), 0);
+        for (result, end) in ends.filter(|it| is_probed(it.0)) {
+            steps.extend_from_slice(&plan.steps[std::mem::replace(&mut start, end)..end]);
+            for mut step in self.probes.plan(info, schedule, result)?.steps.clone() {
+                for slot in &mut step.args {
+                    *slot = match *slot {
+                        Slot::Operand(FOUND, it) => Slot::Operand(segment.bindings.len(), it),
+                        _ => segment.rebind(schedule, result, slot),
+                    };
+                }
+                steps.push(step);
+            }
+        }
+        if steps.is_empty() {
+            return Ok(plan);
+        }
+        steps.extend_from_slice(&plan.steps[start..]);
+        Ok(Arc::new(Plan {
+            steps,
+            ..Plan::default()
+        }))
+    }
 }
 
-/// `plan`, which makes `result`, followed by its probe if it has one.
-fn with_probe(
-    mut plan: Plan,
-    info: &DeviceInfo,
-    schedule: &Schedule,
-    probes: &[Probe],
-    result: usize,
-) -> Result<Plan> {
-    if let Ok(nth) = probes.binary_search_by_key(&result, |it| it.value) {
-        plan.steps.extend(probes[nth].plan(info, schedule)?.steps);
+impl Segment {
+    /// The argument in its plans for one in the plan of the step that makes `result`.
+    fn rebind(&self, schedule: &Schedule, result: usize, slot: &Slot) -> Slot {
+        let (binding, window) = match rebind(schedule, result, slot) {
+            Slot::Operand(index, window) => (Binding::Operand(index), window),
+            Slot::Temporary(index, window) => (Binding::Buffer(index), window),
+            other => return other,
+        };
+        Slot::Operand(self.numbers[&binding], window)
     }
-    Ok(plan)
 }
 
 fn circumstances(conjugated: &[bool]) -> Circumstances<'_> {

@@ -23,8 +23,8 @@ use crate::{Array, Expression, Layout, Planner};
 
 /// A segment is recorded once it has run this often, since replaying it saves the host's time for each launch.
 const RUNS_TO_RECORD: u32 = 8;
-/// The plans that were made during a run are dropped when they are this many.
-const MOST_FURTHER_PLANS: usize = 1 << 13;
+/// The plans that a run keeps are dropped when they are this many.
+const MOST_KEPT_PLANS: usize = 1 << 13;
 
 /// Hears before each part of the work how many slices lie before it, with the fraction of its own slice. It ends the run with an error.
 pub type GoOn<'a> = dyn FnMut(f64) -> Result<()> + 'a;
@@ -59,10 +59,10 @@ pub struct Slicer<'a> {
     states: Vec<SegmentState>,
     buffers: Vec<Buffer>,
     tables: Vec<LoadedTable>,
-    /// The jobs that fill them and start the guard, until the first slice.
+    /// The jobs that fill them, until the first slice.
     fills: Vec<Job>,
-    /// The plans that a segment lacked for some remainders, and the layouts that the latest was made for.
-    further_plans: HashMap<(usize, Vec<usize>), Arc<Plan>>,
+    /// Each segment's plans for the remainders met so far, with their probes, and the layouts that the latest new one was made for.
+    plans: HashMap<(usize, Vec<usize>), Arc<Plan>>,
     placed: Vec<Placed>,
     /// The result of a slice, and then the sums of those, and the sums of sums.
     tiles: Vec<Array>,
@@ -75,7 +75,7 @@ pub struct Slicer<'a> {
 }
 
 impl<'a> Slicer<'a> {
-    /// Plans and compiles all that the slices need.
+    /// Plans and compiles all that the slices need. A guarded run reads the operands for that, and so waits for the device.
     pub fn new(
         device: &'a dyn Executor,
         planner: &'a Planner,
@@ -137,7 +137,7 @@ impl<'a> Slicer<'a> {
             segments,
             tables: Vec::new(),
             fills: Vec::new(),
-            further_plans: HashMap::new(),
+            plans: HashMap::new(),
             placed: Vec::new(),
             tiles: Vec::new(),
             latest: 0,
@@ -150,7 +150,7 @@ impl<'a> Slicer<'a> {
         slicer.tiles = tiles
             .map(|need| slicer.array(need, dtype, &tile_shape))
             .collect::<Result<_>>()?;
-        slicer.prepare_ranging(ranging)?;
+        slicer.prepare_ranging(ranging, operands)?;
         let tables = &slicer.segments.tables;
         for (table, buffers) in tables
             .iter()
@@ -165,14 +165,13 @@ impl<'a> Slicer<'a> {
         Ok(slicer)
     }
 
-    fn prepare_ranging(&mut self, ranging: Ranging) -> Result<()> {
+    fn prepare_ranging(&mut self, ranging: Ranging, operands: &[&Array]) -> Result<()> {
         let (device, planner, schedule) = (self.device, self.planner, self.schedule);
         let results = Vec::from_iter(self.segments.all.iter().map(|it| it.result));
         match ranging {
-            Ranging::Plain if schedule.is_guarded() => {
-                let guard = Guard::new(device, planner, schedule, &self.segments.probes)?;
-                self.fills.push(guard.start.clone());
-                self.guard = Some(guard);
+            Ranging::Plain if schedule.is_guarded() && !device.is_recording() => {
+                let probes = &self.segments.probes;
+                self.guard = Some(Guard::new((device, planner), schedule, probes, operands)?);
             }
             Ranging::Plain => {}
             Ranging::Lifted => {
@@ -209,53 +208,61 @@ impl<'a> Slicer<'a> {
         )
     }
 
-    /// The job of the segment with this number, in the slice with these digits.
-    fn job(&mut self, at: usize, digits: &[usize]) -> Result<Job> {
-        let (segment, period) = (
-            &self.segments.all[at],
-            period(&self.planner.info, self.schedule),
-        );
-        let lowest = |operand: usize| self.operands[operand].1.lowest(digits);
-        let key = (
-            at,
-            Vec::from_iter(segment.moving.iter().map(|&it| lowest(it) % period)),
-        );
-        let plan = match segment
-            .plans
-            .get(&key.1)
-            .or_else(|| self.further_plans.get(&key))
-        {
+    /// The plan of the segment with this number, for these remainders of its moving operands.
+    fn plan(&mut self, at: usize, remainders: Vec<usize>) -> Result<Arc<Plan>> {
+        let key = (at, remainders);
+        if let Some(known) = self.plans.get(&key) {
+            return Ok(Arc::clone(known));
+        }
+        if self.plans.len() == MOST_KEPT_PLANS + self.states.len() {
+            self.plans.clear();
+        }
+        let (segments, segment) = (&self.segments, &self.segments.all[at]);
+        let plan = match segment.plans.get(&key.1) {
             Some(plan) => Arc::clone(plan),
             None => {
-                if self.further_plans.len().is_multiple_of(MOST_FURTHER_PLANS) {
-                    (self.further_plans, self.placed) =
-                        (HashMap::new(), self.segments.placed.clone());
+                if self.placed.is_empty() {
+                    self.placed = segments.placed.clone();
                 }
                 for (&operand, &remainder) in segment.moving.iter().zip(&key.1) {
                     self.placed[operand].layout = self.operands[operand].1.at(remainder);
                 }
-                let plan = self.segments.further_plan(
+                Arc::new(segments.further_plan(
                     self.planner,
                     self.schedule,
                     segment,
                     &self.placed,
-                )?;
-                Arc::clone(self.further_plans.entry(key).or_insert(Arc::new(plan)))
+                )?)
             }
         };
-        let buffers = segment.bindings.iter().map(|binding| match *binding {
+        let is_probed = |result| self.guard.as_ref().is_some_and(|it| it.probes(result));
+        let plan = segments.with_probes(
+            (&self.planner.info, self.schedule),
+            segment,
+            plan,
+            is_probed,
+        )?;
+        Ok(Arc::clone(self.plans.entry(key).or_insert(plan)))
+    }
+
+    /// The job of the segment with this number, in the slice with these digits.
+    fn job(&mut self, at: usize, digits: &[usize]) -> Result<Job> {
+        let period = period(&self.planner.info, self.schedule);
+        let moving = self.segments.all[at].moving.iter();
+        let remainders = moving.map(|&it| self.operands[it].1.lowest(digits) % period);
+        let plan = self.plan(at, remainders.collect())?;
+        let bindings = &self.segments.all[at].bindings;
+        let buffers = bindings.iter().map(|binding| match *binding {
             Binding::Operand(operand) => self.operands[operand].0.buffer().clone(),
             Binding::Buffer(buffer) => self.buffers[buffer].clone(),
-            Binding::Probes => {
-                let guard = self.guard.as_ref().expect("only a guarded run has probes");
-                guard.found.buffer().clone()
-            }
         });
-        let shifts = segment.bindings.iter().map(|binding| match *binding {
+        let buffers = buffers.chain(self.guard.iter().map(|it| it.found.buffer().clone()));
+        let shifts = bindings.iter().map(|binding| match *binding {
             Binding::Operand(it) => {
-                (lowest(it) / period * period * self.schedule.dtype.size()) as u64
+                let lowest = self.operands[it].1.lowest(digits);
+                (lowest / period * period * self.schedule.dtype.size()) as u64
             }
-            Binding::Buffer(_) | Binding::Probes => 0,
+            Binding::Buffer(_) => 0,
         });
         // SAFETY: the plan was made for the operands' layouts at these remainders, which lie inside their buffers once
         // they are shifted. The segments before it have written what it reads, in buffers that nothing else has used since.
@@ -412,7 +419,7 @@ impl<'a> Slicer<'a> {
             );
             let parts = [sum.layout().len() * sum.dtype().parts()];
             let parts = self.array(need, sum.dtype().real(), &parts)?;
-            guard.read((self.device, self.planner), &self.segments.probes, parts)
+            guard.read((self.device, self.planner), parts)
         };
         self.guard.as_ref().map(read).transpose()
     }

@@ -1,6 +1,6 @@
 //! Results with a power of ten.
 
-use crosskern::Element;
+use crosskern::{Element, c32};
 
 use super::*;
 
@@ -190,7 +190,6 @@ fn an_element_that_sinks_beside_larger_ones_is_kept_or_refused() -> Result<()> {
 #[test]
 fn the_only_element_of_a_sparse_tensor_is_not_missed() -> Result<()> {
     let (dev, spec) = (cpu(), ["i"; 40].join(",") + "->i");
-    // The larger tensor is only sampled.
     for size in [10_007, 3 << 19] {
         let only = |value: f32| {
             let mut elements = vec![0.0; size];
@@ -215,5 +214,59 @@ fn an_element_that_sinks_in_a_balanced_tree_is_not_lost() -> Result<()> {
     let (down, up) = (down?, up?);
     let found = plan.run(&[&[&down; 16][..], &[&up; 80]].concat());
     assert_refused(found, &["too far below", "f64"]);
+    Ok(())
+}
+
+#[test]
+fn an_element_is_missed_neither_for_a_steep_fall_nor_beside_millions() -> Result<()> {
+    let dev = cpu();
+    // The octaves of each falling factor, their number, and the operands' size.
+    for (octaves, count, size) in [(20, 8, 2), (80, 2, 2), (40, 4, 7), (10, 16, 3 << 19)] {
+        let spec = vec!["i"; count + 40].join(",") + "->i";
+        let with = |value: f32| {
+            let mut elements = vec![c32::ONE; size];
+            elements[9001 % size] = c32::new(0.0, value);
+            dev.upload(&elements, [size])
+        };
+        let (down, up) = (with(0.5_f32.powi(octaves))?, with(16.0)?);
+        let operands = [vec![&down; count], vec![&up; 40]].concat();
+        let shapes = vec![[size]; count + 40];
+        let plan = EinsumPlan::new(&dev, &*spec, &shapes, in_turn(count + 40))?;
+        assert_refused(plan.run(&operands), &["too far below", "c64"]);
+    }
+    Ok(())
+}
+
+#[test]
+fn tiny_operands_count_only_where_the_result_depends_on_them() -> Result<()> {
+    let dev = cpu();
+    let spec = ["i"; 40].join(",") + "->i";
+    let plan = EinsumPlan::new(&dev, &*spec, &[[2]; 40], in_turn(40))?;
+    let (tiny, huge) = (0.5_f32.powi(100), 2_f32.powi(100));
+    let run = |first: [f32; 2], last: [f32; 2]| {
+        let [first, one, last] = [first, [1.0; 2], last].map(|it| dev.upload(&it, [2]));
+        let (first, one, last) = (first?, one?, last?);
+        (plan.run(&[&[&first; 2][..], &[&one; 36], &[&last; 2]].concat())?).to_vec()
+    };
+    assert_eq!(run([tiny; 2], [huge; 2])?, [1.0; 2]);
+    assert_eq!(run([1.0, tiny], [1.0; 2])?, [1.0, 0.0]);
+    assert_refused(run([1.0, tiny], [1.0, huge]), &["too far below"]);
+    Ok(())
+}
+
+#[test]
+fn lost_elements_do_not_hide_by_cancelling_each_other() -> Result<()> {
+    let dev = cpu();
+    let spec = ["i"; 42].join(",") + "->";
+    let plan = EinsumPlan::new(&dev, &*spec, &[[3]; 42], in_turn(42))?;
+    let both = |it: f32| dev.upload(&[1.0, it, it], [3]);
+    let (down, up) = (both(0.5_f32.powi(10))?, both(2_f32.powi(10))?);
+    let (sizes, signs) = (
+        dev.upload(&[1.0, 3.0, 1.0], [3])?,
+        dev.upload(&[1.0, 1.0, -1.0], [3])?,
+    );
+    // The sum is 3, and 1 without them.
+    let found = plan.run(&[&[&sizes][..], &[&down; 20], &[&up; 20], &[&signs]].concat());
+    assert_refused(found, &["too far below"]);
     Ok(())
 }
