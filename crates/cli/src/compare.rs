@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
-use crosskern_report::{ChangeKind, CompareOptions, Comparison, Run};
+use crosskern_report::{ChangeKind, CompareOptions, Comparison, Format, Run};
 use crosskern_suite::{Commands, Destination, Failure, Old, Paired};
 use serde_json::json;
 
@@ -176,104 +176,97 @@ pub fn run(arguments: Compare) -> Result<(), Failure> {
         devices: arguments.old_device.zip(arguments.new_device),
         ..arguments.gate.options()
     };
-    let commands = arguments
-        .old
-        .is_none()
-        .then(|| arguments.running.commands())
-        .transpose()?;
-    let report = arguments.report.as_deref().map(|path| {
-        let (file, written) = (
-            Destination::new(path, "--report"),
-            commands.iter().flat_map(Commands::files),
-        );
-        file.spare(
-            "the file",
-            arguments
-                .old
-                .iter()
-                .chain(&arguments.new)
-                .cloned()
-                .chain(written),
-        )?;
-        file.check()?;
-        report::format_of(path, "--report").map(|format| (file, format))
-    });
+    let (report, json) = (arguments.report.as_deref(), arguments.json);
+    match &arguments.old {
+        Some(old) => of_files(old, arguments.new.as_deref(), &options, report, json),
+        None => of_commands(&arguments.running.commands()?, &options, report, json),
+    }
+}
+
+fn of_files(
+    old: &Path,
+    new: Option<&Path>,
+    options: &CompareOptions,
+    report: Option<&Path>,
+    json: bool,
+) -> Result<(), Failure> {
+    let report = report.map(|path| checked_report(path, [old].into_iter().chain(new)));
     let report = report.transpose()?;
     let read = |path: &Path| Run::read(path).map_err(|error| Failure::Usage(error.to_string()));
+    let old = read(old)?;
+    let new = new.map_or_else(|| Ok(old.clone()), read)?;
+    let comparison =
+        Comparison::new(&old, &new, options).map_err(|error| Failure::Usage(error.to_string()))?;
+    let reported = report.map_or(Ok(()), |(file, format)| {
+        report::write(file, format, &new, Some(&old), options)
+    });
+    print(&comparison, &[], json);
+    output::gravest([status(&comparison), reported])
+}
+
+fn of_commands(
+    commands: &Commands,
+    options: &CompareOptions,
+    report: Option<&Path>,
+    json: bool,
+) -> Result<(), Failure> {
+    let report = report.map(|path| checked_report(path, commands.files()));
+    let (report, mut progress) = (report.transpose()?, Progress::new());
     let Paired {
         old,
         new,
         mut failures,
-    } = match &commands {
-        Some(commands) => {
-            let mut progress = Progress::new();
-            commands.run(&options, &mut |event| progress.show(event))?
+    } = commands.run(options, &mut |event| progress.show(event))?;
+    drop(progress);
+    let comparison = Comparison::new(&old, &new, options);
+    let reported = report.map_or(Ok(()), |(file, format)| {
+        // Where the old command failed at once, its rows are all there is to show.
+        let shown = if new.results.is_empty() { &old } else { &new };
+        report::write(
+            file,
+            format,
+            shown,
+            comparison.is_ok().then_some(&old),
+            options,
+        )
+    });
+    let comparison = comparison.unwrap_or_else(|error| {
+        if failures.is_empty() {
+            failures.push(Failure::Failed(error.to_string()));
         }
-        None => {
-            let old = read(&arguments.old.unwrap_or_default())?;
-            let new = arguments
-                .new
-                .as_deref()
-                .map_or_else(|| Ok(old.clone()), read)?;
-            Paired {
-                old,
-                new,
-                failures: Vec::new(),
-            }
+        Comparison {
+            changes: Vec::new(),
+            notes: Vec::new(),
         }
-    };
-    let comparison = Comparison::new(&old, &new, &options);
-    let reported = report
-        .filter(|_| comparison.is_ok() || commands.is_some())
-        .map_or(Ok(()), |(file, format)| {
-            // Where the old command failed at once, its rows are all there is to show.
-            let shown = if new.results.is_empty() { &old } else { &new };
-            report::write(
-                file,
-                format,
-                shown,
-                comparison.is_ok().then_some(&old),
-                &options,
-            )
-        });
-    let comparison = match comparison {
-        Ok(comparison) => comparison,
-        Err(error) if commands.is_none() => return Err(Failure::Usage(error.to_string())),
-        Err(error) => {
-            failures.extend(
-                failures
-                    .is_empty()
-                    .then(|| Failure::Failed(error.to_string())),
-            );
-            Comparison {
-                changes: Vec::new(),
-                notes: Vec::new(),
-            }
-        }
-    };
-    if arguments.json {
-        let Comparison { changes, notes } = &comparison;
-        let notes = Vec::from_iter(
-            failures
-                .iter()
-                .map(ToString::to_string)
-                .chain(notes.iter().cloned()),
-        );
+    });
+    print(&comparison, &failures, json);
+    let failures = failures.into_iter().map(Err);
+    output::gravest(failures.chain([status(&comparison), reported]))
+}
+
+/// The file of `--report`, if it can be written and is none of `others`.
+fn checked_report(
+    path: &Path,
+    others: impl IntoIterator<Item = impl AsRef<Path>>,
+) -> Result<(Destination<'_>, Format), Failure> {
+    let file = Destination::new(path, "--report");
+    file.spare("the file", others)?;
+    file.check()?;
+    Ok((file, report::format_of(path, "--report")?))
+}
+
+fn print(comparison: &Comparison, failures: &[Failure], json: bool) {
+    if json {
+        let Comparison { changes, notes } = comparison;
+        let failed = failures.iter().map(ToString::to_string);
+        let notes = Vec::from_iter(failed.chain(notes.iter().cloned()));
         let fails = comparison.fails() || !failures.is_empty();
-        output::result(&format!(
-            "{:#}",
-            json!({ "fails": fails, "changes": changes, "notes": notes })
-        ));
+        let all = json!({ "fails": fails, "changes": changes, "notes": notes });
+        output::result(&format!("{all:#}"));
     } else if comparison.fails() || failures.is_empty() {
         // The table would otherwise say that a failed command has passed.
         output::result(&comparison.table(output::width()));
     }
-    output::gravest(
-        failures
-            .into_iter()
-            .map(Err)
-            .chain([status(&comparison), reported]),
-    )
 }
 
 /// Prints the verdicts, and fails if any of them does.

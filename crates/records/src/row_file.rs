@@ -1,6 +1,8 @@
 //! The file in which a user's program hands over one row.
 
-use crosskern_core::{Clock, DeviceInfo, DeviceKind};
+use std::fmt;
+
+use crosskern_core::{Clock, DeviceInfo};
 use serde::{Deserialize, Serialize};
 
 use crate::{Cache, Conditions};
@@ -57,18 +59,11 @@ pub struct RowDevice {
 
 impl From<&DeviceInfo> for RowDevice {
     fn from(info: &DeviceInfo) -> Self {
-        let kind = match info.kind {
-            DeviceKind::Cpu => "cpu",
-            DeviceKind::DiscreteGpu => "discrete-gpu",
-            DeviceKind::IntegratedGpu => "integrated-gpu",
-            DeviceKind::Software => "software",
-            _ => "other",
-        };
         Self {
             id: info.id(),
             identity: info.identity.clone(),
             name: info.name.clone(),
-            kind: kind.into(),
+            kind: fmt::from_fn(|out| info.kind.serialize(out)).to_string(),
         }
     }
 }

@@ -179,9 +179,8 @@ fn judge(sources: &[Source], defaults: usize, results: Vec<Spills>) -> Result<()
 fn nvrtc(capability: u32, source: &Source) -> Spills {
     let compiler = Compiler::new(capability).map_err(|error| error.to_string())?;
     let image = compiler.compile(source).map_err(|it| it.to_string())?;
-    let (before, _) = (image.log().split_once(" bytes spill stores")).ok_or(image.log())?;
-    let bytes = before.rsplit(' ').next().unwrap_or_default();
-    bytes.parse().map_err(|_| image.log().into())
+    let [_, spills, ..] = image.usage().ok_or(image.log())?;
+    Ok(spills)
 }
 
 /// The number that follows the first `label` in `text`.
