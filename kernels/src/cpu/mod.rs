@@ -1,7 +1,7 @@
 //! The CPU's kernels, each compiled for every instruction set of the architecture. The
 //! [`Interpreter`] computes any program.
 //!
-//! The others but [`Peak`] are written over a small vector trait. They compute `c = alpha * sum(a * b) + beta * c` over strided [`Axes`], and
+//! The others but [`Peak`] and [`Least`] are written over a small vector trait. They compute `c = alpha * sum(a * b) + beta * c` over strided [`Axes`], and
 //! differ in which axis their vectors run along. They hold no policy: the planner gives them their
 //! loop order and block sizes. The order of every sum follows from those alone, so results repeat bit
 //! for bit.
@@ -11,6 +11,7 @@ mod boxed;
 mod dot;
 mod interpreter;
 mod launch;
+mod least;
 mod matmul;
 mod operands;
 mod outlet;
@@ -30,6 +31,7 @@ pub use boxed::{BoxedPermutation, BoxedProduct, Edge, LONG_STRETCH, Role};
 pub use dot::Dot;
 pub use interpreter::{Interpreter, Strided};
 pub use launch::Frame;
+pub use least::Least;
 pub use matmul::{Blocking, Matmul};
 pub use pairs::{PairUnit, Pairs};
 pub use peak::Peak;

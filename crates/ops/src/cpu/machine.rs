@@ -15,7 +15,7 @@ const THREAD_CYCLES: usize = 12_000;
 /// The work that repays waking a thread that sleeps, by its estimate or by the memory that it spans.
 /// With cold caches either takes about 150 µs, some three times the estimate.
 const WAKING_CYCLES: usize = 160_000;
-const WAKING_BYTES: usize = 2 << 20;
+pub(super) const WAKING_BYTES: usize = 2 << 20;
 
 /// Whether the caller should start on `work`, of about `cycles`, before it wakes other threads.
 ///

@@ -12,6 +12,7 @@ mod boxes;
 mod builder;
 mod candidate;
 mod interpreted;
+mod least;
 mod machine;
 mod order;
 mod pairs;
@@ -29,6 +30,7 @@ use crate::probe::PeakPlan;
 use boxes::Boxes;
 use builder::{Builder, Configuration};
 use candidate::Candidate;
+pub(crate) use least::{has_least, plan_least};
 use machine::Machine;
 use product::Product;
 

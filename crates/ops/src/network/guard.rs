@@ -122,7 +122,7 @@ impl Guard {
             sunk_operands: (0..leasts.len()).filter(|&it| leasts[it] < safe).collect(),
         };
         let probed = schedule.results().filter(|&it| guard.probes(it));
-        let plans = probed.map(|it| probes.plan(&planner.info, schedule, it));
+        let plans = probed.map(|it| probes.plan(planner, schedule, it));
         device.prepare(&kernels(plans.collect::<Result<Vec<_>>>()?.into_iter()))?;
         device.run(&planner.fill(range(real).0, &guard.found)?)?;
         Ok(guard)

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use crosskern_core::{DType, DeviceInfo, Executor, Plan, Result};
+use crosskern_core::{DType, Executor, Job, Plan, Result, Slot, Window};
 use crosskern_kernels::program::{Function, Op, Program, Reducer};
 
 use super::residence::slice_type;
 use super::scaling::range;
 use super::{OPERATION, Schedule};
+use crate::cpu::{has_least, plan_least};
 use crate::form::{Axis, C, Form, Home, Operand};
 use crate::select::plan_plain;
 use crate::{Array, Expression, Layout, Planner, Reduction, Settings};
@@ -34,7 +35,7 @@ impl Probes {
     pub fn new(schedule: &Schedule) -> Self {
         let (mut ends, mut end) = (vec![0; schedule.operands], 0);
         for value in &schedule.values[schedule.operands..] {
-            end += value.elements().div_ceil(SHORTEST_RUN).min(MOST_RUNS);
+            end += count_runs(value.elements());
             ends.push(end);
         }
         let plans = ends.iter().map(|_| OnceLock::new()).collect();
@@ -46,24 +47,50 @@ impl Probes {
         self.ends[result - 1]..self.ends[result]
     }
 
-    pub fn plan(&self, info: &DeviceInfo, schedule: &Schedule, result: usize) -> Result<&Plan> {
+    pub fn plan(&self, planner: &Planner, schedule: &Schedule, result: usize) -> Result<&Plan> {
         if let Some(known) = self.plans[result].get() {
             return Ok(known);
         }
+        let (dtype, real) = (schedule.type_of(result), slice_type(schedule.dtype).real());
+        let (elements, slots) = (schedule.values[result].elements(), self.slots(result));
         let settings = Settings {
             workspace_bytes: 0,
+            simd: planner.settings().simd.clone(),
             ..Settings::default()
         };
-        let made = plan_plain(info, &settings, &form(schedule, result, self.slots(result)))?;
+        let made = if has_least(&planner.info, dtype) {
+            let runs = runs(0..elements, slots.len()).map(|run| (1, run)).collect();
+            let args = vec![whole(FOUND, slots.end, real), whole(C, elements, dtype)];
+            plan_least((&planner.info, &settings), dtype, (slots.start, runs), args)?
+        } else {
+            plan_plain(
+                &planner.info,
+                &settings,
+                &form([dtype, real], elements, slots),
+            )?
+        };
         Ok(self.plans[result].get_or_init(|| made))
     }
 }
 
-fn form(schedule: &Schedule, result: usize, slots: Range<usize>) -> Form {
-    let (dtype, real) = (schedule.type_of(result), slice_type(schedule.dtype).real());
-    let (elements, runs) = (schedule.values[result].elements(), slots.len());
-    // Where the runs cannot be equal, they overlap.
-    let pitch = elements / runs;
+fn count_runs(elements: usize) -> usize {
+    elements.div_ceil(SHORTEST_RUN).min(MOST_RUNS)
+}
+
+/// `count` runs of one length that cover `all`. Where that does not divide, they overlap.
+fn runs(all: Range<usize>, count: usize) -> impl Iterator<Item = Range<usize>> {
+    let pitch = all.len() / count;
+    (0..count).map(move |nth| all.start + nth * pitch..all.end - (count - 1 - nth) * pitch)
+}
+
+/// The argument for the first `elements` of a job's operand.
+fn whole(operand: usize, elements: usize, dtype: DType) -> Slot {
+    Slot::Operand(operand, Window::first((elements * dtype.size()) as u64))
+}
+
+/// The probe of a result, with the same runs, for any device and type.
+fn form([dtype, real]: [DType; 2], elements: usize, slots: Range<usize>) -> Form {
+    let (runs, pitch) = (slots.len(), elements / slots.len());
     let mut form = Form::of_axes(real, 0, []);
     form.operands[C] = Operand::new(C, Home::Operand(FOUND), real, slots.start);
     form.m.push(Axis::new(runs, [0, 0, 1]));
@@ -111,6 +138,53 @@ pub(super) fn download(device: &dyn Executor, planner: &Planner, row: &Array) ->
 
 /// For each operand a number of the type `real` that none of its magnitudes but 0 is below. This waits for the device.
 pub(super) fn leasts_of_operands(
+    (device, planner): (&dyn Executor, &Planner),
+    operands: &[&Array],
+    real: DType,
+) -> Result<Vec<f64>> {
+    // Only a broadcast view can pass with gaps, whose elements at worst lower the answer.
+    let is_dense = |it: &&Array| it.layout().span().len() <= it.layout().len();
+    match has_least(&planner.info, operands[0].dtype()) && operands.iter().all(is_dense) {
+        true => in_one_launch((device, planner), operands, real),
+        false => in_groups((device, planner), operands, real),
+    }
+}
+
+fn in_one_launch(
+    (device, planner): (&dyn Executor, &Planner),
+    operands: &[&Array],
+    real: DType,
+) -> Result<Vec<f64>> {
+    let (dtype, mut all) = (operands[0].dtype(), Vec::new());
+    let spans = (1..).zip(operands.iter().map(|it| it.layout().span()));
+    for (argument, span) in spans.clone() {
+        all.extend(runs(span.clone(), count_runs(span.len())).map(|run| (argument, run)));
+    }
+    let args = [whole(0, all.len(), real)].into_iter();
+    let args = args.chain(spans.map(|(argument, span)| whole(argument, span.end, dtype)));
+    // SAFETY: it is filled before the launch.
+    let found = unsafe { Array::uninit(device, real, &[all.len()]) }?;
+    device.run(&planner.fill(range(real).0, &found)?)?;
+    let plan = plan_least(
+        (&planner.info, planner.settings()),
+        dtype,
+        (0, all),
+        args.collect(),
+    )?;
+    let buffers = [&found].into_iter().chain(operands.iter().copied());
+    // SAFETY: the runs lie within the operands, and only `found` is written.
+    device.run(&unsafe { Job::new(Arc::new(plan), buffers.map(|it| it.buffer().clone()), []) })?;
+    let mut leasts = download(device, planner, &found)?.into_iter();
+    let own = |array: &&Array| {
+        let runs = leasts
+            .by_ref()
+            .take(count_runs(array.layout().span().len()));
+        runs.fold(f64::INFINITY, f64::min)
+    };
+    Ok(operands.iter().map(own).collect())
+}
+
+fn in_groups(
     (device, planner): (&dyn Executor, &Planner),
     operands: &[&Array],
     real: DType,

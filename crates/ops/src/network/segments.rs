@@ -216,7 +216,7 @@ impl Segments {
     /// One of the plans of `segment`, with a probe after each step whose result `is_probed`. What they find is a last operand.
     pub(super) fn with_probes(
         &self,
-        (info, schedule): (&DeviceInfo, &Schedule),
+        (planner, schedule): (&Planner, &Schedule),
         segment: &Segment,
         plan: Arc<Plan>,
         is_probed: impl Fn(usize) -> bool,
@@ -226,7 +226,7 @@ impl Segments {
         let (mut steps, mut start) = (Vec::new(), 0);
         for (result, end) in ends.filter(|it| is_probed(it.0)) {
             steps.extend_from_slice(&plan.steps[std::mem::replace(&mut start, end)..end]);
-            for mut step in self.probes.plan(info, schedule, result)?.steps.clone() {
+            for mut step in self.probes.plan(planner, schedule, result)?.steps.clone() {
                 for slot in &mut step.args {
                     *slot = match *slot {
                         Slot::Operand(FOUND, it) => Slot::Operand(segment.bindings.len(), it),

@@ -236,12 +236,7 @@ impl<'a> Slicer<'a> {
             }
         };
         let is_probed = |result| self.guard.as_ref().is_some_and(|it| it.probes(result));
-        let plan = segments.with_probes(
-            (&self.planner.info, self.schedule),
-            segment,
-            plan,
-            is_probed,
-        )?;
+        let plan = segments.with_probes((self.planner, self.schedule), segment, plan, is_probed)?;
         Ok(Arc::clone(self.plans.entry(key).or_insert(plan)))
     }
 
