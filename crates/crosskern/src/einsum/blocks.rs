@@ -141,14 +141,16 @@ impl<'a> Blocks<'a> {
                 false => {
                     let dtype = self.slicer(Ranging::Plain)?.latest_sum().dtype();
                     let term = self.mend(block, &findings, go_on)?;
-                    (largest, lost) = (largest.max(term.magnitude()), lost.max(term.lost));
+                    (largest, lost) =
+                        (largest.max(host::largest(&term.parts)), lost.max(term.lost));
                     host::upload(device, dtype, &term.parts, &tiling.tile_shape())?
                 }
             };
             let (slicer, _) = self.slicer.as_ref().expect("one has just run");
             slicer.add_to_tile(factors, &sum, output, tile)?;
         }
-        host::check_digits(self.schedule.dtype(), lost, largest.log2())
+        let gain = factors[0].to_complex().norm().log2();
+        host::check_plain_digits(self.schedule.dtype(), lost + gain, largest.log2() + gain)
     }
 
     /// The sum of a [block](Schedule::block) of slices, on the host.
@@ -173,11 +175,11 @@ impl<'a> Blocks<'a> {
         host::download(self.device, self.slicer(ranging)?.latest_sum())
     }
 
-    fn lift_operands(&self, sunk: &[usize]) -> Result<()> {
+    fn lift_operands(&self, sunk: &[(usize, f64)]) -> Result<()> {
         if self.copies.lifted.get().is_none() {
             let mut all = self.operands.to_vec();
-            for &at in sunk {
-                all[at] = lifted_copy(self.device.executor(), self.planner, &all[at])?;
+            for &(at, floor) in sunk {
+                all[at] = lifted_copy(self.device.executor(), self.planner, &all[at], floor)?;
             }
             self.copies.lifted.get_or_init(|| all);
         }
@@ -213,10 +215,13 @@ impl<'a> Blocks<'a> {
         let mut term = self.scaled_sum(block, go_on)?;
         term.shift_to(0);
         // Scaling in turn loses the elements that lie far below the largest.
-        let certain = (term.lost + digits).exp2();
+        let (loss, certain) = (term.lost.exp2(), (term.lost + digits).exp2());
         for (part, plain) in term.parts.iter_mut().zip(plain) {
-            let is_needed = is_spoilt || plain == 0.0 || !plain.is_finite();
-            if !is_needed || part.abs() < certain || part.is_nan() {
+            let is_plain_better = match is_spoilt && plain.is_finite() {
+                true => (*part - plain).abs() <= loss,
+                false => part.abs() < certain || (plain != 0.0 && plain.is_finite()),
+            };
+            if is_plain_better || part.is_nan() {
                 *part = plain;
             }
         }

@@ -186,8 +186,11 @@ impl ShareSum {
                 exponent = Some(power);
             }
         } else {
-            let most = tiles.iter().map(Term::magnitude).fold(0.0, f64::max);
-            host::check_digits(whole.dtype, lost, most.log2())?;
+            let most = tiles
+                .iter()
+                .map(|it| host::largest(&it.parts))
+                .fold(0.0, f64::max);
+            host::check_plain_digits(whole.dtype, lost, most.log2())?;
         }
         let parts = assemble(&whole.tiling, tiles, whole.dtype.parts())?;
         Ok(Self {

@@ -41,6 +41,15 @@ pub(super) fn check_digits(dtype: DType, lost: f64, octaves: f64) -> Result<()> 
     }
 }
 
+/// The same for a result with no power of ten, in which a loss below the least normal number is the type's own.
+pub(super) fn check_plain_digits(dtype: DType, lost: f64, octaves: f64) -> Result<()> {
+    let normal = match dtype.real() {
+        DType::F64 => f64::MIN_POSITIVE,
+        _ => f32::MIN_POSITIVE.into(),
+    };
+    check_digits(dtype, lost, octaves.max(normal.log2() + digits(dtype)))
+}
+
 /// Gives `visit` the parts of an array's elements in row-major order, a few at a time.
 pub(super) fn visit(device: &Device, array: &Array, visit: &mut dyn FnMut(&[f64])) -> Result<()> {
     fn parts<T: Element, Part: Element>(
@@ -146,14 +155,6 @@ impl Term {
             parts,
             exponent: 0,
             lost: f64::NEG_INFINITY,
-        }
-    }
-
-    /// That of the largest part; infinite if one is not finite.
-    pub fn magnitude(&self) -> f64 {
-        match self.parts.iter().all(|part| part.is_finite()) {
-            true => largest(&self.parts),
-            false => f64::INFINITY,
         }
     }
 

@@ -55,11 +55,13 @@ fn scaled(device: &Device) -> Result<()> {
 /// The product of 40 pairs, from left to right. The first two and the last two are given as powers of two, and the others are ones.
 fn product<T: Element>(device: &Device, first: [i32; 2], last: [i32; 2]) -> Result<Vec<f64>> {
     let pair = |it: [i32; 2]| device.upload(&it.map(|it| T::from_f64(2_f64.powi(it))), [2]);
+    let spread = [first[0], 0, 0, first[1]].map(|it| T::from_f64(2_f64.powi(it)));
+    let with_gaps = device.upload(&spread, [4])?.step_by(0, 3)?;
     let (first, one, last) = (pair(first)?, pair([0; 2])?, pair(last)?);
     let steps = (0..39).map(|step| vec![0, if step == 0 { 1 } else { 39 - step }]);
     let options = PlanOptions::new().order(EinsumOrder::new(steps));
     let plan = EinsumPlan::new(device, &*(["i"; 40].join(",") + "->i"), &[[2]; 40], options)?;
-    let found = plan.run(&[&[&first; 2][..], &[&one; 36], &[&last; 2]].concat())?;
+    let found = plan.run(&[&[&first, &with_gaps][..], &[&one; 36], &[&last; 2]].concat())?;
     Ok(found.to_vec()?.into_iter().map(T::to_f64).collect())
 }
 
@@ -70,6 +72,7 @@ fn sinking(device: &Device) -> Result<()> {
         assert_eq!(product(device, [-55; 2], [-20; 2])?, [0.0; 2]);
         assert_eq!(product(device, [0, -100], [0; 2])?, [1.0, 0.0]);
         assert_eq!(product(device, [0, -55], [0, -20])?, [1.0, 0.0]);
+        assert_eq!(product(device, [-50, 0], [50, 0])?, [1.0; 2]);
         let refusal = product(device, [0, -100], [0, 100]).unwrap_err();
         assert!(refusal.to_string().contains("too far below"), "{refusal}");
     }

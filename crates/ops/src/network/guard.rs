@@ -3,22 +3,23 @@
 //! An overflow shows in the output. An element that loses its digits does not, if later factors raise it again. No term of a
 //! step is below the product of its inputs' least magnitudes, so the operands give a bound for every result. Before that bound
 //! would allow an underflow, a [probe](super::probe) checks that the result is still safe, and the bound starts anew from there.
+//! A sum that cancels can fall below the bound, but what it then loses is less than the rounding of its terms.
 
 use crosskern_core::{DType, Executor, Job, Result};
 use crosskern_einsum::Network;
 use crosskern_kernels::program::Function;
 
-use super::probe::{Probes, download, leasts_of_operands};
+use super::probe::{Probes, download};
 use super::residence::slice_type;
-use super::scaling::range;
+use super::scaling::{may_flush, range};
 use super::segments::kernels;
 use super::{Demands, OPERATION, Schedule};
 use crate::{Array, Expression, Layout, Planner, Reduction};
 
 /// A shorter einsum is one launch list that nobody waits for, and has the range of any short product.
-const MOST_UNGUARDED_OPERANDS: usize = 32;
-/// Probes keep the terms this many octaves from underflow where they can. A device that flushes subnormals would otherwise lose
-/// the lesser part of a complex term, or what is left of a difference.
+pub const MOST_UNGUARDED_OPERANDS: usize = 32;
+/// A device that flushes subnormals loses the lesser part of a complex term, or what is left of a difference. Its terms keep this many
+/// octaves from underflow where they can.
 const MARGIN: f64 = f32::MANTISSA_DIGITS as f64;
 
 /// Whether `network` gets probes in `dtype`.
@@ -32,17 +33,27 @@ fn safe_magnitude(real: DType) -> f64 {
     (range(real).1 / 2.0).exp2()
 }
 
+/// The power of two that terms should keep to.
+fn lowest_term(planner: &Planner, dtype: DType) -> f64 {
+    range(dtype.real()).1
+        + if may_flush(planner, dtype) {
+            MARGIN
+        } else {
+            0.0
+        }
+}
+
 /// Which values need a probe, for operands with these `leasts`. `None` if no probes could exclude an underflow.
-fn place_probes(schedule: &Schedule, leasts: &[f64], real: DType) -> Option<Vec<bool>> {
+fn place_probes(planner: &Planner, schedule: &Schedule, leasts: &[f64]) -> Option<Vec<bool>> {
+    let (real, lowest) = (schedule.dtype.real(), lowest_term(planner, schedule.dtype));
     let (normal, safe) = (range(real).1, safe_magnitude(real).log2());
     let mut bounds = Vec::from_iter(leasts.iter().map(|it| it.log2()));
     let mut is_probed = vec![false; schedule.values.len()];
     for result in schedule.results() {
         let mut inputs = schedule.values[result].inputs.clone();
-        let terms = |bounds: &[f64], inputs: &[usize]| inputs.iter().map(|&it| bounds[it]).sum();
         inputs.sort_by_key(|&it| schedule.values[it].elements());
         for &input in inputs.iter().filter(|&&it| it >= schedule.operands) {
-            if bounds[input] < safe && normal + MARGIN > terms(&bounds, &inputs) {
+            if bounds[input] < safe && terms(&bounds, &inputs) < lowest {
                 (bounds[input], is_probed[input]) = (safe, true);
             }
         }
@@ -51,33 +62,59 @@ fn place_probes(schedule: &Schedule, leasts: &[f64], real: DType) -> Option<Vec<
     Some(is_probed)
 }
 
-/// The job that lifts those of `parts` that are below the safe magnitude, but not 0, above it.
+fn terms(bounds: &[f64], inputs: &[usize]) -> f64 {
+    inputs.iter().map(|&it| bounds[it]).sum()
+}
+
+/// For each value that could make its reader's terms underflow, the least magnitude with which it cannot.
+pub(super) fn floors(planner: &Planner, schedule: &Schedule, leasts: &[f64]) -> Vec<Option<f64>> {
+    let (real, lowest) = (schedule.dtype.real(), lowest_term(planner, schedule.dtype));
+    let (normal, safe) = (range(real).1, safe_magnitude(real).log2());
+    let mut bounds = Vec::from_iter(leasts.iter().map(|it| it.log2()));
+    let mut floors = vec![None; schedule.values.len()];
+    for result in schedule.results() {
+        let inputs = &schedule.values[result].inputs;
+        for &input in inputs {
+            let other = terms(&bounds, inputs) - bounds[input];
+            let floor = (lowest - other).ceil().clamp(normal, safe);
+            if bounds[input] < floor && terms(&bounds, inputs) < lowest {
+                (bounds[input], floors[input]) = (floor, Some(floor.exp2()));
+            }
+        }
+        bounds.push(terms(&bounds, inputs));
+    }
+    floors
+}
+
+/// The job that lifts those of `parts` that are below their [`floor`](floors), but not 0, above it.
 ///
-/// Nothing then underflows in the next step. If the output stays the same, it does not depend on such elements.
-pub(super) fn lift(planner: &Planner, parts: &Array) -> Result<Job> {
+/// If the output stays the same, it does not depend on such elements.
+pub(super) fn lift(planner: &Planner, parts: &Array, floor: f64) -> Result<Job> {
     use Function::{Abs, Add, Floor, Greater, Less, Log2, Mul, Sub};
     let (real, part) = (parts.dtype(), Expression::input(parts.clone()));
     let number = |value: f64| Expression::scalar(real, value.into());
     let with = |function, left: &Expression, right| {
         Expression::apply(function, [left.clone(), number(right)?])
     };
-    let (safe, magnitude) = (
-        safe_magnitude(real),
-        Expression::apply(Abs, [part.clone()])?,
-    );
+    let magnitude = Expression::apply(Abs, [part.clone()])?;
     // The weight scatters the magnitudes between 1 and 2. Were they all made equal, terms could cancel that in truth do not.
-    let turns = Expression::apply(Log2, [with(Mul, &magnitude, 1.0 / safe)?])?;
+    let turns = Expression::apply(Log2, [with(Mul, &magnitude, 1.0 / floor)?])?;
     let turns = with(Mul, &turns, std::f64::consts::PI)?;
     let fraction = Expression::apply(Sub, [turns.clone(), Expression::apply(Floor, [turns])?])?;
-    let signed = Expression::select(with(Less, &part, 0.0)?, number(-safe)?, number(safe)?)?;
+    let signed = Expression::select(with(Less, &part, 0.0)?, number(-floor)?, number(floor)?)?;
     let raised = Expression::apply(Mul, [signed, with(Add, &fraction, 1.0)?])?;
     let raised = Expression::select(with(Greater, &magnitude, 0.0)?, raised, part.clone())?;
-    let lifted = Expression::select(with(Less, &magnitude, safe)?, raised, part)?;
+    let lifted = Expression::select(with(Less, &magnitude, floor)?, raised, part)?;
     planner.evaluate(OPERATION, &lifted, parts)
 }
 
 /// A copy of an operand with its least elements lifted, as a [lifted](super::Ranging::Lifted) run needs it.
-pub fn lifted_copy(device: &dyn Executor, planner: &Planner, operand: &Array) -> Result<Array> {
+pub fn lifted_copy(
+    device: &dyn Executor,
+    planner: &Planner,
+    operand: &Array,
+    floor: f64,
+) -> Result<Array> {
     let dtype = operand.dtype();
     let parts = Layout::contiguous(&[operand.layout().len() * dtype.parts()])?;
     // SAFETY: the first job writes every element, and `parts` are the same bytes.
@@ -87,7 +124,7 @@ pub fn lifted_copy(device: &dyn Executor, planner: &Planner, operand: &Array) ->
         (copy, parts)
     };
     device.run(&planner.copy(operand, &copy)?)?;
-    device.run(&lift(planner, &parts)?)?;
+    device.run(&lift(planner, &parts, floor)?)?;
     Ok(copy)
 }
 
@@ -97,8 +134,7 @@ pub(super) struct Guard {
     pub found: Array,
     /// `None` if an operand is too near underflow for probes to help.
     is_probed: Option<Vec<bool>>,
-    /// The operands that have an element below the safe magnitude.
-    sunk_operands: Vec<usize>,
+    sunk_operands: Vec<(usize, f64)>,
 }
 
 impl Guard {
@@ -110,16 +146,15 @@ impl Guard {
         operands: &[&Array],
     ) -> Result<Self> {
         let real = slice_type(schedule.dtype).real();
-        let leasts = leasts_of_operands((device, planner), operands, real)?;
-        let (slots, safe) = (
-            probes.slots(schedule.values.len() - 1).end,
-            safe_magnitude(real),
-        );
+        let leasts = probes.read_operands((device, planner), schedule, operands)?;
+        let floors = floors(planner, schedule, &leasts);
         let guard = Self {
             // SAFETY: it is filled below.
-            found: unsafe { Array::uninit(device, real, &[slots + 1]) }?,
-            is_probed: place_probes(schedule, &leasts, real),
-            sunk_operands: (0..leasts.len()).filter(|&it| leasts[it] < safe).collect(),
+            found: unsafe { Array::uninit(device, real, &[probes.slots + 1]) }?,
+            is_probed: place_probes(planner, schedule, &leasts),
+            sunk_operands: (0..leasts.len())
+                .filter_map(|it| Some((it, floors[it]?)))
+                .collect(),
         };
         let probed = schedule.results().filter(|&it| guard.probes(it));
         let plans = probed.map(|it| probes.plan(planner, schedule, it));
@@ -158,8 +193,8 @@ impl Guard {
 pub struct Findings {
     /// Whether some element has come near underflow. If not, no term of any step has underflowed.
     pub has_sunk: bool,
-    /// The operands that need a [`lifted_copy`].
-    pub sunk_operands: Vec<usize>,
+    /// The operands that need a [`lifted_copy`], each with its floor.
+    pub sunk_operands: Vec<(usize, f64)>,
     /// The largest magnitude among the parts of the sum; NaN if one is.
     pub largest: f64,
 }

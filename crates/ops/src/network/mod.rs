@@ -22,7 +22,7 @@ mod tiles;
 mod track;
 
 pub use demands::{Demands, Room, magnitude};
-pub use guard::{Findings, lifted_copy};
+pub use guard::{Findings, MOST_UNGUARDED_OPERANDS, lifted_copy};
 pub(crate) use join::{Circumstances, step_settings};
 pub use join::{NetworkPlan, Stage};
 pub use rates::{LONGEST_RUN, rough_time};

@@ -4,7 +4,7 @@
 //! shrink the large elements until the lost ones would count. Each step therefore also finds its least element,
 //! from which the host follows the lost amount up to the result.
 
-use crosskern_core::{DType, Executor, Job, Result};
+use crosskern_core::{DType, Executor, Job, Language, Precision, Result};
 use crosskern_kernels::program::Function;
 
 use super::residence::slice_type;
@@ -13,6 +13,8 @@ use crate::{Array, Expression, Planner, Reduction};
 
 /// A result is divided by no more than this, and no less than its inverse. A GPU's division fails further out.
 const MOST_SCALE: f64 = (1_u128 << 100) as f64;
+/// The octaves below the normal numbers that count as kept. The other half of `f32`'s is for the losses of a sum's many terms.
+const SUBNORMAL_OCTAVES: f64 = 12.0;
 
 /// The magnitudes of a tensor's finite parts, as powers of two.
 #[derive(Clone, Copy, Debug)]
@@ -29,6 +31,8 @@ pub struct Scaling {
     results: Vec<usize>,
     /// For each segment what its result has been divided by, and then for each its least magnitude before that.
     pub found: Array,
+    /// The power of two that an element can lose to underflow.
+    loss: f64,
 }
 
 /// The largest finite number of `real`, and the power of two below which it loses digits.
@@ -39,16 +43,32 @@ pub(super) fn range(real: DType) -> (f64, f64) {
     }
 }
 
+/// Whether the steps of a network in `dtype` may take subnormal numbers for 0.
+pub(super) fn may_flush(planner: &Planner, dtype: DType) -> bool {
+    let is_exact = matches!(planner.info.language, Language::Rust | Language::CudaC);
+    !is_exact || dtype == DType::BF16 || planner.settings().precision != Precision::Full
+}
+
 impl Scaling {
     pub(super) fn new(
-        device: &dyn Executor,
+        (device, planner): (&dyn Executor, &Planner),
         schedule: &Schedule,
         results: Vec<usize>,
     ) -> Result<Self> {
         let real = slice_type(schedule.dtype).real();
         // SAFETY: the first slice runs every segment, which writes its two numbers before they are read.
         let found = unsafe { Array::uninit(device, real, &[2 * results.len()]) }?;
-        Ok(Self { results, found })
+        let loss = range(real).1
+            - if may_flush(planner, schedule.dtype) {
+                0.0
+            } else {
+                SUBNORMAL_OCTAVES
+            };
+        Ok(Self {
+            results,
+            found,
+            loss,
+        })
     }
 
     /// The jobs that follow segment `at`, whose result has the real parts `result`.
@@ -100,7 +120,7 @@ impl Scaling {
         let (end, normal) = range(self.found.dtype());
         let lost_at = |least: f64| {
             if least < normal {
-                normal
+                self.loss
             } else {
                 f64::NEG_INFINITY
             }
@@ -136,7 +156,7 @@ impl Scaling {
             };
             // A long sum grows what was lost as it grows the rest, so growth earns no credit for later.
             let lost = if lost.is_finite() {
-                normal.max(lost - scale)
+                self.loss.max(lost - scale)
             } else {
                 lost
             };

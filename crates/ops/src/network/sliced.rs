@@ -9,7 +9,7 @@ use crosskern_core::{Buffer, DType, Error, Executor, Job, Number, Plan, Recordin
 use crosskern_kernels::program::Function;
 
 use super::arrange::Placed;
-use super::guard::{Findings, Guard, lift};
+use super::guard::{Findings, Guard, floors, lift};
 use super::residence::{TERMS_PER_SUM, slice_type};
 use super::scaling::Scaling;
 use super::segments::{Binding, Segments, kernels};
@@ -34,7 +34,7 @@ pub type GoOn<'a> = dyn FnMut(f64) -> Result<()> + 'a;
 pub enum Ranging {
     /// Nothing, though a [guarded](Schedule::is_guarded) schedule has probes.
     Plain,
-    /// Elements that have come near underflow are lifted after each step.
+    /// Elements that could underflow in the next step are lifted.
     Lifted,
     /// Each step's result is brought back to a magnitude of 1.
     Scaled,
@@ -175,12 +175,20 @@ impl<'a> Slicer<'a> {
             }
             Ranging::Plain => {}
             Ranging::Lifted => {
+                let leasts =
+                    self.segments
+                        .probes
+                        .read_operands((device, planner), schedule, operands)?;
+                let floors = floors(planner, schedule, &leasts);
                 for (at, &result) in results.iter().enumerate() {
-                    self.states[at].after = vec![lift(planner, &self.parts_of(result)?)?];
+                    if let Some(floor) = floors[result] {
+                        self.states[at].after =
+                            vec![lift(planner, &self.parts_of(result)?, floor)?];
+                    }
                 }
             }
             Ranging::Scaled => {
-                let scaling = Scaling::new(device, schedule, results.clone())?;
+                let scaling = Scaling::new((device, planner), schedule, results.clone())?;
                 for (at, &result) in results.iter().enumerate() {
                     self.states[at].after = scaling.jobs(planner, at, &self.parts_of(result)?)?;
                 }

@@ -1,6 +1,7 @@
 //! Rescues a result for which some step has left the range of the type.
 
 use crosskern::{EinsumPlan, Element, Error, InexactElement, Tensor, c64};
+use crosskern_ops::MOST_UNGUARDED_OPERANDS;
 
 use crate::Event;
 use crate::event::Observer;
@@ -44,8 +45,10 @@ pub(super) fn rescue<T: InexactElement<Real: Element>>(
         "the result is {what}, so it is computed again with each step scaled"
     ));
     let (value, exponent) = match plan.run_scaled(operands) {
-        // Unlike zeros, numbers that are not finite mislead nobody.
-        Err(error @ (Error::Invalid { .. } | Error::OutOfMemory { .. })) if !has_vanished => {
+        // Numbers that are not finite mislead nobody, and the guard vouches for a long network's zeros.
+        Err(error @ (Error::Invalid { .. } | Error::OutOfMemory { .. }))
+            if !has_vanished || operands.len() > MOST_UNGUARDED_OPERANDS =>
+        {
             note(format!("that failed, so the result stays {what}: {error}"));
             return Ok(());
         }

@@ -270,3 +270,52 @@ fn lost_elements_do_not_hide_by_cancelling_each_other() -> Result<()> {
     assert_refused(found, &["too far below"]);
     Ok(())
 }
+
+/// The elementwise product of `rows`, from left to right.
+fn product<const N: usize>(rows: &[&[[f32; N]]]) -> Result<Vec<f32>> {
+    let (dev, rows) = (cpu(), rows.concat());
+    let (spec, shapes) = (
+        vec!["i"; rows.len()].join(",") + "->i",
+        vec![[N]; rows.len()],
+    );
+    let plan = EinsumPlan::new(&dev, &*spec, &shapes, in_turn(rows.len()))?;
+    let tensors: Vec<_> = (rows.iter().map(|it| dev.upload(it, [N]))).collect::<Result<_>>()?;
+    plan.run(&Vec::from_iter(&tensors))?.to_vec()
+}
+
+fn two(octaves: i32) -> f32 {
+    2_f64.powi(octaves) as f32
+}
+
+#[test]
+fn a_scaled_element_is_not_replaced_by_one_that_underflowed() -> Result<()> {
+    let first = [
+        [1.0, two(-100), two(-100) / 1024.0, two(-130)],
+        [0.0, 1.0, 1.0, 1.0],
+    ];
+    let found = product(&[
+        &first,
+        &[[two(-10); 4]; 16],
+        &[[two(10); 4]; 16],
+        &[[two(100); 4]],
+    ])?;
+    assert_eq!(found[..3], [0.0, 1.0, 1.0 / 1024.0]);
+    Ok(())
+}
+
+#[test]
+fn an_infinite_element_excuses_no_loss_in_another() {
+    let (apart, back) = ([1.0, two(10), two(-10)], [1.0, two(-10), two(10)]);
+    assert_refused(product(&[&[apart; 17], &[back; 17]]), &["too far below"]);
+}
+
+#[test]
+fn what_comes_near_underflow_and_loses_nothing_is_not_refused() -> Result<()> {
+    // Scaling would lose the second element.
+    let found = product(&[&[[two(3), two(-3)]; 40], &[[two(-3), two(3)]; 40]])?;
+    assert_eq!(found, [1.0; 2]);
+    // The result is itself below the range.
+    let found = product(&[&[[1.0, two(-56)]; 3], &[[1.0; 2]; 30], &[[0.0, 1.0]]])?;
+    assert_eq!(found, [0.0; 2]);
+    Ok(())
+}
