@@ -180,6 +180,14 @@ INLINE void pin(Sums &sums) {
 #define NAMES TO_59 ",%60,%61,%62,%63"
 #define BINDINGS BIND_32(0), BIND_32(32)
 #define REST(f) f(64, 65, 66, 67, 68, 69)
+#elif TILE_N == 144
+#define NAMES TO_59 DECADE(6) ",%70,%71"
+#define BINDINGS BIND_32(0), BIND_32(32), BIND_8(64)
+#define REST(f) f(72, 73, 74, 75, 76, 77)
+#elif TILE_N == 160
+#define NAMES TO_59 DECADE(6) DECADE(7)
+#define BINDINGS BIND_32(0), BIND_32(32), BIND_8(64), BIND_8(72)
+#define REST(f) f(80, 81, 82, 83, 84, 85)
 #elif TILE_N == 192
 #define NAMES TO_89 ",%90,%91,%92,%93,%94,%95"
 #define BINDINGS BIND_32(0), BIND_32(32), BIND_32(64)

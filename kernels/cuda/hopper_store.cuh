@@ -92,7 +92,7 @@ template <typename Finished, typename Column> struct Outlet {
 
     template <int BYTES> INLINE void stage(const Sums &sums, const int chunk, const float factor) const {
         const int eights = 16 / BYTES;
-        UNROLL for (int eight = 0; eight < eights && 8 * eight < TILE_N; eight++) {
+        UNROLL for (int eight = 0; eight < eights && 8 * (chunk * eights + eight) < TILE_N; eight++) {
             UNROLL for (int nth = 0; nth < 2; nth++) {
                 const int sum = 4 * (chunk * eights + eight) + 2 * nth;
                 const uint byte = BYTES * (8 * eight + threadIdx.x % 4 * 2);
@@ -227,7 +227,7 @@ template <typename Finished, typename Column> struct Outlet {
             }
             const uint n = item.n + 32 * chunk + lane;
             const Offsets column = LOCATE(N, min(n, problem.n - 1));
-            const int c_column = n < problem.n && lane < TILE_N ? column.c : OUTSIDE;
+            const int c_column = n < problem.n && 32 * chunk + lane < TILE_N ? column.c : OUTSIDE;
             if (IS_SPLIT && !__all_sync(~0u, is_finite)) redo(item, matrix, row, column);
             if (has_outliers) add_outliers(item, matrix, row, column, n);
             __syncwarp();

@@ -4,8 +4,8 @@
 // Parameters: TILE_M, TILE_N, TILE_K (per workgroup); WARP_M, WARP_N (per warp, multiples of
 // 16); THREADS; RESIDENT (workgroups that should fit one multiprocessor); STAGES (slices in shared
 // memory); for X = A and B, X_ALONG_K (neighbouring threads copy neighbouring terms, rather than
-// rows) and X_VECTOR (that many of them are contiguous and aligned); C_PAIRS (so are two columns of
-// c); C_FORMAT (0 if c has the type of the sums, 1 for f16, 2 for bf16).
+// rows) and X_VECTOR (that many of them are contiguous and aligned); STORES (0: so are two columns of c, which a thread stores from its
+// registers; otherwise the sums pass through shared memory, and neighbouring threads store 1 neighbouring columns, or 2 rows); C_FORMAT (0 if c has the type of the sums, 1 for f16, 2 for bf16).
 //
 // The workgroup first tabulates the offsets of its rows and columns. Rows past the edge start again
 // at the first, and are never stored: if all were the last, every workgroup would queue for that one
@@ -18,11 +18,11 @@
 #define STEPS (TILE_K / STEP_K)
 #define BLOCKS_M (WARP_M / 16)
 #define BLOCKS_N (WARP_N / 8)
-// Tiles are visited in bands of this many along m, so that those in flight share cache lines.
-#define BAND 8
 // Where k has several axes, the offsets of this many terms are tabulated, a slice before their use.
 #define K_RING (STAGES * TILE_K)
 #define OUTSIDE (-1)
+// Slices past the end are never multiplied. Where they would take many narrow copies, a branch costs less.
+#define SKIPS_COPIES (!F64 && (A_VECTOR == 1 || B_VECTOR == 1))
 
 typedef Copier<TILE_M, A_ALONG_K, A_VECTOR> CopierA;
 typedef Copier<TILE_N, B_ALONG_K, B_VECTOR> CopierB;
@@ -32,6 +32,8 @@ typedef Fragment<CopierB::L, WARP_N, false> FragmentB;
 
 typedef struct {
     uint tiles_m, tiles_n;
+    // Tiles are visited in bands of this many along m, so that those in flight share cache lines.
+    uint band;
     uint k_per_split;
     int split_stride;
 } Schedule;
@@ -47,26 +49,22 @@ typedef OF_C(stored) output;
 INLINE output to_output(const real x) { return OF_C(narrow)(x); }
 INLINE real from_output(const output x) { return OF_C(widen)(x); }
 
+struct __align__(2 * sizeof(real)) Staged {
+    real x, y;
+};
+
 struct __align__(2 * sizeof(output)) Pair {
     output x, y;
 };
 
-INLINE void put(output *row, const int col, const real value, const real beta) {
-    if (col != OUTSIDE) row[col] = to_output(beta != 0 ? value + beta * from_output(row[col]) : value);
-}
-
-INLINE void put_pair(output *row, const int2 cols, real x, real y, const real beta) {
-    if (!C_PAIRS) {
-        put(row, cols.x, x, beta);
-        put(row, cols.y, y, beta);
-    } else if (cols.x != OUTSIDE) {
-        Pair *target = (Pair *)(row + cols.x);
-        if (beta != 0) {
-            const Pair old = *target;
-            x += beta * from_output(old.x), y += beta * from_output(old.y);
-        }
-        *target = {to_output(x), to_output(y)};
+INLINE void put_pair(output *row, const int col, real x, real y, const real beta) {
+    if (col == OUTSIDE) return;
+    Pair *target = (Pair *)(row + col);
+    if (beta != 0) {
+        const Pair old = *target;
+        x += beta * from_output(old.x), y += beta * from_output(old.y);
     }
+    *target = {to_output(x), to_output(y)};
 }
 
 KERNEL(THREADS, RESIDENT) mma_product(const term *RESTRICT a, const term *RESTRICT b,
@@ -81,9 +79,9 @@ KERNEL(THREADS, RESIDENT) mma_product(const term *RESTRICT a, const term *RESTRI
 
     const uint tiles = schedule.tiles_m * schedule.tiles_n;
     const uint tile = WORKGROUP % tiles, layer = WORKGROUP / tiles;
-    const uint band = tile / (BAND * schedule.tiles_n), in_band = tile % (BAND * schedule.tiles_n);
-    const uint band_height = min(schedule.tiles_m - band * BAND, (uint)BAND);
-    const uint first_m = (band * BAND + in_band % band_height) * TILE_M;
+    const uint band = tile / (schedule.band * schedule.tiles_n), in_band = tile % (schedule.band * schedule.tiles_n);
+    const uint band_height = min(schedule.tiles_m - band * schedule.band, schedule.band);
+    const uint first_m = (band * schedule.band + in_band % band_height) * TILE_M;
     const uint first_n = in_band / band_height * TILE_N;
     const uint part = layer / problem.batch;
     const Offsets matrix = LOCATE(BATCH, layer % problem.batch);
@@ -123,18 +121,21 @@ KERNEL(THREADS, RESIDENT) mma_product(const term *RESTRICT a, const term *RESTRI
     CopierB b_copier(b, shared.b_cols, k_stride.b, start);
     // Starts one of `parts` parts of the copies into `stage`, of a slice with `left` terms from it on.
     const auto copy = [&](const int stage, const int left, const int nth, const int parts) {
+        if (SKIPS_COPIES && left <= 0) return;
         term *a_slice = shared.stages + stage * STAGE, *b_slice = a_slice + CopierA::L::SIZE;
         a_copier.start(a_slice, shared.a_terms + stage * TILE_K, left, nth, parts);
         b_copier.start(b_slice, shared.b_terms + stage * TILE_K, left, nth, parts);
     };
-    const auto finish = [&](const int stage) {
-        a_copier.finish(shared.stages + stage * STAGE);
-        b_copier.finish(shared.stages + stage * STAGE + CopierA::L::SIZE);
+    const auto finish = [&](const int stage, const int left) {
+        if (!SKIPS_COPIES || left > 0) {
+            a_copier.finish(shared.stages + stage * STAGE);
+            b_copier.finish(shared.stages + stage * STAGE + CopierA::L::SIZE);
+        }
         close_copies();
     };
     UNROLL for (int stage = 0; stage < STAGES - 1; stage++) {
         copy(stage, terms - stage * TILE_K, 0, 1);
-        finish(stage);
+        finish(stage, terms - stage * TILE_K);
     }
 
     const int warp_m = warp % (TILE_M / WARP_M) * WARP_M, warp_n = warp / (TILE_M / WARP_M) * WARP_N;
@@ -160,7 +161,7 @@ KERNEL(THREADS, RESIDENT) mma_product(const term *RESTRICT a, const term *RESTRI
     _Pragma("unroll 1") for (int left = terms; left > 0; left -= TILE_K) {
         UNROLL for (int step = 0; step < STEPS; step++) {
             if (step == STEPS - 1) {
-                finish(vacant);
+                finish(vacant, left - (STAGES - 1) * TILE_K);
                 gather(stage, (uint)(terms - left) + K_RING, TILE_K);
                 await_copies<STAGES - 2>();
                 BARRIER();
@@ -190,31 +191,27 @@ KERNEL(THREADS, RESIDENT) mma_product(const term *RESTRICT a, const term *RESTRI
     UNROLL for (int i = 0; i < BLOCKS_M * BLOCKS_N * 2; i++) add_heads(heads[i], pair_at(i)[0], pair_at(i)[1]);
 #endif
 
-    // The lane's pairs of sums lie 8 rows and 8 columns apart.
-    const int lane_m = warp_m + lane / 4, lane_n = warp_n + lane % 4 * 2;
-    int2 cols[BLOCKS_N];
-    UNROLL for (int j = 0; j < BLOCKS_N; j++) cols[j] = *(const int2 *)&shared.c_cols[lane_n + 8 * j];
     // What is stored of the sum at this row and column of the tile.
     const auto finished = [&](real sum, const int row, const int column) {
 #if EPILOGUE
         const uint m = first_m + row, n = first_n + column;
-        sum = epilogue(sum, place_batch(layer % problem.batch, true), place_m(m, true), place_n(n, n < problem.n));
+        sum = epilogue(sum, place_batch(layer % problem.batch, true), place_m(m, m < problem.m), place_n(n, n < problem.n));
 #endif
         return alpha * sum;
     };
-    unsigned long long doubtful = 0;
+    // The lane's pairs of sums lie 8 rows and 8 columns apart.
+    const int lane_m = lane / 4, lane_n = lane % 4 * 2;
+#if STORES == 0
+    int cols[BLOCKS_N];
+    UNROLL for (int j = 0; j < BLOCKS_N; j++) cols[j] = shared.c_cols[warp_n + lane_n + 8 * j];
     const auto store = [&](const real beta) {
         UNROLL for (int i = 0; i < 2 * BLOCKS_M; i++) {
-            const int row = shared.c_rows[lane_m + 8 * i];
+            const int m = warp_m + lane_m + 8 * i, row = shared.c_rows[m];
             if (row == OUTSIDE) continue;
             UNROLL for (int j = 0; j < BLOCKS_N; j++) {
-                const real x = sums[i / 2][j][i % 2 * 2], y = sums[i / 2][j][i % 2 * 2 + 1];
-                if (IS_SPLIT && (needs_plain_sum(x) || needs_plain_sum(y))) {
-                    doubtful |= 1ull << (i * BLOCKS_N + j);
-                } else {
-                    const int m = lane_m + 8 * i, n = lane_n + 8 * j;
-                    put_pair(c + row, cols[j], finished(x, m, n), finished(y, m, n + 1), beta);
-                }
+                const int n = warp_n + lane_n + 8 * j;
+                const real *pair = sums[i / 2][j] + i % 2 * 2;
+                put_pair(c + row, cols[j], finished(pair[0], m, n), finished(pair[1], m, n + 1), beta);
             }
         }
     };
@@ -224,21 +221,53 @@ KERNEL(THREADS, RESIDENT) mma_product(const term *RESTRICT a, const term *RESTRI
     } else {
         store(beta);
     }
-
-#if IS_SPLIT
-    for (; doubtful != 0; doubtful &= doubtful - 1) {
-        const int pair = __ffsll(doubtful) - 1;
-        const int m = lane_m + pair / BLOCKS_N * 8, n = lane_n + pair % BLOCKS_N * 8;
-        const int2 cols = *(const int2 *)&shared.c_cols[n];
-        if (cols.x == OUTSIDE) continue;
-        const float *row = a + shared.a_rows[m];
-        const float *left = b + shared.b_cols[n], *right = b + shared.b_cols[n + 1];
-        float x = 0, y = 0;
-        for (int k = 0; k < terms; k++) {
-            const Offsets at = LOCATE(K, start + k);
-            x = fmaf(row[at.a], left[at.b], x), y = fmaf(row[at.a], right[at.b], y);
+#else
+    // Each warp passes 16 rows at a time through its own part of the stages.
+    constexpr int PITCH = WARP_N + (STORES == 1 ? 8 : 2), AT_ONCE = 8;
+    static_assert(THREADS / 32 * 16 * PITCH * sizeof(real) <= sizeof(shared.stages), "the sums fit the stages");
+    real *const own = (real *)shared.stages + warp * 16 * PITCH;
+    BARRIER();
+    _Pragma("unroll 1") for (int block = 0; block < BLOCKS_M; block++) {
+        __syncwarp();
+        UNROLL for (int i = 0; i < BLOCKS_M; i++) {
+            if (i != block) continue;
+            UNROLL for (int nth = 0; nth < 2 * BLOCKS_N; nth++) {
+                const real *pair = sums[i][nth / 2] + nth % 2 * 2;
+                *(Staged *)(own + (lane_m + nth % 2 * 8) * PITCH + lane_n + nth / 2 * 8) = {pair[0], pair[1]};
+            }
         }
-        put_pair(c + shared.c_rows[m], cols, finished(x, m, n), finished(y, m, n + 1), beta);
+        __syncwarp();
+        _Pragma("unroll 1") for (uint first = lane; first < 16 * WARP_N; first += 32 * AT_ONCE) {
+            int places[AT_ONCE];
+            real values[AT_ONCE];
+            UNROLL for (int i = 0; i < AT_ONCE; i++) {
+                const uint position = first + 32 * i;
+                const uint row = STORES == 1 ? position / WARP_N : position % 16;
+                const uint column = STORES == 1 ? position % WARP_N : position / 16;
+                const int m = warp_m + 16 * block + row, n = warp_n + column;
+                const int down = shared.c_rows[m], across = shared.c_cols[n];
+                places[i] = down == OUTSIDE || across == OUTSIDE ? OUTSIDE : down + across;
+                real sum = own[row * PITCH + column];
+#if IS_SPLIT
+                if (needs_plain_sum(sum) && places[i] != OUTSIDE) {
+                    sum = 0;
+                    _Pragma("unroll 1") for (int k = 0; k < terms; k++) {
+                        const Offsets at = LOCATE(K, start + k);
+                        sum = fmaf(a[shared.a_rows[m] + at.a], b[shared.b_cols[n] + at.b], sum);
+                    }
+                }
+#endif
+                values[i] = finished(sum, m, n);
+            }
+            if (!EPILOGUE && beta != 0) {
+                UNROLL for (int i = 0; i < AT_ONCE; i++) {
+                    if (places[i] != OUTSIDE) values[i] += beta * from_output(c[places[i]]);
+                }
+            }
+            UNROLL for (int i = 0; i < AT_ONCE; i++) {
+                if (places[i] != OUTSIDE) c[places[i]] = to_output(values[i]);
+            }
+        }
     }
 #endif
 }

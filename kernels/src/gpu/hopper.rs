@@ -38,7 +38,7 @@ impl HopperOperands {
 pub struct HopperTile {
     /// 64 or 128.
     pub m: u32,
-    /// 16, 32, 64, 96, 128, 192 or 256.
+    /// 16, 32, 64, 96, 128, 144, 160, 192 or 256.
     pub n: u32,
     /// The workgroups along m that share their loads of `b`: 1 or 2.
     pub cluster: u32,

@@ -65,6 +65,17 @@ pub struct MmaAccess {
     pub vector: u32,
 }
 
+/// How the sums reach the output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum MmaStores {
+    /// From the registers, in aligned pairs along n. Split operands cannot have this.
+    Pairs,
+    /// Through shared memory, with neighbouring threads on neighbouring columns.
+    AlongN,
+    /// The same on neighbouring rows.
+    AlongM,
+}
+
 /// The product kernel. It takes the arguments of a contraction kernel, with an [`MmaSchedule`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Mma {
@@ -74,8 +85,8 @@ pub struct Mma {
     pub tile: MmaTile,
     /// How `a` and `b` are read.
     pub access: [MmaAccess; 2],
-    /// Whether `c` is written in aligned pairs along n.
-    pub pairs: bool,
+    /// How `c` is written.
+    pub stores: MmaStores,
 }
 
 impl Mma {
@@ -121,7 +132,7 @@ impl Mma {
             ("A_VECTOR", a.vector),
             ("B_ALONG_K", b.along_k.into()),
             ("B_VECTOR", b.vector),
-            ("C_PAIRS", self.pairs.into()),
+            ("STORES", self.stores as u32),
         ]
     }
 }
@@ -132,6 +143,8 @@ impl Mma {
 pub struct MmaSchedule {
     /// Tiles along m and n.
     pub tiles: [u32; 2],
+    /// The tiles along m that are visited before the next column.
+    pub band: u32,
     /// Terms per split, a multiple of the tile's depth.
     pub k_per_split: u32,
     /// Elements from one split's output to the next one's.

@@ -31,7 +31,7 @@ pub use hopper::{
 };
 pub use kernel::{Kernel, PEAK_CHAINS, PEAK_STEPS, Variant};
 pub use matrix_peak::MatrixPeak;
-pub use mma::{Mma, MmaAccess, MmaOperands, MmaSchedule, MmaTile};
+pub use mma::{Mma, MmaAccess, MmaOperands, MmaSchedule, MmaStores, MmaTile};
 pub use print::{
     Binding, Epilogue, Interface, LOOSE_LANES, Pace, Placement, Printed, Value, Vectors, Word,
 };

@@ -10,7 +10,7 @@ use std::time::Duration;
 use crosskern_core::{DType, DeviceInfo, Language, MatrixInstruction, Precision, Speed};
 use crosskern_kernels::gpu::Tile;
 
-use crate::form::{A, B, C, Form, Home};
+use crate::form::{A, B, C, Form, Home, extent};
 use crate::{Settings, TensorCores};
 
 /// Cycles from asking global memory for a value to having it.
@@ -194,6 +194,16 @@ impl<'a> Machine<'a> {
         } else {
             LAUNCH
         }
+    }
+
+    /// Whether a product should visit its tiles along n. Memory takes long rows faster, which counts where the output is most of the
+    /// traffic and `b` stays in the cache anyway.
+    pub fn wants_rows_in_order(&self, work: &Form) -> bool {
+        let [m, n, k] = [&work.m, &work.n, &work.k].map(|group| extent(group));
+        let is_cached =
+            (n * k * work.dtype.size()) as u64 <= self.info.cache_bytes.unwrap_or(0) / 4;
+        let has_rows = matches!(&work.n[..], [row] if row.strides[C] == 1);
+        has_rows && is_cached && m * n >= 32 * (m + n) * k
     }
 
     /// What it costs to write `splits` partial results of `outputs` elements and add them up.

@@ -9,10 +9,9 @@ use crosskern_core::{DType, Executor, Job, Result};
 use crosskern_einsum::Network;
 use crosskern_kernels::program::Function;
 
-use super::probe::{Probes, download};
+use super::probe::{Probes, count_runs, download};
 use super::residence::slice_type;
 use super::scaling::{may_flush, range};
-use super::segments::kernels;
 use super::{Demands, OPERATION, Schedule};
 use crate::{Array, Expression, Layout, Planner, Reduction};
 
@@ -148,9 +147,11 @@ impl Guard {
         let real = slice_type(schedule.dtype).real();
         let leasts = probes.read_operands((device, planner), schedule, operands)?;
         let floors = floors(planner, schedule, &leasts);
+        let sizes = schedule.results().map(|it| schedule.values[it].elements());
+        let slots = count_runs(sizes.max().unwrap_or(0));
         let guard = Self {
             // SAFETY: it is filled below.
-            found: unsafe { Array::uninit(device, real, &[probes.slots + 1]) }?,
+            found: unsafe { Array::uninit(device, real, &[slots + 1]) }?,
             is_probed: place_probes(planner, schedule, &leasts),
             sunk_operands: (0..leasts.len())
                 .filter_map(|it| Some((it, floors[it]?)))
@@ -158,7 +159,8 @@ impl Guard {
         };
         let probed = schedule.results().filter(|&it| guard.probes(it));
         let plans = probed.map(|it| probes.plan(planner, schedule, it));
-        device.prepare(&kernels(plans.collect::<Result<Vec<_>>>()?.into_iter()))?;
+        let plans: Vec<_> = plans.collect::<Result<_>>()?;
+        plans.iter().try_for_each(|plan| device.prepare(plan))?;
         device.run(&planner.fill(range(real).0, &guard.found)?)?;
         Ok(guard)
     }

@@ -1,8 +1,8 @@
 //! The launches that find the least magnitude but 0 in a network's operands, and in the results of its steps.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use crosskern_core::{DType, Executor, Job, Plan, Result, Slot, Window};
 use crosskern_kernels::program::{Function, Op, Program, Reducer};
@@ -19,11 +19,16 @@ use crate::{Array, Expression, Layout, Planner, Reduction, Settings};
 
 /// A probe reads its elements in runs, each for one workgroup.
 const SHORTEST_RUN: usize = 4096;
-const MOST_RUNS: usize = 1024;
+const MOST_RUNS: usize = 1 << 14;
 /// Small operands of one size share a launch. Every device binds this many beside an output.
 const OPERANDS_PER_LAUNCH: usize = 7;
 /// The operand of a probe's plan that holds what it finds. A step's result is [`C`], and a network's operands count from 1.
 pub(super) const FOUND: usize = 0;
+
+/// The slots that the probe of so many elements lowers.
+pub(super) fn count_runs(elements: usize) -> usize {
+    elements.div_ceil(SHORTEST_RUN).min(MOST_RUNS)
+}
 
 /// Contiguous elements of a job's operand, and the elements of [`FOUND`] that their runs lower.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -37,7 +42,7 @@ impl Stretch {
     /// Its slots start at `end`, which moves behind them.
     fn new(operand: usize, elements: Range<usize>, end: &mut usize) -> Self {
         let start = *end;
-        *end += elements.len().div_ceil(SHORTEST_RUN).min(MOST_RUNS);
+        *end += count_runs(elements.len());
         Self {
             operand,
             elements,
@@ -54,36 +59,29 @@ impl Stretch {
 }
 
 /// The probes of a network, each of which is planned when a run first needs it.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Probes {
-    of_results: Vec<(Stretch, OnceLock<Plan>)>,
-    /// The elements of [`FOUND`] that those need.
-    pub slots: usize,
+    /// For results of each type and size. They all lower the same slots.
+    of_results: Mutex<HashMap<(DType, usize), Arc<Plan>>>,
     /// The plan for the latest operands.
     of_operands: Mutex<(Vec<Stretch>, Arc<Plan>)>,
 }
 
 impl Probes {
-    pub fn new(schedule: &Schedule) -> Self {
-        let mut slots = 0;
-        let results = schedule.values[schedule.operands..].iter();
-        let results = results.map(|it| Stretch::new(C, 0..it.elements(), &mut slots));
-        Self {
-            of_results: results.map(|it| (it, OnceLock::new())).collect(),
-            slots,
-            of_operands: Mutex::default(),
-        }
-    }
-
     /// The plan that follows the step which makes `result`.
-    pub fn plan(&self, planner: &Planner, schedule: &Schedule, result: usize) -> Result<&Plan> {
-        let (stretch, known) = &self.of_results[result - schedule.operands];
-        if let Some(known) = known.get() {
-            return Ok(known);
+    pub fn plan(&self, planner: &Planner, schedule: &Schedule, result: usize) -> Result<Arc<Plan>> {
+        let (dtype, elements) = (schedule.type_of(result), schedule.values[result].elements());
+        let mut known = self.of_results.lock();
+        if let Some(known) = known.get(&(dtype, elements)) {
+            return Ok(Arc::clone(known));
         }
-        let types = [schedule.type_of(result), slice_type(schedule.dtype).real()];
-        let made = plan(planner, types, std::slice::from_ref(stretch))?;
-        Ok(known.get_or_init(|| made))
+        let (types, stretch) = (
+            [dtype, slice_type(schedule.dtype).real()],
+            Stretch::new(C, 0..elements, &mut 0),
+        );
+        let made = Arc::new(plan(planner, types, &[stretch])?);
+        known.insert((dtype, elements), Arc::clone(&made));
+        Ok(made)
     }
 
     /// The least magnitude but 0 of each operand, or the type's largest number. This waits for the device.

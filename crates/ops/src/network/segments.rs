@@ -182,7 +182,7 @@ impl Segments {
             buffers: joined.temporaries.into_iter().chain(of_tables).collect(),
             tables,
             placed,
-            probes: Probes::new(schedule),
+            probes: Probes::default(),
             conjugated,
         })
     }

@@ -243,6 +243,8 @@ impl<'a> Slicer<'a> {
                 )?)
             }
         };
+        // Copies of its steps then know their kernels.
+        self.device.prepare(&plan)?;
         let is_probed = |result| self.guard.as_ref().is_some_and(|it| it.probes(result));
         let plan = segments.with_probes((self.planner, self.schedule), segment, plan, is_probed)?;
         Ok(Arc::clone(self.plans.entry(key).or_insert(plan)))

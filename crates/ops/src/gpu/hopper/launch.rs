@@ -48,7 +48,12 @@ impl Product {
         }
         let workspace = self.workspace(machine);
         // The tiles in flight cover about a square.
-        let band = (counts.places * tile.n as usize / (tile.m * tile.cluster) as usize).isqrt();
+        let square = (counts.places * tile.n as usize / (tile.m * tile.cluster) as usize).isqrt();
+        let band = if machine.wants_rows_in_order(work) {
+            1
+        } else {
+            square
+        };
         let header = self.header.zip(workspace.as_ref());
         let schedule = HopperSchedule {
             tiles: counts.tiles.map(|count| count as u32),

@@ -13,7 +13,7 @@ use crate::gpu::steps::plain_variant;
 
 /// Rows, columns and cluster. Every fourth is compiled as a sample with split operands, and so is
 /// at most 128 wide.
-const TILES: [[u32; 3]; 12] = [
+const TILES: [[u32; 3]; 14] = [
     [128, 256, 2],
     [128, 256, 1],
     [128, 192, 2],
@@ -26,6 +26,8 @@ const TILES: [[u32; 3]; 12] = [
     [64, 64, 1],
     [64, 32, 1],
     [64, 16, 1],
+    [128, 160, 1],
+    [128, 144, 1],
 ];
 
 /// Bytes per cycle into a multiprocessor, and out of the last cache for each.

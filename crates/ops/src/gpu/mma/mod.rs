@@ -6,9 +6,11 @@ mod tiles;
 use std::fmt;
 
 use crosskern_core::{DType, Precision, Source, Step};
-use crosskern_kernels::gpu::{Kernel, Mma, MmaAccess, MmaSchedule, MmaTile, Ranks, Variant};
+use crosskern_kernels::gpu::{
+    Kernel, Mma, MmaAccess, MmaOperands, MmaSchedule, MmaStores, MmaTile, Ranks, Variant,
+};
 
-use super::access::aligned_run;
+use super::access::{aligned_run, run};
 use super::arrange::{Arrangement, arrangements};
 use super::direct::{packing_steps, split_steps};
 use super::family::{Family, Offer, is_for_tiles, named};
@@ -23,6 +25,8 @@ use model::Model;
 
 /// The widest copy from global to shared memory.
 const VECTOR_BYTES: usize = 16;
+/// The tiles along m that are visited together: usually, and where the output's rows should be written in order.
+const BANDS: [u32; 2] = [8, 2];
 /// In shorter sums of numbers with widely spread exponents, split operands come near or pass 1.25 times the error of
 /// plain `f32`.
 const LEAST_SPLIT_TERMS: usize = 352;
@@ -142,7 +146,7 @@ fn samples(
         });
         let kernel = Kernel::Mma(Mma {
             access,
-            pairs: is_even,
+            stores: [MmaStores::Pairs, MmaStores::AlongN, MmaStores::AlongM][nth % 3],
             ..kernel
         });
         Some(kernel.source(&Variant {
@@ -183,11 +187,10 @@ impl MmaChoice {
         let mut best: Option<((bool, f64), _, _, _)> = None;
         for way in &ways {
             let access = [A, B].map(|input| access(way, input));
-            let pairs = aligned_run(&way.work, &way.work.n, C) >= 2;
             for rated in &tiles {
                 let kernel = Mma {
                     access,
-                    pairs,
+                    stores: stores(&way.work, rated.kernel.operands),
                     ..rated.kernel
                 };
                 let model = Model::new(machine, way, kernel, rated.rate);
@@ -214,13 +217,14 @@ impl MmaChoice {
         let [tiles_m, tiles_n, slices] = model::tile_counts(work, tile);
         let schedule = MmaSchedule {
             tiles: [tiles_m as u32, tiles_n as u32],
+            band: BANDS[usize::from(machine.wants_rows_in_order(work))],
             k_per_split: slices.div_ceil(self.splits) as u32 * tile.k,
             split_stride: work.outputs() as i32,
         };
         let workgroups = tiles_m * tiles_n * extent(&work.batch) * self.splits;
         let kernel = Kernel::Mma(Mma {
             // Partial results have a layout of their own.
-            pairs: aligned_run(work, &work.n, C) >= 2,
+            stores: stores(work, self.kernel.operands),
             ..self.kernel
         });
         let schedule = Some(bytemuck::bytes_of(&schedule));
@@ -232,6 +236,16 @@ impl MmaChoice {
         let mut step = steps::step(machine, kernel, work, schedule, extent)?;
         step.grid.local_bytes = self.kernel.local_bytes().into();
         Ok(step)
+    }
+}
+
+fn stores(work: &Form, operands: MmaOperands) -> MmaStores {
+    if aligned_run(work, &work.n, C) >= 2 && operands != MmaOperands::Split {
+        MmaStores::Pairs
+    } else if run(&work.m, C, 16) > run(&work.n, C, 32) {
+        MmaStores::AlongM
+    } else {
+        MmaStores::AlongN
     }
 }
 

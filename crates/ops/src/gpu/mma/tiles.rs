@@ -1,7 +1,7 @@
 //! The tiles of the mma.sync kernel, and their rates.
 
 use crosskern_core::{DType, MatrixInstruction, Precision};
-use crosskern_kernels::gpu::{Mma, MmaAccess, MmaOperands, MmaTile};
+use crosskern_kernels::gpu::{Mma, MmaAccess, MmaOperands, MmaStores, MmaTile};
 
 use crate::TensorCores;
 use crate::gpu::machine::Machine;
@@ -91,7 +91,7 @@ pub(super) fn rated(machine: &Machine) -> impl Iterator<Item = Rated> {
                 along_k: true,
                 vector: 1,
             }; 2],
-            pairs: false,
+            stores: MmaStores::AlongN,
         };
         let mut kernels = (2..=stages).rev().map(with_stages);
         Some(Rated {
