@@ -4,8 +4,9 @@
 // Parameters: TILE_M, TILE_N, TILE_K (per workgroup); WARP_M, WARP_N (per warp, multiples of
 // 16); THREADS; RESIDENT (workgroups that should fit one multiprocessor); STAGES (slices in shared
 // memory); for X = A and B, X_ALONG_K (neighbouring threads copy neighbouring terms, rather than
-// rows) and X_VECTOR (that many of them are contiguous and aligned); STORES (0: so are two columns of c, which a thread stores from its
-// registers; otherwise the sums pass through shared memory, and neighbouring threads store 1 neighbouring columns, or 2 rows); C_FORMAT (0 if c has the type of the sums, 1 for f16, 2 for bf16).
+// rows) and X_VECTOR (that many of them are contiguous and aligned); C_FORMAT (0 if c has the type
+// of the sums, 1 for f16, 2 for bf16); STORES (0 for aligned pairs of columns from the registers; through
+// shared memory, 1 if neighbouring threads store neighbouring columns, and 2 if rows).
 //
 // The workgroup first tabulates the offsets of its rows and columns. Rows past the edge start again
 // at the first, and are never stored: if all were the last, every workgroup would queue for that one
