@@ -203,6 +203,7 @@ KERNEL(THREADS, RESIDENT) mma_product(const term *RESTRICT a, const term *RESTRI
     // The lane's pairs of sums lie 8 rows and 8 columns apart.
     const int lane_m = lane / 4, lane_n = lane % 4 * 2;
 #if STORES == 0
+    static_assert(!IS_SPLIT, "split sums are mended where they are staged");
     int cols[BLOCKS_N];
     UNROLL for (int j = 0; j < BLOCKS_N; j++) cols[j] = shared.c_cols[warp_n + lane_n + 8 * j];
     const auto store = [&](const real beta) {

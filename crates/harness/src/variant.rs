@@ -201,7 +201,7 @@ impl Variant for Tuned<'_> {
             device,
             planner,
             &schedule,
-            &Vec::from_iter(&inputs),
+            (&Vec::from_iter(&inputs), &Default::default()),
             Ranging::Plain,
         )?;
         let (plan, slices) = (
@@ -217,7 +217,7 @@ impl Variant for Tuned<'_> {
                 device,
                 planner,
                 &schedule,
-                &Vec::from_iter(&inputs),
+                (&Vec::from_iter(&inputs), &Default::default()),
                 Ranging::Plain,
             )?;
             slicer.run_into(factors, &output, &mut |_| Ok(()))

@@ -67,6 +67,8 @@ pub(super) struct Blocks<'a> {
     /// That of a block's first run.
     ranging: Ranging,
     copies: &'a Copies,
+    /// The operands' least magnitudes.
+    leasts: OnceCell<Vec<f64>>,
     slicer: Option<(Slicer<'a>, Ranging)>,
 }
 
@@ -85,6 +87,7 @@ impl<'a> Blocks<'a> {
             operands,
             ranging,
             copies,
+            leasts: OnceCell::new(),
             slicer: None,
         };
         blocks.slicer(ranging)?;
@@ -109,7 +112,13 @@ impl<'a> Blocks<'a> {
                     Ranging::Plain => self.operands,
                 });
                 let device = self.device.executor();
-                Slicer::new(device, self.planner, self.schedule, &operands, ranging)?
+                Slicer::new(
+                    device,
+                    self.planner,
+                    self.schedule,
+                    (&operands, &self.leasts),
+                    ranging,
+                )?
             }
         };
         Ok(&mut self.slicer.insert((slicer, ranging)).0)

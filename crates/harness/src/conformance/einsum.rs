@@ -319,11 +319,14 @@ fn verify_sliced(s: &Session<'_>, problem: &Problem, demands: &Demands<'_>) -> C
             .check_network(&schedule, factors, &inputs, &operands.output)?
     {
         let verdict = verifier.verify(&mut || {
-            Slicer::new(s.device, &s.planner, &schedule, &inputs, Ranging::Plain)?.run_into(
-                factors,
-                &operands.output,
-                &mut |_| Ok(()),
-            )
+            Slicer::new(
+                s.device,
+                &s.planner,
+                &schedule,
+                (&inputs, &Default::default()),
+                Ranging::Plain,
+            )?
+            .run_into(factors, &operands.output, &mut |_| Ok(()))
         });
         let path = schedule.network().path(schedule.order());
         verdict.map_err(|failure| Stop::Failed(format!("{problem} as {path:?}: {failure}")))?;

@@ -14,6 +14,11 @@ pub(super) fn spacing(group: &[Axis], operand: usize) -> usize {
     stride.unsigned_abs().wrapping_sub(1).saturating_add(1)
 }
 
+/// Whether a warp's 16 rows of the output have longer runs than its 32 columns.
+pub(super) fn is_stored_along_m(work: &Form) -> bool {
+    run(&work.m, C, 16) > run(&work.n, C, 32)
+}
+
 /// The length of the contiguous runs of `operand` among the first `indices` of `group`.
 pub(super) fn run(group: &[Axis], operand: usize, indices: usize) -> usize {
     let mut run = 1;

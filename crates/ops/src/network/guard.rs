@@ -3,7 +3,7 @@
 //! An overflow shows in the output. An element that loses its digits does not, if later factors raise it again. No term of a
 //! step is below the product of its inputs' least magnitudes, so the operands give a bound for every result. Before that bound
 //! would allow an underflow, a [probe](super::probe) checks that the result is still safe, and the bound starts anew from there.
-//! A sum that cancels can fall below the bound, but what it then loses is less than the rounding of its terms.
+//! A sum may cancel down to the last digit of its terms, so it lowers the bound by the type's digits.
 
 use crosskern_core::{DType, Executor, Job, Result};
 use crosskern_einsum::Network;
@@ -12,6 +12,7 @@ use crosskern_kernels::program::Function;
 use super::probe::{Probes, count_runs, download};
 use super::residence::slice_type;
 use super::scaling::{may_flush, range};
+use super::schedule::Value;
 use super::{Demands, OPERATION, Schedule};
 use crate::{Array, Expression, Layout, Planner, Reduction};
 
@@ -56,13 +57,26 @@ fn place_probes(planner: &Planner, schedule: &Schedule, leasts: &[f64]) -> Optio
                 (bounds[input], is_probed[input]) = (safe, true);
             }
         }
-        bounds.push(Some(terms(&bounds, &inputs)).filter(|&it| it >= normal)?);
+        let terms = Some(terms(&bounds, &inputs)).filter(|&it| it >= normal)?;
+        bounds.push(terms - cancellation(schedule, result));
     }
     Some(is_probed)
 }
 
 fn terms(bounds: &[f64], inputs: &[usize]) -> f64 {
     inputs.iter().map(|&it| bounds[it]).sum()
+}
+
+/// The octaves by which `result` can lie below its terms.
+fn cancellation(schedule: &Schedule, result: usize) -> f64 {
+    let Value { labels, inputs, .. } = &schedule.values[result];
+    let mut axes = inputs.iter().flat_map(|&it| schedule.values[it].axes());
+    let has_sum = axes.any(|(label, size)| size > 1 && !labels.contains(&label));
+    let digits = match schedule.dtype.real() {
+        DType::F64 => f64::MANTISSA_DIGITS,
+        _ => f32::MANTISSA_DIGITS,
+    };
+    f64::from(digits * u32::from(has_sum))
 }
 
 /// For each value that could make its reader's terms underflow, the least magnitude with which it cannot.
@@ -80,7 +94,7 @@ pub(super) fn floors(planner: &Planner, schedule: &Schedule, leasts: &[f64]) -> 
                 (bounds[input], floors[input]) = (floor, Some(floor.exp2()));
             }
         }
-        bounds.push(terms(&bounds, inputs));
+        bounds.push(terms(&bounds, inputs) - cancellation(schedule, result));
     }
     floors
 }
@@ -137,22 +151,21 @@ pub(super) struct Guard {
 }
 
 impl Guard {
-    /// Reads the operands, which waits for the device, and compiles the probes that they call for.
+    /// Compiles the probes that operands with these `leasts` call for.
     pub fn new(
         (device, planner): (&dyn Executor, &Planner),
         schedule: &Schedule,
         probes: &Probes,
-        operands: &[&Array],
+        leasts: &[f64],
     ) -> Result<Self> {
         let real = slice_type(schedule.dtype).real();
-        let leasts = probes.read_operands((device, planner), schedule, operands)?;
-        let floors = floors(planner, schedule, &leasts);
+        let floors = floors(planner, schedule, leasts);
         let sizes = schedule.results().map(|it| schedule.values[it].elements());
         let slots = count_runs(sizes.max().unwrap_or(0));
         let guard = Self {
             // SAFETY: it is filled below.
             found: unsafe { Array::uninit(device, real, &[slots + 1]) }?,
-            is_probed: place_probes(planner, schedule, &leasts),
+            is_probed: place_probes(planner, schedule, leasts),
             sunk_operands: (0..leasts.len())
                 .filter_map(|it| Some((it, floors[it]?)))
                 .collect(),

@@ -1,5 +1,6 @@
 //! Runs the slices of a network on one device.
 
+use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::hash::Hash;
 use std::ops::Range;
@@ -75,12 +76,15 @@ pub struct Slicer<'a> {
 }
 
 impl<'a> Slicer<'a> {
-    /// Plans and compiles all that the slices need. A guarded run reads the operands for that, and so waits for the device.
+    /// Plans and compiles all that the slices need.
+    ///
+    /// A guarded run needs the operands' least magnitudes, and waits for the device unless an earlier slicer has left them in `leasts`.
+    /// Those of a lifted run are the plain one's.
     pub fn new(
         device: &'a dyn Executor,
         planner: &'a Planner,
         schedule: &'a Schedule,
-        operands: &[&'a Array],
+        (operands, leasts): (&[&'a Array], &OnceCell<Vec<f64>>),
         ranging: Ranging,
     ) -> Result<Self> {
         assert!(schedule.is_sliced());
@@ -150,7 +154,7 @@ impl<'a> Slicer<'a> {
         slicer.tiles = tiles
             .map(|need| slicer.array(need, dtype, &tile_shape))
             .collect::<Result<_>>()?;
-        slicer.prepare_ranging(ranging, operands)?;
+        slicer.prepare_ranging(ranging, operands, leasts)?;
         let tables = &slicer.segments.tables;
         for (table, buffers) in tables
             .iter()
@@ -165,21 +169,27 @@ impl<'a> Slicer<'a> {
         Ok(slicer)
     }
 
-    fn prepare_ranging(&mut self, ranging: Ranging, operands: &[&Array]) -> Result<()> {
+    fn prepare_ranging(
+        &mut self,
+        ranging: Ranging,
+        operands: &[&Array],
+        leasts: &OnceCell<Vec<f64>>,
+    ) -> Result<()> {
         let (device, planner, schedule) = (self.device, self.planner, self.schedule);
         let results = Vec::from_iter(self.segments.all.iter().map(|it| it.result));
+        let probes = &self.segments.probes;
+        let leasts = || match leasts.get() {
+            Some(known) => Ok(known),
+            None => (probes.read_operands((device, planner), schedule, operands))
+                .map(|found| leasts.get_or_init(|| found)),
+        };
         match ranging {
             Ranging::Plain if schedule.is_guarded() && !device.is_recording() => {
-                let probes = &self.segments.probes;
-                self.guard = Some(Guard::new((device, planner), schedule, probes, operands)?);
+                self.guard = Some(Guard::new((device, planner), schedule, probes, leasts()?)?);
             }
             Ranging::Plain => {}
             Ranging::Lifted => {
-                let leasts =
-                    self.segments
-                        .probes
-                        .read_operands((device, planner), schedule, operands)?;
-                let floors = floors(planner, schedule, &leasts);
+                let floors = floors(planner, schedule, leasts()?);
                 for (at, &result) in results.iter().enumerate() {
                     if let Some(floor) = floors[result] {
                         self.states[at].after =

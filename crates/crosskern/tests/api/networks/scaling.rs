@@ -319,3 +319,19 @@ fn what_comes_near_underflow_and_loses_nothing_is_not_refused() -> Result<()> {
     assert_eq!(found, [0.0; 2]);
     Ok(())
 }
+
+#[test]
+fn a_product_that_sinks_by_cancelling_still_has_its_result() -> Result<()> {
+    let dev = cpu();
+    let matrix = |own: f32, other: f32| dev.upload(&[own, other, other, own], [2, 2]);
+    // No element is below 1, and all the arithmetic is exact.
+    let (ones, down, up) = (
+        matrix(1.0, 1.0)?,
+        matrix(1.0 + two(-20), -1.0)?,
+        matrix(two(20), 0.0)?,
+    );
+    let operands = [&[&ones][..], &[&down; 16], &[&up; 16]].concat();
+    let found = chain(&dev, 33, PlanOptions::new())?.run(&operands)?;
+    assert_eq!(found.to_vec()?, [1.0; 4]);
+    Ok(())
+}

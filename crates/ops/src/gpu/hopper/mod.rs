@@ -9,6 +9,7 @@ mod model;
 use crosskern_core::Source;
 use crosskern_kernels::gpu::{HopperOperands, HopperTile};
 
+use super::access::is_stored_along_m;
 use super::direct::split_steps;
 use super::family::{Family, Offer, is_for_tiles};
 use super::limits::Excess;
@@ -138,7 +139,7 @@ impl Offer for HopperChoice {
         let offset = (first_free(work) + partial).next_multiple_of(REGION);
         let planes = planes.map(|planes| Matrices { offset, ..planes });
         // Partial results that lie as the output does are added up without a transposition.
-        let order = match model::is_stored_along_m(work) {
+        let order = match is_stored_along_m(work) {
             true => Order::AlongM,
             false => Order::AlongN,
         };

@@ -6,7 +6,9 @@ use crosskern_kernels::gpu::{Hopper, HopperOperands, HopperTile, Kernel, split_p
 use super::matrices::{Matrices, Way, is_narrow};
 use crate::TensorCores;
 use crate::form::{A, B, C, Form, extent};
-use crate::gpu::access::{SECTOR, SECTOR_BYTES, aligned_run, run, straddles, waste};
+use crate::gpu::access::{
+    SECTOR, SECTOR_BYTES, aligned_run, is_stored_along_m, run, straddles, waste,
+};
 use crate::gpu::machine::{LAUNCH, Machine};
 use crate::gpu::model::{contending, packing_cycles};
 use crate::gpu::steps::plain_variant;
@@ -124,11 +126,6 @@ fn is_a_in_registers(operands: HopperOperands, work: &Form, along_k: [bool; 2]) 
 /// Those for one sum. After a split, the epilogue is another kernel's.
 fn epilogue_instructions(work: &Form, splits: usize) -> f64 {
     f64::from(work.program.cost()) * f64::from(!work.is_plain && splits == 1)
-}
-
-/// Whether a warp's 16 rows of the output have longer runs than its 32 columns.
-pub(super) fn is_stored_along_m(work: &Form) -> bool {
-    run(&work.m, C, 16) > run(&work.n, C, 32)
 }
 
 /// How a product falls into clusters' tiles and into slices.

@@ -10,7 +10,7 @@ use crosskern_kernels::gpu::{
     Kernel, Mma, MmaAccess, MmaOperands, MmaSchedule, MmaStores, MmaTile, Ranks, Variant,
 };
 
-use super::access::{aligned_run, run};
+use super::access::{aligned_run, is_stored_along_m};
 use super::arrange::{Arrangement, arrangements};
 use super::direct::{packing_steps, split_steps};
 use super::family::{Family, Offer, is_for_tiles, named};
@@ -190,7 +190,6 @@ impl MmaChoice {
             for rated in &tiles {
                 let kernel = Mma {
                     access,
-                    stores: stores(&way.work, rated.kernel.operands),
                     ..rated.kernel
                 };
                 let model = Model::new(machine, way, kernel, rated.rate);
@@ -242,7 +241,7 @@ impl MmaChoice {
 fn stores(work: &Form, operands: MmaOperands) -> MmaStores {
     if aligned_run(work, &work.n, C) >= 2 && operands != MmaOperands::Split {
         MmaStores::Pairs
-    } else if run(&work.m, C, 16) > run(&work.n, C, 32) {
+    } else if is_stored_along_m(work) {
         MmaStores::AlongM
     } else {
         MmaStores::AlongN
