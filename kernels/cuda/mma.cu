@@ -22,8 +22,9 @@
 // Where k has several axes, the offsets of this many terms are tabulated, a slice before their use.
 #define K_RING (STAGES * TILE_K)
 #define OUTSIDE (-1)
-// Slices past the end are never multiplied. Where they would take many narrow copies, a branch costs less.
-#define SKIPS_COPIES (!F64 && (A_VECTOR == 1 || B_VECTOR == 1))
+// Slices past the end are never multiplied. Where they would take many narrow copies, a branch costs less, if registers are to spare.
+#define SKIPS_COPIES \
+    (IS_16_BIT ? (A_VECTOR == 1) != (B_VECTOR == 1) && WARP_M * WARP_N <= 1024 : OPERANDS == 2 && (A_VECTOR == 1 || B_VECTOR == 1))
 
 typedef Copier<TILE_M, A_ALONG_K, A_VECTOR> CopierA;
 typedef Copier<TILE_N, B_ALONG_K, B_VECTOR> CopierB;
@@ -239,6 +240,20 @@ KERNEL(THREADS, RESIDENT) mma_product(const term *RESTRICT a, const term *RESTRI
             }
         }
         __syncwarp();
+#if IS_SPLIT
+        _Pragma("unroll 1") for (uint position = lane; position < 16 * WARP_N; position += 32) {
+            const int m = warp_m + 16 * block + position / WARP_N, n = warp_n + position % WARP_N;
+            real &sum = own[position / WARP_N * PITCH + position % WARP_N];
+            if (!needs_plain_sum(sum) || shared.c_rows[m] == OUTSIDE || shared.c_cols[n] == OUTSIDE) continue;
+            real plain = 0;
+            _Pragma("unroll 1") for (int k = 0; k < terms; k++) {
+                const Offsets at = LOCATE(K, start + k);
+                plain = fmaf(a[shared.a_rows[m] + at.a], b[shared.b_cols[n] + at.b], plain);
+            }
+            sum = plain;
+        }
+        __syncwarp();
+#endif
         _Pragma("unroll 1") for (uint first = lane; first < 16 * WARP_N; first += 32 * AT_ONCE) {
             int places[AT_ONCE];
             real values[AT_ONCE];
@@ -249,17 +264,7 @@ KERNEL(THREADS, RESIDENT) mma_product(const term *RESTRICT a, const term *RESTRI
                 const int m = warp_m + 16 * block + row, n = warp_n + column;
                 const int down = shared.c_rows[m], across = shared.c_cols[n];
                 places[i] = down == OUTSIDE || across == OUTSIDE ? OUTSIDE : down + across;
-                real sum = own[row * PITCH + column];
-#if IS_SPLIT
-                if (needs_plain_sum(sum) && places[i] != OUTSIDE) {
-                    sum = 0;
-                    _Pragma("unroll 1") for (int k = 0; k < terms; k++) {
-                        const Offsets at = LOCATE(K, start + k);
-                        sum = fmaf(a[shared.a_rows[m] + at.a], b[shared.b_cols[n] + at.b], sum);
-                    }
-                }
-#endif
-                values[i] = finished(sum, m, n);
+                values[i] = finished(own[row * PITCH + column], m, n);
             }
             if (!EPILOGUE && beta != 0) {
                 UNROLL for (int i = 0; i < AT_ONCE; i++) {

@@ -25,9 +25,6 @@ const RAGGED_STORES: [f64; 3] = [0.2, 0.2, 0.26];
 /// Beside 64 sums in `f64`, a thread has registers for the offsets of this many rows. More slow each slice by the factor.
 const MOST_HELD_ROWS: u32 = 12;
 const SPILLING: f64 = 1.5;
-/// It also has them for this many lone elements of 16 bits on their way. With more, it waits for them in turns, for so many cycles.
-const MOST_HELD_HALVES: u32 = 48;
-const SPILLING_SLICE: f64 = 6000.0;
 /// Cycles from a launch to its first products, beyond those of the other kernels.
 const START: f64 = 600.0;
 /// The shared memory that the driver adds to each workgroup's.
@@ -67,7 +64,6 @@ pub(super) struct Model<'a> {
     /// Cycles of a multiprocessor per slice, and per tile stored.
     slice_cycles: f64,
     store_cycles: f64,
-    least_slice: f64,
     memory_cycles: f64,
     packing_cycles: f64,
 }
@@ -89,21 +85,19 @@ impl<'a> Model<'a> {
             };
             (factor * cache_cycles(input, rows * tile.k)).max(copies / COPY_RATE)
         };
-        let held = |counts: fn(MmaAccess) -> bool| -> u32 {
-            let inputs = [tile.m, tile.n].into_iter().zip(kernel.access);
-            let copies = |(rows, access): (u32, MmaAccess)| rows * tile.k / access.vector;
-            inputs.filter(|it| counts(it.1)).map(copies).sum::<u32>() / tile.threads()
+        let held_rows = |(rows, access): (u32, MmaAccess)| {
+            u32::from(access.along_k) * rows * tile.k / access.vector / tile.threads()
         };
+        let held_rows: u32 = [tile.m, tile.n]
+            .into_iter()
+            .zip(kernel.access)
+            .map(held_rows)
+            .sum();
         let is_full = work.dtype.size() == 8 && tile.m * tile.n / tile.threads() >= 64;
-        let spilling = match is_full && held(|it| it.along_k) > MOST_HELD_ROWS {
+        let spilling = match is_full && held_rows > MOST_HELD_ROWS {
             true => SPILLING,
             false => 1.0,
         };
-        let least_slice =
-            match work.dtype.size() == 2 && held(|it| it.vector == 1) > MOST_HELD_HALVES {
-                true => SPILLING_SLICE,
-                false => LEAST_SLICE,
-            };
         let arithmetic = spilling * f64::from(tile.m * tile.n * tile.k) / rate;
         let is_ragged =
             straddles(work, &work.n, C, SECTOR_BYTES) || run(&work.m, C, SECTOR) == SECTOR;
@@ -127,7 +121,6 @@ impl<'a> Model<'a> {
             slices,
             slice_cycles: overlapped(arithmetic, loads(A, tile.m) + loads(B, tile.n)),
             store_cycles,
-            least_slice,
             memory_cycles: drag * machine.traffic_cycles(work, |operand| waste[operand]),
             packing_cycles: packing_cycles(machine, &way.packs),
         }
@@ -153,7 +146,7 @@ impl<'a> Model<'a> {
             let count = count as f64;
             let busy = (count * f64::from(self.tile.threads()) / BUSY_THREADS).min(1.0);
             let pace = (2.0 * busy).min(0.7 + 0.3 * busy);
-            let slice = (count * self.slice_cycles / pace).max(self.least_slice);
+            let slice = (count * self.slice_cycles / pace).max(LEAST_SLICE);
             slices * slice + 4.0 * LATENCY + (1.85 + count / 2.0) * self.store_cycles
         };
         let each = (self.workgroups * splits).div_ceil(self.machine.units());
