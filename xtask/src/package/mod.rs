@@ -53,6 +53,8 @@ pub fn run(workspace: &Workspace, strict: bool) -> Result<()> {
     // Only a binary that has its kernels inside runs without its sources.
     shell.remove_path(sources)?;
     binary::bench(&trial, &packaged)?;
+    // Cargo takes sources from git or from a source distribution for unchanged, and would reuse the crates of an earlier commit.
+    shell.set_var("CARGO_BUILD_BUILD_DIR", trial.outside.join("build"));
     binary::bench(&trial, &binary::install(&trial, &repository)?)?;
     python::check(&trial, &repository)
 }
