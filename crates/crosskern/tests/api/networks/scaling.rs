@@ -239,15 +239,9 @@ fn an_element_is_missed_neither_for_a_steep_fall_nor_beside_millions() -> Result
 
 #[test]
 fn tiny_operands_count_only_where_the_result_depends_on_them() -> Result<()> {
-    let dev = cpu();
-    let spec = ["i"; 40].join(",") + "->i";
-    let plan = EinsumPlan::new(&dev, &*spec, &[[2]; 40], in_turn(40))?;
-    let (tiny, huge) = (0.5_f32.powi(100), 2_f32.powi(100));
-    let run = |first: [f32; 2], last: [f32; 2]| {
-        let [first, one, last] = [first, [1.0; 2], last].map(|it| dev.upload(&it, [2]));
-        let (first, one, last) = (first?, one?, last?);
-        (plan.run(&[&[&first; 2][..], &[&one; 36], &[&last; 2]].concat())?).to_vec()
-    };
+    let (tiny, huge) = (two(-100), two(100));
+    let run =
+        |first: [f32; 2], last: [f32; 2]| product(&[&[first; 2], &[[1.0; 2]; 36], &[last; 2]]);
     assert_eq!(run([tiny; 2], [huge; 2])?, [1.0; 2]);
     assert_eq!(run([1.0, tiny], [1.0; 2])?, [1.0, 0.0]);
     assert_refused(run([1.0, tiny], [1.0, huge]), &["too far below"]);
