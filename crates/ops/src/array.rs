@@ -149,6 +149,14 @@ impl Array {
         }
     }
 
+    /// The numbers as its memory holds them.
+    pub fn unconjugated(&self) -> Self {
+        Self {
+            is_conjugated: false,
+            ..self.clone()
+        }
+    }
+
     /// Whether its elements are the conjugates of what its memory holds.
     pub fn is_conjugated(&self) -> bool {
         self.is_conjugated

@@ -48,9 +48,9 @@ pub use layout::{Layout, broadcast_shape};
 pub use matmul::matmul_shape;
 pub use matrix_trial::with_tried_matrices;
 pub use network::{
-    Demands, Findings, GoOn, LONGEST_RUN, MOST_UNGUARDED_OPERANDS, NetworkPlan, Notation, Octaves,
-    Ranging, Room, Scaling, Schedule, Slicer, Stage, Tiling, intermediate_type, lifted_copy,
-    magnitude, refusal, rough_time,
+    Demands, Findings, FloatLimits, GoOn, LONGEST_RUN, MOST_UNGUARDED_OPERANDS, NetworkPlan,
+    Notation, Octaves, Ranging, Room, Scaling, Schedule, Slicer, Stage, Tiling, exact_copy,
+    intermediate_type, lifted_operands, magnitude, refusal, rough_time,
 };
 pub use planner::{Labelled, Planner};
 pub use probe::PeakProbe;

@@ -219,7 +219,7 @@ functions! {
         float("SMALLER_$T(x, y)", "select(y, x, x < y || is_not_a_number(f32(x)))", x.smaller(y)),
         integer("x < y ? x : y", "min(x, y)", x.min(y));
     /// `alpha * x + beta * old`. A factor of 0 for `old`, or of 1 for `x` alone, is left out, so that a
-    /// copy flushes no subnormal number and changes no NaN.
+    /// copy asks for no arithmetic, which could flush a subnormal number or change a NaN.
     Blend = "blend" [x, old, alpha, beta], 2, false,
         float(
             "beta != 0 ? alpha * x + beta * old : alpha != 1 ? alpha * x : x",

@@ -8,7 +8,8 @@ use std::ops::Range;
 
 use crosskern_core::{Number, Result};
 use crosskern_ops::{
-    Array, Findings, GoOn, Octaves, Planner, Ranging, Schedule, Slicer, lifted_copy,
+    Array, Findings, FloatLimits, GoOn, Octaves, Planner, Ranging, Schedule, Slicer,
+    lifted_operands,
 };
 
 use super::host::{self, Term};
@@ -102,13 +103,23 @@ impl<'a> Blocks<'a> {
         Ok(self.copies.scaled.get_or_init(|| made))
     }
 
+    fn lifted(&self) -> Result<&'a [Array]> {
+        if let Some(known) = self.copies.lifted.get() {
+            return Ok(known);
+        }
+        let (device, leasts) = (self.device.executor(), self.leasts.get());
+        let leasts = leasts.expect("a plain run comes first");
+        let made = lifted_operands((device, self.planner), self.schedule, self.operands, leasts)?;
+        Ok(self.copies.lifted.get_or_init(|| made))
+    }
+
     fn slicer(&mut self, ranging: Ranging) -> Result<&mut Slicer<'a>> {
         let slicer = match self.slicer.take().filter(|it| it.1 == ranging) {
             Some((slicer, _)) => slicer,
             None => {
                 let operands = Vec::from_iter(match ranging {
                     Ranging::Scaled => &self.scaled()?.arrays,
-                    Ranging::Lifted => self.copies.lifted.get().expect("`mend` has made them"),
+                    Ranging::Lifted => self.lifted()?,
                     Ranging::Plain => self.operands,
                 });
                 let device = self.device.executor();
@@ -184,17 +195,6 @@ impl<'a> Blocks<'a> {
         host::download(self.device, self.slicer(ranging)?.latest_sum())
     }
 
-    fn lift_operands(&self, sunk: &[(usize, f64)]) -> Result<()> {
-        if self.copies.lifted.get().is_none() {
-            let mut all = self.operands.to_vec();
-            for &(at, floor) in sunk {
-                all[at] = lifted_copy(self.device.executor(), self.planner, &all[at], floor)?;
-            }
-            self.copies.lifted.get_or_init(|| all);
-        }
-        Ok(())
-    }
-
     /// The sum of `block`, whose plain run has just ended with `findings`.
     fn mend(
         &mut self,
@@ -204,11 +204,10 @@ impl<'a> Blocks<'a> {
     ) -> Result<Term> {
         let (plain, digits) = (
             self.download(Ranging::Plain)?,
-            host::digits(self.schedule.dtype()),
+            FloatLimits::of(self.schedule.dtype()).digits,
         );
         let mut is_spoilt = false;
         if findings.has_sunk {
-            self.lift_operands(&findings.sunk_operands)?;
             self.slicer(Ranging::Lifted)?.sum(block.clone(), go_on)?;
             // The two runs round alike, but for the sums that a lifted element enters.
             let rounding = host::largest(&plain) * (2.0 - digits).exp2();

@@ -1,7 +1,7 @@
 //! Tensors on the host, as the `f64` parts of their elements with a power of two beside them.
 
 use crosskern_core::{DType, Element, Result, bf16, c32, c64, f16, with_type};
-use crosskern_ops::{Array, Octaves, host_buffer};
+use crosskern_ops::{Array, FloatLimits, Octaves, exact_copy, host_buffer};
 
 use super::invalid;
 use crate::Device;
@@ -19,21 +19,13 @@ pub(super) fn check_type(dtype: DType) -> Result<()> {
     }
 }
 
-/// The binary digits of the type in which slices of `dtype` are added.
-pub(super) fn digits(dtype: DType) -> f64 {
-    match dtype.real() {
-        DType::F64 => f64::MANTISSA_DIGITS.into(),
-        _ => f32::MANTISSA_DIGITS.into(),
-    }
-}
-
 /// Refuses a result whose largest part is `2^octaves`, if underflow may have changed it by `2^lost` and that exceeds its rounding.
 pub(super) fn check_digits(dtype: DType, lost: f64, octaves: f64) -> Result<()> {
     let cure = match dtype.real() {
         DType::F64 => "balance the operands' scales along their labels",
         _ => "compute in f64 or c64",
     };
-    match lost > octaves - digits(dtype) {
+    match lost > octaves - FloatLimits::of(dtype).digits {
         true => Err(invalid(format!(
             "the result may depend on elements that lie too far below the largest of their tensor for {dtype} to hold both; {cure}"
         ))),
@@ -43,11 +35,8 @@ pub(super) fn check_digits(dtype: DType, lost: f64, octaves: f64) -> Result<()> 
 
 /// The same for a result with no power of ten, in which a loss below the least normal number is the type's own.
 pub(super) fn check_plain_digits(dtype: DType, lost: f64, octaves: f64) -> Result<()> {
-    let normal = match dtype.real() {
-        DType::F64 => f64::MIN_POSITIVE,
-        _ => f32::MIN_POSITIVE.into(),
-    };
-    check_digits(dtype, lost, octaves.max(normal.log2() + digits(dtype)))
+    let FloatLimits { normal, digits, .. } = FloatLimits::of(dtype);
+    check_digits(dtype, lost, octaves.max(normal + digits))
 }
 
 /// Gives `visit` the parts of an array's elements in row-major order, a few at a time.
@@ -57,13 +46,18 @@ pub(super) fn visit(device: &Device, array: &Array, visit: &mut dyn FnMut(&[f64]
         array: &Array,
         visit: &mut dyn FnMut(&[f64]),
     ) -> Result<()> {
-        let (elements, mut wide) = (
-            array.to_vec::<T>(device.executor(), &device.planner())?,
-            Vec::new(),
-        );
+        let (executor, planner) = (device.executor(), device.planner());
+        let dense = match array.layout().is_contiguous() {
+            true => array.unconjugated(),
+            false => exact_copy(executor, &planner, array)?,
+        };
+        let (elements, mut wide) = (dense.to_vec::<T>(executor, &planner)?, Vec::new());
         for piece in bytemuck::cast_slice::<T, Part>(&elements).chunks(1 << 12) {
             wide.clear();
             wide.extend(piece.iter().map(|part| part.to_f64()));
+            if array.is_conjugated() {
+                wide.iter_mut().skip(1).step_by(2).for_each(|it| *it = -*it);
+            }
             visit(&wide);
         }
         Ok(())

@@ -4,12 +4,16 @@
 //! needs only shapes. For given strides, [`arrange`] then lays the intermediates out, and [`join`] plans each step as a
 //! contraction and joins the launches into one job. Where labels are sliced, [`segments`] joins them into several, which
 //! [`sliced`] runs again and again, for each of the output's [`tiles`], perhaps with a [`scaling`]. A [`guard`] tells when a
-//! long network needs that, from what its [`probe`]s find.
+//! long network needs that, from its [`bounds`], its [`probe`]s and a run with a [`lift`].
 
 mod arrange;
+mod bits;
+mod bounds;
 mod demands;
 mod guard;
 mod join;
+mod lift;
+mod limits;
 mod probe;
 mod rates;
 mod residence;
@@ -21,10 +25,13 @@ mod tables;
 mod tiles;
 mod track;
 
+pub use bits::exact_copy;
 pub use demands::{Demands, Room, magnitude};
-pub use guard::{Findings, MOST_UNGUARDED_OPERANDS, lifted_copy};
+pub use guard::{Findings, MOST_UNGUARDED_OPERANDS};
 pub(crate) use join::{Circumstances, step_settings};
 pub use join::{NetworkPlan, Stage};
+pub use lift::lifted_operands;
+pub use limits::FloatLimits;
 pub use rates::{LONGEST_RUN, rough_time};
 pub use residence::intermediate_type;
 pub use scaling::{Octaves, Scaling};

@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::sync::Arc;
 
-use crosskern_core::{DType, Executor, Job, Plan, Result, Slot, Window};
+use crosskern_core::{DType, Executor, Job, Number, Plan, Result, Slot, Window};
 use crosskern_kernels::program::{Function, Op, Program, Reducer};
 use parking_lot::Mutex;
 
+use super::bits::{Bits, LARGEST_KEY};
+use super::limits::FloatLimits;
 use super::residence::slice_type;
-use super::scaling::range;
 use super::track::period;
 use super::{OPERATION, Schedule};
 use crate::cpu::{has_least, plan_least};
@@ -58,6 +59,33 @@ impl Stretch {
     }
 }
 
+/// How a probe reads elements of one type.
+#[derive(Clone, Copy)]
+struct Reading {
+    dtype: DType,
+    /// With these, it finds the least key in place of the least magnitude.
+    bits: Option<&'static Bits>,
+}
+
+impl Reading {
+    /// The type of what it finds.
+    fn found(self) -> DType {
+        (self.bits).map_or(slice_type(self.dtype).real(), |_| DType::I32)
+    }
+
+    /// What it finds among zeros.
+    fn nothing(self) -> Number {
+        let largest = FloatLimits::of(self.dtype).largest;
+        self.bits.map_or(largest.into(), |_| LARGEST_KEY.into())
+    }
+
+    /// The least of the magnitudes that `found` stands for.
+    fn least(self, found: &[f64]) -> f64 {
+        let magnitude = |&it: &f64| self.bits.map_or(it, |bits| (bits.magnitude)(it as i32));
+        (found.iter().map(magnitude)).fold(FloatLimits::of(self.dtype).largest, f64::min)
+    }
+}
+
 /// The probes of a network, each of which is planned when a run first needs it.
 #[derive(Debug, Default)]
 pub(super) struct Probes {
@@ -75,11 +103,12 @@ impl Probes {
         if let Some(known) = known.get(&(dtype, elements)) {
             return Ok(Arc::clone(known));
         }
-        let (types, stretch) = (
-            [dtype, slice_type(schedule.dtype).real()],
+        // A result has subnormal elements only where the device keeps them.
+        let (reading, stretch) = (
+            Reading { dtype, bits: None },
             Stretch::new(C, 0..elements, &mut 0),
         );
-        let made = Arc::new(plan(planner, types, &[stretch])?);
+        let made = Arc::new(plan(planner, reading, &[stretch])?);
         known.insert((dtype, elements), Arc::clone(&made));
         Ok(made)
     }
@@ -92,7 +121,8 @@ impl Probes {
         operands: &[&Array],
     ) -> Result<Vec<f64>> {
         let (dtype, period) = (schedule.dtype, period(&planner.info, schedule));
-        let (real, mut end) = (slice_type(dtype).real(), 0);
+        let (bits, mut end) = (Bits::of(&planner.info, dtype), 0);
+        let reading = Reading { dtype, bits };
         let (mut stretches, mut scattered, mut shifts) = (Vec::new(), Vec::new(), vec![0]);
         for (at, array) in operands.iter().enumerate() {
             let span = array.layout().span();
@@ -109,13 +139,13 @@ impl Probes {
             }
         }
         // SAFETY: it is filled before anything reads it.
-        let found = unsafe { Array::uninit(device, real, &[end + scattered.len()]) }?;
-        device.run(&planner.fill(range(real).0, &found)?)?;
+        let found = unsafe { Array::uninit(device, reading.found(), &[end + scattered.len()]) }?;
+        device.run(&planner.fill(reading.nothing(), &found)?)?;
         let mut latest = self.of_operands.lock();
         if latest.0 != stretches {
             *latest = (
                 stretches.clone(),
-                Arc::new(plan(planner, [dtype, real], &stretches)?),
+                Arc::new(plan(planner, reading, &stretches)?),
             );
         }
         let buffers = [&found].into_iter().chain(operands.iter().copied());
@@ -131,7 +161,7 @@ impl Probes {
         drop(latest);
         device.run(&job)?;
         for (&at, slot) in scattered.iter().zip(end..) {
-            let least = least_of(operands[at], real)?;
+            let least = least_of(operands[at], reading)?;
             let place = found.view(Layout::contiguous(least.shape())?.at(slot))?;
             device.run(&planner.evaluate(OPERATION, &least, &place)?)?;
         }
@@ -141,15 +171,16 @@ impl Probes {
             vec![0.0; operands.len()],
         );
         for Stretch { operand, slots, .. } in stretches {
-            leasts[operand - 1] = found[slots].iter().copied().fold(f64::INFINITY, f64::min);
+            leasts[operand - 1] = reading.least(&found[slots]);
         }
-        (scattered.iter().zip(&found[end..])).for_each(|(&at, &least)| leasts[at] = least);
+        (scattered.iter().zip(&found[end..]))
+            .for_each(|(&at, &least)| leasts[at] = reading.least(&[least]));
         Ok(leasts)
     }
 }
 
-/// The launches for `stretches` of the first type, whose slots are consecutive and of the second.
-fn plan(planner: &Planner, types: [DType; 2], stretches: &[Stretch]) -> Result<Plan> {
+/// The launches for `stretches`, whose slots are consecutive.
+fn plan(planner: &Planner, reading: Reading, stretches: &[Stretch]) -> Result<Plan> {
     let (info, mut all) = (&planner.info, Plan::default());
     let settings = Settings {
         workspace_bytes: 0,
@@ -157,19 +188,27 @@ fn plan(planner: &Planner, types: [DType; 2], stretches: &[Stretch]) -> Result<P
         ..Settings::default()
     };
     if let (true, Some(first), Some(last)) = (
-        has_least(info, types[0]),
+        has_least(info, reading.dtype),
         stretches.first(),
         stretches.last(),
     ) {
         let slot = |operand, end: usize, dtype: DType| {
             Slot::Operand(operand, Window::first((end * dtype.size()) as u64))
         };
-        let (mut args, mut runs) = (vec![slot(FOUND, last.slots.end, types[1])], Vec::new());
+        let (mut args, mut runs) = (
+            vec![slot(FOUND, last.slots.end, reading.found())],
+            Vec::new(),
+        );
         for stretch in stretches {
             runs.extend(stretch.runs().map(|run| (args.len(), run)));
-            args.push(slot(stretch.operand, stretch.elements.end, types[0]));
+            args.push(slot(stretch.operand, stretch.elements.end, reading.dtype));
         }
-        return plan_least((info, &settings), types[0], (first.slots.start, runs), args);
+        return plan_least(
+            (info, &settings),
+            reading.dtype,
+            (first.slots.start, runs),
+            args,
+        );
     }
     let mut by_size = BTreeMap::<_, Vec<_>>::new();
     for stretch in stretches {
@@ -184,12 +223,12 @@ fn plan(planner: &Planner, types: [DType; 2], stretches: &[Stretch]) -> Result<P
         for start in (0..alike.len()).step_by(count) {
             // The last group overlaps the one before, so that all have one kernel.
             let group = &alike[start.min(alike.len() - count)..][..count];
-            match plan_kernels(info, &settings, &form(types, group)) {
+            match plan_kernels(info, &settings, &form(reading, group)) {
                 Ok(together) => all.steps.extend(together.steps),
                 Err(_) => {
                     for &alone in group {
                         all.steps
-                            .extend(plan_plain(info, &settings, &form(types, &[alone]))?.steps);
+                            .extend(plan_plain(info, &settings, &form(reading, &[alone]))?.steps);
                     }
                 }
             }
@@ -199,35 +238,38 @@ fn plan(planner: &Planner, types: [DType; 2], stretches: &[Stretch]) -> Result<P
 }
 
 /// The probe of stretches of one size, for any device. A complex element counts as its larger part.
-fn form([dtype, real]: [DType; 2], stretches: &[&Stretch]) -> Form {
+fn form(reading: Reading, stretches: &[&Stretch]) -> Form {
     const WALK: usize = C + 1;
-    let (elements, runs, parts) = (
+    let (Reading { dtype, bits }, found) = (reading, reading.found());
+    let (word, words) = bits.map_or((dtype.real(), 1), |it| (it.word, it.words()));
+    let (elements, runs, width) = (
         stretches[0].elements.len(),
         stretches[0].slots.len(),
-        dtype.parts(),
+        dtype.parts() * words,
     );
-    let (mut form, pitch) = (Form::of_axes(real, 0, []), elements / runs);
+    let (mut form, pitch) = (Form::of_axes(found, 0, []), elements / runs);
     form.m.push(Axis::new(runs, [0, 0, 1]));
     (form.k).push(Axis::new(elements - pitch * (runs - 1), [0; 3]));
-    form.m[0].strides[WALK] = (pitch * parts) as isize;
-    form.k[0].strides[WALK] = parts as isize;
+    form.m[0].strides[WALK] = (pitch * width) as isize;
+    form.k[0].strides[WALK] = width as isize;
     form.tidy();
 
-    let (mut program, compute) = (Program::default(), real.compute());
-    let [zero, end] = [0.0, range(real).0].map(|it| program.constant(compute, it));
+    let (mut program, compute) = (Program::default(), found.compute());
+    let [zero, end] = [0.into(), reading.nothing()].map(|it| program.constant(compute, it));
     for stretch in stretches {
         let (home, mut magnitude) = (Home::Operand(stretch.operand), None);
-        for part in 0..parts {
-            let own = program.push(Op::Load(form.operands.len()), compute);
-            let own = program.apply(Function::Abs, &[own]);
+        let loads = Vec::from_iter((0..width).map(|nth| {
+            let offset = stretch.elements.start * width + nth;
+            form.operands.push(Operand::new(WALK, home, word, offset));
+            program.push(Op::Load(form.operands.len() - 1), compute)
+        }));
+        for part in loads.chunks(words) {
+            let own = match bits {
+                Some(bits) => bits.push_key(&mut program, part),
+                None => program.apply(Function::Abs, part),
+            };
             magnitude =
                 Some(magnitude.map_or(own, |it| program.apply(Function::Maximum, &[it, own])));
-            (form.operands).push(Operand::new(
-                WALK,
-                home,
-                dtype.real(),
-                stretch.elements.start * parts + part,
-            ));
         }
         let magnitude = magnitude.expect("an element has a part");
         let is_positive = program.apply(Function::Greater, &[magnitude, zero]);
@@ -235,7 +277,7 @@ fn form([dtype, real]: [DType; 2], stretches: &[&Stretch]) -> Form {
         if !form.k.is_empty() {
             least = program.push(Op::Reduce(Reducer::Min, least), compute);
         }
-        let found = Operand::new(C, Home::Operand(FOUND), real, stretch.slots.start);
+        let found = Operand::new(C, Home::Operand(FOUND), found, stretch.slots.start);
         let output = if program.stores.is_empty() {
             form.operands[C] = found;
             C
@@ -257,20 +299,30 @@ fn form([dtype, real]: [DType; 2], stretches: &[&Stretch]) -> Form {
 }
 
 /// The probe of an array with gaps.
-fn least_of(array: &Array, real: DType) -> Result<Expression> {
-    let number = |value: f64| Expression::scalar(real, value.into());
-    let own = Expression::apply(Function::Abs, [Expression::input(array.clone())])?.cast(real)?;
-    let is_positive = Expression::apply(Function::Greater, [own.clone(), number(0.0)?])?;
-    Expression::select(is_positive, own, number(range(real).0)?)?
+fn least_of(array: &Array, reading: Reading) -> Result<Expression> {
+    let own = match reading.bits {
+        Some(bits) if array.dtype().is_complex() => Expression::apply(
+            Function::Maximum,
+            [bits.keys(&array.part(0))?, bits.keys(&array.part(1))?],
+        )?,
+        Some(bits) => bits.keys(array)?,
+        None => Expression::apply(Function::Abs, [Expression::input(array.clone())])?
+            .cast(reading.found())?,
+    };
+    let number = |value| Expression::scalar(reading.found(), value);
+    let is_positive = Expression::apply(Function::Greater, [own.clone(), number(0.into())?])?;
+    Expression::select(is_positive, own, number(reading.nothing())?)?
         .reduce(Reduction::Min, 0..array.shape().len())
 }
 
-/// The elements of a row of `f32` or `f64`. This waits for the device.
+/// The elements of a row of `f32`, `f64` or `i32`. This waits for the device.
 pub(super) fn download(device: &dyn Executor, planner: &Planner, row: &Array) -> Result<Vec<f64>> {
+    fn widened<T: Into<f64>>(all: Vec<T>) -> Vec<f64> {
+        all.into_iter().map(T::into).collect()
+    }
     match row.dtype() {
         DType::F64 => row.to_vec(device, planner),
-        _ => Ok(Vec::from_iter(
-            (row.to_vec::<f32>(device, planner)?.into_iter()).map(f64::from),
-        )),
+        DType::I32 => row.to_vec::<i32>(device, planner).map(widened),
+        _ => row.to_vec::<f32>(device, planner).map(widened),
     }
 }

@@ -4,9 +4,10 @@
 //! shrink the large elements until the lost ones would count. Each step therefore also finds its least element,
 //! from which the host follows the lost amount up to the result.
 
-use crosskern_core::{DType, Executor, Job, Language, Precision, Result};
+use crosskern_core::{Executor, Job, Result};
 use crosskern_kernels::program::Function;
 
+use super::limits::{FloatLimits, lowest_term, may_flush};
 use super::residence::slice_type;
 use super::{OPERATION, Schedule};
 use crate::{Array, Expression, Planner, Reduction};
@@ -33,20 +34,8 @@ pub struct Scaling {
     pub found: Array,
     /// The power of two that an element can lose to underflow.
     loss: f64,
-}
-
-/// The largest finite number of `real`, and the power of two below which it loses digits.
-pub(super) fn range(real: DType) -> (f64, f64) {
-    match real {
-        DType::F64 => (f64::MAX, f64::MIN_POSITIVE.log2()),
-        _ => (f32::MAX.into(), f32::MIN_POSITIVE.log2().into()),
-    }
-}
-
-/// Whether the steps of a network in `dtype` may take subnormal numbers for 0.
-pub(super) fn may_flush(planner: &Planner, dtype: DType) -> bool {
-    let is_exact = matches!(planner.info.language, Language::Rust | Language::CudaC);
-    !is_exact || dtype == DType::BF16 || planner.settings().precision != Precision::Full
+    /// That of the least term which loses nothing.
+    lowest: f64,
 }
 
 impl Scaling {
@@ -58,7 +47,7 @@ impl Scaling {
         let real = slice_type(schedule.dtype).real();
         // SAFETY: the first slice runs every segment, which writes its two numbers before they are read.
         let found = unsafe { Array::uninit(device, real, &[2 * results.len()]) }?;
-        let loss = range(real).1
+        let loss = FloatLimits::of(real).normal
             - if may_flush(planner, schedule.dtype) {
                 0.0
             } else {
@@ -68,6 +57,7 @@ impl Scaling {
             results,
             found,
             loss,
+            lowest: lowest_term(planner, schedule.dtype),
         })
     }
 
@@ -79,7 +69,7 @@ impl Scaling {
             Expression::apply(function, [left.clone(), number(right)?])
         };
         let place = |at| found.view(found.layout().slice(0, at..=at, 1)?);
-        let (scale, end) = (place(at)?, range(real).0);
+        let (scale, end) = (place(at)?, FloatLimits::of(real).largest);
         let parts = Expression::input(result.clone()).cast(real)?;
         let magnitude = Expression::apply(Function::Abs, [parts.clone()])?;
         // NaN and infinities stay where they are.
@@ -117,14 +107,14 @@ impl Scaling {
         found: &'f [f64],
     ) -> (&'f [f64], f64) {
         let (scales, leasts) = found.split_at(self.results.len());
-        let (end, normal) = range(self.found.dtype());
-        let lost_at = |least: f64| {
-            if least < normal {
-                self.loss
-            } else {
-                f64::NEG_INFINITY
-            }
+        let FloatLimits {
+            largest, normal, ..
+        } = FloatLimits::of(schedule.dtype);
+        let lost_below = |least: f64, limit: f64| match least < limit {
+            true => self.loss,
+            false => f64::NEG_INFINITY,
         };
+        let lost_at = |least| lost_below(least, normal);
         let mut values = Vec::from_iter(operands.iter().map(|&it| (it, lost_at(it.least))));
         let one = (
             Octaves {
@@ -143,8 +133,8 @@ impl Scaling {
             };
             let ((a, lost_a), (b, lost_b), scale) = (input(0), input(1), scale.log2());
             let inherited = (lost_a + b.most.max(lost_b)).max(lost_b + a.most);
-            let lost = inherited.max(lost_at(a.least + b.least));
-            let own = match least < end {
+            let lost = inherited.max(lost_below(a.least + b.least, self.lowest));
+            let own = match least < largest {
                 true => Octaves {
                     least: least.log2() - scale,
                     most: 0.0,

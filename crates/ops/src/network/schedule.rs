@@ -223,15 +223,18 @@ impl Schedule {
         self.operands..self.values.len()
     }
 
+    /// Whether the step that makes `result` adds terms up.
+    pub(super) fn has_sum(&self, result: usize) -> bool {
+        let Value { labels, inputs, .. } = &self.values[result];
+        let mut axes = inputs.iter().flat_map(|&input| self.values[input].axes());
+        axes.any(|(label, size)| size != 1 && !labels.contains(&label))
+    }
+
     /// The cost and the floating-point operations of the step that makes `result`, in all slices.
     pub(super) fn operations(&self, result: usize) -> (u128, u128) {
-        let Value { labels, inputs, .. } = &self.values[result];
-        let axes = inputs.iter().flat_map(|&input| self.values[input].axes());
-        let all: Vec<_> = axes.filter(|axis| axis.1 != 1).map(|axis| axis.0).collect();
         let cost = self.order.steps[result - self.operands].cost;
         let cost = cost.saturating_mul(self.runs(result).into());
-        let has_sum = all.iter().any(|label| !labels.contains(label));
-        let per_term = inputs.len() - 1 + usize::from(has_sum);
+        let per_term = self.values[result].inputs.len() - 1 + usize::from(self.has_sum(result));
         (cost, cost.saturating_mul(per_term as u128))
     }
 

@@ -10,7 +10,9 @@ use crosskern_core::{Buffer, DType, Error, Executor, Job, Number, Plan, Recordin
 use crosskern_kernels::program::Function;
 
 use super::arrange::Placed;
-use super::guard::{Findings, Guard, floors, lift};
+use super::bounds::Bounds;
+use super::guard::{Findings, Guard};
+use super::lift::lift;
 use super::residence::{TERMS_PER_SUM, slice_type};
 use super::scaling::Scaling;
 use super::segments::{Binding, Segments, kernels};
@@ -189,7 +191,7 @@ impl<'a> Slicer<'a> {
             }
             Ranging::Plain => {}
             Ranging::Lifted => {
-                let floors = floors(planner, schedule, leasts()?);
+                let floors = Bounds::new(planner, schedule, leasts()?).floors();
                 for (at, &result) in results.iter().enumerate() {
                     if let Some(floor) = floors[result] {
                         self.states[at].after =
