@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use crosskern_core::{Buffer, DType, DeviceInfo, Error, Executor, Result, Storable, Window};
+use crosskern_core::{
+    Buffer, DType, DeviceInfo, Error, Executor, Language, Result, Storable, Window,
+};
 
 use crate::Layout;
 use crate::layout::shape_error;
@@ -244,6 +246,12 @@ pub fn check_dtype(info: &DeviceInfo, dtype: DType) -> Result<()> {
         device: info.to_string(),
         what: dtype.to_string(),
     })
+}
+
+/// Whether any of the device's arithmetic may take subnormal numbers for 0. That includes comparisons, and also copies, since a compiler
+/// may turn their choice between `x` and `alpha * x` into a product.
+pub(crate) fn device_may_flush(info: &DeviceInfo) -> bool {
+    !matches!(info.language, Language::Rust | Language::CudaC)
 }
 
 pub(crate) fn check_len(

@@ -50,7 +50,8 @@ pub use matrix_trial::with_tried_matrices;
 pub use network::{
     Demands, Findings, FloatLimits, GoOn, LONGEST_RUN, MOST_UNGUARDED_OPERANDS, NetworkPlan,
     Notation, Octaves, Ranging, Room, Scaling, Schedule, Slicer, Stage, Tiling, exact_copy,
-    intermediate_type, lifted_operands, magnitude, refusal, rough_time,
+    intermediate_type, lifted_operands, lifted_part, magnitude, refusal, rough_time,
+    safe_magnitude,
 };
 pub use planner::{Labelled, Planner};
 pub use probe::PeakProbe;

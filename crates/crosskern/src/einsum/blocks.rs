@@ -9,7 +9,7 @@ use std::ops::Range;
 use crosskern_core::{Number, Result};
 use crosskern_ops::{
     Array, Findings, FloatLimits, GoOn, Octaves, Planner, Ranging, Schedule, Slicer,
-    lifted_operands,
+    lifted_operands, safe_magnitude,
 };
 
 use super::host::{self, Term};
@@ -27,7 +27,8 @@ struct Scaled {
 }
 
 impl Scaled {
-    fn new(device: &Device, operands: &[Array]) -> Result<Self> {
+    /// Parts below `2^floor` are then lifted.
+    fn new(device: &Device, operands: &[Array], floor: f64) -> Result<Self> {
         let (mut arrays, mut exponent, mut left) = (Vec::new(), 0, Vec::new());
         for array in operands {
             let Octaves { least, most } = host::octaves(device, array)?;
@@ -36,12 +37,9 @@ impl Scaled {
             let [least, most] = [least, most].map(|it| it - octaves as f64);
             left.push(Octaves { least, most });
             exponent += octaves;
-            arrays.push(if is_far {
-                let mut term = Term::new(host::download(device, array)?);
-                term.shift_to(octaves);
-                host::upload(device, array.dtype(), &term.parts, array.shape())?
-            } else {
-                array.clone()
+            arrays.push(match is_far || least < floor {
+                true => host::lowered(device, array, octaves, floor)?,
+                false => array.clone(),
             });
         }
         Ok(Self {
@@ -57,6 +55,7 @@ impl Scaled {
 pub(super) struct Copies {
     lifted: OnceCell<Vec<Array>>,
     scaled: OnceCell<Scaled>,
+    scaled_and_lifted: OnceCell<Scaled>,
 }
 
 /// One device's part in a run. It holds the memory of one slicer at a time.
@@ -95,12 +94,20 @@ impl<'a> Blocks<'a> {
         Ok(blocks)
     }
 
-    fn scaled(&self) -> Result<&'a Scaled> {
-        if let Some(known) = self.copies.scaled.get() {
+    /// The operands for one of the two scaled rangings.
+    fn scaled(&self, ranging: Ranging) -> Result<&'a Scaled> {
+        let (place, floor) = match ranging {
+            Ranging::Scaled => (&self.copies.scaled, f64::NEG_INFINITY),
+            _ => (
+                &self.copies.scaled_and_lifted,
+                safe_magnitude(self.planner, self.schedule.dtype()),
+            ),
+        };
+        if let Some(known) = place.get() {
             return Ok(known);
         }
-        let made = Scaled::new(self.device, self.operands)?;
-        Ok(self.copies.scaled.get_or_init(|| made))
+        let made = Scaled::new(self.device, self.operands, floor)?;
+        Ok(place.get_or_init(|| made))
     }
 
     fn lifted(&self) -> Result<&'a [Array]> {
@@ -109,7 +116,13 @@ impl<'a> Blocks<'a> {
         }
         let (device, leasts) = (self.device.executor(), self.leasts.get());
         let leasts = leasts.expect("a plain run comes first");
-        let made = lifted_operands((device, self.planner), self.schedule, self.operands, leasts)?;
+        let on_host = |array: &Array, floor| host::lowered(self.device, array, 0, floor);
+        let made = lifted_operands(
+            (device, self.planner),
+            self.schedule,
+            (self.operands, leasts),
+            on_host,
+        )?;
         Ok(self.copies.lifted.get_or_init(|| made))
     }
 
@@ -118,7 +131,7 @@ impl<'a> Blocks<'a> {
             Some((slicer, _)) => slicer,
             None => {
                 let operands = Vec::from_iter(match ranging {
-                    Ranging::Scaled => &self.scaled()?.arrays,
+                    Ranging::Scaled | Ranging::ScaledAndLifted => &self.scaled(ranging)?.arrays,
                     Ranging::Lifted => self.lifted()?,
                     Ranging::Plain => self.operands,
                 });
@@ -239,9 +252,25 @@ impl<'a> Blocks<'a> {
         Ok(term)
     }
 
+    /// Where the bound on its loss comes near its digits, a lifted run may give a lower one.
     fn scaled_sum(&mut self, block: Range<u64>, go_on: &mut GoOn<'_>) -> Result<Term> {
-        let (device, schedule, scaled) = (self.device, self.schedule, self.scaled()?);
-        let slicer = self.slicer(Ranging::Scaled)?;
+        let mut sum = self.run_scaled(block.clone(), Ranging::Scaled, go_on)?;
+        let digits = FloatLimits::of(self.schedule.dtype()).digits;
+        if sum.lost > sum.exponent as f64 - 2.0 * digits {
+            let lifted = self.run_scaled(block, Ranging::ScaledAndLifted, go_on)?;
+            sum.lost = sum.lost.min(sum.distance(&lifted, digits));
+        }
+        Ok(sum)
+    }
+
+    fn run_scaled(
+        &mut self,
+        block: Range<u64>,
+        ranging: Ranging,
+        go_on: &mut GoOn<'_>,
+    ) -> Result<Term> {
+        let (device, schedule, scaled) = (self.device, self.schedule, self.scaled(ranging)?);
+        let slicer = self.slicer(ranging)?;
         let mut slice = |slice: u64| -> Result<Term> {
             let sum = host::download(device, slicer.sum(slice..slice + 1, go_on)?)?;
             let scaling = slicer.scaling().expect("the slicer scales");

@@ -1,7 +1,7 @@
 //! Tensors on the host, as the `f64` parts of their elements with a power of two beside them.
 
 use crosskern_core::{DType, Element, Result, bf16, c32, c64, f16, with_type};
-use crosskern_ops::{Array, FloatLimits, Octaves, exact_copy, host_buffer};
+use crosskern_ops::{Array, FloatLimits, Octaves, exact_copy, host_buffer, lifted_part};
 
 use super::invalid;
 use crate::Device;
@@ -119,6 +119,22 @@ pub(super) fn upload(
     with_type!(dtype, T: InexactElement => Array::upload(to, &elements::<T>(parts)?, shape))
 }
 
+/// A copy of `array` that is divided by `2^octaves`, and whose parts below `2^floor` are then lifted above that.
+pub(super) fn lowered(device: &Device, array: &Array, octaves: i64, floor: f64) -> Result<Array> {
+    let (mut parts, shift, least) = (
+        download(device, array)?,
+        times_two_to(-octaves),
+        floor.exp2(),
+    );
+    for part in parts.iter_mut().filter(|it| **it != 0.0) {
+        *part = match shift(*part) {
+            low if low.abs() < least => lifted_part(*part, floor),
+            shifted => shifted,
+        };
+    }
+    upload(device, array.dtype(), &parts, array.shape())
+}
+
 /// Multiplies by a power of two that `f64` itself may not hold.
 fn times_two_to(exponent: i64) -> impl Fn(f64) -> f64 {
     let exponent = exponent.clamp(-2400, 2400) as i32;
@@ -179,6 +195,19 @@ impl Term {
         self.exponent += exponent;
         self.lost += exponent as f64 + product.log2();
         self.normalized()
+    }
+
+    /// The power of two by which `other` differs from it at most, beyond the rounding of each part to so many `digits`.
+    pub fn distance(&self, other: &Self, digits: f64) -> f64 {
+        let exponent = self.exponent.max(other.exponent);
+        let [own, others] = [self, other].map(|it| times_two_to(it.exponent - exponent));
+        let pairs = self.parts.iter().zip(&other.parts);
+        let gap = |(&a, &b): (&f64, &f64)| match (own(a) - others(b)).abs() {
+            gap if !a.is_finite() || gap <= own(a).abs() * (2.0 - digits).exp2() => 0.0,
+            gap if gap.is_nan() => f64::INFINITY,
+            gap => gap,
+        };
+        pairs.map(gap).fold(0.0, f64::max).log2() + exponent as f64
     }
 
     pub fn add(&mut self, other: &Self) {

@@ -144,6 +144,44 @@ fn subnormal_operands(device: &Device) -> Result<()> {
     Ok(())
 }
 
+/// The lesser part of a complex number, and two numbers that differ only in their last bits.
+fn subnormal_details(device: &Device) -> Result<()> {
+    let real = |octaves| device.full(c32::from(two(octaves) as f32), [2]);
+    let own = device.full(c32::new(1.0, 0.75) * f32::MIN_POSITIVE, [2])?;
+    let (up, one) = (real(63)?, real(0)?);
+    let operands = [&[&own, &up, &up][..], &[&one; 37]].concat();
+    let found = in_turn(&(["i"; 40].join(",") + "->i"), &operands)?;
+    assert_eq!(found, [c32::new(1.0, 0.75); 2]);
+
+    let least = f32::from_bits(1);
+    let rows = device.upload(&[3.0 * least, -least, 1.0, 0.0], [2, 2])?;
+    let (up, one) = (
+        device.upload(&[two(74) as f32, 1.0], [2])?,
+        device.full(1.0, [2])?,
+    );
+    let operands = [&[&rows, &one, &up, &up][..], &[&one; 36]].concat();
+    match in_turn(&format!("ij,j,{}->i", ["i"; 38].join(",")), &operands) {
+        Ok(found) => assert_eq!(found, [1.0; 2]),
+        Err(refusal) => assert!(refusal.to_string().contains("too far below"), "{refusal}"),
+    }
+    Ok(())
+}
+
+/// Slices are copied, and a real number of `c32` has the bits of a subnormal `f64`.
+fn real_complex(device: &Device) -> Result<()> {
+    let plan = EinsumPlan::new(
+        device,
+        RING,
+        &[[8, 8]; 4],
+        PlanOptions::new().min_slices(64),
+    )?;
+    let found = plan.run(&[&ring::<c32>(device, 1.0)?; 4])?.to_vec()?;
+    assert!(found.into_iter().map(|it| f64::from(it.re)).eq(right()));
+    let rows = device.upload(&[1.0, 2.0, 3.0, 4.0].map(c32::from), [2, 2])?;
+    assert_eq!(rows.t().to_vec()?, [1.0, 3.0, 2.0, 4.0].map(c32::from));
+    Ok(())
+}
+
 /// The terms are normal numbers, and their sum is not.
 fn subnormal_difference(device: &Device) -> Result<()> {
     let pair = |it: [f64; 2]| device.upload(&it.map(|it| it as f32), [2]);
@@ -206,7 +244,9 @@ fn flushing(info: &DeviceInfo) -> Trial {
 
 pub fn trials_of(info: DeviceInfo) -> impl Iterator<Item = Trial> {
     type Test = fn(&Device) -> Result<()>;
-    let tests: [(_, Test); 6] = [
+    let tests: [(_, Test); 8] = [
+        ("real_complex", real_complex),
+        ("subnormal_details", subnormal_details),
         ("sinking", sinking),
         ("subnormal_operands", subnormal_operands),
         ("subnormal_difference", subnormal_difference),

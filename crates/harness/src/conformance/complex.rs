@@ -1,7 +1,7 @@
 //! What only complex problems have: the ways in which they become real ones, conjugates, and real operands.
 
-use crosskern_core::{c32, c64};
-use crosskern_ops::{Array, Expression, Notation};
+use crosskern_core::{Language, c64};
+use crosskern_ops::{Expression, Notation};
 
 use super::session::{CONTRACT, Check, EINSUM, Entry, Session, compile_ahead, each, ensure};
 use crate::Problem;
@@ -21,7 +21,8 @@ fn one_of_each(s: &Session<'_>) -> Vec<(Problem, &'static str)> {
 
 pub(super) fn methods(s: &Session<'_>) -> Check {
     let mut all = one_of_each(s);
-    let has_bits = s.dtype.size() == size_of::<f64>() && s.info().has_f64;
+    let keeps_subnormals = matches!(s.info().language, Language::Rust | Language::CudaC);
+    let has_bits = s.dtype.size() == size_of::<f64>() && s.info().has_f64 && keeps_subnormals;
     all.push((
         s.problem("ab->ba", &[67, 131]),
         if has_bits { "as f64" } else { "in pairs" },
@@ -35,16 +36,7 @@ pub(super) fn methods(s: &Session<'_>) -> Check {
             "{problem} is planned as `{found}`, not {method}"
         );
         Ok(())
-    })?;
-    // A real number of `c32` has the bits of a subnormal `f64`, which Vulkan would allow a device to flush.
-    let row = Vec::from_iter((0..67 * 131).map(|at| c32::from(at as f32)));
-    let turned = Array::upload(s.device, &row, &[67, 131])?.transpose();
-    let found = turned.to_vec::<c32>(s.device, &s.planner)?;
-    ensure!(
-        (found.iter().enumerate()).all(|(at, it)| *it == row[at % 67 * 131 + at / 67]),
-        "a permutation has changed real numbers of c32"
-    );
-    Ok(())
+    })
 }
 
 /// Each method with each choice of conjugates, and complex factors with every other choice.

@@ -5,6 +5,7 @@ use std::fmt;
 use crosskern_core::{DType, DeviceInfo, Language};
 
 use super::{paired, real};
+use crate::array::device_may_flush;
 use crate::form::{A, ALPHA, Axis, B, C, Factor, Form, K, M, N};
 use crate::{Settings, gpu};
 
@@ -75,9 +76,11 @@ impl Method {
                 complex.all(|operand| axis.strides[operand] == 1)
             };
             let is_copy = work.inputs == 1 && work.factors == [Factor::One, Factor::Zero];
+            // A real number has the bits of a subnormal `f64`.
+            let has_bits = work.dtype == DType::C32 && info.has_f64 && !device_may_flush(info);
             return match is_alike {
                 true if work.output_axes().first().is_none_or(merges) => Self::Real,
-                true if is_copy && work.dtype == DType::C32 && info.has_f64 => Self::Bits,
+                true if is_copy && has_bits => Self::Bits,
                 _ => Self::Paired,
             };
         }

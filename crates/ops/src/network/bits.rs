@@ -2,11 +2,10 @@
 //!
 //! A number's key is an `i32` that grows with its magnitude, and is 0 only for 0.
 
-use crosskern_core::{Compute, DType, DeviceInfo, Executor, Job, Result};
+use crosskern_core::{Compute, DType, DeviceInfo, Executor, Result};
 use crosskern_kernels::program::{Function, Id, Program};
 
-use super::OPERATION;
-use super::limits::device_may_flush;
+use crate::array::device_may_flush;
 use crate::{Array, Expression, Planner};
 
 pub(super) const LARGEST_KEY: i64 = i32::MAX as i64;
@@ -16,10 +15,6 @@ pub(super) struct Bits {
     pub word: DType,
     /// For each word from the lowest, the functions with their right operands that make it its bits of the key.
     shares: &'static [&'static [(Function, i64)]],
-    /// The word that holds the exponent's last bit, and that bit.
-    exponent_bit: (usize, i64),
-    /// The key of the least normal number.
-    normal: i64,
     /// The largest magnitude that is not above any with this key.
     pub magnitude: fn(i32) -> f64,
 }
@@ -27,8 +22,6 @@ pub(super) struct Bits {
 const F32: Bits = Bits {
     word: DType::I32,
     shares: &[&[(Function::And, LARGEST_KEY)]],
-    exponent_bit: (0, 1 << 23),
-    normal: 1 << 23,
     magnitude: |key| f32::from_bits(key as u32).into(),
 };
 
@@ -38,7 +31,6 @@ const BF16: Bits = Bits {
         &[(Function::Mul, 1 << 16)],
         &[(Function::And, 0x7f), (Function::Mul, 1 << 24)],
     ],
-    exponent_bit: (0, 0x80),
     ..F32
 };
 
@@ -46,15 +38,8 @@ const BF16: Bits = Bits {
 const F64: Bits = Bits {
     word: DType::I32,
     shares: &[&[(Function::NotEqual, 0)], &[(Function::And, LARGEST_KEY)]],
-    exponent_bit: (1, 1 << 20),
-    normal: 1 << 20,
     magnitude: |key| f64::from_bits(((key as u64 & !1) << 32).max(1)),
 };
-
-fn with(function: Function, left: Expression, right: i64) -> Result<Expression> {
-    let right = Expression::scalar(DType::I32, right.into())?;
-    Expression::apply(function, [left, right])
-}
 
 impl Bits {
     /// Those of the parts of `dtype`, if the device cannot be trusted with them as numbers. All of `f16` is normal in `f32`.
@@ -102,25 +87,12 @@ impl Bits {
         for (nth, share) in self.shares.iter().enumerate() {
             let mut own = Expression::input(self.word_of(reals, nth)?).cast(DType::I32)?;
             for &(function, right) in *share {
-                own = with(function, own, right)?.cast(DType::I32)?;
+                let right = Expression::scalar(DType::I32, right.into())?;
+                own = Expression::apply(function, [own, right])?.cast(DType::I32)?;
             }
             key = Expression::apply(Function::Or, [key, own])?;
         }
         Ok(key)
-    }
-
-    /// The job that adds the least normal number to the magnitude of each subnormal one in a real array.
-    pub fn make_normal(&self, planner: &Planner, reals: &Array) -> Result<Job> {
-        let (keys, (nth, bit)) = (self.keys(reals)?, self.exponent_bit);
-        let limits = [
-            with(Function::Greater, keys.clone(), 0)?,
-            with(Function::Less, keys, self.normal)?,
-        ];
-        let is_subnormal = Expression::apply(Function::And, limits)?;
-        let words = self.word_of(reals, nth)?;
-        let own = Expression::input(words.clone()).cast(DType::I32)?;
-        let raised = Expression::select(is_subnormal, with(Function::Or, own.clone(), bit)?, own)?;
-        planner.evaluate(OPERATION, &raised.cast(self.word)?, &words)
     }
 }
 
@@ -133,8 +105,6 @@ fn real_parts(array: &Array) -> Vec<Array> {
 }
 
 /// A row-major copy of the numbers in an array's memory, so not of their conjugates, that keeps subnormal ones on every device.
-///
-/// A plain copy need not, since a compiler may turn its choice between `x` and `alpha * x` into a product.
 pub fn exact_copy(device: &dyn Executor, planner: &Planner, array: &Array) -> Result<Array> {
     // SAFETY: either way every word is written, and it is returned only then.
     let copy = unsafe { Array::uninit(device, array.dtype(), array.shape()) }?;

@@ -4,15 +4,17 @@
 //! cancel down to the last digit of its terms, so it lowers the bound by the type's digits. All numbers here are exponents of two.
 
 use super::Schedule;
-use super::limits::{FloatLimits, lowest_term, may_flush};
+use super::limits::{FloatLimits, lowest_term, may_flush, safe_magnitude};
 use crate::Planner;
 
 /// What the least magnitudes of a run's operands tell about its steps.
 pub(super) struct Bounds<'a> {
     schedule: &'a Schedule,
     operands: Vec<f64>,
-    limits: FloatLimits,
+    digits: f64,
     lowest: f64,
+    /// The least magnitude of which two still have a safe product.
+    pub safe: f64,
     may_flush: bool,
 }
 
@@ -21,20 +23,17 @@ impl<'a> Bounds<'a> {
         Self {
             schedule,
             operands: leasts.iter().map(|it| it.log2()).collect(),
-            limits: FloatLimits::of(schedule.dtype),
+            digits: FloatLimits::of(schedule.dtype).digits,
+            safe: safe_magnitude(planner, schedule.dtype),
             lowest: lowest_term(planner, schedule.dtype),
             may_flush: may_flush(planner, schedule.dtype),
         }
     }
 
-    /// The least magnitude of which two still have a safe product.
-    pub fn safe(&self) -> f64 {
-        (self.lowest / 2.0).ceil()
-    }
-
-    /// Whether an input with this bound, beside one with the bound `other`, could spoil its step.
+    /// Whether an input with this bound, beside one with the bound `other`, could spoil its step. One that flushes needs digits to spare in its
+    /// inputs too, for the lesser part of a complex element.
     fn is_too_low(&self, own: f64, other: f64) -> bool {
-        own + other < self.lowest || (self.may_flush && own < self.limits.normal)
+        own + other < self.lowest || (self.may_flush && own < self.lowest)
     }
 
     /// Follows the bounds through the steps. `raise` gets each input that [is too low](Self::is_too_low), the smaller one first, with the
@@ -54,7 +53,7 @@ impl<'a> Bounds<'a> {
             }
             let terms = terms(&bounds);
             is_safe &= !(inputs.iter()).any(|&it| self.is_too_low(bounds[it], terms - bounds[it]));
-            bounds.push(terms - self.limits.digits * f64::from(self.schedule.has_sum(result)));
+            bounds.push(terms - self.digits * f64::from(self.schedule.terms(result) > 1.0));
         }
         is_safe
     }
@@ -63,8 +62,8 @@ impl<'a> Bounds<'a> {
     pub fn probes(&self) -> Option<Vec<bool>> {
         let mut is_probed = vec![false; self.schedule.values.len()];
         let is_safe = self.walk(|value, own, _| {
-            is_probed[value] = value >= self.schedule.operands && own < self.safe();
-            is_probed[value].then(|| self.safe())
+            is_probed[value] = value >= self.schedule.operands && own < self.safe;
+            is_probed[value].then_some(self.safe)
         });
         is_safe.then_some(is_probed)
     }
@@ -74,8 +73,7 @@ impl<'a> Bounds<'a> {
         let mut floors = vec![None; self.schedule.values.len()];
         self.walk(|value, own, other| {
             let floor = (self.lowest - other).ceil();
-            floors[value] =
-                Some(floor.clamp(self.limits.normal, self.safe())).filter(|&it| own < it);
+            floors[value] = Some(floor.clamp(self.lowest, self.safe)).filter(|&it| own < it);
             floors[value]
         });
         floors

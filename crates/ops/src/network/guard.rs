@@ -49,7 +49,7 @@ impl Guard {
             // SAFETY: it is filled below.
             found: unsafe { Array::uninit(device, real, &[slots + 1]) }?,
             is_probed: bounds.probes(),
-            safe: bounds.safe().exp2(),
+            safe: bounds.safe.exp2(),
         };
         let probed = schedule.results().filter(|&it| guard.probes(it));
         let plans = probed.map(|it| probes.plan(planner, schedule, it));

@@ -1,8 +1,9 @@
 //! Where the numbers of a network's steps end, in a type and on a device.
 
-use crosskern_core::{DType, DeviceInfo, Language, Precision};
+use crosskern_core::{DType, Precision};
 
 use crate::Planner;
+use crate::array::device_may_flush;
 
 /// The limits of the type in which steps compute. Exponents are powers of two.
 #[derive(Clone, Copy, Debug)]
@@ -34,12 +35,7 @@ impl FloatLimits {
     }
 }
 
-/// Whether any of the device's arithmetic, comparisons too, may take subnormal numbers for 0.
-pub(super) fn device_may_flush(info: &DeviceInfo) -> bool {
-    !matches!(info.language, Language::Rust | Language::CudaC)
-}
-
-/// Whether the steps of a network in `dtype` may do so.
+/// Whether the steps of a network in `dtype` may take subnormal numbers for 0.
 pub(super) fn may_flush(planner: &Planner, dtype: DType) -> bool {
     device_may_flush(&planner.info)
         || dtype == DType::BF16
@@ -55,4 +51,9 @@ pub(super) fn lowest_term(planner: &Planner, dtype: DType) -> f64 {
         true => normal + digits,
         false => normal,
     }
+}
+
+/// The exponent of the least magnitude of which two still have such a term.
+pub fn safe_magnitude(planner: &Planner, dtype: DType) -> f64 {
+    (lowest_term(planner, dtype) / 2.0).ceil()
 }

@@ -2,11 +2,13 @@
 //!
 //! A tensor has one scale, so its elements far below the largest underflow. That does no harm unless later steps
 //! shrink the large elements until the lost ones would count. Each step therefore also finds its least element,
-//! from which the host follows the lost amount up to the result.
+//! from which the host bounds the lost amount up to the result. That bound grows with every long sum, so a second run
+//! with [lifted](super::lift) elements can show that the loss is less.
 
 use crosskern_core::{Executor, Job, Result};
 use crosskern_kernels::program::Function;
 
+use super::lift::lifted;
 use super::limits::{FloatLimits, lowest_term, may_flush};
 use super::residence::slice_type;
 use super::{OPERATION, Schedule};
@@ -14,8 +16,6 @@ use crate::{Array, Expression, Planner, Reduction};
 
 /// A result is divided by no more than this, and no less than its inverse. A GPU's division fails further out.
 const MOST_SCALE: f64 = (1_u128 << 100) as f64;
-/// The octaves below the normal numbers that count as kept. The other half of `f32`'s is for the losses of a sum's many terms.
-const SUBNORMAL_OCTAVES: f64 = 12.0;
 
 /// The magnitudes of a tensor's finite parts, as powers of two.
 #[derive(Clone, Copy, Debug)]
@@ -32,7 +32,7 @@ pub struct Scaling {
     results: Vec<usize>,
     /// For each segment what its result has been divided by, and then for each its least magnitude before that.
     pub found: Array,
-    /// The power of two that an element can lose to underflow.
+    /// The power of two that an element or a term can lose to underflow.
     loss: f64,
     /// That of the least term which loses nothing.
     lowest: f64,
@@ -47,12 +47,8 @@ impl Scaling {
         let real = slice_type(schedule.dtype).real();
         // SAFETY: the first slice runs every segment, which writes its two numbers before they are read.
         let found = unsafe { Array::uninit(device, real, &[2 * results.len()]) }?;
-        let loss = FloatLimits::of(real).normal
-            - if may_flush(planner, schedule.dtype) {
-                0.0
-            } else {
-                SUBNORMAL_OCTAVES
-            };
+        let FloatLimits { normal, digits, .. } = FloatLimits::of(real);
+        let loss = normal - digits * f64::from(!may_flush(planner, schedule.dtype));
         Ok(Self {
             results,
             found,
@@ -61,8 +57,14 @@ impl Scaling {
         })
     }
 
-    /// The jobs that follow segment `at`, whose result has the real parts `result`.
-    pub(super) fn jobs(&self, planner: &Planner, at: usize, result: &Array) -> Result<Vec<Job>> {
+    /// The jobs that follow segment `at`, whose result has the real parts `result`. With a `floor`, they lift those too.
+    pub(super) fn jobs(
+        &self,
+        planner: &Planner,
+        at: usize,
+        result: &Array,
+        floor: Option<f64>,
+    ) -> Result<Vec<Job>> {
         let (found, real, count) = (&self.found, self.found.dtype(), self.results.len());
         let number = |value: f64| Expression::scalar(real, value.into());
         let with = |function, left: &Expression, right| {
@@ -86,7 +88,13 @@ impl Scaling {
             let fits = Expression::apply(Function::LessOrEqual, [next.clone(), largest.clone()])?;
             power = Expression::select(fits, next, power)?;
         }
-        let divided = Expression::apply(Function::Div, [parts, Expression::input(scale.clone())])?;
+        let mut divided = Expression::apply(
+            Function::Div,
+            [parts.clone(), Expression::input(scale.clone())],
+        )?;
+        if let Some(floor) = floor {
+            divided = lifted(&parts, divided, floor)?;
+        }
         Ok(vec![
             planner.evaluate(
                 OPERATION,
@@ -132,26 +140,35 @@ impl Scaling {
                     .map_or(one, |&it| values[it])
             };
             let ((a, lost_a), (b, lost_b), scale) = (input(0), input(1), scale.log2());
-            let inherited = (lost_a + b.most.max(lost_b)).max(lost_b + a.most);
-            let lost = inherited.max(lost_below(a.least + b.least, self.lowest));
+            let of_term = [
+                lost_a + sum([b.most, lost_b]),
+                lost_b + a.most,
+                lost_below(a.least + b.least, self.lowest),
+            ];
+            let lost = sum(of_term) + schedule.terms(result).log2();
             let own = match least < largest {
                 true => Octaves {
                     least: least.log2() - scale,
-                    most: 0.0,
+                    most: 1.0,
                 },
                 false => Octaves {
                     least: f64::INFINITY,
                     most: f64::NEG_INFINITY,
                 },
             };
-            // A long sum grows what was lost as it grows the rest, so growth earns no credit for later.
-            let lost = if lost.is_finite() {
-                self.loss.max(lost - scale)
-            } else {
-                lost
-            };
-            values[result] = (own, lost.max(lost_at(own.least)));
+            values[result] = (own, sum([lost - scale, lost_at(own.least)]));
         }
         (scales, values[values.len() - 1].1)
+    }
+}
+
+/// The exponent of the sum of the powers of two with these `exponents`.
+fn sum<const N: usize>(exponents: [f64; N]) -> f64 {
+    match exponents.into_iter().fold(f64::NEG_INFINITY, f64::max) {
+        most if most.is_infinite() => most,
+        most => {
+            let shares = exponents.iter().map(|it| (it - most).exp2());
+            most + shares.sum::<f64>().log2()
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! The order of a network's steps and the buffers between them, which depend on shapes alone.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -223,18 +224,21 @@ impl Schedule {
         self.operands..self.values.len()
     }
 
-    /// Whether the step that makes `result` adds terms up.
-    pub(super) fn has_sum(&self, result: usize) -> bool {
+    /// The terms of each sum in the step that makes `result`.
+    pub(super) fn terms(&self, result: usize) -> f64 {
         let Value { labels, inputs, .. } = &self.values[result];
-        let mut axes = inputs.iter().flat_map(|&input| self.values[input].axes());
-        axes.any(|(label, size)| size != 1 && !labels.contains(&label))
+        let axes = inputs.iter().flat_map(|&input| self.values[input].axes());
+        let summed = axes.filter(|(label, size)| *size != 1 && !labels.contains(label));
+        let sizes = BTreeMap::from_iter(summed).into_values();
+        sizes.map(|size| size as f64).product()
     }
 
     /// The cost and the floating-point operations of the step that makes `result`, in all slices.
     pub(super) fn operations(&self, result: usize) -> (u128, u128) {
         let cost = self.order.steps[result - self.operands].cost;
         let cost = cost.saturating_mul(self.runs(result).into());
-        let per_term = self.values[result].inputs.len() - 1 + usize::from(self.has_sum(result));
+        let per_term =
+            self.values[result].inputs.len() - 1 + usize::from(self.terms(result) != 1.0);
         (cost, cost.saturating_mul(per_term as u128))
     }
 

@@ -13,6 +13,7 @@ use super::arrange::Placed;
 use super::bounds::Bounds;
 use super::guard::{Findings, Guard};
 use super::lift::lift;
+use super::limits::safe_magnitude;
 use super::residence::{TERMS_PER_SUM, slice_type};
 use super::scaling::Scaling;
 use super::segments::{Binding, Segments, kernels};
@@ -41,6 +42,8 @@ pub enum Ranging {
     Lifted,
     /// Each step's result is brought back to a magnitude of 1.
     Scaled,
+    /// The same, and all elements below the [`safe_magnitude`] are then lifted.
+    ScaledAndLifted,
 }
 
 /// What a run holds for each segment.
@@ -199,10 +202,14 @@ impl<'a> Slicer<'a> {
                     }
                 }
             }
-            Ranging::Scaled => {
+            Ranging::Scaled | Ranging::ScaledAndLifted => {
                 let scaling = Scaling::new((device, planner), schedule, results.clone())?;
                 for (at, &result) in results.iter().enumerate() {
-                    self.states[at].after = scaling.jobs(planner, at, &self.parts_of(result)?)?;
+                    let lifts =
+                        ranging == Ranging::ScaledAndLifted && result + 1 < schedule.values.len();
+                    let floor = lifts.then(|| safe_magnitude(planner, schedule.dtype));
+                    self.states[at].after =
+                        scaling.jobs(planner, at, &self.parts_of(result)?, floor)?;
                 }
                 self.scaling = Some(scaling);
             }

@@ -329,3 +329,44 @@ fn a_product_that_sinks_by_cancelling_still_has_its_result() -> Result<()> {
     assert_eq!(found.to_vec()?, [1.0; 4]);
     Ok(())
 }
+
+/// Four `factors` on the output's label, and then a chain of `count` matrices with these `entries` for each output.
+fn averaged(factors: [[f32; 2]; 4], entries: [&[f32; 16]; 2], count: u32) -> Result<Vec<f32>> {
+    let dev = cpu();
+    let mut labels = [vec![vec![0]; 4], vec![vec![1]]].concat();
+    labels.extend((1..=count).map(|link| vec![0, link, link + 1]));
+    let mut tensors: Vec<_> =
+        (factors.iter().map(|it| dev.upload(it, [2]))).collect::<Result<_>>()?;
+    tensors.push(dev.full(0.25, [4])?);
+    tensors.resize(
+        labels.len(),
+        dev.upload(&entries.map(|it| *it).concat(), [2, 4, 4])?,
+    );
+    let shapes = Vec::from_iter(tensors.iter().map(|it| it.shape()));
+    let subscripts = Subscripts::labels(&labels, &[0]);
+    let plan = EinsumPlan::new(&dev, subscripts, &shapes, in_turn(labels.len()))?;
+    plan.run(&Vec::from_iter(&tensors))?.to_vec()
+}
+
+#[test]
+fn a_loss_grows_with_the_sums_that_it_enters() {
+    let (down, up, one) = ([two(-80), 1.0], [two(80), 1.0], [1.0; 2]);
+    let found = averaged([down, down, up, up], [&[0.25; 16]; 2], 30);
+    assert_refused(found, &["too far below"]);
+    // Only the lost element's sums have four terms.
+    let identity = std::array::from_fn(|at| f32::from(at % 5 == 0));
+    let found = averaged([down, down, one, one], [&[1.0; 16], &identity], 80);
+    assert_refused(found, &["too far below"]);
+}
+
+#[test]
+fn a_loss_that_no_sum_raises_is_not_refused() -> Result<()> {
+    let (dev, count) = (cpu(), 400);
+    let plan = chain(&dev, count, PlanOptions::new())?;
+    // The bound on the loss doubles in each step, beside the largest element.
+    let matrix = dev.upload(&[4.0_f32, 0.0, 0.0, 1.0], [2, 2])?;
+    let (value, exponent) = plan.run_scaled(&vec![&matrix; count as usize])?;
+    let found = f64::from(value.to_vec()?[0]) * 10_f64.powi(exponent as i32);
+    assert!((found / 4_f64.powi(400) - 1.0).abs() < 1e-6, "{found}");
+    Ok(())
+}
