@@ -3,7 +3,8 @@
 //
 // Parameters: OPERANDS (0 f16, 1 bf16, 2 TF32, 3 f32 in two TF32 parts, 4 f32 in two f16 parts);
 // CONSUMERS (warpgroups of 64 rows each); TILE_N; STAGES; CLUSTER (workgroups along m that share their loads of b); A_ALONG_K and
-// B_ALONG_K (that input is contiguous along k, as b must be in 32 bits); IS_SHORT (the sum of TF32 parts is); and those of hopper_store.cuh.
+// B_ALONG_K (that input is contiguous along k, as b must be in 32 bits); IS_SHORT (the sum of TF32 parts is); and those of hopper_store.cuh
+// and join.cuh. A workgroup that joins has one tile, and no CLUSTER.
 //
 // Workgroups stay resident and take tiles in turn. One thread of the first warpgroup feeds a ring of
 // stages through TMA, each with a slice of 128 bytes of terms, and runs ahead into the
@@ -47,7 +48,7 @@ INLINE uint items_of(const Problem &problem, const Schedule &schedule) {
 
 INLINE Item item_at(const Problem &problem, const Schedule &schedule, const uint index) {
     const uint tiles = schedule.tiles_m * schedule.tiles_n, in_bands = schedule.band * schedule.tiles_n;
-    const uint tile = index % tiles, layer = index / tiles;
+    const uint tile = index / JOIN % tiles, layer = index / JOIN / tiles;
     const uint first = tile / in_bands * schedule.band, in_band = tile % in_bands;
     const uint height = min(schedule.tiles_m - first, schedule.band);
     const uint split = layer / problem.batch, terms = schedule.slices_per_split * SLICE;
@@ -56,7 +57,7 @@ INLINE Item item_at(const Problem &problem, const Schedule &schedule, const uint
     item.n = in_band / height * TILE_N;
     item.batch = layer % problem.batch;
     item.layer = layer;
-    item.start = split * terms;
+    item.start = (split + index % JOIN) * terms;
     item.end = min(item.start + terms, problem.k);
     item.c_offset = (int)split * schedule.split_stride;
     return item;
@@ -291,8 +292,8 @@ INLINE void sum_up(Sums (&all)[1], Ring &ring, const Item &item, const uint warp
 
 // `planes` holds the parts that the maps describe. The inputs themselves are read only for what has no parts.
 extern "C" __global__ __launch_bounds__(128 * (CONSUMERS + 1), 1)
-#if CLUSTER > 1
-__cluster_dims__(CLUSTER, 1, 1)
+#if CLUSTER * JOIN > 1
+__cluster_dims__(CLUSTER * JOIN, 1, 1)
 #endif
 void hopper(const float *a, const float *b, OF_C(stored) *c, const __grid_constant__ Problem problem,
             const __grid_constant__ Schedule schedule, const float alpha, const float beta EPILOGUE_PARAMETERS,
@@ -314,6 +315,10 @@ void hopper(const float *a, const float *b, OF_C(stored) *c, const __grid_consta
         if (SHIFTS_REGISTERS) asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
         if (threadIdx.x == 0) produce(ring, problem, schedule, a_map, b_map);
         __syncwarp();
+#if JOIN > 1
+        await_vacancy();
+        await_delivery();
+#endif
     } else {
         if (SHIFTS_REGISTERS) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
 #if EPILOGUE
@@ -342,8 +347,12 @@ void hopper(const float *a, const float *b, OF_C(stored) *c, const __grid_consta
             Sums sums[BLOCKS];
             const bool is_last = index + gridDim.x / CLUSTER >= items_of(problem, schedule);
             sum_up(sums, ring, item, warp - 4, HIDES_EPILOGUE && !is_last);
+#if JOIN > 1
+            if (!join_splits(sums[0], ring.base, warp - 4)) break;
+#endif
             item.m += 64 * block_of(warp - 4, 0) + 16 * (warp % 4);
             outlet.store(sums, item);
+            if (JOIN > 1) break;
         }
         if (C_MAPPED) await_stores<0>();
     }

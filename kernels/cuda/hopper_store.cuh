@@ -3,64 +3,14 @@
 // Parameters: C_MAPPED (c is a stack of aligned matrices, whose rows TMA can store);
 // C_ALONG_M (otherwise, neighbouring threads store neighbouring rows rather than columns); C_PAIRS
 // (otherwise, c has 16 bits, and two of its columns are contiguous and aligned); HIDES_EPILOGUE (a warp
-// has 16 rows of both halves of a mapped tile).
+// has 16 rows of both halves of a mapped tile); and that of hopper_vectors.cuh.
 //
 // The sums pass in chunks of 16 lines of 128 bytes. TMA stores one chunk while the warp
 // writes the next.
 
-#define TILE_M (64 * CONSUMERS)
-// The blocks of 64 rows that a consumer has.
-#define BLOCKS (1 + HIDES_EPILOGUE)
-// Such sums are final only once they are staged.
-#define IS_MENDED (IS_SPLIT || IS_HALVED)
-#define A_IN_REGISTERS (IS_SPLIT || (OPERANDS == 2 && !A_ALONG_K))
-#define CHUNK_BYTES 2048
-#define STAGING_BYTES (2 * CHUNK_BYTES)
-#define OUTSIDE (-1)
 // The columns whose epilogue is computed at once.
 #define PIECE 32
 #define PIECES (TILE_N / PIECE)
-
-// One tile with one split of k.
-typedef struct {
-    uint m, n, batch, start, end;
-    // The matrix of c, where those of each split follow those of the last.
-    uint layer;
-    int c_offset;
-} Item;
-
-// Which of the warp's rows is this thread's first or second. An `a` that is read into registers along
-// its rows gives each thread two neighbours.
-INLINE uint row_of(const int nth) {
-    const uint group = threadIdx.x % 32 / 4;
-    return A_IN_REGISTERS && !A_ALONG_K ? 2 * group + nth : group + 8 * nth;
-}
-
-// Two numbers in the 16-bit type of c.
-INLINE uint rounded_pair(const float x, const float y) {
-    return C_FORMAT == 1 ? pair_f16(x, y) : pair_bf16(x, y);
-}
-
-INLINE float read_shared(const uint address) {
-    float value;
-    asm volatile("ld.shared.f32 %0, [%1];" : "=f"(value) : "r"(address) : "memory");
-    return value;
-}
-
-INLINE float2 read_pair(const uint address) {
-    float2 pair;
-    asm volatile("ld.shared.v2.f32 {%0, %1}, [%2];" : "=f"(pair.x), "=f"(pair.y) : "r"(address) : "memory");
-    return pair;
-}
-
-// Writes two neighbours in `BYTES` bytes each: as they are, or rounded to the type of c.
-template <int BYTES> INLINE void write_pair(const uint address, const float x, const float y) {
-    if (BYTES == 4) {
-        asm volatile("st.shared.v2.f32 [%0], {%1, %2};" ::"r"(address), "f"(x), "f"(y) : "memory");
-        return;
-    }
-    asm volatile("st.shared.b32 [%0], %1;" ::"r"(address), "r"(rounded_pair(x, y)) : "memory");
-}
 
 // Copies the sums of one of the pieces from FIRST to END. Registers have no index, so this is a tree of
 // branches, which the volatile moves keep from becoming a choice for each sum.
@@ -321,6 +271,9 @@ template <typename Finished, typename Column> struct Outlet {
             const uint n = item.n + i / 4 * 8 + threadIdx.x % 4 * 2 + i % 2;
             sums[i] = finished(sums[i], item, item.m + row_of(i / 2 % 2), column_at(n), false);
         }
+#if C_VECTORS
+        if (EPILOGUE || (beta == 0 && !has_outliers)) return store_vectors(sums, item, problem, c, alpha, staging);
+#endif
 #if C_PAIRS
         store_pairs(sums, item);
 #else

@@ -6,7 +6,7 @@
 // memory); for X = A and B, X_ALONG_K (neighbouring threads copy neighbouring terms, rather than
 // rows) and X_VECTOR (that many of them are contiguous and aligned); C_FORMAT (0 if c has the type
 // of the sums, 1 for f16, 2 for bf16); STORES (0 for aligned pairs of columns from the registers; through
-// shared memory, 1 if neighbouring threads store neighbouring columns, and 2 if rows).
+// shared memory, 1 if neighbouring threads store neighbouring columns, and 2 if rows); and that of join.cuh.
 //
 // The workgroup first tabulates the offsets of its rows and columns. Rows past the edge start again
 // at the first, and are never stored: if all were the last, every workgroup would queue for that one
@@ -69,10 +69,9 @@ INLINE void put_pair(output *row, const int col, real x, real y, const real beta
     *target = {to_output(x), to_output(y)};
 }
 
-KERNEL(THREADS, RESIDENT) mma_product(const term *RESTRICT a, const term *RESTRICT b,
-                                      output *RESTRICT c, const Problem problem,
-                                      const Schedule schedule, const real alpha,
-                                      const real beta EPILOGUE_PARAMETERS) {
+KERNEL(THREADS, RESIDENT) IN_CLUSTERS_OF(JOIN) mma_product(
+    const term *RESTRICT a, const term *RESTRICT b, output *RESTRICT c, const Problem problem,
+    const Schedule schedule, const real alpha, const real beta EPILOGUE_PARAMETERS) {
     AWAIT_EARLIER_LAUNCH();
     extern __shared__ __align__(128) unsigned char shared_bytes[];
     Shared &shared = *(Shared *)shared_bytes;
@@ -80,7 +79,7 @@ KERNEL(THREADS, RESIDENT) mma_product(const term *RESTRICT a, const term *RESTRI
     const uint thread = THREAD_ID, lane = thread % 32, warp = thread / 32;
 
     const uint tiles = schedule.tiles_m * schedule.tiles_n;
-    const uint tile = WORKGROUP % tiles, layer = WORKGROUP / tiles;
+    const uint tile = WORKGROUP / JOIN % tiles, layer = WORKGROUP / JOIN / tiles;
     const uint band = tile / (schedule.band * schedule.tiles_n), in_band = tile % (schedule.band * schedule.tiles_n);
     const uint band_height = min(schedule.tiles_m - band * schedule.band, schedule.band);
     const uint first_m = (band * schedule.band + in_band % band_height) * TILE_M;
@@ -91,7 +90,7 @@ KERNEL(THREADS, RESIDENT) mma_product(const term *RESTRICT a, const term *RESTRI
     b += problem.origin_b + matrix.b;
     c += problem.origin_c;
     const int c_matrix = matrix.c + (int)part * schedule.split_stride;
-    const uint start = part * schedule.k_per_split;
+    const uint start = (part + WORKGROUP % JOIN) * schedule.k_per_split;
     const int terms = min(schedule.k_per_split, problem.k - start);
 
     for (uint position = thread; position < TILE_M + TILE_N; position += THREADS) {
@@ -192,6 +191,11 @@ KERNEL(THREADS, RESIDENT) mma_product(const term *RESTRICT a, const term *RESTRI
 #if IS_SPLIT
     UNROLL for (int i = 0; i < BLOCKS_M * BLOCKS_N * 2; i++) add_heads(heads[i], pair_at(i)[0], pair_at(i)[1]);
 #endif
+#if JOIN > 1
+    const bool has_totals = join_splits((real(&)[BLOCKS_M * BLOCKS_N * 4])sums, shared_address(shared.stages), warp);
+#else
+    const bool has_totals = true;
+#endif
 
     // What is stored of the sum at this row and column of the tile.
     const auto finished = [&](real sum, const int row, const int column) {
@@ -205,6 +209,7 @@ KERNEL(THREADS, RESIDENT) mma_product(const term *RESTRICT a, const term *RESTRI
     const int lane_m = lane / 4, lane_n = lane % 4 * 2;
 #if STORES == 0
     static_assert(!IS_SPLIT, "split sums are mended where they are staged");
+    if (!has_totals) return;
     int cols[BLOCKS_N];
     UNROLL for (int j = 0; j < BLOCKS_N; j++) cols[j] = shared.c_cols[warp_n + lane_n + 8 * j];
     const auto store = [&](const real beta) {
@@ -230,6 +235,7 @@ KERNEL(THREADS, RESIDENT) mma_product(const term *RESTRICT a, const term *RESTRI
     static_assert(THREADS / 32 * 16 * PITCH * sizeof(real) <= sizeof(shared.stages), "the sums fit the stages");
     real *const own = (real *)shared.stages + warp * 16 * PITCH;
     BARRIER();
+    if (!has_totals) return;
     _Pragma("unroll 1") for (int block = 0; block < BLOCKS_M; block++) {
         __syncwarp();
         UNROLL for (int i = 0; i < BLOCKS_M; i++) {

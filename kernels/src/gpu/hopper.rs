@@ -69,6 +69,11 @@ pub struct Hopper {
     /// Whether `c` is otherwise stored in aligned pairs along n. It then has 16 bits, and the
     /// tile's `n` is a multiple of 64.
     pub c_pairs: bool,
+    /// Whether `c`, unless it is mapped or read, is stored in 16 bytes at a time. Along m they must be contiguous and aligned, and n must
+    /// be one contiguous axis. Split operands cannot have this, nor halved ones with an epilogue.
+    pub c_vectors: bool,
+    /// The workgroups of a cluster, each of which has one split of a tile's sum; or 1. They have plain operands and one tile.
+    pub join: u32,
     /// Whether a tile's epilogue runs beside the next one's products. That takes 128 rows, whose sums all fit
     /// in one warpgroup's registers, and an `a` that needs none.
     pub hides_epilogue: bool,
@@ -90,6 +95,9 @@ impl Hopper {
         include_str!("../../cuda/tf32.cuh"),
         include_str!("../../cuda/halves.cuh"),
         include_str!("../../cuda/hopper.cuh"),
+        include_str!("../../cuda/join.cuh"),
+        include_str!("../../cuda/hopper_staging.cuh"),
+        include_str!("../../cuda/hopper_vectors.cuh"),
         include_str!("../../cuda/hopper_store.cuh"),
         include_str!("../../cuda/hopper.cu"),
     );
@@ -101,7 +109,12 @@ impl Hopper {
 
     /// The shared memory that a launch must give it.
     pub fn local_bytes(&self) -> u32 {
-        self.other_bytes() + self.stages() * self.stage_bytes()
+        self.other_bytes() + self.stages_bytes()
+    }
+
+    /// That of the stages, in which a cluster's sums meet.
+    pub fn stages_bytes(&self) -> u32 {
+        self.stages() * self.stage_bytes()
     }
 
     fn stage_bytes(&self) -> u32 {
@@ -130,6 +143,8 @@ impl Hopper {
             ("C_MAPPED", self.c_mapped.into()),
             ("C_ALONG_M", self.c_along_m.into()),
             ("C_PAIRS", self.c_pairs.into()),
+            ("C_VECTORS", self.c_vectors.into()),
+            ("JOIN", self.join),
             ("HIDES_EPILOGUE", self.hides_epilogue.into()),
             ("IS_SHORT", self.is_short.into()),
         ]

@@ -87,6 +87,8 @@ pub struct Mma {
     pub access: [MmaAccess; 2],
     /// How `c` is written.
     pub stores: MmaStores,
+    /// The workgroups of a cluster, each of which has one split of a tile's sum; or 1. Split operands cannot have several.
+    pub join: u32,
 }
 
 impl Mma {
@@ -95,11 +97,18 @@ impl Mma {
         include_str!("../../cuda/async.cuh"),
         include_str!("../../cuda/mma_fragments.cuh"),
         include_str!("../../cuda/mma_copier.cuh"),
+        include_str!("../../cuda/join.cuh"),
         include_str!("../../cuda/mma.cu"),
     );
 
     /// The shared memory that a launch must give it: the stages, and the tables of offsets.
     pub fn local_bytes(&self) -> u32 {
+        let tile = self.tile;
+        self.stages_bytes() + 8 * (tile.m + tile.n + tile.stages * tile.k)
+    }
+
+    /// That of the stages, in which a cluster's sums meet.
+    pub fn stages_bytes(&self) -> u32 {
         let MmaTile {
             m, n, k, stages, ..
         } = self.tile;
@@ -112,8 +121,7 @@ impl Mma {
             true => rows * (k + k_padding),
             false => (rows + row_padding) * k,
         };
-        let stage = size * (slice(m, self.access[0]) + slice(n, self.access[1]));
-        stages * stage + 8 * (m + n + stages * k)
+        stages * size * (slice(m, self.access[0]) + slice(n, self.access[1]))
     }
 
     pub(super) fn parameters(&self) -> Parameters {
@@ -133,6 +141,7 @@ impl Mma {
             ("B_ALONG_K", b.along_k.into()),
             ("B_VECTOR", b.vector),
             ("STORES", self.stores as u32),
+            ("JOIN", self.join),
         ]
     }
 }

@@ -1,6 +1,6 @@
 //! The sessions that force each generation of kernels for tensor cores.
 
-use crosskern_core::{DType, Precision};
+use crosskern_core::{DType, MatrixInstruction, Precision};
 use crosskern_ops::TensorCores;
 
 use super::session::{Check, Session, Stop};
@@ -35,6 +35,13 @@ pub(super) fn contenders<'s>(s: &Session<'s>) -> Check<Vec<Session<'s>>> {
     }
     sessions.insert(0, s.with(|_| ())?);
     Ok(sessions)
+}
+
+/// Whether splits of a sum can meet in a cluster, as they can on Hopper.
+pub(super) fn has_clusters(s: &Session<'_>) -> bool {
+    let capabilities = &s.info().capabilities;
+    let unit = capabilities.matrix_unit(MatrixInstruction::Wgmma, DType::F16);
+    unit.is_some() && s.planner.settings().tensor_cores >= TensorCores::Wgmma
 }
 
 /// The same session with the kernels of the generation before Hopper.

@@ -210,6 +210,7 @@ const TENSOR: &[(&str, Scope, Body)] = &[
     ("batches_and_axes", Scope::All, tensor::batches_and_axes),
     ("many_tiles", Scope::All, tensor::many_tiles),
     ("splits", Scope::Tiles, tensor::splits),
+    ("clusters", Scope::Tiles, tensor::clusters),
     ("older_generations", Scope::All, tensor::older_generations),
     ("repeats", Scope::All, tensor::repeats),
     ("watchdog", Scope::Tiles, tensor::watchdog),

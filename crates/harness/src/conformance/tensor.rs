@@ -3,7 +3,7 @@
 use crosskern_core::{DType, Error, Precision};
 use crosskern_ops::TensorCores;
 
-use super::generations::{contenders, forced, generation};
+use super::generations::{contenders, forced, generation, has_clusters};
 use super::problems::View::{Dense, Offset, Padded, Reversed, Stepped, Transposed};
 use super::session::{Check, EINSUM, SEED, Session, Stop, compile_ahead, each, ensure};
 use super::{operations, values};
@@ -129,6 +129,26 @@ pub(super) fn splits(s: &Session<'_>) -> Check {
     let batched = |n| s.problem("dac,dcb->dab", &[41, n, 2056, 3]);
     let problems = [s.matmul(DEEP).scaled(2.0, -3.0), batched(71), batched(72)];
     verify_on_each(&split_contenders(s, [2, 7])?, &problems)
+}
+
+/// Hopper joins a few splits within a cluster. The contenders take its sizes in turn, whether or not those divide their warps.
+pub(super) fn clusters(s: &Session<'_>) -> Check {
+    let mut sessions = contenders(s)?;
+    if !has_clusters(s) || s.mode().precision() == Precision::F32Split {
+        return Err(Stop::Skipped("no kernel joins in clusters here".into()));
+    }
+    for (s, size) in sessions.iter_mut().zip([3, 4, 6, 8].into_iter().cycle()) {
+        *s = s.with(|settings| settings.splits = Some(size))?;
+    }
+    let batched = s.problem("dac,dcb->dab", &[119, 45, 8200, 2]);
+    let problems = [batched.clone().scaled(2.0, -3.0), batched];
+    let plans = sessions.iter().flat_map(|s| s.plan(&problems[0], EINSUM));
+    let joined = plans.filter(|job| job.plan().configuration.ends_with("in a cluster"));
+    ensure!(
+        2 * joined.count() >= sessions.len(),
+        "most contenders use no cluster"
+    );
+    verify_on_each(&sessions, &problems)
 }
 
 /// `Settings::tensor_cores` keeps the planner from newer instructions.

@@ -23,6 +23,7 @@ mod peak;
 mod pieces;
 mod printed;
 mod residues;
+mod splits;
 mod steps;
 #[cfg(test)]
 mod tests;

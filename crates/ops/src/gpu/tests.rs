@@ -159,13 +159,17 @@ fn has(step: &Step, parameter: &str) -> bool {
 #[test]
 fn rows_of_16_bits_are_stored_as_widely_as_they_are_aligned() {
     for (n, ways) in [
-        (1432, [true, false]),
-        (1430, [false, true]),
-        (1431, [false; 2]),
+        (1432, [true, false, false]),
+        (1430, [false, true, true]),
+        (1431, [false, false, true]),
     ] {
         let plan = on_hopper(DType::BF16, [2560, n, 88], 1);
         let step = hopper_step(&plan);
-        assert_eq!(["C_MAPPED", "C_PAIRS"].map(|it| has(step, it)), ways, "{n}");
+        assert_eq!(
+            ["C_MAPPED", "C_PAIRS", "C_VECTORS"].map(|it| has(step, it)),
+            ways,
+            "{n}"
+        );
     }
 }
 
@@ -192,16 +196,29 @@ fn only_contiguous_lines_of_16_bits_are_copied_in_pieces() {
 
 #[test]
 fn tma_stores_each_split_as_a_matrix_of_sums() {
-    let plan = on_hopper(DType::BF16, [200, 136, 4096], 4);
+    let plan = on_hopper(DType::BF16, [200, 136, 4096], 5);
     let step = hopper_step(&plan);
     let Some(Slot::Value(bytes)) = step.args.last() else {
         panic!("the last argument is the output's map");
     };
     let map: TensorMap = bytemuck::pod_read_unaligned(bytes);
     assert!(has(step, "C_MAPPED"));
-    assert_eq!((map.element_bytes, map.sizes), (4, [136, 200, 4]));
+    assert_eq!((map.element_bytes, map.sizes), (4, [136, 200, 5]));
     assert_eq!(map.strides, [4 * 136, 4 * 136 * 200]);
-    assert_eq!(plan.workspace_bytes(), map.offset + 4 * map.strides[1]);
+    assert_eq!(plan.workspace_bytes(), map.offset + 5 * map.strides[1]);
+}
+
+#[test]
+fn a_few_splits_meet_in_a_cluster_if_all_run_at_once() {
+    let plan = on_hopper(DType::BF16, [200, 136, 4096], 4);
+    assert_eq!(
+        plan.configuration,
+        "hopper-128x128x1, 4 splits in a cluster"
+    );
+    assert_eq!((plan.steps.len(), plan.workspace_bytes()), (1, 0));
+    assert_eq!(plan.steps[0].grid.groups, [4 * 4, 1, 1]);
+    let plan = on_hopper(DType::BF16, [1024, 1024, 4096], 4);
+    assert_eq!(plan.configuration, "hopper-128x128x1, 4 splits");
 }
 
 #[test]

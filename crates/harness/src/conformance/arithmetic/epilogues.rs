@@ -9,7 +9,7 @@ use crosskern_ops::{Array, TensorCores};
 use super::formula::Formula;
 use super::placed::{Placed, integers};
 use super::trial::{Trial, within_workspace};
-use crate::conformance::generations::{forced, generation};
+use crate::conformance::generations::{forced, generation, has_clusters};
 use crate::conformance::problems::View::{self, Dense, Offset, Padded, Transposed};
 use crate::conformance::session::{Check, Session, Stop, compile_jobs, each, ensure};
 
@@ -107,8 +107,9 @@ impl Fused<'_> {
                 bare.steps.len()
             );
         }
+        let is_split = plan.steps.len() > 1 || plan.configuration.ends_with("in a cluster");
         ensure!(
-            s.is_native() || s.planner.settings().splits == Some(1) || plan.steps.len() > 1,
+            s.is_native() || s.planner.settings().splits == Some(1) || is_split,
             "{name}: {} leaves the sum whole",
             plan.configuration
         );
@@ -202,7 +203,9 @@ fn one_type_on_software(s: &Session<'_>) -> Check {
 
 pub(super) fn split_sums(s: &Session<'_>) -> Check {
     one_type_on_software(s)?;
-    check(s, &DEEP, Some(3))
+    // Where there are clusters, 3 splits meet in one, and 5 in the workspace.
+    let counts = [3, 5].into_iter().take(1 + usize::from(has_clusters(s)));
+    each(counts, |splits| check(s, &DEEP, Some(splits)))
 }
 
 /// The pieces of a sum that the device's limits, or the CPU's workspace, cut into several launches.

@@ -19,6 +19,7 @@ use crate::gpu::family::{Family, Offer, is_for_tiles};
 use crate::gpu::limits::Excess;
 use crate::gpu::machine::{MAX_INDEX, Machine};
 use crate::gpu::mma::is_too_short_to_split;
+use crate::gpu::splits::Splits;
 use crate::gpu::steps::{Builder, plain_variant};
 use crate::gpu::workspace::first_free;
 
@@ -73,6 +74,8 @@ impl Family for Halves {
                 c_mapped: true,
                 c_along_m: false,
                 c_pairs: false,
+                c_vectors: false,
+                join: 1,
                 hides_epilogue: false,
                 is_short: false,
             });
@@ -131,10 +134,12 @@ struct Choice {
 impl Choice {
     fn new(machine: &Machine, way: Way, tile: HopperTile) -> Option<Self> {
         let work = &way.work;
-        let tf32 = model::kernel(machine, &way, work, tile, 1)?;
+        let tf32 = model::kernel(machine, &way, work, tile, Splits::NONE)?;
+        let c_mapped = work.is_plain && !tf32.c_along_m && Matrices::of_output(work, 1).is_some();
         let halved = Hopper {
             operands: HopperOperands::Halved,
-            c_mapped: work.is_plain && !tf32.c_along_m && Matrices::of_output(work, 1).is_some(),
+            c_mapped,
+            c_vectors: work.is_plain && !c_mapped && model::has_output_vectors(work),
             is_short: false,
             ..tf32
         };

@@ -65,7 +65,7 @@ impl Product {
         };
         let extent = Extent {
             workgroups: items.min(counts.places) * tile.cluster as usize,
-            splits: self.splits,
+            splits: self.splits / kernel.join as usize,
             cycles: self.cycles,
         };
         let schedule = Some(bytemuck::bytes_of(&schedule));
@@ -90,7 +90,7 @@ impl Product {
                     kernel.operands == HopperOperands::Tf32,
                 )
             });
-        let c = Matrices::of_output(work, self.splits).filter(|_| kernel.c_mapped);
+        let c = Matrices::of_output(work, extent.splits).filter(|_| kernel.c_mapped);
         let c_map = c.map_or(a_map, |c| c.map(&step, C, Hopper::STORED_ROWS, false));
         let maps = [a_map, b_map, c_map].map(|map| Slot::Value(bytemuck::bytes_of(&map).into()));
         step.args.extend(maps);

@@ -15,6 +15,7 @@ use super::family::{Family, Offer, is_for_tiles};
 use super::limits::Excess;
 use super::machine::Machine;
 use super::mma::is_too_short_to_split;
+use super::splits::Splits;
 use super::steps::Builder;
 use super::workspace::{Order, WORKSPACE, first_free};
 use crate::form::{A, B, Form};
@@ -60,7 +61,7 @@ impl Family for Wgmma {
 struct HopperChoice {
     way: Way,
     tile: HopperTile,
-    splits: usize,
+    splits: Splits,
     /// The input whose rows must be cut first, for its copies to fit the workspace.
     too_large: Option<usize>,
     cycles: f64,
@@ -90,13 +91,12 @@ impl HopperChoice {
                 let counts = Counts::new(machine, &way.work, tile);
                 let most = machine.max_splits(taken + REGION, work.outputs(), counts.items);
                 let filling = [1, 2].map(|rounds| rounds * counts.places / counts.items);
-                let wanted = machine
-                    .splits
-                    .map_or([1, 2, 3, filling[0], filling[1]], |n| [n; 5]);
-                for splits in wanted {
-                    // No split may be empty.
-                    let each = counts.slices.div_ceil(splits.clamp(1, most));
-                    let splits = counts.slices.div_ceil(each);
+                let wanted = [1, 2, 3, filling[0], filling[1]];
+                let can_join = tile.cluster == 1 && operands != HopperOperands::Split;
+                let whole = model::kernel(machine, &way, &way.work, tile, Splits::NONE);
+                let inbox = whole.filter(|_| can_join).map(model::inbox);
+                let sizes = [counts.items, counts.slices, 1];
+                for splits in Splits::candidates(machine, sizes, (wanted, most), inbox) {
                     let Some(kernel) = model::kernel(machine, &way, &way.work, tile, splits) else {
                         continue;
                     };
@@ -135,7 +135,8 @@ impl Offer for HopperChoice {
         let operands = model::operands(machine);
         let planes = operands.and_then(|it| planes_of(&self.way, it));
         // They follow the copies and the partial results.
-        let partial = work.outputs() * self.splits * usize::from(self.splits > 1);
+        let results = self.splits.results();
+        let partial = work.outputs() * results * usize::from(results > 1);
         let offset = (first_free(work) + partial).next_multiple_of(REGION);
         let planes = planes.map(|planes| Matrices { offset, ..planes });
         // Partial results that lie as the output does are added up without a transposition.
@@ -147,7 +148,7 @@ impl Offer for HopperChoice {
             let kernel = model::kernel(machine, &self.way, work, self.tile, self.splits);
             Ok(Product {
                 kernel: kernel.ok_or(Excess::Workgroups)?,
-                splits: self.splits,
+                splits: self.splits.count,
                 cycles: self.cycles,
                 inputs: self.way.inputs,
                 planes: [None, planes],
@@ -155,13 +156,12 @@ impl Offer for HopperChoice {
             })
         };
         let step = |work: &Form| product(work)?.step(machine, work);
-        let products = split_steps(machine, work, self.splits, order, step)?;
+        let products = split_steps(machine, work, results, order, step)?;
         steps.extend(product(work)?.splitting(machine, &products[0]));
         steps.extend(products);
 
-        let mut words = self.way.describe(name(self.tile));
-        words.extend((self.splits > 1).then(|| format!("{} splits", self.splits)));
-        builder.add(vec![name(self.tile)], words.join(", "), steps);
+        let words = self.way.describe(name(self.tile)).join(", ") + &self.splits.to_string();
+        builder.add(vec![name(self.tile)], words, steps);
         Ok(())
     }
 }

@@ -3,6 +3,7 @@
 use crosskern_core::{DType, Precision, Source};
 use crosskern_kernels::gpu::{Hopper, HopperOperands, HopperTile, Kernel, split_planes};
 
+use super::copies::ALIGNMENT;
 use super::matrices::{Matrices, Way, is_narrow};
 use crate::TensorCores;
 use crate::form::{A, B, C, Form, extent};
@@ -11,6 +12,7 @@ use crate::gpu::access::{
 };
 use crate::gpu::machine::{LAUNCH, Machine};
 use crate::gpu::model::{contending, packing_cycles};
+use crate::gpu::splits::{Inbox, Splits};
 use crate::gpu::steps::plain_variant;
 
 /// Rows, columns and cluster. Every fourth is compiled as a sample with split operands, and so is
@@ -34,21 +36,24 @@ const TILES: [[u32; 3]; 14] = [
 
 /// Bytes per cycle into a multiprocessor, and out of the last cache for each.
 const LOAD_RATE: f64 = 68.0;
-const CACHE_RATE: f64 = 123.0;
+const CACHE_RATE: f64 = 90.0;
 /// The factor on the cache's time where lines do not start on its own.
 const STRADDLING: f64 = 3.1;
 /// Cycles for a line that is as wide as its whole matrix, and so ends before the tile does.
 const SHORT_LINE: f64 = 8.0;
 /// The share of the cache's time that is lost to its power, even where the products hide it.
-const CACHE_DRAG: f64 = 0.25;
+const CACHE_DRAG: f64 = 0.19;
 /// The share of the operands' passage through memory that falls within the kernel's rounds.
 const MEMORY_SHARE: f64 = 0.77;
 /// Cycles from a launch to its first products, for each workgroup of a cluster.
 const START: f64 = 3000.0;
 /// Cycles in each slice for which a warpgroup with `a` in registers leaves its tensor cores idle.
 const TURNAROUND: f64 = 75.0;
-/// Cycles for a warp to store 32 columns: through TMA, in pairs, along n, and along m.
+/// Cycles for a warp to store 32 columns: through TMA, in pairs, along n, and along m; and in vectors, along n and along m.
 const CHUNK_CYCLES: [f64; 4] = [150.0, 330.0, 670.0, 950.0];
+const VECTOR_CHUNK_CYCLES: [f64; 2] = [330.0, 250.0];
+/// Vectors along n cost as much as this many more columns, for the ends of each row.
+const ROW_ENDS: f64 = 64.0;
 /// The factor on a warp's own stores where they start inside sectors.
 const RAGGED_STORES: f64 = 1.5;
 /// The instructions of an epilogue that a multiprocessor gets through in a cycle, with its few warps.
@@ -89,15 +94,21 @@ pub(super) fn kernel(
     way: &Way,
     work: &Form,
     tile: HopperTile,
-    splits: usize,
+    splits: Splits,
 ) -> Option<Hopper> {
+    let (join, splits) = (splits.cluster() as u32, splits.results());
     let operands = operands(machine)?;
     let along_k = way.inputs.map(|input| input.along_k);
     let is_wide = tile.n.is_multiple_of(64);
     let c_along_m = is_stored_along_m(work);
     // Split sums are looked at before they are stored.
     let has_rows = is_wide && !c_along_m && operands != HopperOperands::Split;
-    let c_mapped = has_rows && Matrices::of_output(work, splits).is_some();
+    // TMA writes parts of sectors where rows start inside them, which memory takes slowly. Vectors do so only at a tile's edges.
+    let wants_vectors = work.is_plain
+        && splits == 1
+        && machine.wants_rows_in_order(work)
+        && straddles(work, &work.n, C, SECTOR_BYTES);
+    let c_mapped = has_rows && !wants_vectors && Matrices::of_output(work, splits).is_some();
     let has_halves = work.operands[C].dtype.is_16_bit_float() && splits == 1;
     let kernel = Hopper {
         operands,
@@ -106,8 +117,11 @@ pub(super) fn kernel(
         c_mapped,
         c_along_m,
         c_pairs: has_rows && !c_mapped && has_halves && aligned_run(work, &work.n, C) >= 2,
+        c_vectors: !c_mapped && operands != HopperOperands::Split && has_output_vectors(work),
+        join,
         is_short: operands == HopperOperands::Split && extent(&work.k) < SHORT_SUM,
         hides_epilogue: c_mapped
+            && join == 1
             && tile.m == 128
             && tile.n <= WIDEST_HIDING
             && epilogue_instructions(work, splits) > 0.0
@@ -117,6 +131,22 @@ pub(super) fn kernel(
     let fits = u64::from(kernel.local_bytes()) <= limits.local_bytes
         && kernel.threads() <= machine.max_threads();
     (fits && (is_wide || along_k[B])).then_some(kernel)
+}
+
+/// Whether the threads can store 16 bytes at a time.
+pub(super) fn has_output_vectors(work: &Form) -> bool {
+    match is_stored_along_m(work) {
+        true => aligned_run(work, &work.m, C) * work.operands[C].dtype.size() >= ALIGNMENT,
+        false => matches!(work.n[..], [only] if only.strides[C] == 1),
+    }
+}
+
+pub(super) fn inbox(kernel: Hopper) -> Inbox {
+    Inbox {
+        warps: kernel.tile.m / 16,
+        sums_bytes: 4 * kernel.tile.m * kernel.tile.n,
+        room_bytes: kernel.stages_bytes(),
+    }
 }
 
 fn is_a_in_registers(operands: HopperOperands, work: &Form, along_k: [bool; 2]) -> bool {
@@ -153,10 +183,10 @@ impl Counts {
     }
 }
 
-pub(super) fn cycles(machine: &Machine, way: &Way, kernel: Hopper, splits: usize) -> f64 {
-    let (work, tile) = (&way.work, kernel.tile);
+pub(super) fn cycles(machine: &Machine, way: &Way, kernel: Hopper, splits: Splits) -> f64 {
+    let (work, tile, results) = (&way.work, kernel.tile, splits.results());
     let counts = Counts::new(machine, work, tile);
-    let items = counts.items * splits;
+    let items = counts.items * splits.count;
     let busy = (items as f64 / counts.places as f64).min(1.0);
     let [m, n, cluster, planes] =
         [tile.m, tile.n, tile.cluster, kernel.operands.planes()].map(f64::from);
@@ -182,11 +212,12 @@ pub(super) fn cycles(machine: &Machine, way: &Way, kernel: Hopper, splits: usize
     let slice = contending(alone.max(own * m / 64.0), loads) + CACHE_DRAG * cache;
 
     let scatter = waste(run(&work.m, C, 16).max(run(&work.n, C, 32)).min(SECTOR));
-    let scatter = if splits == 1 { scatter } else { 1.0 };
-    let store = (n / 32.0).ceil() * chunk_cycles(work, kernel, splits) * scatter;
-    let epilogue = epilogue_instructions(work, splits) * m * n / EPILOGUE_RATE;
+    let scatter = if results == 1 { scatter } else { 1.0 };
+    let ends = ROW_ENDS * f64::from(kernel.c_vectors && !kernel.c_along_m);
+    let store = ((n + ends) / 32.0).ceil() * chunk_cycles(work, kernel, results) * scatter;
+    let epilogue = epilogue_instructions(work, results) * m * n / EPILOGUE_RATE;
     let (summing, finishing) = (
-        counts.slices.div_ceil(splits) as f64 * slice,
+        counts.slices.div_ceil(splits.count) as f64 * slice,
         store + epilogue,
     );
     let rounds = items.div_ceil(counts.places) as f64;
@@ -204,7 +235,7 @@ pub(super) fn cycles(machine: &Machine, way: &Way, kernel: Hopper, splits: usize
         + START * cluster
         + packing_cycles(machine, &way.packs)
         + f64::from(is_split) * splitting
-        + machine.split_cycles(work.outputs(), splits)
+        + splits.cycles(machine, work.outputs(), inbox(kernel))
 }
 
 /// The time of a product through `f16` parts, in so many `pieces` along each group, of these `sizes`.
@@ -237,11 +268,14 @@ pub(super) fn halved_cycles(
 /// The time for a warp to store 32 columns of a contiguous output.
 fn chunk_cycles(work: &Form, kernel: Hopper, splits: usize) -> f64 {
     let [mapped, in_pairs, along_n, along_m] = CHUNK_CYCLES;
-    let (cycles, line) = match kernel {
-        Hopper { c_mapped: true, .. } => return mapped,
-        Hopper { c_pairs: true, .. } => (in_pairs, &work.n),
-        _ if kernel.c_along_m => (along_m, &work.m),
-        _ => (along_n, &work.n),
+    let [ring, turned] = VECTOR_CHUNK_CYCLES;
+    let (cycles, line) = match (kernel.c_vectors, kernel.c_along_m) {
+        _ if kernel.c_mapped => return mapped,
+        (true, false) => return ring,
+        (true, true) => (turned, &work.m),
+        _ if kernel.c_pairs => (in_pairs, &work.n),
+        (false, true) => (along_m, &work.m),
+        (false, false) => (along_n, &work.n),
     };
     match splits == 1 && straddles(work, line, C, SECTOR_BYTES) {
         true => cycles * RAGGED_STORES,
@@ -268,6 +302,8 @@ pub(super) fn samples(machine: &Machine) -> Vec<Source> {
             c_mapped: is_wide && nth % 3 == 0 && operands != Split,
             c_along_m: nth % 3 == 1,
             c_pairs: is_wide && nth % 3 == 2 && dtype.is_16_bit_float(),
+            c_vectors: nth % 3 > 0 && operands != Split,
+            join: if nth > 8 && operands != Split { 2 } else { 1 },
             hides_epilogue: false,
             is_short: nth == 3,
         };

@@ -17,10 +17,11 @@ use super::family::{Family, Offer, is_for_tiles, named};
 use super::interface::RANK_STEP;
 use super::limits::Excess;
 use super::machine::Machine;
+use super::splits::Splits;
 use super::steps::{self, Builder, Extent, plain_variant};
 use super::workspace::{Order, has_plain_inputs};
-use crate::Settings;
 use crate::form::{A, B, C, Form, extent};
+use crate::{Settings, TensorCores};
 use model::Model;
 
 /// The widest copy from global to shared memory.
@@ -99,7 +100,7 @@ impl Offer for MmaChoice {
         steps.extend(split_steps(
             machine,
             work,
-            self.splits,
+            self.splits.results(),
             Order::AlongN,
             |work| self.step(machine, work),
         )?);
@@ -110,7 +111,7 @@ impl Offer for MmaChoice {
         };
         builder.add(
             vec![own.to_string()],
-            self.way.describe(name, self.splits),
+            self.way.describe(name, 1) + &self.splits.to_string(),
             steps,
         );
         Ok(())
@@ -147,6 +148,11 @@ fn samples(
         let kernel = Kernel::Mma(Mma {
             access,
             stores: [MmaStores::Pairs, MmaStores::AlongN, MmaStores::AlongM][nth % 3],
+            join: if is_even && machine.tensor_cores >= TensorCores::Wgmma {
+                2
+            } else {
+                1
+            },
             ..kernel
         });
         Some(kernel.source(&Variant {
@@ -165,7 +171,7 @@ fn samples(
 struct MmaChoice {
     way: Arrangement,
     kernel: Mma,
-    splits: usize,
+    splits: Splits,
     demand: Option<Demand>,
     cycles: f64,
 }
@@ -193,10 +199,12 @@ impl MmaChoice {
                     ..rated.kernel
                 };
                 let model = Model::new(machine, way, kernel, rated.rate);
-                for splits in model.split_counts() {
-                    let falls_short = demand == Some(Demand::Split) && splits == 1;
+                for splits in model.splits() {
+                    let falls_short = demand == Some(Demand::Split) && splits == Splits::NONE;
                     let rank = (falls_short, model.cycles(splits));
-                    if best.is_none_or(|(best, ..)| rank < best) {
+                    // A launch of clusters cannot be cut into ranges.
+                    let can_run = splits.cluster() == 1 || !machine.is_too_long(rank.1);
+                    if can_run && best.is_none_or(|(best, ..)| rank < best) {
                         best = Some((rank, way, kernel, splits));
                     }
                 }
@@ -217,19 +225,20 @@ impl MmaChoice {
         let schedule = MmaSchedule {
             tiles: [tiles_m as u32, tiles_n as u32],
             band: BANDS[usize::from(machine.wants_rows_in_order(work))],
-            k_per_split: slices.div_ceil(self.splits) as u32 * tile.k,
+            k_per_split: slices.div_ceil(self.splits.count) as u32 * tile.k,
             split_stride: work.outputs() as i32,
         };
-        let workgroups = tiles_m * tiles_n * extent(&work.batch) * self.splits;
+        let workgroups = tiles_m * tiles_n * extent(&work.batch) * self.splits.count;
         let kernel = Kernel::Mma(Mma {
             // Partial results have a layout of their own.
             stores: stores(work, self.kernel.operands),
+            join: self.splits.cluster() as u32,
             ..self.kernel
         });
         let schedule = Some(bytemuck::bytes_of(&schedule));
         let extent = Extent {
             workgroups,
-            splits: self.splits,
+            splits: self.splits.results(),
             cycles: self.cycles,
         };
         let mut step = steps::step(machine, kernel, work, schedule, extent)?;

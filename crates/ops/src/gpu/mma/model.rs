@@ -1,12 +1,13 @@
 //! Predicts the time of the mma.sync kernel.
 
-use crosskern_kernels::gpu::{Mma, MmaAccess, MmaTile};
+use crosskern_kernels::gpu::{Mma, MmaAccess, MmaOperands, MmaTile};
 
 use crate::form::{A, B, C, Form, extent};
 use crate::gpu::access::{CACHE_LINE, SECTOR, SECTOR_BYTES, run, straddles};
 use crate::gpu::arrange::Arrangement;
 use crate::gpu::machine::{CACHE_RATE, LATENCY, Machine};
 use crate::gpu::model::{contending, overlapped, packing_cycles};
+use crate::gpu::splits::{Inbox, Splits, cluster_places};
 use crate::gpu::workspace::first_free;
 
 /// Threads per multiprocessor that keep its tensor cores busy.
@@ -14,9 +15,11 @@ const BUSY_THREADS: f64 = 256.0;
 /// Copies that a multiprocessor starts per cycle, whatever their width.
 const COPY_RATE: f64 = 5.0;
 /// The least that a slice takes, since a workgroup copies, waits and multiplies in turn.
-const LEAST_SLICE: f64 = 750.0;
+const LEAST_SLICE: f64 = 460.0;
+/// The same where lone elements of 16 bits pass through registers, so that each slice waits for memory.
+const LEAST_HELD_SLICE: f64 = 1550.0;
 /// The factor on the time of memory in 16 bits, as measured on products that only stream an input.
-const NARROW_DRAG: f64 = 1.4;
+const NARROW_DRAG: f64 = 1.65;
 /// The factor on loads whose lines start inside the cache's.
 const STRADDLING: f64 = 1.25;
 /// Cycles to store an element of 2, 4 or 8 bytes where rows start inside sectors, or the output is
@@ -57,7 +60,7 @@ fn waste(work: &Form, kernel: Mma) -> [f64; 3] {
 pub(super) struct Model<'a> {
     machine: &'a Machine<'a>,
     work: &'a Form,
-    tile: MmaTile,
+    kernel: Mma,
     workgroups: usize,
     resident: usize,
     slices: usize,
@@ -115,7 +118,7 @@ impl<'a> Model<'a> {
         Self {
             machine,
             work,
-            tile,
+            kernel,
             workgroups: tiles_m * tiles_n * extent(&work.batch),
             resident: fitting.clamp(1, tile.resident.into()) as usize,
             slices,
@@ -126,36 +129,49 @@ impl<'a> Model<'a> {
         }
     }
 
-    /// The count that the settings ask for, or else the first few and those that just fill the
-    /// multiprocessors.
-    pub fn split_counts(&self) -> impl Iterator<Item = usize> {
-        let (machine, workgroups, slices) = (self.machine, self.workgroups, self.slices);
-        let most = machine.max_splits(first_free(self.work), self.work.outputs(), workgroups);
-        let filling = (1..=self.resident).map(move |n| n * machine.units() / workgroups);
-        (1..=4).chain(filling).map(move |splits| {
-            let splits = machine.splits.unwrap_or(splits).clamp(1, most);
-            // No split may be empty.
-            slices.div_ceil(slices.div_ceil(splits))
-        })
+    fn inbox(&self) -> Inbox {
+        let tile = self.kernel.tile;
+        Inbox {
+            warps: tile.threads() / 32,
+            sums_bytes: tile.m * tile.n * self.work.dtype.accumulator().size() as u32,
+            room_bytes: self.kernel.stages_bytes(),
+        }
     }
 
-    pub fn cycles(&self, splits: usize) -> f64 {
-        let slices = self.slices.div_ceil(splits) as f64;
+    /// The first few counts, and those that just fill the multiprocessors.
+    pub fn splits(&self) -> Vec<Splits> {
+        let (machine, workgroups) = (self.machine, self.workgroups);
+        let most = machine.max_splits(first_free(self.work), self.work.outputs(), workgroups);
+        let filling = (1..=self.resident).map(move |n| n * machine.units() / workgroups);
+        let inbox = (self.kernel.operands != MmaOperands::Split).then(|| self.inbox());
+        let counts = [workgroups, self.slices, self.resident];
+        Splits::candidates(machine, counts, ((1..=4).chain(filling), most), inbox)
+    }
+
+    pub fn cycles(&self, splits: Splits) -> f64 {
+        let slices = self.slices.div_ceil(splits.count) as f64;
+        let is_held = |access: &MmaAccess| access.vector == 1 && self.work.dtype.size() == 2;
+        let least = match self.kernel.access.iter().any(is_held) {
+            true => LEAST_HELD_SLICE,
+            false => LEAST_SLICE,
+        };
         // The time of `count` workgroups that share a multiprocessor.
         let round = |count: usize| {
             let count = count as f64;
-            let busy = (count * f64::from(self.tile.threads()) / BUSY_THREADS).min(1.0);
+            let busy = (count * f64::from(self.kernel.tile.threads()) / BUSY_THREADS).min(1.0);
             let pace = (2.0 * busy).min(0.7 + 0.3 * busy);
-            let slice = (count * self.slice_cycles / pace).max(LEAST_SLICE);
+            let slice = (count * self.slice_cycles / pace).max(least);
             slices * slice + 4.0 * LATENCY + (1.85 + count / 2.0) * self.store_cycles
         };
-        let each = (self.workgroups * splits).div_ceil(self.machine.units());
+        let places = cluster_places(self.machine, splits.cluster());
+        let each = (self.workgroups * splits.results()).div_ceil(places);
         let last = match each % self.resident {
             0 => 0.0,
             count => round(count),
         };
         let rounds = (each / self.resident) as f64 * round(self.resident) + last;
-        let others = self.packing_cycles + self.machine.split_cycles(self.work.outputs(), splits);
+        let others =
+            self.packing_cycles + splits.cycles(self.machine, self.work.outputs(), self.inbox());
         contending(rounds, self.memory_cycles) + START + others
     }
 }

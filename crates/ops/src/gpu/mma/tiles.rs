@@ -92,6 +92,7 @@ pub(super) fn rated(machine: &Machine) -> impl Iterator<Item = Rated> {
                 vector: 1,
             }; 2],
             stores: MmaStores::AlongN,
+            join: 1,
         };
         let mut kernels = (2..=stages).rev().map(with_stages);
         Some(Rated {
