@@ -134,10 +134,19 @@ KERNEL(THREADS, RESIDENT) IN_CLUSTERS_OF(JOIN) mma_product(
         }
         close_copies();
     };
+#if IS_16_BIT && (A_VECTOR == 1 || B_VECTOR == 1)
+    // So many copies take longer to fetch than to run, and a short sum needs few of them.
+    _Pragma("unroll 1") for (int stage = 0; stage < STAGES - 1; stage++) {
+        const int left = terms - stage * TILE_K;
+        if (left > 0) copy(stage, left, 0, 1), finish(stage, left);
+        else close_copies();
+    }
+#else
     UNROLL for (int stage = 0; stage < STAGES - 1; stage++) {
         copy(stage, terms - stage * TILE_K, 0, 1);
         finish(stage, terms - stage * TILE_K);
     }
+#endif
 
     const int warp_m = warp % (TILE_M / WARP_M) * WARP_M, warp_n = warp / (TILE_M / WARP_M) * WARP_N;
     const term *a_source = shared.stages + CopierA::L::at(warp_m, 0) + FragmentA::lane_offset(lane);

@@ -13,8 +13,8 @@ const CLUSTERS: [usize; 5] = [2, 3, 4, 6, 8];
 const GROUP: usize = 16;
 const GROUPED: f64 = 0.91;
 /// Cycles for a cluster's start and its two barriers, and bytes per cycle between its workgroups.
-const MEETING: f64 = 1250.0;
-const CLUSTER_RATE: f64 = 10.0;
+const MEETING: f64 = 800.0;
+const CLUSTER_RATE: f64 = 7.0;
 
 /// Into how many parts a sum is split, and where they meet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

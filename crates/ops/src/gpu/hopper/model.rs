@@ -36,22 +36,24 @@ const TILES: [[u32; 3]; 14] = [
 
 /// Bytes per cycle into a multiprocessor, and out of the last cache for each.
 const LOAD_RATE: f64 = 68.0;
-const CACHE_RATE: f64 = 90.0;
+const CACHE_RATE: f64 = 45.0;
+/// The share of the loads of `b` that count there. It is fitted; neighbouring workgroups ask for the same lines at once.
+const B_SHARE: f64 = 0.56;
 /// The factor on the cache's time where lines do not start on its own.
-const STRADDLING: f64 = 3.1;
+const STRADDLING: f64 = 1.5;
 /// Cycles for a line that is as wide as its whole matrix, and so ends before the tile does.
 const SHORT_LINE: f64 = 8.0;
 /// The share of the cache's time that is lost to its power, even where the products hide it.
-const CACHE_DRAG: f64 = 0.19;
+const CACHE_DRAG: f64 = 0.16;
 /// The share of the operands' passage through memory that falls within the kernel's rounds.
-const MEMORY_SHARE: f64 = 0.77;
+const MEMORY_SHARE: f64 = 0.92;
 /// Cycles from a launch to its first products, for each workgroup of a cluster.
 const START: f64 = 3000.0;
 /// Cycles in each slice for which a warpgroup with `a` in registers leaves its tensor cores idle.
 const TURNAROUND: f64 = 75.0;
 /// Cycles for a warp to store 32 columns: through TMA, in pairs, along n, and along m; and in vectors, along n and along m.
 const CHUNK_CYCLES: [f64; 4] = [150.0, 330.0, 670.0, 950.0];
-const VECTOR_CHUNK_CYCLES: [f64; 2] = [330.0, 250.0];
+const VECTOR_CHUNK_CYCLES: [f64; 2] = [480.0, 275.0];
 /// Vectors along n cost as much as this many more columns, for the ends of each row.
 const ROW_ENDS: f64 = 64.0;
 /// The factor on a warp's own stores where they start inside sectors.
@@ -202,7 +204,7 @@ pub(super) fn cycles(machine: &Machine, way: &Way, kernel: Hopper, splits: Split
         true => 1.0,
         false => STRADDLING,
     };
-    let cached_lines = m * straddling(A) + planes * n / cluster * straddling(B);
+    let cached_lines = m * straddling(A) + B_SHARE * planes * n / cluster * straddling(B);
     let cache = cached_lines * line / CACHE_RATE * busy;
     let terms = Hopper::LINE_BYTES as usize / work.dtype.size();
     let narrow = [A, B].into_iter().filter(|&input| is_narrow(work, input));

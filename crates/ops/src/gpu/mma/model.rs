@@ -15,9 +15,9 @@ const BUSY_THREADS: f64 = 256.0;
 /// Copies that a multiprocessor starts per cycle, whatever their width.
 const COPY_RATE: f64 = 5.0;
 /// The least that a slice takes, since a workgroup copies, waits and multiplies in turn.
-const LEAST_SLICE: f64 = 460.0;
+const LEAST_SLICE: f64 = 320.0;
 /// The same where lone elements of 16 bits pass through registers, so that each slice waits for memory.
-const LEAST_HELD_SLICE: f64 = 1550.0;
+const LEAST_HELD_SLICE: f64 = 1850.0;
 /// The factor on the time of memory in 16 bits, as measured on products that only stream an input.
 const NARROW_DRAG: f64 = 1.65;
 /// The factor on loads whose lines start inside the cache's.
@@ -29,7 +29,7 @@ const RAGGED_STORES: [f64; 3] = [0.2, 0.2, 0.26];
 const MOST_HELD_ROWS: u32 = 12;
 const SPILLING: f64 = 1.5;
 /// Cycles from a launch to its first products, beyond those of the other kernels.
-const START: f64 = 600.0;
+const START: f64 = 360.0;
 /// The shared memory that the driver adds to each workgroup's.
 const RESERVED_BYTES: u64 = 1 << 10;
 
