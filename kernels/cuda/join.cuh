@@ -1,4 +1,4 @@
-// Adds up a split sum within a cluster, on Hopper.
+// Adds up a split sum within a cluster, through Hopper's distributed shared memory.
 //
 // Parameters: JOIN (the cluster's workgroups, each of which has one split of the same tile).
 //
@@ -9,15 +9,15 @@
 #define IN_CLUSTERS_OF(size) __cluster_dims__(size, 1, 1)
 
 // Until all threads of the cluster have come here, their workgroups may still read their stages.
-INLINE void await_vacancy() { asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory"); }
-INLINE void await_delivery() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
+INLINE void sync_before_sending() { asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory"); }
+INLINE void sync_after_sending() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
 
-// Tells whether this warp now has the totals. `inbox` is the address of the stages. A thread with no sums calls the two above instead.
-template <int COUNT> INLINE bool join_splits(real (&sums)[COUNT], const uint inbox, const uint warp) {
+// Tells whether this warp now has the totals. `stages` is their address in shared memory. A thread with no sums calls the two above instead.
+template <int COUNT> INLINE bool join_splits(real (&sums)[COUNT], const uint stages, const uint warp) {
     constexpr int WIDTH = 16 / sizeof(real), WARP_BYTES = 32 * COUNT * sizeof(real);
     const uint owner = warp % JOIN, turn = (blockIdx.x + JOIN - owner) % JOIN;
-    const uint first = inbox + warp / JOIN * (JOIN - 1) * WARP_BYTES + threadIdx.x % 32 * 16;
-    await_vacancy();
+    const uint first = stages + warp / JOIN * (JOIN - 1) * WARP_BYTES + threadIdx.x % 32 * 16;
+    sync_before_sending();
     if (turn > 0) {
         uint there;
         asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(there) : "r"(first + (turn - 1) * WARP_BYTES), "r"(owner));
@@ -30,15 +30,15 @@ template <int COUNT> INLINE bool join_splits(real (&sums)[COUNT], const uint inb
 #endif
         }
     }
-    await_delivery();
+    sync_after_sending();
     if (turn > 0) return false;
     struct __align__(16) Vector {
         real at[WIDTH];
     };
-    const Vector *delivered = (const Vector *)__cvta_shared_to_generic(first);
+    const Vector *received = (const Vector *)__cvta_shared_to_generic(first);
     _Pragma("unroll 1") for (int other = 1; other < JOIN; other++) {
-        UNROLL for (int i = 0; i < COUNT; i += WIDTH, delivered += 32) {
-            const Vector vector = *delivered;
+        UNROLL for (int i = 0; i < COUNT; i += WIDTH, received += 32) {
+            const Vector vector = *received;
             UNROLL for (int j = 0; j < WIDTH; j++) sums[i + j] += vector.at[j];
         }
     }

@@ -134,12 +134,16 @@ KERNEL(THREADS, RESIDENT) IN_CLUSTERS_OF(JOIN) mma_product(
         }
         close_copies();
     };
-#if IS_16_BIT && (A_VECTOR == 1 || B_VECTOR == 1)
-    // So many copies take longer to fetch than to run, and a short sum needs few of them.
+#if IS_16_BIT && (A_VECTOR == 1 || B_VECTOR == 1) && WARP_M * WARP_N <= 1024
+    // So many copies take longer to fetch than to run, and a short sum needs few of them. Larger tiles would spill.
     _Pragma("unroll 1") for (int stage = 0; stage < STAGES - 1; stage++) {
         const int left = terms - stage * TILE_K;
-        if (left > 0) copy(stage, left, 0, 1), finish(stage, left);
-        else close_copies();
+        if (left > 0) {
+            copy(stage, left, 0, 1);
+            finish(stage, left);
+        } else {
+            close_copies();
+        }
     }
 #else
     UNROLL for (int stage = 0; stage < STAGES - 1; stage++) {

@@ -69,7 +69,7 @@ pub struct Hopper {
     /// Whether `c` is otherwise stored in aligned pairs along n. It then has 16 bits, and the
     /// tile's `n` is a multiple of 64.
     pub c_pairs: bool,
-    /// Whether `c`, unless it is mapped or read, is stored in 16 bytes at a time. Along m they must be contiguous and aligned, and n must
+    /// Whether `c`, unless it is mapped or read, is stored in 16 bytes at a time. Along m they must be contiguous and aligned; otherwise n must
     /// be one contiguous axis. Split operands cannot have this, nor halved ones with an epilogue.
     pub c_vectors: bool,
     /// The workgroups of a cluster, each of which has one split of a tile's sum; or 1. They have plain operands and one tile.
@@ -112,7 +112,7 @@ impl Hopper {
         self.other_bytes() + self.stages_bytes()
     }
 
-    /// That of the stages, in which a cluster's sums meet.
+    /// The shared memory of the stages, in which a cluster's sums meet.
     pub fn stages_bytes(&self) -> u32 {
         self.stages() * self.stage_bytes()
     }

@@ -107,7 +107,7 @@ impl Mma {
         self.stages_bytes() + 8 * (tile.m + tile.n + tile.stages * tile.k)
     }
 
-    /// That of the stages, in which a cluster's sums meet.
+    /// The shared memory of the stages, in which a cluster's sums meet.
     pub fn stages_bytes(&self) -> u32 {
         let MmaTile {
             m, n, k, stages, ..

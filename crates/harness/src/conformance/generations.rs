@@ -1,6 +1,6 @@
 //! The sessions that force each generation of kernels for tensor cores.
 
-use crosskern_core::{DType, MatrixInstruction, Precision};
+use crosskern_core::{DType, MatrixInstruction, Plan, Precision};
 use crosskern_ops::TensorCores;
 
 use super::session::{Check, Session, Stop};
@@ -37,11 +37,18 @@ pub(super) fn contenders<'s>(s: &Session<'s>) -> Check<Vec<Session<'s>>> {
     Ok(sessions)
 }
 
-/// Whether splits of a sum can meet in a cluster, as they can on Hopper.
+/// Whether splits of a sum can meet in clusters of every size, as they can on most of a Hopper card.
 pub(super) fn has_clusters(s: &Session<'_>) -> bool {
-    let capabilities = &s.info().capabilities;
-    let unit = capabilities.matrix_unit(MatrixInstruction::Wgmma, DType::F16);
-    unit.is_some() && s.planner.settings().tensor_cores >= TensorCores::Wgmma
+    let (info, settings) = (s.info(), s.planner.settings());
+    let unit = (info.capabilities).matrix_unit(MatrixInstruction::Wgmma, DType::F16);
+    let has_room = info.compute_units >= Some(100) && info.limits.submission_time().is_none();
+    unit.is_some() && has_room && settings.tensor_cores >= TensorCores::Wgmma
+}
+
+/// Whether a kernel of `plan` joins its splits in a cluster.
+pub(super) fn is_clustered(plan: &Plan) -> bool {
+    let mut defines = plan.steps.iter().flat_map(|step| step.source.defines());
+    defines.any(|(name, value)| name == "JOIN" && value != "1")
 }
 
 /// The same session with the kernels of the generation before Hopper.

@@ -3,7 +3,7 @@
 use crosskern_core::{DType, Error, Precision};
 use crosskern_ops::TensorCores;
 
-use super::generations::{contenders, forced, generation, has_clusters};
+use super::generations::{contenders, forced, generation, has_clusters, is_clustered};
 use super::problems::View::{Dense, Offset, Padded, Reversed, Stepped, Transposed};
 use super::session::{Check, EINSUM, SEED, Session, Stop, compile_ahead, each, ensure};
 use super::{operations, values};
@@ -53,7 +53,7 @@ fn ensure_used(s: &Session<'_>, problems: &[Problem]) -> Check {
 pub(super) fn smallest(s: &Session<'_>) -> Check {
     // The rows of the second start between TMA's units.
     let problems = [72, 138].map(|n| s.matmul([72, n, RAGGED[2]]));
-    verify_on_each(&split_contenders(s, [1, 2])?, &problems)
+    verify_on_each(&split_contenders(s, [1, 3])?, &problems)
 }
 
 pub(super) fn orientations(s: &Session<'_>) -> Check {
@@ -140,10 +140,10 @@ pub(super) fn clusters(s: &Session<'_>) -> Check {
     for (s, size) in sessions.iter_mut().zip([3, 4, 6, 8].into_iter().cycle()) {
         *s = s.with(|settings| settings.splits = Some(size))?;
     }
-    let batched = s.problem("dac,dcb->dab", &[119, 45, 8200, 2]);
-    let problems = [batched.clone().scaled(2.0, -3.0), batched];
+    let batched = |n| s.problem("dac,dcb->dab", &[119, n, 8200, 2]);
+    let problems = [batched(45).scaled(2.0, -3.0), batched(45), batched(48)];
     let plans = sessions.iter().flat_map(|s| s.plan(&problems[0], EINSUM));
-    let joined = plans.filter(|job| job.plan().configuration.ends_with("in a cluster"));
+    let joined = plans.filter(|job| is_clustered(job.plan()));
     ensure!(
         2 * joined.count() >= sessions.len(),
         "most contenders use no cluster"

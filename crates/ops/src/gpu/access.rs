@@ -104,7 +104,7 @@ pub(super) fn aligned_run(work: &Form, group: &[Axis], operand: usize) -> usize 
 /// Whether `operand` is contiguous along `group`, in lines that do not all start on `bytes`.
 pub(super) fn straddles(work: &Form, group: &[Axis], operand: usize, bytes: usize) -> bool {
     run(group, operand, SECTOR) >= SECTOR
-        && aligned_run(work, group, operand) * work.dtype.size() < bytes
+        && aligned_run(work, group, operand) * work.operands[operand].dtype.size() < bytes
 }
 
 /// Whether `operand` can be read in aligned vectors of four along the first axis of `group`.

@@ -12,6 +12,8 @@ const CLUSTERS: [usize; 5] = [2, 3, 4, 6, 8];
 /// A cluster lies within one group of multiprocessors. Those are uneven, so only this share counts as groups of this size.
 const GROUP: usize = 16;
 const GROUPED: f64 = 0.91;
+/// A part of a GPU may be spread over this many groups, so only the fullest is sure to hold its even share.
+const MOST_GROUPS: usize = 8;
 /// Cycles for a cluster's start and its two barriers, and bytes per cycle between its workgroups.
 const MEETING: f64 = 800.0;
 const CLUSTER_RATE: f64 = 7.0;
@@ -23,16 +25,15 @@ pub(super) struct Splits {
     is_clustered: bool,
 }
 
-/// What a kernel's workgroup has for joining.
+/// The sums that a workgroup sends when its cluster joins them, and its room for those of others.
 #[derive(Clone, Copy)]
-pub(super) struct Inbox {
+pub(super) struct JoinSpace {
     pub warps: u32,
-    /// Those of the tile's sums, and of the shared memory that can take others'.
     pub sums_bytes: u32,
     pub room_bytes: u32,
 }
 
-impl Inbox {
+impl JoinSpace {
     /// The most bytes that one workgroup gets in a cluster of `size`.
     fn bytes(self, size: usize) -> u32 {
         self.warps.div_ceil(size as u32) * (size as u32 - 1) * self.sums_bytes / self.warps
@@ -65,17 +66,21 @@ impl Splits {
         machine: &Machine,
         [tiles, slices, resident]: [usize; 3],
         (wanted, most): (impl IntoIterator<Item = usize>, usize),
-        inbox: Option<Inbox>,
+        join_space: Option<JoinSpace>,
     ) -> Vec<Self> {
         // No split may be empty.
         let filled = |count: usize| slices.div_ceil(slices.div_ceil(count));
+        // A launch of clusters cannot be cut into ranges for a watchdog.
+        let has_clusters = machine.tensor_cores >= TensorCores::Wgmma
+            && machine.info.limits.submission_time().is_none();
         let can_cluster = |&count: &usize| {
-            machine.tensor_cores >= TensorCores::Wgmma
+            has_clusters
+                && count * MOST_GROUPS <= machine.units()
                 && CLUSTERS.contains(&count)
                 && filled(count) == count
                 && tiles <= resident * cluster_places(machine, count)
                 && tiles * count <= machine.info.limits.groups[0] as usize
-                && inbox.is_some_and(|it| it.bytes(count) <= it.room_bytes)
+                && join_space.is_some_and(|it| it.bytes(count) <= it.room_bytes)
         };
         let clustered = |count| Self {
             count,
@@ -102,9 +107,9 @@ impl Splits {
     }
 
     /// What it costs to add up `outputs` sums.
-    pub fn cycles(self, machine: &Machine, outputs: usize, inbox: Inbox) -> f64 {
+    pub fn cycles(self, machine: &Machine, outputs: usize, join_space: JoinSpace) -> f64 {
         match self.is_clustered {
-            true => MEETING + f64::from(inbox.bytes(self.count)) / CLUSTER_RATE,
+            true => MEETING + f64::from(join_space.bytes(self.count)) / CLUSTER_RATE,
             false => machine.split_cycles(outputs, self.count),
         }
     }

@@ -19,7 +19,7 @@ use crate::form::{A, ALPHA, Axis, B, BETA, C, Form, Home};
 #[derive(Clone, Copy)]
 pub(super) struct Extent {
     pub workgroups: usize,
-    /// The copies of its output that it writes, one for each split of k.
+    /// The copies of its output that it writes, one for each split of k that no cluster joins.
     pub splits: usize,
     /// Its predicted time.
     pub cycles: f64,

@@ -33,7 +33,8 @@ pub(super) fn check(
 
 /// `step`, or if it is too long, launches of equal parts of its workgroups.
 ///
-/// Every kernel but Hopper's own takes such a range, and those are chosen only for short work.
+/// Every kernel takes such a range but Hopper's own, which are chosen only for short work, and those that join in clusters, which are
+/// not chosen under a watchdog.
 pub(super) fn in_ranges(machine: &Machine, step: Step) -> Vec<Step> {
     let (time, most) = (step.predicted, machine.info.limits.submission_time());
     // The first value of a kernel starts with its range.

@@ -9,7 +9,7 @@ use crosskern_ops::{Array, TensorCores};
 use super::formula::Formula;
 use super::placed::{Placed, integers};
 use super::trial::{Trial, within_workspace};
-use crate::conformance::generations::{forced, generation, has_clusters};
+use crate::conformance::generations::{forced, generation, has_clusters, is_clustered};
 use crate::conformance::problems::View::{self, Dense, Offset, Padded, Transposed};
 use crate::conformance::session::{Check, Session, Stop, compile_jobs, each, ensure};
 
@@ -107,7 +107,7 @@ impl Fused<'_> {
                 bare.steps.len()
             );
         }
-        let is_split = plan.steps.len() > 1 || plan.configuration.ends_with("in a cluster");
+        let is_split = plan.steps.len() > 1 || is_clustered(plan);
         ensure!(
             s.is_native() || s.planner.settings().splits == Some(1) || is_split,
             "{name}: {} leaves the sum whole",

@@ -94,9 +94,9 @@ impl HopperChoice {
                 let wanted = [1, 2, 3, filling[0], filling[1]];
                 let can_join = tile.cluster == 1 && operands != HopperOperands::Split;
                 let whole = model::kernel(machine, &way, &way.work, tile, Splits::NONE);
-                let inbox = whole.filter(|_| can_join).map(model::inbox);
+                let join_space = whole.filter(|_| can_join).map(model::join_space);
                 let sizes = [counts.items, counts.slices, 1];
-                for splits in Splits::candidates(machine, sizes, (wanted, most), inbox) {
+                for splits in Splits::candidates(machine, sizes, (wanted, most), join_space) {
                     let Some(kernel) = model::kernel(machine, &way, &way.work, tile, splits) else {
                         continue;
                     };

@@ -12,7 +12,7 @@ use crate::gpu::access::{
 };
 use crate::gpu::machine::{LAUNCH, Machine};
 use crate::gpu::model::{contending, packing_cycles};
-use crate::gpu::splits::{Inbox, Splits};
+use crate::gpu::splits::{JoinSpace, Splits};
 use crate::gpu::steps::plain_variant;
 
 /// Rows, columns and cluster. Every fourth is compiled as a sample with split operands, and so is
@@ -98,7 +98,7 @@ pub(super) fn kernel(
     tile: HopperTile,
     splits: Splits,
 ) -> Option<Hopper> {
-    let (join, splits) = (splits.cluster() as u32, splits.results());
+    let (join, results) = (splits.cluster() as u32, splits.results());
     let operands = operands(machine)?;
     let along_k = way.inputs.map(|input| input.along_k);
     let is_wide = tile.n.is_multiple_of(64);
@@ -107,11 +107,11 @@ pub(super) fn kernel(
     let has_rows = is_wide && !c_along_m && operands != HopperOperands::Split;
     // TMA writes parts of sectors where rows start inside them, which memory takes slowly. Vectors do so only at a tile's edges.
     let wants_vectors = work.is_plain
-        && splits == 1
+        && results == 1
         && machine.wants_rows_in_order(work)
         && straddles(work, &work.n, C, SECTOR_BYTES);
-    let c_mapped = has_rows && !wants_vectors && Matrices::of_output(work, splits).is_some();
-    let has_halves = work.operands[C].dtype.is_16_bit_float() && splits == 1;
+    let c_mapped = has_rows && !wants_vectors && Matrices::of_output(work, results).is_some();
+    let has_halves = work.operands[C].dtype.is_16_bit_float() && results == 1;
     let kernel = Hopper {
         operands,
         tile,
@@ -126,7 +126,7 @@ pub(super) fn kernel(
             && join == 1
             && tile.m == 128
             && tile.n <= WIDEST_HIDING
-            && epilogue_instructions(work, splits) > 0.0
+            && epilogue_instructions(work, results) > 0.0
             && !is_a_in_registers(operands, work, along_k),
     };
     let limits = &machine.info.limits;
@@ -143,8 +143,8 @@ pub(super) fn has_output_vectors(work: &Form) -> bool {
     }
 }
 
-pub(super) fn inbox(kernel: Hopper) -> Inbox {
-    Inbox {
+pub(super) fn join_space(kernel: Hopper) -> JoinSpace {
+    JoinSpace {
         warps: kernel.tile.m / 16,
         sums_bytes: 4 * kernel.tile.m * kernel.tile.n,
         room_bytes: kernel.stages_bytes(),
@@ -237,7 +237,7 @@ pub(super) fn cycles(machine: &Machine, way: &Way, kernel: Hopper, splits: Split
         + START * cluster
         + packing_cycles(machine, &way.packs)
         + f64::from(is_split) * splitting
-        + splits.cycles(machine, work.outputs(), inbox(kernel))
+        + splits.cycles(machine, work.outputs(), join_space(kernel))
 }
 
 /// The time of a product through `f16` parts, in so many `pieces` along each group, of these `sizes`.

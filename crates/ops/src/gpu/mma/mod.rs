@@ -202,9 +202,7 @@ impl MmaChoice {
                 for splits in model.splits() {
                     let falls_short = demand == Some(Demand::Split) && splits == Splits::NONE;
                     let rank = (falls_short, model.cycles(splits));
-                    // A launch of clusters cannot be cut into ranges.
-                    let can_run = splits.cluster() == 1 || !machine.is_too_long(rank.1);
-                    if can_run && best.is_none_or(|(best, ..)| rank < best) {
+                    if best.is_none_or(|(best, ..)| rank < best) {
                         best = Some((rank, way, kernel, splits));
                     }
                 }

@@ -7,7 +7,7 @@ use crate::gpu::access::{CACHE_LINE, SECTOR, SECTOR_BYTES, run, straddles};
 use crate::gpu::arrange::Arrangement;
 use crate::gpu::machine::{CACHE_RATE, LATENCY, Machine};
 use crate::gpu::model::{contending, overlapped, packing_cycles};
-use crate::gpu::splits::{Inbox, Splits, cluster_places};
+use crate::gpu::splits::{JoinSpace, Splits, cluster_places};
 use crate::gpu::workspace::first_free;
 
 /// Threads per multiprocessor that keep its tensor cores busy.
@@ -129,9 +129,9 @@ impl<'a> Model<'a> {
         }
     }
 
-    fn inbox(&self) -> Inbox {
+    fn join_space(&self) -> JoinSpace {
         let tile = self.kernel.tile;
-        Inbox {
+        JoinSpace {
             warps: tile.threads() / 32,
             sums_bytes: tile.m * tile.n * self.work.dtype.accumulator().size() as u32,
             room_bytes: self.kernel.stages_bytes(),
@@ -143,9 +143,9 @@ impl<'a> Model<'a> {
         let (machine, workgroups) = (self.machine, self.workgroups);
         let most = machine.max_splits(first_free(self.work), self.work.outputs(), workgroups);
         let filling = (1..=self.resident).map(move |n| n * machine.units() / workgroups);
-        let inbox = (self.kernel.operands != MmaOperands::Split).then(|| self.inbox());
+        let join_space = (self.kernel.operands != MmaOperands::Split).then(|| self.join_space());
         let counts = [workgroups, self.slices, self.resident];
-        Splits::candidates(machine, counts, ((1..=4).chain(filling), most), inbox)
+        Splits::candidates(machine, counts, ((1..=4).chain(filling), most), join_space)
     }
 
     pub fn cycles(&self, splits: Splits) -> f64 {
@@ -170,8 +170,8 @@ impl<'a> Model<'a> {
             count => round(count),
         };
         let rounds = (each / self.resident) as f64 * round(self.resident) + last;
-        let others =
-            self.packing_cycles + splits.cycles(self.machine, self.work.outputs(), self.inbox());
+        let others = self.packing_cycles
+            + splits.cycles(self.machine, self.work.outputs(), self.join_space());
         contending(rounds, self.memory_cycles) + START + others
     }
 }
