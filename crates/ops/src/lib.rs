@@ -51,7 +51,7 @@ pub use network::{
     Demands, Findings, FloatLimits, GoOn, LONGEST_RUN, MOST_UNGUARDED_OPERANDS, NetworkPlan,
     Notation, Octaves, Ranging, Room, Scaling, Schedule, Slicer, Stage, Tiling, exact_copy,
     intermediate_type, lifted_operands, lifted_part, magnitude, refusal, rough_time,
-    safe_magnitude,
+    safe_magnitude, sum_of_powers,
 };
 pub use planner::{Labelled, Planner};
 pub use probe::PeakProbe;

@@ -2,61 +2,18 @@
 //!
 //! If an element has come near underflow, the block runs again with such elements lifted. Where that changes the sum, and where
 //! the sum is not finite, it runs with scaling, which also bounds what underflow has still taken.
+//!
+//! Lifted terms can absorb each other and then cancel, so the operands' magnitudes, which cannot, get the same two runs.
 
 use std::cell::OnceCell;
 use std::ops::Range;
 
 use crosskern_core::{Number, Result};
-use crosskern_ops::{
-    Array, Findings, FloatLimits, GoOn, Octaves, Planner, Ranging, Schedule, Slicer,
-    lifted_operands, safe_magnitude,
-};
+use crosskern_ops::{Array, Findings, FloatLimits, GoOn, Planner, Ranging, Schedule, Slicer};
 
+use super::copies::{Copies, Scaled, magnitudes};
 use super::host::{self, Term};
 use crate::Device;
-
-/// A scaled run leaves an operand as it is if its largest part is within this many octaves of 1.
-const PLAIN_OCTAVES: f64 = 20.0;
-
-/// Operands of which those far from 1 have been brought nearer.
-struct Scaled {
-    arrays: Vec<Array>,
-    /// The power of two that has been taken out of all, and what that has left of each.
-    exponent: i64,
-    octaves: Vec<Octaves>,
-}
-
-impl Scaled {
-    /// Parts below `2^floor` are then lifted.
-    fn new(device: &Device, operands: &[Array], floor: f64) -> Result<Self> {
-        let (mut arrays, mut exponent, mut left) = (Vec::new(), 0, Vec::new());
-        for array in operands {
-            let Octaves { least, most } = host::octaves(device, array)?;
-            let is_far = most.is_finite() && most.abs() > PLAIN_OCTAVES;
-            let octaves = if is_far { most as i64 } else { 0 };
-            let [least, most] = [least, most].map(|it| it - octaves as f64);
-            left.push(Octaves { least, most });
-            exponent += octaves;
-            arrays.push(match is_far || least < floor {
-                true => host::lowered(device, array, octaves, floor)?,
-                false => array.clone(),
-            });
-        }
-        Ok(Self {
-            arrays,
-            exponent,
-            octaves: left,
-        })
-    }
-}
-
-/// A place for the operands of the blocks that need mending, which are made for the first of those.
-#[derive(Default)]
-pub(super) struct Copies {
-    lifted: OnceCell<Vec<Array>>,
-    scaled: OnceCell<Scaled>,
-    scaled_and_lifted: OnceCell<Scaled>,
-}
 
 /// One device's part in a run. It holds the memory of one slicer at a time.
 pub(super) struct Blocks<'a> {
@@ -94,56 +51,38 @@ impl<'a> Blocks<'a> {
         Ok(blocks)
     }
 
-    /// The operands for one of the two scaled rangings.
-    fn scaled(&self, ranging: Ranging) -> Result<&'a Scaled> {
-        let (place, floor) = match ranging {
-            Ranging::Scaled => (&self.copies.scaled, f64::NEG_INFINITY),
-            _ => (
-                &self.copies.scaled_and_lifted,
-                safe_magnitude(self.planner, self.schedule.dtype()),
-            ),
-        };
-        if let Some(known) = place.get() {
-            return Ok(known);
-        }
-        let made = Scaled::new(self.device, self.operands, floor)?;
-        Ok(place.get_or_init(|| made))
+    fn scaled(&self, ranging: Ranging) -> Result<Option<&'a Scaled>> {
+        let device = (self.device, self.planner);
+        (self.copies).scaled(device, self.schedule, self.operands, ranging)
     }
 
-    fn lifted(&self) -> Result<&'a [Array]> {
-        if let Some(known) = self.copies.lifted.get() {
-            return Ok(known);
+    fn operands(&self, ranging: Ranging) -> Result<&'a [Array]> {
+        if ranging == Ranging::Lifted {
+            let leasts = self.leasts.get().expect("a plain run comes first");
+            let device = (self.device, self.planner);
+            return (self.copies).lifted(device, self.schedule, (self.operands, leasts));
         }
-        let (device, leasts) = (self.device.executor(), self.leasts.get());
-        let leasts = leasts.expect("a plain run comes first");
-        let on_host = |array: &Array, floor| host::lowered(self.device, array, 0, floor);
-        let made = lifted_operands(
-            (device, self.planner),
+        Ok(self.scaled(ranging)?.map_or(self.operands, |it| &it.arrays))
+    }
+
+    fn new_slicer<'o>(&self, operands: &'o [Array], ranging: Ranging) -> Result<Slicer<'o>>
+    where
+        'a: 'o,
+    {
+        let (device, operands) = (self.device.executor(), Vec::from_iter(operands));
+        Slicer::new(
+            device,
+            self.planner,
             self.schedule,
-            (self.operands, leasts),
-            on_host,
-        )?;
-        Ok(self.copies.lifted.get_or_init(|| made))
+            (&operands, &self.leasts),
+            ranging,
+        )
     }
 
     fn slicer(&mut self, ranging: Ranging) -> Result<&mut Slicer<'a>> {
         let slicer = match self.slicer.take().filter(|it| it.1 == ranging) {
             Some((slicer, _)) => slicer,
-            None => {
-                let operands = Vec::from_iter(match ranging {
-                    Ranging::Scaled | Ranging::ScaledAndLifted => &self.scaled(ranging)?.arrays,
-                    Ranging::Lifted => self.lifted()?,
-                    Ranging::Plain => self.operands,
-                });
-                let device = self.device.executor();
-                Slicer::new(
-                    device,
-                    self.planner,
-                    self.schedule,
-                    (&operands, &self.leasts),
-                    ranging,
-                )?
-            }
+            None => self.new_slicer(self.operands(ranging)?, ranging)?,
         };
         Ok(&mut self.slicer.insert((slicer, ranging)).0)
     }
@@ -179,8 +118,8 @@ impl<'a> Blocks<'a> {
                     host::upload(device, dtype, &term.parts, &tiling.tile_shape())?
                 }
             };
-            let (slicer, _) = self.slicer.as_ref().expect("one has just run");
-            slicer.add_to_tile(factors, &sum, output, tile)?;
+            self.slicer(Ranging::Plain)?
+                .add_to_tile(factors, &sum, output, tile)?;
         }
         let gain = factors[0].to_complex().norm().log2();
         host::check_plain_digits(self.schedule.dtype(), lost + gain, largest.log2() + gain)
@@ -193,7 +132,7 @@ impl<'a> Blocks<'a> {
         }
         match self.run_plain(block.clone(), go_on)? {
             Some(findings) if !is_sound(&findings) => self.mend(block, &findings, go_on),
-            _ => self.download(Ranging::Plain).map(Term::new),
+            _ => self.latest_plain(),
         }
     }
 
@@ -203,9 +142,59 @@ impl<'a> Blocks<'a> {
         slicer.findings()
     }
 
-    /// The latest sum.
-    fn download(&mut self, ranging: Ranging) -> Result<Vec<f64>> {
-        host::download(self.device, self.slicer(ranging)?.latest_sum())
+    fn latest_plain(&mut self) -> Result<Term> {
+        host::download(self.device, self.slicer(Ranging::Plain)?.latest_sum()).map(Term::new)
+    }
+
+    /// The sum of `block` in one run.
+    fn run(&mut self, block: Range<u64>, ranging: Ranging, go_on: &mut GoOn<'_>) -> Result<Term> {
+        let (whole, scaled) = ((self.device, self.schedule), self.scaled(ranging)?);
+        sum_on_host(whole, self.slicer(ranging)?, scaled, block, go_on)
+    }
+
+    /// The same for the magnitudes of the operands.
+    fn run_magnitudes(
+        &mut self,
+        block: Range<u64>,
+        ranging: Ranging,
+        go_on: &mut GoOn<'_>,
+    ) -> Result<Term> {
+        self.slicer = None;
+        let operands = self.operands(ranging)?.iter();
+        let operands = operands.map(|it| magnitudes((self.device, self.planner), it));
+        let operands: Vec<_> = operands.collect::<Result<_>>()?;
+        let (whole, mut slicer) = (
+            (self.device, self.schedule),
+            self.new_slicer(&operands, ranging)?,
+        );
+        sum_on_host(whole, &mut slicer, self.scaled(ranging)?, block, go_on)
+    }
+
+    /// The power of two by which underflow may have changed `sum`, which the first of `rangings` has given for `block`. The second lifts.
+    ///
+    /// An answer above `enough` may be too low.
+    fn loss(
+        &mut self,
+        block: Range<u64>,
+        (sum, [ranging, lifting]): (&Term, [Ranging; 2]),
+        enough: f64,
+        go_on: &mut GoOn<'_>,
+    ) -> Result<f64> {
+        let digits = FloatLimits::of(self.schedule.dtype()).digits;
+        let lifted = self.run(block.clone(), lifting, go_on)?;
+        let shown = sum.distance(&lifted, digits);
+        if shown > enough {
+            return Ok(shown);
+        }
+        let magnitudes = self.run_magnitudes(block.clone(), lifting, go_on)?;
+        if magnitudes.parts == lifted.parts && magnitudes.exponent == lifted.exponent {
+            // Nothing has cancelled.
+            return Ok(shown);
+        }
+        let hidden = self
+            .run_magnitudes(block, ranging, go_on)?
+            .distance(&magnitudes, digits);
+        Ok(shown.max(hidden))
     }
 
     /// The sum of `block`, whose plain run has just ended with `findings`.
@@ -216,28 +205,23 @@ impl<'a> Blocks<'a> {
         go_on: &mut GoOn<'_>,
     ) -> Result<Term> {
         let (plain, digits) = (
-            self.download(Ranging::Plain)?,
+            self.latest_plain()?,
             FloatLimits::of(self.schedule.dtype()).digits,
         );
-        let mut is_spoilt = false;
-        if findings.has_sunk {
-            self.slicer(Ranging::Lifted)?.sum(block.clone(), go_on)?;
-            // The two runs round alike, but for the sums that a lifted element enters.
-            let rounding = host::largest(&plain) * (2.0 - digits).exp2();
-            let agree = |(plain, lifted): (&f64, f64)| {
-                !plain.is_finite() || (plain - lifted).abs() <= rounding
-            };
-            is_spoilt = !plain.iter().zip(self.download(Ranging::Lifted)?).all(agree);
-        }
+        // The runs round alike, but for the sums that a lifted element enters.
+        let rounding = host::largest(&plain.parts).log2() + 2.0 - digits;
+        let runs = (&plain, [Ranging::Plain, Ranging::Lifted]);
+        let is_spoilt =
+            findings.has_sunk && self.loss(block.clone(), runs, rounding, go_on)? > rounding;
         if !is_spoilt && findings.largest.is_finite() {
-            return Ok(Term::new(plain));
+            return Ok(plain);
         }
 
         let mut term = self.scaled_sum(block, go_on)?;
         term.shift_to(0);
         // Scaling in turn loses the elements that lie far below the largest.
         let (loss, certain) = (term.lost.exp2(), (term.lost + digits).exp2());
-        for (part, plain) in term.parts.iter_mut().zip(plain) {
+        for (part, plain) in term.parts.iter_mut().zip(plain.parts) {
             let is_plain_better = match is_spoilt && plain.is_finite() {
                 true => (*part - plain).abs() <= loss,
                 false => part.abs() < certain || (plain != 0.0 && plain.is_finite()),
@@ -254,40 +238,43 @@ impl<'a> Blocks<'a> {
 
     /// Where the bound on its loss comes near its digits, a lifted run may give a lower one.
     fn scaled_sum(&mut self, block: Range<u64>, go_on: &mut GoOn<'_>) -> Result<Term> {
-        let mut sum = self.run_scaled(block.clone(), Ranging::Scaled, go_on)?;
+        let mut sum = self.run(block.clone(), Ranging::Scaled, go_on)?;
         let digits = FloatLimits::of(self.schedule.dtype()).digits;
         if sum.lost > sum.exponent as f64 - 2.0 * digits {
-            let lifted = self.run_scaled(block, Ranging::ScaledAndLifted, go_on)?;
-            sum.lost = sum.lost.min(sum.distance(&lifted, digits));
+            let runs = (&sum, [Ranging::Scaled, Ranging::ScaledAndLifted]);
+            sum.lost = sum.lost.min(self.loss(block, runs, sum.lost, go_on)?);
         }
         Ok(sum)
     }
+}
 
-    fn run_scaled(
-        &mut self,
-        block: Range<u64>,
-        ranging: Ranging,
-        go_on: &mut GoOn<'_>,
-    ) -> Result<Term> {
-        let (device, schedule, scaled) = (self.device, self.schedule, self.scaled(ranging)?);
-        let slicer = self.slicer(ranging)?;
-        let mut slice = |slice: u64| -> Result<Term> {
-            let sum = host::download(device, slicer.sum(slice..slice + 1, go_on)?)?;
-            let scaling = slicer.scaling().expect("the slicer scales");
-            let found = host::download(device, &scaling.found)?;
-            let (scales, lost) = scaling.read(schedule, &scaled.octaves, &found);
-            let term = Term {
-                lost,
-                ..Term::new(sum)
-            };
-            Ok(term.scaled(scales, scaled.exponent))
+/// Runs `block` on `slicer`, whose operands are `scaled` if it scales.
+fn sum_on_host(
+    (device, schedule): (&Device, &Schedule),
+    slicer: &mut Slicer<'_>,
+    scaled: Option<&Scaled>,
+    block: Range<u64>,
+    go_on: &mut GoOn<'_>,
+) -> Result<Term> {
+    let Some(scaled) = scaled else {
+        return host::download(device, slicer.sum(block, go_on)?).map(Term::new);
+    };
+    let mut slice = |slice: u64| -> Result<Term> {
+        let sum = host::download(device, slicer.sum(slice..slice + 1, go_on)?)?;
+        let scaling = slicer.scaling().expect("the slicer scales");
+        let found = host::download(device, &scaling.found)?;
+        let (scales, lost) = scaling.read(schedule, &scaled.octaves, &found);
+        let term = Term {
+            lost,
+            ..Term::new(sum)
         };
-        let mut sum = slice(block.start)?;
-        for next in block.start + 1..block.end {
-            sum.add(&slice(next)?);
-        }
-        Ok(sum)
+        Ok(term.scaled(scales, scaled.exponent))
+    };
+    let mut sum = slice(block.start)?;
+    for next in block.start + 1..block.end {
+        sum.add(&slice(next)?);
     }
+    Ok(sum)
 }
 
 fn is_sound(findings: &Findings) -> bool {

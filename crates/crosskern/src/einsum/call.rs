@@ -6,7 +6,8 @@ use crosskern_core::{DType, Error, Number, Precision, Result, Storable};
 use crosskern_ops::{Array, Demands, Ranging, Room, Schedule};
 use smallvec::SmallVec;
 
-use super::blocks::{Blocks, Copies};
+use super::blocks::Blocks;
+use super::copies::Copies;
 use super::progress::{LONG_RUN, Reporter, Watcher, check_time};
 use super::{OPERATION, Subscripts, invalid, raw};
 use crate::options::planner_in;

@@ -1,7 +1,9 @@
 //! Tensors on the host, as the `f64` parts of their elements with a power of two beside them.
 
 use crosskern_core::{DType, Element, Result, bf16, c32, c64, f16, with_type};
-use crosskern_ops::{Array, FloatLimits, Octaves, exact_copy, host_buffer, lifted_part};
+use crosskern_ops::{
+    Array, FloatLimits, Octaves, exact_copy, host_buffer, lifted_part, sum_of_powers,
+};
 
 use super::invalid;
 use crate::Device;
@@ -212,7 +214,7 @@ impl Term {
 
     pub fn add(&mut self, other: &Self) {
         self.shift_to(self.exponent.max(other.exponent));
-        self.lost = self.lost.max(other.lost);
+        self.lost = sum_of_powers([self.lost, other.lost]);
         let shift = times_two_to(other.exponent - self.exponent);
         self.parts
             .iter_mut()

@@ -3,6 +3,7 @@
 mod blocks;
 mod call;
 mod combine;
+mod copies;
 mod explain;
 mod host;
 mod network;

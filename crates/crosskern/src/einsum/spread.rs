@@ -13,8 +13,9 @@ use crosskern_core::{Error, Precision, Result};
 use crosskern_ops::{Array, GoOn, Ranging, Schedule};
 use parking_lot::{Condvar, Mutex};
 
-use super::blocks::{Blocks, Copies};
+use super::blocks::Blocks;
 use super::call::Call;
+use super::copies::Copies;
 use super::host::{self, Term};
 use super::progress::{INTERVAL, Reporter, check_time};
 use super::{OPERATION, Share, invalid};

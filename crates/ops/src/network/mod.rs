@@ -34,7 +34,7 @@ pub use lift::{lifted_operands, lifted_part};
 pub use limits::{FloatLimits, safe_magnitude};
 pub use rates::{LONGEST_RUN, rough_time};
 pub use residence::intermediate_type;
-pub use scaling::{Octaves, Scaling};
+pub use scaling::{Octaves, Scaling, sum_of_powers};
 pub use schedule::{Notation, Schedule, refusal};
 pub(crate) use segments::Segments;
 pub use sliced::{GoOn, Ranging, Slicer};

@@ -141,11 +141,13 @@ impl Scaling {
             };
             let ((a, lost_a), (b, lost_b), scale) = (input(0), input(1), scale.log2());
             let of_term = [
-                lost_a + sum([b.most, lost_b]),
+                lost_a + sum_of_powers([b.most, lost_b]),
                 lost_b + a.most,
                 lost_below(a.least + b.least, self.lowest),
             ];
-            let lost = sum(of_term) + schedule.terms(result).log2();
+            // Each part of a complex product is a sum of two real ones.
+            let terms = schedule.terms(result) * schedule.dtype.parts() as f64;
+            let lost = sum_of_powers(of_term) + terms.log2();
             let own = match least < largest {
                 true => Octaves {
                     least: least.log2() - scale,
@@ -156,14 +158,14 @@ impl Scaling {
                     most: f64::NEG_INFINITY,
                 },
             };
-            values[result] = (own, sum([lost - scale, lost_at(own.least)]));
+            values[result] = (own, sum_of_powers([lost - scale, lost_at(own.least)]));
         }
         (scales, values[values.len() - 1].1)
     }
 }
 
 /// The exponent of the sum of the powers of two with these `exponents`.
-fn sum<const N: usize>(exponents: [f64; N]) -> f64 {
+pub fn sum_of_powers<const N: usize>(exponents: [f64; N]) -> f64 {
     match exponents.into_iter().fold(f64::NEG_INFINITY, f64::max) {
         most if most.is_infinite() => most,
         most => {

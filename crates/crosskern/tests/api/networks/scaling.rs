@@ -370,3 +370,38 @@ fn a_loss_that_no_sum_raises_is_not_refused() -> Result<()> {
     assert!((found / 4_f64.powi(400) - 1.0).abs() < 1e-6, "{found}");
     Ok(())
 }
+
+#[test]
+fn a_loss_grows_by_the_modulus_of_a_complex_factor() -> Result<()> {
+    let (dev, spec) = (cpu(), ["i"; 402].join(",") + "->");
+    let [down, up] =
+        [c32::from(two(-80)), c32::new(1.0, 1.0)].map(|it| dev.upload(&[c32::ONE, it], [2]));
+    let (down, up) = (down?, up?);
+    let plan = EinsumPlan::new(&dev, &*spec, &[[2]; 402], in_turn(402))?;
+    let operands = [vec![&down; 2], vec![&up; 400]].concat();
+    assert_refused(plan.run(&operands), &["too far below"]);
+    assert_refused(plan.run_scaled(&operands), &["too far below"]);
+    Ok(())
+}
+
+#[test]
+fn a_lost_element_does_not_hide_beside_one_that_cancels() -> Result<()> {
+    let dev = cpu();
+    let small = dev.upload(&[1.0, two(-80), two(-100)], [3])?;
+    let mixing = dev.upload(&[1.0, 0.0, 0.0, 0.0, two(-30), 0.0, 0.0, 1.0, 1.0], [3, 3])?;
+    let signs = dev.upload(&[1.0, 0.0, 0.0, 1.0, 0.0, -1.0], [3, 2])?;
+    let (up, one) = (dev.upload(&[two(-25), two(25)], [2])?, dev.full(1.0, [2])?);
+    // The third element's two terms cancel. Once lifted, they would absorb the second's, which is nearly all of the result.
+    let operands = [
+        &[&small, &small, &mixing, &signs][..],
+        &[&up; 4],
+        &[&one; 26],
+    ]
+    .concat();
+    let spec = format!("i,i,ij,jk,{}->", ["k"; 30].join(","));
+    let shapes = Vec::from_iter(operands.iter().map(|it| it.shape()));
+    let plan = EinsumPlan::new(&dev, &*spec, &shapes, in_turn(34))?;
+    assert_refused(plan.run(&operands), &["too far below"]);
+    assert_refused(plan.run_scaled(&operands), &["too far below"]);
+    Ok(())
+}
