@@ -15,6 +15,9 @@ use super::copies::{Copies, Scaled, magnitudes};
 use super::host::{self, Term};
 use crate::Device;
 
+/// Lifted elements tip the rounding of sums, so two runs may differ by this many octaves more than one rounding without any loss.
+const NOISE: f64 = 2.0;
+
 /// One device's part in a run. It holds the memory of one slicer at a time.
 pub(super) struct Blocks<'a> {
     device: &'a Device,
@@ -180,7 +183,7 @@ impl<'a> Blocks<'a> {
         enough: f64,
         go_on: &mut GoOn<'_>,
     ) -> Result<f64> {
-        let digits = FloatLimits::of(self.schedule.dtype()).digits;
+        let digits = FloatLimits::of(self.schedule.dtype()).digits - NOISE;
         let lifted = self.run(block.clone(), lifting, go_on)?;
         let shown = sum.distance(&lifted, digits);
         if shown > enough {
@@ -208,8 +211,7 @@ impl<'a> Blocks<'a> {
             self.latest_plain()?,
             FloatLimits::of(self.schedule.dtype()).digits,
         );
-        // The runs round alike, but for the sums that a lifted element enters.
-        let rounding = host::largest(&plain.parts).log2() + 2.0 - digits;
+        let rounding = host::largest(&plain.parts).log2() + NOISE - digits;
         let runs = (&plain, [Ranging::Plain, Ranging::Lifted]);
         let is_spoilt =
             findings.has_sunk && self.loss(block.clone(), runs, rounding, go_on)? > rounding;
@@ -242,7 +244,8 @@ impl<'a> Blocks<'a> {
         let digits = FloatLimits::of(self.schedule.dtype()).digits;
         if sum.lost > sum.exponent as f64 - 2.0 * digits {
             let runs = (&sum, [Ranging::Scaled, Ranging::ScaledAndLifted]);
-            sum.lost = sum.lost.min(self.loss(block, runs, sum.lost, go_on)?);
+            let tested = self.loss(block, runs, sum.lost + NOISE, go_on)? - NOISE;
+            sum.lost = sum.lost.min(tested);
         }
         Ok(sum)
     }

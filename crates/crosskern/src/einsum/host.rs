@@ -205,7 +205,7 @@ impl Term {
         let [own, others] = [self, other].map(|it| times_two_to(it.exponent - exponent));
         let pairs = self.parts.iter().zip(&other.parts);
         let gap = |(&a, &b): (&f64, &f64)| match (own(a) - others(b)).abs() {
-            gap if !a.is_finite() || gap <= own(a).abs() * (2.0 - digits).exp2() => 0.0,
+            gap if !a.is_finite() || gap <= own(a).abs() * (-digits).exp2() => 0.0,
             gap if gap.is_nan() => f64::INFINITY,
             gap => gap,
         };
