@@ -254,7 +254,10 @@ pub fn trials_of(info: DeviceInfo) -> impl Iterator<Item = Trial> {
         ("beside_the_cpu", beside_the_cpu),
         ("scaled", scaled),
     ];
-    let flushing = (info.backend == "opencl").then(|| flushing(&info));
+    let flushing = info
+        .driver
+        .contains("Portable Computing")
+        .then(|| flushing(&info));
     let own = tests.into_iter().map(move |(name, test)| {
         let info = info.clone();
         Trial::test(format!("{}::networks::{name}", info.id()), move || {
