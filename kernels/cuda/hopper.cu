@@ -316,8 +316,8 @@ void hopper(const float *a, const float *b, OF_C(stored) *c, const __grid_consta
         if (threadIdx.x == 0) produce(ring, problem, schedule, a_map, b_map);
         __syncwarp();
 #if JOIN > 1
-        sync_joining();
-        sync_joining();
+        sync_before_sending();
+        sync_after_sending();
 #endif
     } else {
         if (SHIFTS_REGISTERS) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");

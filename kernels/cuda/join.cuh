@@ -8,16 +8,17 @@
 #if JOIN > 1
 #define IN_CLUSTERS_OF(size) __cluster_dims__(size, 1, 1)
 
-// A barrier of the whole cluster, which orders its accesses to shared memory.
-INLINE void sync_joining() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
+// Until all threads of the cluster have come here, their workgroups may still read their stages. All writes to those must be complete,
+// since a barrier that released them would take half a microsecond more.
+INLINE void sync_before_sending() { asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory"); }
+INLINE void sync_after_sending() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
 
-// Tells whether this warp now has the totals. `stages` is their address in shared memory. A thread with no sums passes that barrier twice instead.
+// Tells whether this warp now has the totals. `stages` is their address in shared memory. A thread with no sums calls the two above instead.
 template <int COUNT> INLINE bool join_splits(real (&sums)[COUNT], const uint stages, const uint warp) {
     constexpr int WIDTH = 16 / sizeof(real), WARP_BYTES = 32 * COUNT * sizeof(real);
     const uint owner = warp % JOIN, turn = (blockIdx.x + JOIN - owner) % JOIN;
     const uint first = stages + warp / JOIN * (JOIN - 1) * WARP_BYTES + threadIdx.x % 32 * 16;
-    // Until then, a workgroup may still use its stages.
-    sync_joining();
+    sync_before_sending();
     if (turn > 0) {
         uint there;
         asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(there) : "r"(first + (turn - 1) * WARP_BYTES), "r"(owner));
@@ -30,7 +31,7 @@ template <int COUNT> INLINE bool join_splits(real (&sums)[COUNT], const uint sta
 #endif
         }
     }
-    sync_joining();
+    sync_after_sending();
     if (turn > 0) return false;
     struct __align__(16) Vector {
         real at[WIDTH];

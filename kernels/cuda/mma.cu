@@ -205,6 +205,8 @@ KERNEL(THREADS, RESIDENT) IN_CLUSTERS_OF(JOIN) mma_product(
     UNROLL for (int i = 0; i < BLOCKS_M * BLOCKS_N * 2; i++) add_heads(heads[i], pair_at(i)[0], pair_at(i)[1]);
 #endif
 #if JOIN > 1
+    // The last copies have written zeros where others' sums will arrive.
+    BARRIER();
     const bool has_totals = join_splits((real(&)[BLOCKS_M * BLOCKS_N * 4])sums, shared_address(shared.stages), warp);
 #else
     const bool has_totals = true;
