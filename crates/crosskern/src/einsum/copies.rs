@@ -23,11 +23,10 @@ pub(super) struct Scaled {
 }
 
 impl Scaled {
-    /// Parts below `2^floor` are then lifted.
-    fn new(device: &Device, operands: &[Array], floor: f64) -> Result<Self> {
+    /// `found` has the operands' own octaves. Parts below `2^floor` are then lifted.
+    fn new(device: &Device, operands: &[Array], found: &[Octaves], floor: f64) -> Result<Self> {
         let (mut arrays, mut exponent, mut left) = (Vec::new(), 0, Vec::new());
-        for array in operands {
-            let Octaves { least, most } = host::octaves(device, array)?;
+        for (array, &Octaves { least, most }) in operands.iter().zip(found) {
             let is_far = most.is_finite() && most.abs() > PLAIN_OCTAVES;
             let octaves = if is_far { most as i64 } else { 0 };
             let [least, most] = [least, most].map(|it| it - octaves as f64);
@@ -50,6 +49,8 @@ impl Scaled {
 #[derive(Default)]
 pub(super) struct Copies {
     lifted: OnceCell<Vec<Array>>,
+    /// Those of the operands, which take a download of each.
+    octaves: OnceCell<Vec<Octaves>>,
     scaled: OnceCell<Scaled>,
     scaled_and_lifted: OnceCell<Scaled>,
 }
@@ -78,7 +79,14 @@ impl Copies {
                 safe_magnitude(planner, schedule.dtype()),
             ),
         };
-        once(place, || Scaled::new(device, operands, floor)).map(Some)
+        let read = || {
+            operands
+                .iter()
+                .map(|it| host::octaves(device, it))
+                .collect()
+        };
+        let found = once(&self.octaves, read)?;
+        once(place, || Scaled::new(device, operands, found, floor)).map(Some)
     }
 
     /// `operands`, which have these least magnitudes, for a lifted run.

@@ -12,7 +12,7 @@ use crate::gpu::access::{
 };
 use crate::gpu::machine::{LAUNCH, Machine};
 use crate::gpu::model::{contending, packing_cycles};
-use crate::gpu::splits::{JoinSpace, Splits};
+use crate::gpu::splits::{JoinSpace, Splits, cluster_places};
 use crate::gpu::steps::plain_variant;
 
 /// Rows, columns and cluster. Every fourth is compiled as a sample with split operands, and so is
@@ -175,12 +175,11 @@ impl Counts {
     pub fn new(machine: &Machine, work: &Form, tile: HopperTile) -> Self {
         let tiles = [(&work.m, tile.m * tile.cluster), (&work.n, tile.n)]
             .map(|(group, size)| extent(group).div_ceil(size as usize));
-        let units = machine.units().min(machine.info.limits.groups[0] as usize);
         Self {
             tiles,
             items: tiles[0] * tiles[1] * extent(&work.batch),
             slices: (extent(&work.k) * work.dtype.size()).div_ceil(Hopper::LINE_BYTES as usize),
-            places: (units / tile.cluster as usize).max(1),
+            places: cluster_places(machine, tile.cluster as usize).max(1),
         }
     }
 }
