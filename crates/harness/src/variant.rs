@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crosskern_core::{Executor, Job, Result, c64};
-use crosskern_ops::{Array, Demands, Label, Notation, Planner, Ranging, Schedule, Slicer};
+use crosskern_ops::{Array, Demands, Label, Notation, Planner, Schedule, Slicer};
 
 use crate::{Formula, Problem, Reading, Workload};
 
@@ -197,13 +197,7 @@ impl Variant for Tuned<'_> {
             );
         }
         // This compiles the kernels.
-        Slicer::new(
-            device,
-            planner,
-            &schedule,
-            (&Vec::from_iter(&inputs), &Default::default()),
-            Ranging::Plain,
-        )?;
+        Slicer::plain(device, planner, &schedule, &inputs)?;
         let (plan, slices) = (
             Arc::clone(&planner.dense_plan(&schedule)?.plan),
             schedule.order().slices(),
@@ -213,13 +207,7 @@ impl Variant for Tuned<'_> {
             _ => format!("{slices} slices: {}", plan.configuration),
         };
         let enqueue = move || {
-            let mut slicer = Slicer::new(
-                device,
-                planner,
-                &schedule,
-                (&Vec::from_iter(&inputs), &Default::default()),
-                Ranging::Plain,
-            )?;
+            let mut slicer = Slicer::plain(device, planner, &schedule, &inputs)?;
             slicer.run_into(factors, &output, &mut |_| Ok(()))
         };
         Ok(Call {

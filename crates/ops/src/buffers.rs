@@ -57,17 +57,19 @@ impl Buffers {
         self.bytes.iter().copied().fold(0, u64::saturating_add)
     }
 
-    /// The same as the pool may round it. Small buffers count as they are, since that is a few bytes each.
+    /// The same as the pool may round it.
     pub fn pooled(&self) -> u64 {
-        let rounded = |&bytes: &u64| {
-            if bytes < 4096 {
-                bytes
-            } else {
-                crosskern_core::size_class(bytes)
-            }
-        };
-        self.bytes.iter().map(rounded).fold(0, u64::saturating_add)
+        pooled(self.bytes.iter().copied())
     }
+}
+
+/// What buffers of these `sizes` may take from the pool. Small ones count as they are, since their rounding is a few bytes each.
+pub(crate) fn pooled(sizes: impl Iterator<Item = u64>) -> u64 {
+    let rounded = |bytes| match bytes < 4096 {
+        true => bytes,
+        false => crosskern_core::size_class(bytes),
+    };
+    sizes.map(rounded).fold(0, u64::saturating_add)
 }
 
 #[cfg(test)]

@@ -48,10 +48,10 @@ pub use layout::{Layout, broadcast_shape};
 pub use matmul::matmul_shape;
 pub use matrix_trial::with_tried_matrices;
 pub use network::{
-    Demands, Findings, FloatLimits, GoOn, LONGEST_RUN, MOST_UNGUARDED_OPERANDS, NetworkPlan,
-    Notation, Octaves, Ranging, Room, Scaling, Schedule, Slicer, Stage, Tiling, exact_copy,
-    intermediate_type, lifted_operands, lifted_part, magnitude, refusal, rough_time,
-    safe_magnitude, sum_of_powers,
+    Demands, Findings, FloatLimits, GoOn, LONGEST_RUN, Lift, MOST_UNGUARDED_OPERANDS, NetworkPlan,
+    Notation, Octaves, Ranging, Room, Scaling, Schedule, Slicer, Stage, Terms, Tiling, add_to_tile,
+    exact_copy, intermediate_type, lifted_copy, lifted_part, magnitude, operand_lifts, refusal,
+    rough_time, safe_magnitude, sum_of_powers,
 };
 pub use planner::{Labelled, Planner};
 pub use probe::PeakProbe;

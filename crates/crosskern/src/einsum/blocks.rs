@@ -5,89 +5,48 @@
 //!
 //! Lifted terms can absorb each other and then cancel, so the operands' magnitudes, which cannot, get the same two runs.
 
-use std::cell::OnceCell;
 use std::ops::Range;
 
 use crosskern_core::{Number, Result};
-use crosskern_ops::{Array, Findings, FloatLimits, GoOn, Planner, Ranging, Schedule, Slicer};
+use crosskern_ops::{Array, Findings, FloatLimits, GoOn, Ranging, Slicer, add_to_tile};
 
-use super::copies::{Copies, Scaled, magnitudes};
+use super::copies::{Operands, Run, Scales};
 use super::host::{self, Term};
-use crate::Device;
 
 /// Lifted elements tip the rounding of sums, so two runs may differ by this many octaves more than one rounding without any loss.
 const NOISE: f64 = 2.0;
 
 /// One device's part in a run. It holds the memory of one slicer at a time.
 pub(super) struct Blocks<'a> {
-    device: &'a Device,
-    planner: &'a Planner,
-    schedule: &'a Schedule,
-    operands: &'a [Array],
+    operands: Operands<'a>,
     /// That of a block's first run.
     ranging: Ranging,
-    copies: &'a Copies,
-    /// The operands' least magnitudes.
-    leasts: OnceCell<Vec<f64>>,
-    slicer: Option<(Slicer<'a>, Ranging)>,
+    slicer: Option<(Slicer<'a>, Run)>,
 }
 
 impl<'a> Blocks<'a> {
     /// This compiles the kernels.
-    pub fn new(
-        (device, planner): (&'a Device, &'a Planner),
-        schedule: &'a Schedule,
-        (operands, copies): (&'a [Array], &'a Copies),
-        ranging: Ranging,
-    ) -> Result<Self> {
-        let mut blocks = Self {
-            device,
-            planner,
-            schedule,
+    pub fn new(operands: Operands<'a>, ranging: Ranging) -> Result<Self> {
+        let slicer = Some((operands.slicer(ranging.into())?, ranging.into()));
+        Ok(Self {
             operands,
             ranging,
-            copies,
-            leasts: OnceCell::new(),
-            slicer: None,
-        };
-        blocks.slicer(ranging)?;
-        Ok(blocks)
+            slicer,
+        })
     }
 
-    fn scaled(&self, ranging: Ranging) -> Result<Option<&'a Scaled>> {
-        let device = (self.device, self.planner);
-        (self.copies).scaled(device, self.schedule, self.operands, ranging)
-    }
-
-    fn operands(&self, ranging: Ranging) -> Result<&'a [Array]> {
-        if ranging == Ranging::Lifted {
-            let leasts = self.leasts.get().expect("a plain run comes first");
-            let device = (self.device, self.planner);
-            return (self.copies).lifted(device, self.schedule, (self.operands, leasts));
-        }
-        Ok(self.scaled(ranging)?.map_or(self.operands, |it| &it.arrays))
-    }
-
-    fn new_slicer<'o>(&self, operands: &'o [Array], ranging: Ranging) -> Result<Slicer<'o>>
-    where
-        'a: 'o,
-    {
-        let (device, operands) = (self.device.executor(), Vec::from_iter(operands));
-        Slicer::new(
-            device,
-            self.planner,
-            self.schedule,
-            (&operands, &self.leasts),
-            ranging,
-        )
-    }
-
-    fn slicer(&mut self, ranging: Ranging) -> Result<&mut Slicer<'a>> {
-        let slicer = match self.slicer.take().filter(|it| it.1 == ranging) {
+    fn slicer(&mut self, run: impl Into<Run>) -> Result<&mut Slicer<'a>> {
+        let run = run.into();
+        let slicer = match self.slicer.take().filter(|it| it.1 == run) {
             Some((slicer, _)) => slicer,
-            None => self.new_slicer(self.operands(ranging)?, ranging)?,
+            None => self.operands.slicer(run)?,
         };
-        Ok(&mut self.slicer.insert((slicer, ranging)).0)
+        Ok(&mut self.slicer.insert((slicer, run)).0)
+    }
+
+    /// The binary digits of the steps.
+    fn digits(&self) -> f64 {
+        FloatLimits::of(self.operands.schedule.dtype()).digits
     }
 
     /// `output = alpha * (the sum of all slices) + beta * output`. Only a tile that needs mending passes through the host.
@@ -97,12 +56,18 @@ impl<'a> Blocks<'a> {
         output: &Array,
         go_on: &mut GoOn<'_>,
     ) -> Result<()> {
-        if !self.schedule.is_guarded() || self.device.executor().is_recording() {
+        let Operands {
+            device,
+            planner,
+            schedule,
+            ..
+        } = self.operands;
+        if !schedule.is_guarded() || device.executor().is_recording() {
             return self
                 .slicer(Ranging::Plain)?
                 .run_into(factors, output, go_on);
         }
-        let (device, tiling) = (self.device, self.schedule.tiling());
+        let tiling = schedule.tiling();
         let (mut largest, mut lost) = (0.0_f64, f64::NEG_INFINITY);
         for tile in 0..tiling.slices() / tiling.per_tile {
             let block = tile * tiling.per_tile..(tile + 1) * tiling.per_tile;
@@ -114,21 +79,31 @@ impl<'a> Blocks<'a> {
                     self.slicer(Ranging::Plain)?.latest_sum().clone()
                 }
                 false => {
-                    let dtype = self.slicer(Ranging::Plain)?.latest_sum().dtype();
                     let term = self.mend(block, &findings, go_on)?;
                     (largest, lost) =
                         (largest.max(host::largest(&term.parts)), lost.max(term.lost));
-                    host::upload(device, dtype, &term.parts, &tiling.tile_shape())?
+                    // The tile takes the place of the slicer's.
+                    self.slicer = None;
+                    host::upload(
+                        device,
+                        schedule.sum_type(),
+                        &term.parts,
+                        &tiling.tile_shape(),
+                    )?
                 }
             };
-            self.slicer(Ranging::Plain)?
-                .add_to_tile(factors, &sum, output, tile)?;
+            add_to_tile(
+                (device.executor(), planner),
+                factors,
+                &sum,
+                (output, &tiling, tile),
+            )?;
         }
         let gain = factors[0].to_complex().norm().log2();
-        host::check_plain_digits(self.schedule.dtype(), lost + gain, largest.log2() + gain)
+        host::check_plain_digits(schedule.dtype(), lost + gain, largest.log2() + gain)
     }
 
-    /// The sum of a [block](Schedule::block) of slices, on the host.
+    /// The sum of a [block](crosskern_ops::Schedule::block) of slices, on the host.
     pub fn sum(&mut self, block: Range<u64>, go_on: &mut GoOn<'_>) -> Result<Term> {
         if self.ranging == Ranging::Scaled {
             return self.scaled_sum(block, go_on);
@@ -146,31 +121,46 @@ impl<'a> Blocks<'a> {
     }
 
     fn latest_plain(&mut self) -> Result<Term> {
-        host::download(self.device, self.slicer(Ranging::Plain)?.latest_sum()).map(Term::new)
+        host::download(
+            self.operands.device,
+            self.slicer(Ranging::Plain)?.latest_sum(),
+        )
+        .map(Term::new)
     }
 
     /// The sum of `block` in one run.
-    fn run(&mut self, block: Range<u64>, ranging: Ranging, go_on: &mut GoOn<'_>) -> Result<Term> {
-        let (whole, scaled) = ((self.device, self.schedule), self.scaled(ranging)?);
-        sum_on_host(whole, self.slicer(ranging)?, scaled, block, go_on)
-    }
-
-    /// The same for the magnitudes of the operands.
-    fn run_magnitudes(
+    fn run(
         &mut self,
         block: Range<u64>,
-        ranging: Ranging,
+        run: impl Into<Run>,
         go_on: &mut GoOn<'_>,
     ) -> Result<Term> {
-        self.slicer = None;
-        let operands = self.operands(ranging)?.iter();
-        let operands = operands.map(|it| magnitudes((self.device, self.planner), it));
-        let operands: Vec<_> = operands.collect::<Result<_>>()?;
-        let (whole, mut slicer) = (
-            (self.device, self.schedule),
-            self.new_slicer(&operands, ranging)?,
-        );
-        sum_on_host(whole, &mut slicer, self.scaled(ranging)?, block, go_on)
+        self.slicer(run)?;
+        let Operands {
+            device, schedule, ..
+        } = self.operands;
+        let (slicer, _) = self.slicer.as_mut().expect("it has just been made");
+        if slicer.scaling().is_none() {
+            return host::download(device, slicer.sum(block, go_on)?).map(Term::new);
+        }
+        let Scales { exponents, octaves } = self.operands.scales()?;
+        let exponent = exponents.iter().sum();
+        let mut slice = |slice: u64| -> Result<Term> {
+            let sum = host::download(device, slicer.sum(slice..slice + 1, go_on)?)?;
+            let scaling = slicer.scaling().expect("the slicer scales");
+            let found = host::download(device, &scaling.found)?;
+            let (scales, lost) = scaling.read(schedule, octaves, &found);
+            let term = Term {
+                lost,
+                ..Term::new(sum)
+            };
+            Ok(term.scaled(scales, exponent))
+        };
+        let mut sum = slice(block.start)?;
+        for next in block.start + 1..block.end {
+            sum.add(&slice(next)?);
+        }
+        Ok(sum)
     }
 
     /// The power of two by which underflow may have changed `sum`, which the first of `rangings` has given for `block`. The second lifts.
@@ -183,19 +173,23 @@ impl<'a> Blocks<'a> {
         enough: f64,
         go_on: &mut GoOn<'_>,
     ) -> Result<f64> {
-        let digits = FloatLimits::of(self.schedule.dtype()).digits - NOISE;
+        let digits = self.digits() - NOISE;
         let lifted = self.run(block.clone(), lifting, go_on)?;
         let shown = sum.distance(&lifted, digits);
         if shown > enough {
             return Ok(shown);
         }
-        let magnitudes = self.run_magnitudes(block.clone(), lifting, go_on)?;
+        let of_magnitudes = |ranging| Run {
+            ranging,
+            takes_magnitudes: true,
+        };
+        let magnitudes = self.run(block.clone(), of_magnitudes(lifting), go_on)?;
         if magnitudes.parts == lifted.parts && magnitudes.exponent == lifted.exponent {
             // Nothing has cancelled.
             return Ok(shown);
         }
         let hidden = self
-            .run_magnitudes(block, ranging, go_on)?
+            .run(block, of_magnitudes(ranging), go_on)?
             .distance(&magnitudes, digits);
         Ok(shown.max(hidden))
     }
@@ -207,10 +201,7 @@ impl<'a> Blocks<'a> {
         findings: &Findings,
         go_on: &mut GoOn<'_>,
     ) -> Result<Term> {
-        let (plain, digits) = (
-            self.latest_plain()?,
-            FloatLimits::of(self.schedule.dtype()).digits,
-        );
+        let (plain, digits) = (self.latest_plain()?, self.digits());
         let rounding = host::largest(&plain.parts).log2() + NOISE - digits;
         let runs = (&plain, [Ranging::Plain, Ranging::Lifted]);
         let is_spoilt =
@@ -241,7 +232,7 @@ impl<'a> Blocks<'a> {
     /// Where the bound on its loss comes near its digits, a lifted run may give a lower one.
     fn scaled_sum(&mut self, block: Range<u64>, go_on: &mut GoOn<'_>) -> Result<Term> {
         let mut sum = self.run(block.clone(), Ranging::Scaled, go_on)?;
-        let digits = FloatLimits::of(self.schedule.dtype()).digits;
+        let digits = self.digits();
         if sum.lost > sum.exponent as f64 - 2.0 * digits {
             let runs = (&sum, [Ranging::Scaled, Ranging::ScaledAndLifted]);
             let tested = self.loss(block, runs, sum.lost + NOISE, go_on)? - NOISE;
@@ -249,35 +240,6 @@ impl<'a> Blocks<'a> {
         }
         Ok(sum)
     }
-}
-
-/// Runs `block` on `slicer`, whose operands are `scaled` if it scales.
-fn sum_on_host(
-    (device, schedule): (&Device, &Schedule),
-    slicer: &mut Slicer<'_>,
-    scaled: Option<&Scaled>,
-    block: Range<u64>,
-    go_on: &mut GoOn<'_>,
-) -> Result<Term> {
-    let Some(scaled) = scaled else {
-        return host::download(device, slicer.sum(block, go_on)?).map(Term::new);
-    };
-    let mut slice = |slice: u64| -> Result<Term> {
-        let sum = host::download(device, slicer.sum(slice..slice + 1, go_on)?)?;
-        let scaling = slicer.scaling().expect("the slicer scales");
-        let found = host::download(device, &scaling.found)?;
-        let (scales, lost) = scaling.read(schedule, &scaled.octaves, &found);
-        let term = Term {
-            lost,
-            ..Term::new(sum)
-        };
-        Ok(term.scaled(scales, scaled.exponent))
-    };
-    let mut sum = slice(block.start)?;
-    for next in block.start + 1..block.end {
-        sum.add(&slice(next)?);
-    }
-    Ok(sum)
 }
 
 fn is_sound(findings: &Findings) -> bool {

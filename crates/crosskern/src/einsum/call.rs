@@ -7,7 +7,7 @@ use crosskern_ops::{Array, Demands, Ranging, Room, Schedule};
 use smallvec::SmallVec;
 
 use super::blocks::Blocks;
-use super::copies::Copies;
+use super::copies::Operands;
 use super::progress::{LONG_RUN, Reporter, Watcher, check_time};
 use super::{OPERATION, Subscripts, invalid, raw};
 use crate::options::planner_in;
@@ -25,6 +25,8 @@ pub(super) struct Call<'a> {
     /// The precision, unless the call's options name one.
     pub precision: Precision,
     pub watcher: Option<&'a Watcher>,
+    /// The caller's, which a schedule may undercut.
+    pub memory_limit: Option<u64>,
 }
 
 /// The memory that plans for `device` may count on.
@@ -39,6 +41,7 @@ impl<'a> Call<'a> {
             arrays: operands.iter().map(|tensor| tensor.array()).collect(),
             precision: Precision::Full,
             watcher: None,
+            memory_limit: None,
         }
     }
 
@@ -137,16 +140,9 @@ impl<'a> Call<'a> {
             seconds,
         );
         reporter.report(0.0)?;
-        let (operands, copies) = (
-            Vec::from_iter(self.arrays.iter().map(|&it| it.clone())),
-            Copies::default(),
-        );
-        let mut blocks = Blocks::new(
-            (device, planner),
-            schedule,
-            (&operands, &copies),
-            Ranging::Plain,
-        )?;
+        let arrays = Vec::from_iter(self.arrays.iter().map(|&it| it.clone()));
+        let operands = Operands::new((device, planner), schedule, &arrays, self.memory_limit);
+        let mut blocks = Blocks::new(operands, Ranging::Plain)?;
         reporter.start_pace();
         let mut go_on = |done| match reporter.is_watched() && reporter.is_due(done) {
             true => device.sync().and_then(|()| reporter.report(done)),

@@ -157,7 +157,7 @@ fn assemble(tiling: &Tiling, mut tiles: Vec<Term>, width: usize) -> Result<Vec<f
 pub struct ShareSum {
     dtype: DType,
     shape: Vec<usize>,
-    pub(super) parts: Vec<f64>,
+    parts: Vec<f64>,
     exponent: Option<i64>,
 }
 
@@ -165,17 +165,11 @@ impl ShareSum {
     /// The result whose tiles have these sums.
     pub(super) fn new(whole: &Whole, mut tiles: Vec<Term>) -> Result<Self> {
         let mut exponent = whole.is_scaled.then_some(0);
-        let lost = tiles
-            .iter()
-            .fold(f64::NEG_INFINITY, |lost, it| it.lost.max(lost));
         if whole.is_scaled {
             tiles = tiles.into_iter().map(Term::normalized).collect();
             let common = tiles.iter().map(|tile| tile.exponent).max().unwrap_or(0);
             tiles.iter_mut().for_each(|tile| tile.shift_to(common));
-            let most = tiles
-                .iter()
-                .map(|tile| host::largest(&tile.parts))
-                .fold(0.0, f64::max);
+            let (most, lost) = host::largest_and_lost(&tiles);
             host::check_digits(whole.dtype, lost, common as f64 + most.log2())?;
             if most > 0.0 {
                 let (power, factor) = host::decimal(most, common);
@@ -186,11 +180,7 @@ impl ShareSum {
                 exponent = Some(power);
             }
         } else {
-            let most = tiles
-                .iter()
-                .map(|it| host::largest(&it.parts))
-                .fold(0.0, f64::max);
-            host::check_plain_digits(whole.dtype, lost, most.log2())?;
+            host::check_plain_tiles(whole.dtype, &tiles)?;
         }
         let parts = assemble(&whole.tiling, tiles, whole.dtype.parts())?;
         Ok(Self {

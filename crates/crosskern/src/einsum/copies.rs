@@ -1,11 +1,13 @@
-//! The operands of the runs that mend a block: lifted, scaled, or as magnitudes.
+//! Binds a schedule to the operands of each kind of run: as they are, or as copies that are lifted, scaled or magnitudes.
+//!
+//! A slicer owns its copies, and they count against the memory limit with its own buffers.
 
 use std::cell::OnceCell;
 
 use crosskern_core::Result;
 use crosskern_ops::{
-    Array, Expression, Function, Octaves, Planner, Ranging, Schedule, lifted_operands,
-    safe_magnitude,
+    Array, Expression, Function, Lift, Octaves, Planner, Ranging, Schedule, Slicer, Terms,
+    lifted_copy, operand_lifts, safe_magnitude,
 };
 
 use super::{OPERATION, host};
@@ -14,101 +16,162 @@ use crate::Device;
 /// A scaled run leaves an operand as it is if its largest part is within this many octaves of 1.
 const PLAIN_OCTAVES: f64 = 20.0;
 
-/// Operands of which those far from 1 have been brought nearer.
-pub(super) struct Scaled {
-    pub arrays: Vec<Array>,
-    /// The power of two that has been taken out of all, and what that has left of each.
-    pub exponent: i64,
+/// A kind of run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Run {
+    pub ranging: Ranging,
+    pub takes_magnitudes: bool,
+}
+
+impl From<Ranging> for Run {
+    fn from(ranging: Ranging) -> Self {
+        Self {
+            ranging,
+            takes_magnitudes: false,
+        }
+    }
+}
+
+/// How a scaled run brings the operands that are far from 1 nearer.
+pub(super) struct Scales {
+    /// The power of two that it takes out of each, and what that leaves.
+    pub exponents: Vec<i64>,
     pub octaves: Vec<Octaves>,
 }
 
-impl Scaled {
-    /// `found` has the operands' own octaves. Parts below `2^floor` are then lifted.
-    fn new(device: &Device, operands: &[Array], found: &[Octaves], floor: f64) -> Result<Self> {
-        let (mut arrays, mut exponent, mut left) = (Vec::new(), 0, Vec::new());
-        for (array, &Octaves { least, most }) in operands.iter().zip(found) {
+impl Scales {
+    fn new(device: &Device, operands: &[Array]) -> Result<Self> {
+        let scale = |array| {
+            let Octaves { least, most } = host::octaves(device, array)?;
             let is_far = most.is_finite() && most.abs() > PLAIN_OCTAVES;
-            let octaves = if is_far { most as i64 } else { 0 };
-            let [least, most] = [least, most].map(|it| it - octaves as f64);
-            left.push(Octaves { least, most });
-            exponent += octaves;
-            arrays.push(match is_far || least < floor {
-                true => host::lowered(device, array, octaves, floor)?,
-                false => array.clone(),
-            });
+            let exponent = if is_far { most as i64 } else { 0 };
+            let [least, most] = [least, most].map(|it| it - exponent as f64);
+            Ok((exponent, Octaves { least, most }))
+        };
+        let (exponents, octaves) = operands.iter().map(scale).collect::<Result<_>>()?;
+        Ok(Self { exponents, octaves })
+    }
+}
+
+/// A copy is divided by `2^exponent`, and then lifted.
+#[derive(Clone, Copy)]
+struct Change {
+    exponent: i64,
+    lift: Lift,
+}
+
+/// The operands on one device, with what has been read from them.
+pub(super) struct Operands<'a> {
+    pub device: &'a Device,
+    pub planner: &'a Planner,
+    pub schedule: &'a Schedule,
+    given: &'a [Array],
+    memory_limit: Option<u64>,
+    leasts: OnceCell<Vec<f64>>,
+    scales: OnceCell<Scales>,
+}
+
+impl<'a> Operands<'a> {
+    pub fn new(
+        (device, planner): (&'a Device, &'a Planner),
+        schedule: &'a Schedule,
+        given: &'a [Array],
+        memory_limit: Option<u64>,
+    ) -> Self {
+        Self {
+            device,
+            planner,
+            schedule,
+            given,
+            memory_limit,
+            leasts: OnceCell::new(),
+            scales: OnceCell::new(),
         }
-        Ok(Self {
-            arrays,
-            exponent,
-            octaves: left,
-        })
     }
-}
 
-/// A place for those that several blocks share. Each is made when it is first needed.
-#[derive(Default)]
-pub(super) struct Copies {
-    lifted: OnceCell<Vec<Array>>,
-    /// Those of the operands, which take a download of each.
-    octaves: OnceCell<Vec<Octaves>>,
-    scaled: OnceCell<Scaled>,
-    scaled_and_lifted: OnceCell<Scaled>,
-}
-
-fn once<T>(place: &OnceCell<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
-    match place.get() {
-        Some(known) => Ok(known),
-        None => make().map(|made| place.get_or_init(|| made)),
+    /// The first call downloads each operand.
+    pub fn scales(&self) -> Result<&Scales> {
+        match self.scales.get() {
+            Some(known) => Ok(known),
+            None => Scales::new(self.device, self.given).map(|it| self.scales.get_or_init(|| it)),
+        }
     }
-}
 
-impl Copies {
-    /// `operands` as `ranging` scales them, if it does.
-    pub fn scaled(
-        &self,
-        (device, planner): (&Device, &Planner),
-        schedule: &Schedule,
-        operands: &[Array],
-        ranging: Ranging,
-    ) -> Result<Option<&Scaled>> {
-        let (place, floor) = match ranging {
-            Ranging::Plain | Ranging::Lifted => return Ok(None),
-            Ranging::Scaled => (&self.scaled, f64::NEG_INFINITY),
-            Ranging::ScaledAndLifted => (
-                &self.scaled_and_lifted,
-                safe_magnitude(planner, schedule.dtype()),
-            ),
+    /// That of each operand which `ranging` changes.
+    fn changes(&self, ranging: Ranging) -> Result<Vec<Option<Change>>> {
+        let floor = match ranging {
+            Ranging::Plain => return Ok(vec![None; self.given.len()]),
+            Ranging::Lifted => {
+                let leasts = self.leasts.get().expect("a plain run comes first");
+                let lifts = operand_lifts(self.planner, self.schedule, leasts).into_iter();
+                return Ok(lifts
+                    .map(|it| it.map(|lift| Change { exponent: 0, lift }))
+                    .collect());
+            }
+            Ranging::Scaled => f64::NEG_INFINITY,
+            Ranging::ScaledAndLifted => safe_magnitude(self.planner, self.schedule.dtype()),
         };
-        let read = || {
-            operands
-                .iter()
-                .map(|it| host::octaves(device, it))
-                .collect()
+        let (Scales { exponents, octaves }, needs_host) = (self.scales()?, true);
+        let lift = Lift { floor, needs_host };
+        let change = |(&exponent, left): (&i64, &Octaves)| {
+            (exponent != 0 || left.least < floor).then_some(Change { exponent, lift })
         };
-        let found = once(&self.octaves, read)?;
-        once(place, || Scaled::new(device, operands, found, floor)).map(Some)
+        Ok(exponents.iter().zip(octaves).map(change).collect())
     }
 
-    /// `operands`, which have these least magnitudes, for a lifted run.
-    pub fn lifted(
+    /// What takes the place of `given`.
+    fn changed(
         &self,
-        (device, planner): (&Device, &Planner),
-        schedule: &Schedule,
-        operands: (&[Array], &[f64]),
-    ) -> Result<&[Array]> {
-        let on_host = |array: &Array, floor| host::lowered(device, array, 0, floor);
-        let make = || lifted_operands((device.executor(), planner), schedule, operands, on_host);
-        once(&self.lifted, make).map(Vec::as_slice)
+        given: &Array,
+        change: Option<Change>,
+        takes_magnitudes: bool,
+    ) -> Result<Array> {
+        let (executor, dtype) = (self.device.executor(), given.dtype());
+        let copy = change.map(|Change { exponent, lift }| match lift.needs_host {
+            true => host::lowered(self.device, given, exponent, lift.floor),
+            false => lifted_copy((executor, self.planner), given, lift.floor),
+        });
+        let copy = copy.transpose()?;
+        let source = copy.as_ref().unwrap_or(given).clone();
+        if !takes_magnitudes {
+            return Ok(source);
+        }
+        let magnitudes =
+            Expression::apply(Function::Abs, [Expression::input(source)])?.cast(dtype)?;
+        // SAFETY: the job writes every element, and it is returned only then.
+        let copy = copy.map_or_else(
+            || unsafe { Array::uninit(executor, dtype, given.shape()) },
+            Ok,
+        )?;
+        let job = self.planner.evaluate(OPERATION, &magnitudes, &copy)?;
+        executor.run(&job).map(|()| copy)
     }
-}
 
-/// The magnitudes of the elements of `array`, in its type.
-pub(super) fn magnitudes((device, planner): (&Device, &Planner), array: &Array) -> Result<Array> {
-    let (device, dtype) = (device.executor(), array.dtype());
-    let all = Expression::apply(Function::Abs, [Expression::input(array.clone())])?.cast(dtype)?;
-    // SAFETY: the job writes every element, and it is returned only then.
-    let copy = unsafe { Array::uninit(device, dtype, array.shape()) }?;
-    device
-        .run(&planner.evaluate(OPERATION, &all, &copy)?)
-        .map(|()| copy)
+    /// This compiles the kernels. No other slicer may be alive, since this one can take all that the limit allows.
+    pub fn slicer(&self, run: Run) -> Result<Slicer<'a>> {
+        let changes = self.changes(run.ranging)?;
+        let copied = (0..changes.len()).filter(|&at| run.takes_magnitudes || changes[at].is_some());
+        let terms = Terms {
+            ranging: run.ranging,
+            leasts: &self.leasts,
+            workspace_bytes: match self.memory_limit {
+                Some(limit) => self.schedule.workspace_beside(copied, limit)?,
+                None => u64::MAX,
+            },
+        };
+        let changed = |(given, change)| self.changed(given, change, run.takes_magnitudes);
+        let arrays: Vec<_> = self
+            .given
+            .iter()
+            .zip(changes)
+            .map(changed)
+            .collect::<Result<_>>()?;
+        Slicer::new(
+            self.device.executor(),
+            self.planner,
+            self.schedule,
+            &arrays,
+            terms,
+        )
+    }
 }

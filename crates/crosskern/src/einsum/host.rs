@@ -11,6 +11,9 @@ use crate::Device;
 /// The exponent of a term that is all zeros. It is below that of any other, and far from overflowing.
 pub(super) const NO_EXPONENT: i64 = -1 << 60;
 
+/// An array that is not contiguous comes to the host through copies of at most this size.
+const PIECE_BYTES: usize = 1 << 20;
+
 /// Refuses the types that `f64` does not hold.
 pub(super) fn check_type(dtype: DType) -> Result<()> {
     match dtype.real() {
@@ -41,6 +44,19 @@ pub(super) fn check_plain_digits(dtype: DType, lost: f64, octaves: f64) -> Resul
     check_digits(dtype, lost, octaves.max(normal + digits))
 }
 
+/// The largest finite part of all `tiles`, and the highest of their losses.
+pub(super) fn largest_and_lost(tiles: &[Term]) -> (f64, f64) {
+    let both =
+        |(most, lost): (f64, f64), it: &Term| (most.max(largest(&it.parts)), lost.max(it.lost));
+    tiles.iter().fold((0.0, f64::NEG_INFINITY), both)
+}
+
+/// [`check_plain_digits`] for the result that has these `tiles`.
+pub(super) fn check_plain_tiles(dtype: DType, tiles: &[Term]) -> Result<()> {
+    let (most, lost) = largest_and_lost(tiles);
+    check_plain_digits(dtype, lost, most.log2())
+}
+
 /// Gives `visit` the parts of an array's elements in row-major order, a few at a time.
 pub(super) fn visit(device: &Device, array: &Array, visit: &mut dyn FnMut(&[f64])) -> Result<()> {
     fn parts<T: Element, Part: Element>(
@@ -63,6 +79,16 @@ pub(super) fn visit(device: &Device, array: &Array, visit: &mut dyn FnMut(&[f64]
             visit(&wide);
         }
         Ok(())
+    }
+    let layout = array.layout();
+    let is_long = !layout.is_contiguous() && layout.len() > PIECE_BYTES / array.dtype().size();
+    if let Some(axis) = (0..layout.rank()).find(|&it| is_long && layout.shape()[it] > 1) {
+        let size = layout.shape()[axis];
+        return [0..size / 2, size / 2..size]
+            .into_iter()
+            .try_for_each(|half| {
+                self::visit(device, &array.view(layout.slice(axis, half, 1)?)?, visit)
+            });
     }
     match array.dtype() {
         DType::F16 => parts::<f16, f16>(device, array, visit),

@@ -15,7 +15,7 @@ use crate::Device;
 /// What an [`EinsumPlan`](crate::EinsumPlan) must keep to, and how its order is found.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PlanOptions {
-    memory_limit: Option<u64>,
+    pub(super) memory_limit: Option<u64>,
     largest_tensor: Option<u64>,
     min_slices: u64,
     minimizes_time: bool,
@@ -38,6 +38,9 @@ impl PlanOptions {
 
     /// Caps the [memory beyond the operands and the output](crate::EinsumPlan::peak_bytes) on each device. The plan
     /// meets it with another order or with slices, at the price of more operations.
+    ///
+    /// Scaling may copy operands, within the same limit. One of four times their size keeps room for that; under a lower one,
+    /// such a run is refused if the steps leave too little.
     #[must_use]
     pub fn memory_limit(mut self, bytes: u64) -> Self {
         self.memory_limit = Some(bytes);

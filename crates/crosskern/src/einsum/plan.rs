@@ -13,7 +13,7 @@ use super::progress::{LONG_RUN, duration};
 use super::whole::Whole;
 use super::{
     Call, EinsumOrder, EinsumProgress, EinsumStep, Network, OPERATION, PlanOptions, Share,
-    Subscripts, host, invalid, spread,
+    ShareSum, Subscripts, host, invalid, spread,
 };
 use crate::options::planner_in;
 use crate::{Device, Options, Tensor};
@@ -132,6 +132,7 @@ impl<T: Storable> EinsumPlan<T> {
         Call {
             precision: self.options.precision,
             watcher: self.options.watcher.as_ref(),
+            memory_limit: self.options.memory_limit,
             ..Call::new(&self.device, operands)
         }
     }
@@ -247,7 +248,7 @@ impl<T: Storable> EinsumPlan<T> {
     }
 
     /// The bytes that a run takes from the pool beyond its operands and its output: intermediates and
-    /// workspace together.
+    /// workspace together. Scaling may add copies of operands, within the [limit](PlanOptions::memory_limit).
     pub fn peak_bytes(&self) -> u64 {
         self.explanation.network.plan.workspace_bytes()
     }
@@ -282,7 +283,8 @@ impl<T: InexactElement> EinsumPlan<T> {
     /// may depend on elements that underflow beside the largest of their tensor.
     pub fn run_scaled(&self, operands: &[&Tensor<T>]) -> Result<(Tensor<T>, i64)> {
         let (call, others) = (self.checked_call(operands)?, &self.options.other_devices);
-        let sum = call.sum_on_host(others, self.sliced()?, true)?;
+        let share = call.sum_on_host(others, self.sliced()?, true)?;
+        let sum = ShareSum::new(&share.whole, share.tiles)?;
         Ok((
             self.device.upload(&sum.to_vec()?, sum.shape())?,
             sum.exponent().unwrap_or(0),

@@ -39,6 +39,7 @@ pub fn einsum(
         arrays: operands.into(),
         precision,
         watcher: None,
+        memory_limit: None,
     };
     let write = |output: &Array| call.update(schedule, output, &Options::new());
     match output {

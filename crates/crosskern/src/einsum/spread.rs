@@ -15,7 +15,7 @@ use parking_lot::{Condvar, Mutex};
 
 use super::blocks::Blocks;
 use super::call::Call;
-use super::copies::Copies;
+use super::copies::Operands;
 use super::host::{self, Term};
 use super::progress::{INTERVAL, Reporter, check_time};
 use super::{OPERATION, Share, invalid};
@@ -30,6 +30,7 @@ const SAVE_EVERY: (Duration, u32) = (Duration::from_secs(1), 20);
 struct Spread<'a> {
     schedule: &'a Schedule,
     precision: Precision,
+    memory_limit: Option<u64>,
     ranging: Ranging,
     queue: Mutex<Queue<'a>>,
     changed: Condvar,
@@ -91,6 +92,7 @@ pub(super) fn run(
     let spread = Spread {
         schedule,
         precision: call.precision,
+        memory_limit: call.memory_limit,
         ranging: match share.whole.is_scaled {
             true => Ranging::Scaled,
             false => Ranging::Plain,
@@ -207,15 +209,16 @@ impl Worker<'_, '_> {
         if spread.queue.lock().offer(spread.schedule, number).is_none() {
             return Ok(());
         }
-        let (planner, copies) = (device.planner(), Copies::default());
+        let planner = device.planner();
         let precision = Some(spread.precision).filter(|&it| device.info().offers(it));
         let planner = planner.with_precision(precision.unwrap_or_default())?;
-        let mut blocks = Blocks::new(
+        let operands = Operands::new(
             (device, planner),
             spread.schedule,
-            (operands, &copies),
-            spread.ranging,
-        )?;
+            operands,
+            spread.memory_limit,
+        );
+        let mut blocks = Blocks::new(operands, spread.ranging)?;
         for nth in 0_u64.. {
             while spread.wait_while(|queue| {
                 queue.early.len() >= queue.most_early && queue.failure.is_none()

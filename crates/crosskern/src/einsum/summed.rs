@@ -1,22 +1,22 @@
 //! Runs whose slices are added up on the host: on several devices, or scaled.
 
 use crosskern_core::{Number, Result};
-use crosskern_ops::{Array, Schedule};
+use crosskern_ops::{Array, Schedule, add_to_tile};
 
 use super::call::Call;
 use super::spread;
 use super::whole::Whole;
-use super::{OPERATION, Share, ShareSum, host};
+use super::{Share, host};
 use crate::Device;
 
 impl Call<'_> {
-    /// The sum of all slices, from this device and `others`.
+    /// The only share of all slices, as this device and `others` finish it.
     pub fn sum_on_host(
         &self,
         others: &[Device],
         schedule: &Schedule,
         is_scaled: bool,
-    ) -> Result<ShareSum> {
+    ) -> Result<Share> {
         let whole = Whole {
             plan: 0,
             data: 0,
@@ -27,7 +27,7 @@ impl Call<'_> {
         };
         let mut share = Share::new(whole, 0)?;
         spread::run((self, others), schedule, &mut share, &mut |_| Ok(()))?;
-        ShareSum::new(&share.whole, share.tiles)
+        Ok(share)
     }
 
     /// `output = alpha * sum + beta * output`, with the sum from this device and `others`.
@@ -35,20 +35,16 @@ impl Call<'_> {
         &self,
         others: &[Device],
         schedule: &Schedule,
-        [alpha, beta]: [Number; 2],
+        factors: [Number; 2],
         output: &Array,
     ) -> Result<()> {
-        let sum = self.sum_on_host(others, schedule, false)?;
-        let sum = host::upload(self.device, schedule.dtype(), &sum.parts, output.shape())?;
-        let labels = Vec::from_iter(0..sum.shape().len() as u32);
-        self.device.run(|planner| {
-            planner.contract(
-                OPERATION,
-                alpha,
-                &[(&sum, &labels)],
-                beta,
-                (output, &labels),
-            )
+        let Share { whole, tiles, .. } = self.sum_on_host(others, schedule, false)?;
+        host::check_plain_tiles(whole.dtype, &tiles)?;
+        let (planner, shape) = (self.device.planner(), whole.tiling.tile_shape());
+        (0..).zip(tiles).try_for_each(|(tile, term)| {
+            let sum = host::upload(self.device, schedule.sum_type(), &term.parts, &shape)?;
+            let device = (self.device.executor(), &*planner);
+            add_to_tile(device, factors, &sum, (output, &whole.tiling, tile))
         })
     }
 }

@@ -1,7 +1,7 @@
 //! Networks of any number of operands, and the single steps that einsum leans on.
 
 use crosskern_core::{DType, Job};
-use crosskern_ops::{Demands, Label, Ranging, Slicer, TensorCores};
+use crosskern_ops::{Demands, Label, Slicer, TensorCores};
 
 use super::problems::View::{self, Offset, Padded, Repeated, Reversed, Stepped, Transposed};
 use super::property::verify_random;
@@ -319,14 +319,11 @@ fn verify_sliced(s: &Session<'_>, problem: &Problem, demands: &Demands<'_>) -> C
             .check_network(&schedule, factors, &inputs, &operands.output)?
     {
         let verdict = verifier.verify(&mut || {
-            Slicer::new(
-                s.device,
-                &s.planner,
-                &schedule,
-                (&inputs, &Default::default()),
-                Ranging::Plain,
-            )?
-            .run_into(factors, &operands.output, &mut |_| Ok(()))
+            Slicer::plain(s.device, &s.planner, &schedule, &operands.inputs)?.run_into(
+                factors,
+                &operands.output,
+                &mut |_| Ok(()),
+            )
         });
         let path = schedule.network().path(schedule.order());
         verdict.map_err(|failure| Stop::Failed(format!("{problem} as {path:?}: {failure}")))?;

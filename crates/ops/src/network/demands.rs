@@ -6,14 +6,10 @@ use std::time::Duration;
 use crosskern_core::{DType, DeviceInfo, Error, Result};
 use crosskern_einsum::{Goal, Network, Order, Path, Search, SearchProgress};
 
-use super::guard::is_guarded;
+use super::allowance::Allowance;
 use super::rates::{LONGEST_RUN, Rates};
-use super::residence::{Keeping, Residence};
 use super::{OPERATION, refusal};
 use crate::cache::Key;
-
-/// Kept results may take as much as the rest of a plan's memory, and at least this.
-const KEPT_BYTES: u64 = 64 << 20;
 
 /// With this many slices for each device, none waits long for the others at the end.
 const SLICES_PER_DEVICE: u64 = 8;
@@ -199,133 +195,5 @@ pub fn magnitude(count: u128) -> String {
     match count {
         u128::MAX => "over 10^38".into(),
         _ => format!("10^{:.2}", (count as f64).log10()),
-    }
-}
-
-/// The memory that a plan may take.
-pub(super) struct Allowance<'a> {
-    network: &'a Network,
-    dtype: DType,
-    is_always_sliced: bool,
-    /// For all its buffers, for one, and the elements of one.
-    bytes: u64,
-    buffer_bytes: u64,
-    largest: u128,
-    limit: u64,
-}
-
-impl<'a> Allowance<'a> {
-    pub fn new(demands: &Demands<'_>, room: Room, network: &'a Network, dtype: DType) -> Self {
-        let shapes = (0..network.operand_count()).map(|at| network.shape(at).to_vec());
-        let bytes = |shape: Vec<usize>| {
-            shape.iter().fold(dtype.size() as u64, |all, &it| {
-                all.saturating_mul(it as u64)
-            })
-        };
-        let given = shapes
-            .chain([network.output_shape()])
-            .map(bytes)
-            .fold(0, u64::saturating_add);
-        let left = match room.bytes {
-            u64::MAX => u64::MAX,
-            // Broadcast views can seem larger than the device. A quarter is left to the driver and to other tensors.
-            all => all.checked_sub(given).unwrap_or(all) / 4 * 3,
-        };
-        let limit = demands.memory_limit.unwrap_or(u64::MAX);
-        Self {
-            network,
-            dtype,
-            is_always_sliced: demands.least_slices > 0 || is_guarded(demands, network, dtype),
-            bytes: limit.min(left),
-            buffer_bytes: room.buffer_bytes,
-            largest: demands.largest.map_or(u128::MAX, u128::from),
-            limit,
-        }
-    }
-
-    pub fn is_sliced(&self, order: &Order) -> bool {
-        self.is_always_sliced || !order.cuts.is_empty()
-    }
-
-    fn residence(&self, order: &Order, keeping: Keeping) -> Residence {
-        Residence::new(
-            self.network,
-            order,
-            self.dtype,
-            self.is_sliced(order),
-            keeping,
-        )
-    }
-
-    fn least_limit(&self, order: &Order) -> u64 {
-        let bytes = self.residence(order, Keeping::NOTHING).buffers.pooled();
-        bytes.saturating_add(bytes.div_ceil(7))
-    }
-
-    fn holds(&self, order: &Order) -> bool {
-        let bare = self.residence(order, Keeping::NOTHING);
-        let (total, most) = (
-            bare.buffers.pooled(),
-            bare.buffers.bytes.first().copied().unwrap_or(0),
-        );
-        if most > self.buffer_bytes || order.largest() > self.largest {
-            return false;
-        }
-        if order.cuts.is_empty() {
-            return total <= self.bytes;
-        }
-        // An eighth is for workspace and kept results. What no slice changes must be among those, unless it is no work.
-        let bytes = self.bytes;
-        total.saturating_add(total.div_ceil(7)) <= bytes && {
-            let (full, repeated) = (self.residence(order, Keeping::CONSTANTS), bare.cost(order));
-            full.buffers.pooled() <= bytes || repeated - full.cost(order) <= repeated / 100
-        }
-    }
-
-    /// Keeps as many results as fit, the constant ones first and then the small ones. Also gives the workspace that is left.
-    pub fn settle(&self, order: &Order) -> (Residence, u64) {
-        let bare = self.residence(order, Keeping::NOTHING);
-        let bytes = if order.cuts.is_empty() {
-            self.limit
-        } else {
-            self.bytes
-        };
-        let total = bare.buffers.pooled();
-        let sizes = || {
-            std::iter::successors(Some(order.largest()), |&size| {
-                (size > 1).then_some(size / 2)
-            })
-        };
-        let keep = |keeping: Keeping, bytes: u64| {
-            Some(self.residence(order, keeping)).filter(|it| it.buffers.pooled() <= bytes)
-        };
-        let spare = (bytes.saturating_sub(total) / 2).min(total.max(KEPT_BYTES));
-        let kept = (!order.cuts.is_empty()).then(|| {
-            let changing = |changing| {
-                keep(
-                    Keeping {
-                        changing,
-                        ..Keeping::CONSTANTS
-                    },
-                    total.saturating_add(spare),
-                )
-            };
-            let constant = |constant| {
-                keep(
-                    Keeping {
-                        constant,
-                        changing: 0,
-                    },
-                    bytes,
-                )
-            };
-            sizes()
-                .find_map(changing)
-                .or_else(|| sizes().find_map(constant))
-        });
-        let residence = kept.flatten().unwrap_or(bare);
-        // The pool rounds the workspace up too.
-        let workspace = bytes.saturating_sub(residence.buffers.pooled()) / 9 * 8;
-        (residence, workspace)
     }
 }

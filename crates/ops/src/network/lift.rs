@@ -45,33 +45,43 @@ pub(super) fn lift(planner: &Planner, parts: &Array, floor: f64) -> Result<Job> 
     planner.evaluate(OPERATION, &lifted(&own, own.clone(), floor)?, parts)
 }
 
-/// The operands of a [lifted](super::Ranging::Lifted) run, from those of a plain one and their `leasts`. Those that change are copies.
-///
-/// `on_host` lifts an operand to a floor, where the device might not see all its parts.
-pub fn lifted_operands(
+/// How an operand changes for a [lifted](super::Ranging::Lifted) run.
+#[derive(Clone, Copy, Debug)]
+pub struct Lift {
+    /// The power of two above which its parts must lie.
+    pub floor: f64,
+    /// Whether the device might not see all its parts.
+    pub needs_host: bool,
+}
+
+/// The lift of each operand that needs one, from their least magnitudes.
+pub fn operand_lifts(planner: &Planner, schedule: &Schedule, leasts: &[f64]) -> Vec<Option<Lift>> {
+    let (dtype, floors) = (
+        schedule.dtype,
+        Bounds::new(planner, schedule, leasts).floors(),
+    );
+    let may_miss = Bits::of(&planner.info, dtype).is_some();
+    let lift = |(floor, least): (Option<f64>, &f64)| {
+        let needs_host = may_miss && least.log2() < lowest_term(planner, dtype);
+        floor.map(|floor| Lift { floor, needs_host })
+    };
+    floors.into_iter().zip(leasts).map(lift).collect()
+}
+
+/// A copy of `operand` whose parts below `2^floor`, but not 0, are lifted above it.
+pub fn lifted_copy(
     (device, planner): (&dyn Executor, &Planner),
-    schedule: &Schedule,
-    (operands, leasts): (&[Array], &[f64]),
-    on_host: impl Fn(&Array, f64) -> Result<Array>,
-) -> Result<Vec<Array>> {
-    let (dtype, mut all) = (schedule.dtype, operands.to_vec());
-    let floors = Bounds::new(planner, schedule, leasts).floors();
-    for ((operand, floor), least) in all.iter_mut().zip(floors).zip(leasts) {
-        let Some(floor) = floor else { continue };
-        if Bits::of(&planner.info, dtype).is_some() && least.log2() < lowest_term(planner, dtype) {
-            *operand = on_host(operand, floor)?;
-            continue;
-        }
-        let parts = Layout::contiguous(&[operand.layout().len() * dtype.parts()])?;
-        // SAFETY: the first job writes every element, and `parts` are the same bytes.
-        let (copy, parts) = unsafe {
-            let copy = Array::uninit(device, dtype, operand.shape())?;
-            let parts = Array::of_buffer(copy.buffer().clone(), dtype.real(), parts)?;
-            (copy, parts)
-        };
-        device.run(&planner.copy(operand, &copy)?)?;
-        device.run(&lift(planner, &parts, floor)?)?;
-        *operand = copy;
-    }
-    Ok(all)
+    operand: &Array,
+    floor: f64,
+) -> Result<Array> {
+    let dtype = operand.dtype();
+    let parts = Layout::contiguous(&[operand.layout().len() * dtype.parts()])?;
+    // SAFETY: the first job writes every element, and `parts` are the same bytes.
+    let (copy, parts) = unsafe {
+        let copy = Array::uninit(device, dtype, operand.shape())?;
+        let parts = Array::of_buffer(copy.buffer().clone(), dtype.real(), parts)?;
+        (copy, parts)
+    };
+    device.run(&planner.copy(operand, &copy)?)?;
+    device.run(&lift(planner, &parts, floor)?).map(|()| copy)
 }

@@ -118,7 +118,7 @@ impl Probes {
         &self,
         (device, planner): (&dyn Executor, &Planner),
         schedule: &Schedule,
-        operands: &[&Array],
+        operands: &[Array],
     ) -> Result<Vec<f64>> {
         let (dtype, period) = (schedule.dtype, period(&planner.info, schedule));
         let (bits, mut end) = (Bits::of(&planner.info, dtype), 0);
@@ -148,7 +148,7 @@ impl Probes {
                 Arc::new(plan(planner, reading, &stretches)?),
             );
         }
-        let buffers = [&found].into_iter().chain(operands.iter().copied());
+        let buffers = [&found].into_iter().chain(operands);
         // SAFETY: the shifted stretches are the operands' spans, and only `found` is written.
         let job = unsafe {
             Job::new(
@@ -161,7 +161,7 @@ impl Probes {
         drop(latest);
         device.run(&job)?;
         for (&at, slot) in scattered.iter().zip(end..) {
-            let least = least_of(operands[at], reading)?;
+            let least = least_of(&operands[at], reading)?;
             let place = found.view(Layout::contiguous(least.shape())?.at(slot))?;
             device.run(&planner.evaluate(OPERATION, &least, &place)?)?;
         }

@@ -10,7 +10,8 @@ use crosskern_einsum::{self as einsum, Network, Order, Spec};
 use smallvec::SmallVec;
 
 use super::OPERATION;
-use super::demands::{Allowance, Demands};
+use super::allowance::Allowance;
+use super::demands::Demands;
 use super::guard::is_guarded;
 use super::rates::Rates;
 use super::residence::{Residence, intermediate_type, slice_type};
@@ -187,6 +188,11 @@ impl Schedule {
     /// The type of the operands and the output.
     pub fn dtype(&self) -> DType {
         self.dtype
+    }
+
+    /// The type of a slice's result, and of the sums of those.
+    pub fn sum_type(&self) -> DType {
+        slice_type(self.dtype)
     }
 
     /// The bytes of the buffers between its steps.

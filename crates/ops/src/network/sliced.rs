@@ -7,23 +7,21 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crosskern_core::{Buffer, DType, Error, Executor, Job, Number, Plan, Recording, Result};
-use crosskern_kernels::program::Function;
 
 use super::arrange::Placed;
 use super::bounds::Bounds;
 use super::guard::{Findings, Guard};
 use super::lift::lift;
 use super::limits::safe_magnitude;
-use super::residence::{TERMS_PER_SUM, slice_type};
+use super::residence::TERMS_PER_SUM;
 use super::scaling::Scaling;
 use super::segments::{Binding, Segments, kernels};
+use super::sums::{add_to_tile, addition};
 use super::tables::LoadedTable;
 use super::track::{Track, period};
 use super::{OPERATION, Schedule};
 use crate::cache::Key;
-use crate::factors::vanishes;
-use crate::planner::own_labels;
-use crate::{Array, Expression, Layout, Planner};
+use crate::{Array, Layout, Planner, Settings};
 
 /// A segment is recorded once it has run this often, since replaying it saves the host's time for each launch.
 const RUNS_TO_RECORD: u32 = 8;
@@ -46,6 +44,17 @@ pub enum Ranging {
     ScaledAndLifted,
 }
 
+/// What a slicer is made for, beside its operands.
+#[derive(Clone, Copy)]
+pub struct Terms<'a> {
+    /// What it does about the range.
+    pub ranging: Ranging,
+    /// The least magnitudes of a plain run's operands. A guarded one waits for the device to find them, unless they are here already.
+    pub leasts: &'a OnceCell<Vec<f64>>,
+    /// The most workspace, if that is less than the schedule's.
+    pub workspace_bytes: u64,
+}
+
 /// What a run holds for each segment.
 #[derive(Default)]
 struct SegmentState {
@@ -60,7 +69,7 @@ pub struct Slicer<'a> {
     device: &'a dyn Executor,
     planner: &'a Planner,
     schedule: &'a Schedule,
-    operands: Vec<(&'a Array, Track)>,
+    operands: Vec<(Array, Track)>,
     segments: Arc<Segments>,
     states: Vec<SegmentState>,
     buffers: Vec<Buffer>,
@@ -81,16 +90,28 @@ pub struct Slicer<'a> {
 }
 
 impl<'a> Slicer<'a> {
-    /// Plans and compiles all that the slices need.
-    ///
-    /// A guarded run needs the operands' least magnitudes, and waits for the device unless an earlier slicer has left them in `leasts`.
-    /// Those of a lifted run are the plain one's.
+    /// Plans and compiles all that the slices of a plain run need.
+    pub fn plain(
+        device: &'a dyn Executor,
+        planner: &'a Planner,
+        schedule: &'a Schedule,
+        operands: &[Array],
+    ) -> Result<Self> {
+        let terms = Terms {
+            ranging: Ranging::Plain,
+            leasts: &OnceCell::new(),
+            workspace_bytes: u64::MAX,
+        };
+        Self::new(device, planner, schedule, operands, terms)
+    }
+
+    /// The same for any run.
     pub fn new(
         device: &'a dyn Executor,
         planner: &'a Planner,
         schedule: &'a Schedule,
-        (operands, leasts): (&[&'a Array], &OnceCell<Vec<f64>>),
-        ranging: Ranging,
+        operands: &[Array],
+        terms: Terms<'_>,
     ) -> Result<Self> {
         assert!(schedule.is_sliced());
         schedule.check_operands(operands.iter().map(|array| array.shape()))?;
@@ -105,7 +126,7 @@ impl<'a> Slicer<'a> {
                 problem,
             });
         }
-        let track = |(at, array): (usize, &&Array)| Track::new(schedule, array.layout(), at);
+        let track = |(at, array): (usize, &Array)| Track::new(schedule, array.layout(), at);
         let tracks: Vec<_> = operands
             .iter()
             .enumerate()
@@ -113,13 +134,18 @@ impl<'a> Slicer<'a> {
             .collect::<Result<_>>()?;
         let conjugated =
             Vec::from_iter(operands.iter().map(|it| it.is_conjugated()).chain([false]));
-        let (mut key, is_stepwise) = (Key::default(), ranging != Ranging::Plain);
-        (schedule.id, is_stepwise, &conjugated).hash(&mut key);
+        let (mut key, is_stepwise) = (Key::default(), terms.ranging != Ranging::Plain);
+        let workspace_bytes = terms.workspace_bytes.min(schedule.workspace_bytes);
+        (schedule.id, is_stepwise, workspace_bytes, &conjugated).hash(&mut key);
         for Track { first, .. } in &tracks {
             key.placement(first, first.span().start % period(&planner.info, schedule));
         }
         let segments = planner.segments.get_or_make(&key, || {
-            let device_of_plan = (&planner.info, planner.settings());
+            let settings = Settings {
+                workspace_bytes: workspace_bytes.min(planner.settings().workspace_bytes),
+                ..planner.settings().clone()
+            };
+            let device_of_plan = (&planner.info, &settings);
             let segments =
                 Segments::new(device_of_plan, schedule, &tracks, &conjugated, is_stepwise)?;
             let plans = segments.all.iter().flat_map(|it| it.plans.values());
@@ -136,7 +162,7 @@ impl<'a> Slicer<'a> {
             device,
             planner,
             schedule,
-            operands: operands.iter().copied().zip(tracks).collect(),
+            operands: operands.iter().cloned().zip(tracks).collect(),
             states: segments
                 .all
                 .iter()
@@ -154,12 +180,12 @@ impl<'a> Slicer<'a> {
             guard: None,
             present: None,
         };
-        let (tile_shape, dtype) = (schedule.tiling().tile_shape(), slice_type(schedule.dtype));
+        let (tile_shape, dtype) = (schedule.tiling().tile_shape(), schedule.sum_type());
         let tiles = schedule.order.steps.len() - 1..schedule.residence.buffers.homes.len();
         slicer.tiles = tiles
             .map(|need| slicer.array(need, dtype, &tile_shape))
             .collect::<Result<_>>()?;
-        slicer.prepare_ranging(ranging, operands, leasts)?;
+        slicer.prepare_ranging(operands, terms)?;
         let tables = &slicer.segments.tables;
         for (table, buffers) in tables
             .iter()
@@ -176,9 +202,10 @@ impl<'a> Slicer<'a> {
 
     fn prepare_ranging(
         &mut self,
-        ranging: Ranging,
-        operands: &[&Array],
-        leasts: &OnceCell<Vec<f64>>,
+        operands: &[Array],
+        Terms {
+            ranging, leasts, ..
+        }: Terms<'_>,
     ) -> Result<()> {
         let (device, planner, schedule) = (self.device, self.planner, self.schedule);
         let results = Vec::from_iter(self.segments.all.iter().map(|it| it.result));
@@ -345,38 +372,6 @@ impl<'a> Slicer<'a> {
         Ok(())
     }
 
-    /// `to = alpha * from + beta * to`, where `to` may be of 16 bits.
-    fn add(&self, alpha: Number, from: &Array, beta: Number, to: &Array) -> Result<()> {
-        let (wide, labels) = (from.dtype(), own_labels(to.layout()));
-        if wide == to.dtype() {
-            return self.device.run(&self.planner.contract(
-                OPERATION,
-                alpha,
-                &[(from, &labels)],
-                beta,
-                (to, &labels),
-            )?);
-        }
-        let term = |factor, array: &Array| {
-            Expression::apply(
-                Function::Mul,
-                [
-                    Expression::scalar(wide, factor)?,
-                    Expression::input(array.clone()).cast(wide)?,
-                ],
-            )
-        };
-        let sum = match vanishes(wide, beta) {
-            true => term(alpha, from)?,
-            false => Expression::apply(Function::Add, [term(alpha, from)?, term(beta, to)?])?,
-        };
-        self.device.run(
-            &self
-                .planner
-                .evaluate(OPERATION, &sum.cast(to.dtype())?, to)?,
-        )
-    }
-
     /// Enqueues the sum of `slices`, which are of one tile, and gives the tile that gets it.
     fn add_up(&mut self, slices: Range<u64>, go_on: &mut GoOn<'_>) -> Result<usize> {
         let Some(below) = (slices.end - slices.start - 1).checked_ilog(TERMS_PER_SUM) else {
@@ -386,7 +381,9 @@ impl<'a> Slicer<'a> {
         for first in slices.clone().step_by(stride as usize) {
             let term = self.add_up(first..slices.end.min(first + stride), go_on)?;
             let beta = i64::from(first > slices.start);
-            self.add(1.into(), &self.tiles[term], beta.into(), &self.tiles[sum])?;
+            let (from, to) = (&self.tiles[term], &self.tiles[sum]);
+            self.device
+                .run(&addition(self.planner, [1.into(), beta.into()], from, to)?)?;
         }
         Ok(sum)
     }
@@ -401,20 +398,9 @@ impl<'a> Slicer<'a> {
         let tiling = self.schedule.tiling();
         (0..tiling.slices() / tiling.per_tile).try_for_each(|tile| {
             self.sum(tile * tiling.per_tile..(tile + 1) * tiling.per_tile, go_on)?;
-            self.add_to_tile(factors, self.latest_sum(), output, tile)
+            let device = (self.device, self.planner);
+            add_to_tile(device, factors, self.latest_sum(), (output, &tiling, tile))
         })
-    }
-
-    /// Enqueues `alpha * sum + beta * output` on one tile of `output`.
-    pub fn add_to_tile(
-        &self,
-        [alpha, beta]: [Number; 2],
-        sum: &Array,
-        output: &Array,
-        tile: u64,
-    ) -> Result<()> {
-        let tile = self.schedule.tiling().tile(output.layout(), tile)?;
-        self.add(alpha, sum, beta, &output.view(tile)?)
     }
 
     /// Enqueues the sum of `slices`, which are of one tile. A scaled run takes one slice at a time.

@@ -97,7 +97,7 @@ impl Table {
         &self,
         planner: &Planner,
         buffers: &[Buffer],
-        operands: &[(&Array, Track)],
+        operands: &[(Array, Track)],
     ) -> Result<(LoadedTable, Vec<Job>)> {
         let dtype = operands[0].0.dtype();
         // SAFETY: the first job writes all rows, and a row is read only after one of them has been copied there.

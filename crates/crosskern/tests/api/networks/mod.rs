@@ -2,6 +2,7 @@
 
 #[cfg(feature = "json")]
 mod files;
+mod memory;
 mod scaling;
 mod shares;
 
@@ -48,6 +49,16 @@ fn plan<T: crosskern::Storable>(
     options: PlanOptions,
 ) -> Result<EinsumPlan<T>> {
     EinsumPlan::new(dev, network, &network.shapes(), options)
+}
+
+/// The order that multiplies `count` operands from left to right.
+fn in_turn(count: usize) -> PlanOptions {
+    let steps = (0..count - 1).map(|step| vec![0, if step == 0 { 1 } else { count - 1 - step }]);
+    PlanOptions::new().order(EinsumOrder::new(steps))
+}
+
+fn two(octaves: i32) -> f32 {
+    2_f64.powi(octaves) as f32
 }
 
 #[test]

@@ -157,12 +157,6 @@ fn an_element_or_a_tile_that_leaves_the_range_spoils_no_other() -> Result<()> {
     Ok(())
 }
 
-/// The order that multiplies `count` operands from left to right.
-fn in_turn(count: usize) -> PlanOptions {
-    let steps = (0..count - 1).map(|step| vec![0, if step == 0 { 1 } else { count - 1 - step }]);
-    PlanOptions::new().order(EinsumOrder::new(steps))
-}
-
 #[test]
 fn an_element_that_sinks_beside_larger_ones_is_kept_or_refused() -> Result<()> {
     let dev = cpu();
@@ -275,10 +269,6 @@ fn product<const N: usize>(rows: &[&[[f32; N]]]) -> Result<Vec<f32>> {
     let plan = EinsumPlan::new(&dev, &*spec, &shapes, in_turn(rows.len()))?;
     let tensors: Vec<_> = (rows.iter().map(|it| dev.upload(it, [N]))).collect::<Result<_>>()?;
     plan.run(&Vec::from_iter(&tensors))?.to_vec()
-}
-
-fn two(octaves: i32) -> f32 {
-    2_f64.powi(octaves) as f32
 }
 
 #[test]

@@ -1,0 +1,96 @@
+//! Runs that copy operands or tiles, under a memory limit.
+
+use super::*;
+
+const COUNT: usize = 40;
+/// The elements of an operand, and the bytes of all.
+const SIZE: usize = 1 << 12;
+const OPERAND_BYTES: u64 = (4 * COUNT * SIZE) as u64;
+/// What the checks of a run take.
+const CHECK_BYTES: u64 = 1 << 13;
+
+/// Runs `work` with a budget that has `bytes` to spare.
+fn within<T>(dev: &Device, bytes: u64, work: impl FnOnce() -> T) -> T {
+    dev.set_memory_budget(dev.memory().in_use + bytes);
+    let outcome = work();
+    dev.set_memory_budget(u64::MAX);
+    outcome
+}
+
+/// A product of vectors on two labels in turn, whose results between steps are matrices.
+fn product(dev: &Device, limit: u64) -> Result<EinsumPlan<f32>> {
+    let spec = ["i", "j"].repeat(COUNT / 2).join(",") + "->";
+    EinsumPlan::new(
+        dev,
+        &*spec,
+        &[[SIZE]; COUNT],
+        in_turn(COUNT).memory_limit(limit),
+    )
+}
+
+#[test]
+fn the_copies_that_mend_a_run_keep_to_its_limit() -> Result<()> {
+    let dev = cpu();
+    // The first element needs scaling, the second a lift, and the third the magnitudes.
+    let vector = |first: f32, rest: [f32; 2]| {
+        let mut elements = vec![0.0; SIZE];
+        elements[..3].copy_from_slice(&[first, rest[0], rest[1]]);
+        dev.upload(&elements, [SIZE])
+    };
+    let down = vector(two(-30), [two(-100), -two(-32)])?;
+    let up = vector(two(30), [two(-40), two(29)])?;
+    let operands = [[&down; COUNT / 2], [&up; COUNT / 2]].concat();
+    let limit = 4 * OPERAND_BYTES;
+    let plan = product(&dev, limit)?;
+    let found = within(&dev, limit + CHECK_BYTES, || plan.run(&operands))?;
+    assert_eq!(found.item()?, 1.0);
+    Ok(())
+}
+
+#[test]
+fn copies_that_pass_the_limit_are_refused_with_one_that_serves() -> Result<()> {
+    let (dev, spec) = (cpu(), ["i"; COUNT].join(",") + "->");
+    let (down, up) = (dev.full(two(-30), [SIZE])?, dev.full(two(30), [SIZE])?);
+    let plan = |limit| {
+        EinsumPlan::new(
+            &dev,
+            &*spec,
+            &[[SIZE]; COUNT],
+            in_turn(COUNT).memory_limit(limit),
+        )
+    };
+    let operands = [[&down; COUNT / 2], [&up; COUNT / 2]].concat();
+    let (tight, enough) = (plan(OPERAND_BYTES / 2)?, (4 * OPERAND_BYTES).to_string());
+    assert_refused(tight.run(&operands), &["copies of operands", &enough]);
+    assert_refused(
+        tight.run_scaled(&operands),
+        &["copies of operands", &enough],
+    );
+    // Operands that need no copy run, and so do those whose copies the steps leave room for.
+    assert_eq!(
+        tight.run(&[&dev.full(1.0, [SIZE])?; COUNT])?.item()?,
+        SIZE as f32
+    );
+    for times in [2, 4] {
+        assert_eq!(
+            plan(times * OPERAND_BYTES)?.run(&operands)?.item()?,
+            SIZE as f32
+        );
+    }
+    Ok(())
+}
+
+#[test]
+fn several_devices_copy_neither_a_large_output_nor_a_strided_operand() -> Result<()> {
+    let (dev, other, side) = (cpu(), Device::open("cpu")?, 1500);
+    let elements = Vec::from_iter((0..side * side).map(|at| (at % 1001) as f32));
+    let matrix = dev.upload(&elements, [side, side])?.t();
+    let (scale, mut output) = (dev.full(2.0, [side])?, dev.zeros([side, side])?);
+    let limit = 2 << 20;
+    let options = PlanOptions::new().memory_limit(limit).also_on([&other]);
+    let plan = EinsumPlan::new(&dev, "ij,j->ji", &[matrix.shape(), scale.shape()], options)?;
+    let run = || plan.run_into(&[&matrix, &scale], &mut output, Options::new().alpha(0.5));
+    within(&dev, limit, run)?;
+    assert!(output.to_vec()? == elements);
+    Ok(())
+}
