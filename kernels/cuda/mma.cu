@@ -23,8 +23,9 @@
 #define K_RING (STAGES * TILE_K)
 #define OUTSIDE (-1)
 // Slices past the end are never multiplied. Where they would take many narrow copies, a branch costs less, if registers are to spare.
+// In a cluster their zeros would land where the others' sums arrive.
 #define SKIPS_COPIES \
-    (IS_16_BIT ? (A_VECTOR == 1) != (B_VECTOR == 1) && WARP_M * WARP_N <= 1024 : OPERANDS == 2 && (A_VECTOR == 1 || B_VECTOR == 1))
+    (JOIN > 1 || (IS_16_BIT ? (A_VECTOR == 1) != (B_VECTOR == 1) && WARP_M * WARP_N <= 1024 : OPERANDS == 2 && (A_VECTOR == 1 || B_VECTOR == 1)))
 
 typedef Copier<TILE_M, A_ALONG_K, A_VECTOR> CopierA;
 typedef Copier<TILE_N, B_ALONG_K, B_VECTOR> CopierB;
@@ -205,8 +206,6 @@ KERNEL(THREADS, RESIDENT) IN_CLUSTERS_OF(JOIN) mma_product(
     UNROLL for (int i = 0; i < BLOCKS_M * BLOCKS_N * 2; i++) add_heads(heads[i], pair_at(i)[0], pair_at(i)[1]);
 #endif
 #if JOIN > 1
-    // The last copies have written zeros where others' sums will arrive.
-    BARRIER();
     const bool has_totals = join_splits((real(&)[BLOCKS_M * BLOCKS_N * 4])sums, shared_address(shared.stages), warp);
 #else
     const bool has_totals = true;

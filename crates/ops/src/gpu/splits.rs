@@ -17,6 +17,8 @@ const MOST_GROUPS: usize = 8;
 /// Cycles for a cluster's start and its two barriers, and bytes per cycle between its workgroups.
 const MEETING: f64 = 800.0;
 const CLUSTER_RATE: f64 = 7.0;
+/// The further cycles that clusters of two are measured to take.
+const PAIRING: f64 = 800.0;
 
 /// Into how many parts a sum is split, and where they meet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -108,10 +110,11 @@ impl Splits {
 
     /// What it costs to add up `outputs` sums.
     pub fn cycles(self, machine: &Machine, outputs: usize, join_space: JoinSpace) -> f64 {
-        match self.is_clustered {
-            true => MEETING + f64::from(join_space.bytes(self.count)) / CLUSTER_RATE,
-            false => machine.split_cycles(outputs, self.count),
+        if !self.is_clustered {
+            return machine.split_cycles(outputs, self.count);
         }
+        let sending = f64::from(join_space.bytes(self.count)) / CLUSTER_RATE;
+        MEETING + PAIRING * f64::from(self.count == 2) + sending
     }
 }
 

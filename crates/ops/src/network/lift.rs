@@ -20,14 +20,22 @@ pub fn lifted_part(part: f64, floor: f64) -> f64 {
     (weight * floor.exp2()).copysign(part)
 }
 
+/// `function` of `left` and a number in its type.
+pub(super) fn with(function: Function, left: &Expression, right: f64) -> Result<Expression> {
+    Expression::apply(
+        function,
+        [
+            left.clone(),
+            Expression::scalar(left.dtype(), right.into())?,
+        ],
+    )
+}
+
 /// `value`, but lifted where it is below `2^floor` and `source` is not 0. `value` is `source`, or a positive multiple of it.
 pub(super) fn lifted(source: &Expression, value: Expression, floor: f64) -> Result<Expression> {
     use Function::{Abs, Add, Floor, Greater, Less, Log2, Mul, Sub};
     let (real, floor) = (value.dtype(), floor.exp2());
     let number = |value: f64| Expression::scalar(real, value.into());
-    let with = |function, left: &Expression, right| {
-        Expression::apply(function, [left.clone(), number(right)?])
-    };
     let magnitude = Expression::apply(Abs, [source.clone()])?;
     let turns = Expression::apply(Log2, [with(Mul, &magnitude, 1.0 / floor)?])?;
     let turns = with(Mul, &turns, PI)?;

@@ -8,7 +8,7 @@
 use crosskern_core::{Executor, Job, Result};
 use crosskern_kernels::program::Function;
 
-use super::lift::lifted;
+use super::lift::{lifted, with};
 use super::limits::{FloatLimits, lowest_term, may_flush};
 use super::residence::slice_type;
 use super::{OPERATION, Schedule};
@@ -67,9 +67,6 @@ impl Scaling {
     ) -> Result<Vec<Job>> {
         let (found, real, count) = (&self.found, self.found.dtype(), self.results.len());
         let number = |value: f64| Expression::scalar(real, value.into());
-        let with = |function, left: &Expression, right| {
-            Expression::apply(function, [left.clone(), number(right)?])
-        };
         let place = |at| found.view(found.layout().slice(0, at..=at, 1)?);
         let (scale, end) = (place(at)?, FloatLimits::of(real).largest);
         let parts = Expression::input(result.clone()).cast(real)?;

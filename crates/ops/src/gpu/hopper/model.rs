@@ -11,7 +11,7 @@ use crate::gpu::access::{
     SECTOR, SECTOR_BYTES, aligned_run, is_stored_along_m, run, straddles, waste,
 };
 use crate::gpu::machine::{LAUNCH, Machine};
-use crate::gpu::model::{contending, packing_cycles};
+use crate::gpu::model::{contending, overlapped, packing_cycles};
 use crate::gpu::splits::{JoinSpace, Splits, cluster_places};
 use crate::gpu::steps::plain_variant;
 
@@ -232,7 +232,7 @@ pub(super) fn cycles(machine: &Machine, way: &Way, kernel: Hopper, splits: Split
         machine.traffic_cycles(work, |operand| [1.0, planes * 2.0 - 1.0, scatter][operand]);
 
     let splitting = LAUNCH + machine.memory_cycles(3 * work.elements_of(B));
-    contending(rounds * item, MEMORY_SHARE * memory)
+    overlapped(rounds * item, MEMORY_SHARE * memory)
         + START * cluster
         + packing_cycles(machine, &way.packs)
         + f64::from(is_split) * splitting

@@ -12,6 +12,10 @@ use crate::gpu::workspace::first_free;
 
 /// Threads per multiprocessor that keep its tensor cores busy.
 const BUSY_THREADS: f64 = 256.0;
+/// The most share of a tile's rate for a workgroup that is alone where several fit, since nothing hides its barriers.
+const LONE_PACE: f64 = 0.92;
+/// The least share of the loads' time that is left when few multiprocessors use the cache.
+const LEAST_LOADS: f64 = 0.85;
 /// Copies that a multiprocessor starts per cycle, whatever their width.
 const COPY_RATE: f64 = 5.0;
 /// The least that a slice takes, since a workgroup copies, waits and multiplies in turn.
@@ -64,8 +68,9 @@ pub(super) struct Model<'a> {
     workgroups: usize,
     resident: usize,
     slices: usize,
-    /// Cycles of a multiprocessor per slice, and per tile stored.
-    slice_cycles: f64,
+    /// Cycles of a multiprocessor per slice for its products, its copies and the cache; and per tile stored.
+    arithmetic: f64,
+    loads: [[f64; 2]; 2],
     store_cycles: f64,
     memory_cycles: f64,
     packing_cycles: f64,
@@ -86,7 +91,10 @@ impl<'a> Model<'a> {
                 true => STRADDLING,
                 false => 1.0,
             };
-            (factor * cache_cycles(input, rows * tile.k)).max(copies / COPY_RATE)
+            [
+                copies / COPY_RATE,
+                factor * cache_cycles(input, rows * tile.k),
+            ]
         };
         let held_rows = |(rows, access): (u32, MmaAccess)| {
             u32::from(access.along_k) * rows * tile.k / access.vector / tile.threads()
@@ -122,7 +130,8 @@ impl<'a> Model<'a> {
             workgroups: tiles_m * tiles_n * extent(&work.batch),
             resident: fitting.clamp(1, tile.resident.into()) as usize,
             slices,
-            slice_cycles: overlapped(arithmetic, loads(A, tile.m) + loads(B, tile.n)),
+            arithmetic,
+            loads: [loads(A, tile.m), loads(B, tile.n)],
             store_cycles,
             memory_cycles: drag * machine.traffic_cycles(work, |operand| waste[operand]),
             packing_cycles: packing_cycles(machine, &way.packs),
@@ -155,12 +164,20 @@ impl<'a> Model<'a> {
             true => LEAST_HELD_SLICE,
             false => LEAST_SLICE,
         };
+        let share = (self.workgroups * splits.count) as f64 / self.machine.units() as f64;
+        let load = |[copies, cache]: [f64; 2]| copies.max(cache * share.clamp(LEAST_LOADS, 1.0));
+        let slice_cycles = overlapped(self.arithmetic, self.loads.map(load).iter().sum());
         // The time of `count` workgroups that share a multiprocessor.
         let round = |count: usize| {
+            let most = if count == 1 && self.resident > 1 {
+                LONE_PACE
+            } else {
+                1.0
+            };
             let count = count as f64;
             let busy = (count * f64::from(self.kernel.tile.threads()) / BUSY_THREADS).min(1.0);
-            let pace = (2.0 * busy).min(0.7 + 0.3 * busy);
-            let slice = (count * self.slice_cycles / pace).max(least);
+            let pace = (2.0 * busy).min(0.7 + 0.3 * busy).min(most);
+            let slice = (count * slice_cycles / pace).max(least);
             slices * slice + 4.0 * LATENCY + (1.85 + count / 2.0) * self.store_cycles
         };
         let places = cluster_places(self.machine, splits.cluster());
