@@ -49,7 +49,7 @@ pub use matmul::matmul_shape;
 pub use matrix_trial::with_tried_matrices;
 pub use network::{
     Demands, Findings, FloatLimits, GoOn, LONGEST_RUN, Lift, MOST_UNGUARDED_OPERANDS, NetworkPlan,
-    Notation, Octaves, Ranging, Room, Scaling, Schedule, Slicer, Stage, Terms, Tiling, add_to_tile,
+    Notation, Octaves, Ranging, Room, Scaling, Schedule, Slicer, Stage, Terms, Tiling, addition,
     exact_copy, intermediate_type, lifted_copy, lifted_part, magnitude, operand_lifts, refusal,
     rough_time, safe_magnitude, sum_of_powers,
 };

@@ -22,6 +22,7 @@ pub fn trials() -> Vec<Trial> {
         ctrl_c_keeps_the_best_order,
         shares_are_combined_or_their_fault_is_named,
         a_network_is_a_verified_workload,
+        zeros_that_cannot_have_underflowed_need_no_memory_for_scaling,
         bad_usage_names_the_cause,
     ];
     all.extend(match Command::new("mpirun").arg("--version").output() {
@@ -256,6 +257,18 @@ fn a_network_is_a_verified_workload() {
             .stderr,
         &["has changed"],
     );
+}
+
+fn zeros_that_cannot_have_underflowed_need_no_memory_for_scaling() {
+    let sandbox = ring();
+    // The square of a matrix with only an upper right quarter is 0.
+    let corner = |value: f64| move |at: u32| value * f64::from(at / 16 < 8 && at % 16 >= 8);
+    let command = format!("{RUN} --memory-limit 4000 -o o.npy");
+    write_matrix(&sandbox, "x.npy", corner(2e6));
+    sandbox.run(&command, 0);
+    assert_eq!(scalar(&sandbox, "o.npy"), 0.0);
+    write_matrix(&sandbox, "x.npy", corner(1e-100));
+    mentions(&sandbox.run(&command, 2).stderr, &["copies of operands"]);
 }
 
 fn bad_usage_names_the_cause() {

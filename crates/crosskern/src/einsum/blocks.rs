@@ -8,7 +8,7 @@
 use std::ops::Range;
 
 use crosskern_core::{Number, Result};
-use crosskern_ops::{Array, Findings, FloatLimits, GoOn, Ranging, Slicer, add_to_tile};
+use crosskern_ops::{Array, Findings, FloatLimits, GoOn, Ranging, Slicer, addition};
 
 use super::copies::{Operands, Run, Scales};
 use super::host::{self, Term};
@@ -26,7 +26,7 @@ pub(super) struct Blocks<'a> {
 
 impl<'a> Blocks<'a> {
     /// This compiles the kernels.
-    pub fn new(operands: Operands<'a>, ranging: Ranging) -> Result<Self> {
+    pub fn new(mut operands: Operands<'a>, ranging: Ranging) -> Result<Self> {
         let slicer = Some((operands.slicer(ranging.into())?, ranging.into()));
         Ok(Self {
             operands,
@@ -92,12 +92,10 @@ impl<'a> Blocks<'a> {
                     )?
                 }
             };
-            add_to_tile(
-                (device.executor(), planner),
-                factors,
-                &sum,
-                (output, &tiling, tile),
-            )?;
+            let tile = output.view(tiling.tile(output.layout(), tile)?)?;
+            device
+                .executor()
+                .run(&addition(planner, factors, &sum, &tile)?)?;
         }
         let gain = factors[0].to_complex().norm().log2();
         host::check_plain_digits(schedule.dtype(), lost + gain, largest.log2() + gain)

@@ -152,12 +152,20 @@ fn assemble(tiling: &Tiling, mut tiles: Vec<Term>, width: usize) -> Result<Vec<f
     Ok(all)
 }
 
+/// The largest finite part of all `tiles`, and the highest of their losses.
+fn largest_and_lost(tiles: &[Term]) -> (f64, f64) {
+    let both = |(most, lost): (f64, f64), it: &Term| {
+        (most.max(host::largest(&it.parts)), lost.max(it.lost))
+    };
+    tiles.iter().fold((0.0, f64::NEG_INFINITY), both)
+}
+
 /// The result of an einsum that ran in [shares](Share), on the host.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ShareSum {
     dtype: DType,
     shape: Vec<usize>,
-    parts: Vec<f64>,
+    pub(super) parts: Vec<f64>,
     exponent: Option<i64>,
 }
 
@@ -169,7 +177,7 @@ impl ShareSum {
             tiles = tiles.into_iter().map(Term::normalized).collect();
             let common = tiles.iter().map(|tile| tile.exponent).max().unwrap_or(0);
             tiles.iter_mut().for_each(|tile| tile.shift_to(common));
-            let (most, lost) = host::largest_and_lost(&tiles);
+            let (most, lost) = largest_and_lost(&tiles);
             host::check_digits(whole.dtype, lost, common as f64 + most.log2())?;
             if most > 0.0 {
                 let (power, factor) = host::decimal(most, common);
@@ -180,7 +188,8 @@ impl ShareSum {
                 exponent = Some(power);
             }
         } else {
-            host::check_plain_tiles(whole.dtype, &tiles)?;
+            let (most, lost) = largest_and_lost(&tiles);
+            host::check_plain_digits(whole.dtype, lost, most.log2())?;
         }
         let parts = assemble(&whole.tiling, tiles, whole.dtype.parts())?;
         Ok(Self {

@@ -1,8 +1,9 @@
 //! Binds a schedule to the operands of each kind of run: as they are, or as copies that are lifted, scaled or magnitudes.
 //!
-//! A slicer owns its copies, and they count against the memory limit with its own buffers.
+//! The copies count against the memory limit. Those of other runs stay for later blocks, as long as they fit beside a run's own memory.
 
 use std::cell::OnceCell;
+use std::collections::HashMap;
 
 use crosskern_core::Result;
 use crosskern_ops::{
@@ -10,6 +11,7 @@ use crosskern_ops::{
     lifted_copy, operand_lifts, safe_magnitude,
 };
 
+use super::call::room;
 use super::{OPERATION, host};
 use crate::Device;
 
@@ -17,7 +19,7 @@ use crate::Device;
 const PLAIN_OCTAVES: f64 = 20.0;
 
 /// A kind of run.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Run {
     pub ranging: Ranging,
     pub takes_magnitudes: bool,
@@ -60,6 +62,12 @@ struct Change {
     lift: Lift,
 }
 
+/// The operands of one kind of run, and the bytes of the copies among them.
+struct Kept {
+    arrays: Vec<Array>,
+    bytes: u64,
+}
+
 /// The operands on one device, with what has been read from them.
 pub(super) struct Operands<'a> {
     pub device: &'a Device,
@@ -69,6 +77,9 @@ pub(super) struct Operands<'a> {
     memory_limit: Option<u64>,
     leasts: OnceCell<Vec<f64>>,
     scales: OnceCell<Scales>,
+    kept: HashMap<Run, Kept>,
+    /// The bytes of each kind of slicer that has been made.
+    needs: HashMap<Run, u64>,
 }
 
 impl<'a> Operands<'a> {
@@ -86,6 +97,8 @@ impl<'a> Operands<'a> {
             memory_limit,
             leasts: OnceCell::new(),
             scales: OnceCell::new(),
+            kept: HashMap::new(),
+            needs: HashMap::new(),
         }
     }
 
@@ -147,31 +160,59 @@ impl<'a> Operands<'a> {
         executor.run(&job).map(|()| copy)
     }
 
+    /// Drops the copies of all runs but `run`, unless they are known to fit beside its slicer and its own `bytes` of copies.
+    fn make_room(&mut self, run: Run, bytes: u64) {
+        let held = |(&kind, it): (&Run, &Kept)| [it.bytes, it.bytes * u64::from(kind != run)];
+        let [all, others] = self
+            .kept
+            .iter()
+            .map(held)
+            .fold([0; 2], |a, b| [a[0] + b[0], a[1] + b[1]]);
+        let fits = |need: &u64| {
+            let free = (room(self.device).bytes.saturating_add(all))
+                .saturating_sub(self.device.memory().in_use);
+            need + bytes + others <= self.memory_limit.unwrap_or(u64::MAX).min(free / 4 * 3)
+        };
+        if !self.needs.get(&run).is_some_and(fits) {
+            self.kept.retain(|&kind, _| kind == run);
+        }
+    }
+
     /// This compiles the kernels. No other slicer may be alive, since this one can take all that the limit allows.
-    pub fn slicer(&self, run: Run) -> Result<Slicer<'a>> {
+    pub fn slicer(&mut self, run: Run) -> Result<Slicer<'a>> {
         let changes = self.changes(run.ranging)?;
         let copied = (0..changes.len()).filter(|&at| run.takes_magnitudes || changes[at].is_some());
+        let bytes = self.schedule.copy_bytes(copied);
+        // The kernels, and so the last bits, must not depend on what is kept.
+        let workspace_bytes = match self.memory_limit {
+            Some(limit) => self.schedule.workspace_beside(bytes, limit)?,
+            None => u64::MAX,
+        };
+        self.make_room(run, bytes);
+        if bytes > 0 && !self.kept.contains_key(&run) {
+            let changed = |(given, change)| self.changed(given, change, run.takes_magnitudes);
+            let arrays = self
+                .given
+                .iter()
+                .zip(changes)
+                .map(changed)
+                .collect::<Result<_>>()?;
+            self.kept.insert(run, Kept { arrays, bytes });
+        }
         let terms = Terms {
             ranging: run.ranging,
             leasts: &self.leasts,
-            workspace_bytes: match self.memory_limit {
-                Some(limit) => self.schedule.workspace_beside(copied, limit)?,
-                None => u64::MAX,
-            },
+            workspace_bytes,
         };
-        let changed = |(given, change)| self.changed(given, change, run.takes_magnitudes);
-        let arrays: Vec<_> = self
-            .given
-            .iter()
-            .zip(changes)
-            .map(changed)
-            .collect::<Result<_>>()?;
-        Slicer::new(
+        let arrays = self.kept.get(&run).map_or(self.given, |it| &it.arrays);
+        let slicer = Slicer::new(
             self.device.executor(),
             self.planner,
             self.schedule,
-            &arrays,
+            arrays,
             terms,
-        )
+        )?;
+        self.needs.insert(run, slicer.bytes());
+        Ok(slicer)
     }
 }

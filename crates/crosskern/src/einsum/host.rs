@@ -44,19 +44,6 @@ pub(super) fn check_plain_digits(dtype: DType, lost: f64, octaves: f64) -> Resul
     check_digits(dtype, lost, octaves.max(normal + digits))
 }
 
-/// The largest finite part of all `tiles`, and the highest of their losses.
-pub(super) fn largest_and_lost(tiles: &[Term]) -> (f64, f64) {
-    let both =
-        |(most, lost): (f64, f64), it: &Term| (most.max(largest(&it.parts)), lost.max(it.lost));
-    tiles.iter().fold((0.0, f64::NEG_INFINITY), both)
-}
-
-/// [`check_plain_digits`] for the result that has these `tiles`.
-pub(super) fn check_plain_tiles(dtype: DType, tiles: &[Term]) -> Result<()> {
-    let (most, lost) = largest_and_lost(tiles);
-    check_plain_digits(dtype, lost, most.log2())
-}
-
 /// Gives `visit` the parts of an array's elements in row-major order, a few at a time.
 pub(super) fn visit(device: &Device, array: &Array, visit: &mut dyn FnMut(&[f64])) -> Result<()> {
     fn parts<T: Element, Part: Element>(
@@ -80,24 +67,35 @@ pub(super) fn visit(device: &Device, array: &Array, visit: &mut dyn FnMut(&[f64]
         }
         Ok(())
     }
+    let parts = match array.dtype() {
+        DType::F16 => parts::<f16, f16>,
+        DType::BF16 => parts::<bf16, bf16>,
+        DType::F32 => parts::<f32, f32>,
+        DType::C32 => parts::<c32, f32>,
+        DType::C64 => parts::<c64, f64>,
+        _ => parts::<f64, f64>,
+    };
+    let most = match array.layout().is_contiguous() {
+        true => usize::MAX,
+        false => PIECE_BYTES / array.dtype().size(),
+    };
+    each_piece(array, most, &mut |piece| parts(device, piece, visit))
+}
+
+/// Gives `work` views of `array` that have at `most` so many elements, in row-major order.
+pub(super) fn each_piece(
+    array: &Array,
+    most: usize,
+    work: &mut dyn FnMut(&Array) -> Result<()>,
+) -> Result<()> {
     let layout = array.layout();
-    let is_long = !layout.is_contiguous() && layout.len() > PIECE_BYTES / array.dtype().size();
-    if let Some(axis) = (0..layout.rank()).find(|&it| is_long && layout.shape()[it] > 1) {
-        let size = layout.shape()[axis];
-        return [0..size / 2, size / 2..size]
-            .into_iter()
-            .try_for_each(|half| {
-                self::visit(device, &array.view(layout.slice(axis, half, 1)?)?, visit)
-            });
-    }
-    match array.dtype() {
-        DType::F16 => parts::<f16, f16>(device, array, visit),
-        DType::BF16 => parts::<bf16, bf16>(device, array, visit),
-        DType::F32 => parts::<f32, f32>(device, array, visit),
-        DType::C32 => parts::<c32, f32>(device, array, visit),
-        DType::C64 => parts::<c64, f64>(device, array, visit),
-        _ => parts::<f64, f64>(device, array, visit),
-    }
+    let mut axes = layout.shape().iter().enumerate();
+    let Some((axis, &size)) = axes.find(|(_, size)| layout.len() > most && **size > 1) else {
+        return work(array);
+    };
+    let halves = [0..size / 2, size / 2..size];
+    (halves.into_iter())
+        .try_for_each(|half| each_piece(&array.view(layout.slice(axis, half, 1)?)?, most, work))
 }
 
 /// All those parts.

@@ -13,7 +13,7 @@ use super::progress::{LONG_RUN, duration};
 use super::whole::Whole;
 use super::{
     Call, EinsumOrder, EinsumProgress, EinsumStep, Network, OPERATION, PlanOptions, Share,
-    ShareSum, Subscripts, host, invalid, spread,
+    Subscripts, host, invalid, spread,
 };
 use crate::options::planner_in;
 use crate::{Device, Options, Tensor};
@@ -283,8 +283,7 @@ impl<T: InexactElement> EinsumPlan<T> {
     /// may depend on elements that underflow beside the largest of their tensor.
     pub fn run_scaled(&self, operands: &[&Tensor<T>]) -> Result<(Tensor<T>, i64)> {
         let (call, others) = (self.checked_call(operands)?, &self.options.other_devices);
-        let share = call.sum_on_host(others, self.sliced()?, true)?;
-        let sum = ShareSum::new(&share.whole, share.tiles)?;
+        let sum = call.sum_on_host(others, self.sliced()?, true)?;
         Ok((
             self.device.upload(&sum.to_vec()?, sum.shape())?,
             sum.exponent().unwrap_or(0),

@@ -1,22 +1,25 @@
 //! Runs whose slices are added up on the host: on several devices, or scaled.
 
 use crosskern_core::{Number, Result};
-use crosskern_ops::{Array, Schedule, add_to_tile};
+use crosskern_ops::{Array, Schedule, addition};
 
 use super::call::Call;
 use super::spread;
 use super::whole::Whole;
-use super::{Share, host};
+use super::{Share, ShareSum, host};
 use crate::Device;
 
+/// A sum returns to the device in pieces of at most this size, or of half the memory limit.
+const PIECE_BYTES: u64 = 64 << 20;
+
 impl Call<'_> {
-    /// The only share of all slices, as this device and `others` finish it.
+    /// The sum of all slices, from this device and `others`.
     pub fn sum_on_host(
         &self,
         others: &[Device],
         schedule: &Schedule,
         is_scaled: bool,
-    ) -> Result<Share> {
+    ) -> Result<ShareSum> {
         let whole = Whole {
             plan: 0,
             data: 0,
@@ -27,7 +30,7 @@ impl Call<'_> {
         };
         let mut share = Share::new(whole, 0)?;
         spread::run((self, others), schedule, &mut share, &mut |_| Ok(()))?;
-        Ok(share)
+        ShareSum::new(&share.whole, share.tiles)
     }
 
     /// `output = alpha * sum + beta * output`, with the sum from this device and `others`.
@@ -38,13 +41,18 @@ impl Call<'_> {
         factors: [Number; 2],
         output: &Array,
     ) -> Result<()> {
-        let Share { whole, tiles, .. } = self.sum_on_host(others, schedule, false)?;
-        host::check_plain_tiles(whole.dtype, &tiles)?;
-        let (planner, shape) = (self.device.planner(), whole.tiling.tile_shape());
-        (0..).zip(tiles).try_for_each(|(tile, term)| {
-            let sum = host::upload(self.device, schedule.sum_type(), &term.parts, &shape)?;
-            let device = (self.device.executor(), &*planner);
-            add_to_tile(device, factors, &sum, (output, &whole.tiling, tile))
+        let (sum, dtype) = (
+            self.sum_on_host(others, schedule, false)?,
+            schedule.sum_type(),
+        );
+        let bytes = PIECE_BYTES.min(self.memory_limit.unwrap_or(u64::MAX) / 2);
+        let mut rest = &sum.parts[..];
+        host::each_piece(output, bytes as usize / dtype.size(), &mut |piece| {
+            let parts;
+            (parts, rest) = rest.split_at(piece.layout().len() * dtype.parts());
+            let sum = host::upload(self.device, dtype, parts, piece.shape())?;
+            self.device
+                .run(|planner| addition(planner, factors, &sum, piece))
         })
     }
 }

@@ -20,9 +20,37 @@ fn dense_bytes(shape: &[usize], dtype: DType) -> u64 {
     })
 }
 
-/// What copies of these `operands` take from the pool.
-fn copy_bytes(network: &Network, dtype: DType, operands: impl Iterator<Item = usize>) -> u64 {
-    pooled(operands.map(|at| dense_bytes(network.shape(at), dtype)))
+/// The size of each of these `operands`.
+fn operand_bytes(
+    network: &Network,
+    dtype: DType,
+    operands: impl Iterator<Item = usize>,
+) -> impl Iterator<Item = u64> {
+    operands.map(move |at| dense_bytes(network.shape(at), dtype))
+}
+
+/// The room that a slicer leaves for copies of the operands.
+#[derive(Clone, Copy)]
+struct Reserve {
+    bytes: u64,
+    /// The least memory limit that has it.
+    from: u64,
+}
+
+impl Reserve {
+    fn new(network: &Network, dtype: DType) -> Self {
+        let sizes = || operand_bytes(network, dtype, 0..network.operand_count());
+        Self {
+            bytes: pooled(sizes()) * u64::from(dtype.real().is_float()),
+            from: sizes()
+                .fold(0, u64::saturating_add)
+                .saturating_mul(LIMIT_PER_COPY),
+        }
+    }
+
+    fn under(self, limit: u64) -> u64 {
+        self.bytes * u64::from(self.from <= limit && limit < u64::MAX)
+    }
 }
 
 /// The most workspace that the pool does not round up beyond `bytes`.
@@ -40,17 +68,12 @@ pub(super) struct Allowance<'a> {
     buffer_bytes: u64,
     largest: u128,
     limit: u64,
-    /// The part of the limit that a slicer leaves for copies of the operands.
-    reserve: u64,
+    reserve: Reserve,
 }
 
 impl<'a> Allowance<'a> {
     pub fn new(demands: &Demands<'_>, room: Room, network: &'a Network, dtype: DType) -> Self {
-        let operands = 0..network.operand_count();
-        let given = (operands
-            .clone()
-            .map(|at| dense_bytes(network.shape(at), dtype)))
-        .fold(
+        let given = operand_bytes(network, dtype, 0..network.operand_count()).fold(
             dense_bytes(&network.output_shape(), dtype),
             u64::saturating_add,
         );
@@ -59,8 +82,6 @@ impl<'a> Allowance<'a> {
             // Broadcast views can seem larger than the device. A quarter is left to the driver and to other tensors.
             all => all.checked_sub(given).unwrap_or(all) / 4 * 3,
         };
-        let copies = copy_bytes(network, dtype, operands);
-        let has_reserve = |limit| dtype.real().is_float() && copies <= limit / LIMIT_PER_COPY;
         Self {
             network,
             dtype,
@@ -69,7 +90,7 @@ impl<'a> Allowance<'a> {
             buffer_bytes: room.buffer_bytes,
             largest: demands.largest.map_or(u128::MAX, u128::from),
             limit: demands.memory_limit.unwrap_or(u64::MAX),
-            reserve: copies * u64::from(demands.memory_limit.is_some_and(has_reserve)),
+            reserve: Reserve::new(network, dtype),
         }
     }
 
@@ -79,7 +100,7 @@ impl<'a> Allowance<'a> {
 
     /// What the limit leaves for the buffers and the workspace of `order`.
     fn limit(&self, order: &Order) -> u64 {
-        self.limit - self.reserve * u64::from(self.is_sliced(order))
+        self.limit - self.reserve.under(self.limit) * u64::from(self.is_sliced(order))
     }
 
     fn residence(&self, order: &Order, keeping: Keeping) -> Residence {
@@ -92,29 +113,28 @@ impl<'a> Allowance<'a> {
         )
     }
 
+    /// The bytes that a sliced `order` needs, with these `bare` buffers.
+    fn least_bytes(&self, order: &Order, bare: &Residence) -> u64 {
+        // An eighth is for workspace and kept results. What no slice changes must be among those, unless it is no work.
+        let (total, repeated) = (bare.buffers.pooled(), bare.cost(order));
+        let full = self.residence(order, Keeping::CONSTANTS);
+        let must_keep = repeated - full.cost(order) > repeated / 100;
+        (total.saturating_add(total.div_ceil(7))).max(full.buffers.pooled() * u64::from(must_keep))
+    }
+
+    /// A memory limit that holds `order`.
     pub fn least_limit(&self, order: &Order) -> u64 {
-        let bytes = self.residence(order, Keeping::NOTHING).buffers.pooled();
-        (bytes.saturating_add(bytes.div_ceil(7))).saturating_add(self.reserve)
+        let bytes = self.least_bytes(order, &self.residence(order, Keeping::NOTHING));
+        bytes.saturating_add(self.reserve.under(bytes))
     }
 
     pub fn holds(&self, order: &Order) -> bool {
         let bare = self.residence(order, Keeping::NOTHING);
-        let (total, most) = (
-            bare.buffers.pooled(),
-            bare.buffers.bytes.first().copied().unwrap_or(0),
-        );
-        if most > self.buffer_bytes || order.largest() > self.largest {
-            return false;
-        }
+        let most = bare.buffers.bytes.first().copied().unwrap_or(0);
         let bytes = self.limit(order).min(self.room_bytes);
-        if order.cuts.is_empty() {
-            return total <= bytes;
-        }
-        // An eighth is for workspace and kept results. What no slice changes must be among those, unless it is no work.
-        total.saturating_add(total.div_ceil(7)) <= bytes && {
-            let (full, repeated) = (self.residence(order, Keeping::CONSTANTS), bare.cost(order));
-            full.buffers.pooled() <= bytes || repeated - full.cost(order) <= repeated / 100
-        }
+        (most <= self.buffer_bytes && order.largest() <= self.largest)
+            && bare.buffers.pooled() <= bytes
+            && (order.cuts.is_empty() || self.least_bytes(order, &bare) <= bytes)
     }
 
     /// Keeps as many results as fit, the constant ones first and then the small ones. Also gives the workspace that is left.
@@ -164,17 +184,20 @@ impl<'a> Allowance<'a> {
 }
 
 impl Schedule {
-    /// The workspace that `limit` leaves beside its buffers and copies of the `copied` operands.
-    pub fn workspace_beside(&self, copied: impl Iterator<Item = usize>, limit: u64) -> Result<u64> {
-        let bytes = copy_bytes(&self.network, self.dtype, copied);
+    /// What copies of these `operands` take from the pool.
+    pub fn copy_bytes(&self, operands: impl Iterator<Item = usize>) -> u64 {
+        pooled(operand_bytes(&self.network, self.dtype, operands))
+    }
+
+    /// The workspace that `limit` leaves beside its buffers and so many `bytes` of copies.
+    pub fn workspace_beside(&self, bytes: u64, limit: u64) -> Result<u64> {
         let left = limit.saturating_sub(self.residence.buffers.pooled());
         left.checked_sub(bytes).map(workspace_in).ok_or_else(|| {
-            let all = copy_bytes(&self.network, self.dtype, 0..self.operands);
             let problem = format!(
                 "keeping the steps in the range of {} takes {bytes} bytes for copies of operands, but the memory limit of {limit} bytes \
                  leaves {left}; a limit of {} bytes keeps room for them",
                 self.dtype,
-                all.saturating_mul(LIMIT_PER_COPY)
+                Reserve::new(&self.network, self.dtype).from
             );
             Error::Invalid { operation: OPERATION, problem }
         })

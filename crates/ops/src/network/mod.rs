@@ -40,7 +40,7 @@ pub use scaling::{Octaves, Scaling, sum_of_powers};
 pub use schedule::{Notation, Schedule, refusal};
 pub(crate) use segments::Segments;
 pub use sliced::{GoOn, Ranging, Slicer, Terms};
-pub use sums::add_to_tile;
+pub use sums::addition;
 pub use tiles::Tiling;
 
 pub(crate) const OPERATION: &str = "einsum";

@@ -16,10 +16,11 @@ use super::limits::safe_magnitude;
 use super::residence::TERMS_PER_SUM;
 use super::scaling::Scaling;
 use super::segments::{Binding, Segments, kernels};
-use super::sums::{add_to_tile, addition};
+use super::sums::addition;
 use super::tables::LoadedTable;
 use super::track::{Track, period};
 use super::{OPERATION, Schedule};
+use crate::buffers::pooled;
 use crate::cache::Key;
 use crate::{Array, Layout, Planner, Settings};
 
@@ -32,7 +33,7 @@ const MOST_KEPT_PLANS: usize = 1 << 13;
 pub type GoOn<'a> = dyn FnMut(f64) -> Result<()> + 'a;
 
 /// What a run does about the range of its type.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Ranging {
     /// Nothing, though a [guarded](Schedule::is_guarded) schedule has probes.
     Plain,
@@ -398,8 +399,9 @@ impl<'a> Slicer<'a> {
         let tiling = self.schedule.tiling();
         (0..tiling.slices() / tiling.per_tile).try_for_each(|tile| {
             self.sum(tile * tiling.per_tile..(tile + 1) * tiling.per_tile, go_on)?;
-            let device = (self.device, self.planner);
-            add_to_tile(device, factors, self.latest_sum(), (output, &tiling, tile))
+            let tile = output.view(tiling.tile(output.layout(), tile)?)?;
+            self.device
+                .run(&addition(self.planner, factors, self.latest_sum(), &tile)?)
         })
     }
 
@@ -413,6 +415,11 @@ impl<'a> Slicer<'a> {
     /// The array that holds the last [`sum`](Self::sum), until the next.
     pub fn latest_sum(&self) -> &Array {
         &self.tiles[self.latest]
+    }
+
+    /// What its buffers take from the pool.
+    pub fn bytes(&self) -> u64 {
+        pooled(self.segments.buffers.iter().copied())
     }
 
     /// That of a scaled run.

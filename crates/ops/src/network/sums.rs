@@ -1,15 +1,15 @@
 //! Adds the results of slices to their sums, and those to the output.
 
-use crosskern_core::{Executor, Job, Number, Result};
+use crosskern_core::{Job, Number, Result};
 use crosskern_kernels::program::Function;
 
-use super::{OPERATION, Tiling};
+use super::OPERATION;
 use crate::factors::vanishes;
 use crate::planner::own_labels;
 use crate::{Array, Expression, Planner};
 
 /// The job for `to = alpha * from + beta * to`, where `to` may be of 16 bits.
-pub(super) fn addition(
+pub fn addition(
     planner: &Planner,
     [alpha, beta]: [Number; 2],
     from: &Array,
@@ -28,15 +28,4 @@ pub(super) fn addition(
         false => Expression::apply(Function::Add, [term(alpha, from)?, term(beta, to)?])?,
     };
     planner.evaluate(OPERATION, &sum.cast(to.dtype())?, to)
-}
-
-/// Enqueues `alpha * sum + beta * output` on the tile of `output` with this number.
-pub fn add_to_tile(
-    (device, planner): (&dyn Executor, &Planner),
-    factors: [Number; 2],
-    sum: &Array,
-    (output, tiling, tile): (&Array, &Tiling, u64),
-) -> Result<()> {
-    let tile = output.view(tiling.tile(output.layout(), tile)?)?;
-    device.run(&addition(planner, factors, sum, &tile)?)
 }

@@ -1,7 +1,7 @@
 //! Rescues a result for which some step has left the range of the type.
 
-use crosskern::{EinsumPlan, Element, Error, InexactElement, Tensor, c64};
-use crosskern_ops::MOST_UNGUARDED_OPERANDS;
+use crosskern::{DType, EinsumPlan, Element, Error, InexactElement, Tensor, c64};
+use crosskern_ops::{FloatLimits, MOST_UNGUARDED_OPERANDS};
 
 use crate::Event;
 use crate::event::Observer;
@@ -22,6 +22,15 @@ fn symptom<T: Element>(elements: &[T]) -> Option<&'static str> {
     }
 }
 
+/// A power of two, at most 0, that divides all of `elements`.
+fn grain<T: InexactElement<Real: Element>>(elements: &[T]) -> f64 {
+    let sizes = bytemuck::cast_slice::<T, T::Real>(elements)
+        .iter()
+        .map(|it| it.to_f64().abs());
+    let least = sizes.filter(|&it| it > 0.0).fold(f64::INFINITY, f64::min);
+    (least.log2().floor() - FloatLimits::of(T::DTYPE).digits).min(0.0)
+}
+
 /// If `elements` are all zeros, or some are not finite although the operands are, runs `plan` again with scaling.
 /// Those elements are then replaced, provided that the result fits the type.
 pub(super) fn rescue<T: InexactElement<Real: Element>>(
@@ -34,11 +43,18 @@ pub(super) fn rescue<T: InexactElement<Real: Element>>(
     let Some(what) = symptom(elements) else {
         return Ok(());
     };
+    let mut grains = 0.0;
     for operand in operands {
         let own = operand.to_vec()?;
         if own.iter().all(is_zero) || !own.iter().all(is_finite) {
             return Ok(());
         }
+        grains += grain(&own);
+    }
+    // Every step's elements are multiples of that power. Only a result in `f16` has less range than the steps.
+    let FloatLimits { normal, digits, .. } = FloatLimits::of(dtype);
+    if has_vanished && dtype != DType::F16 && grains >= normal + digits {
+        return Ok(());
     }
     let mut note = |text: String| observer(Event::Notice(&text));
     note(format!(

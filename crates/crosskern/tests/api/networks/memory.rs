@@ -18,12 +18,12 @@ fn within<T>(dev: &Device, bytes: u64, work: impl FnOnce() -> T) -> T {
 }
 
 /// A product of vectors on two labels in turn, whose results between steps are matrices.
-fn product(dev: &Device, limit: u64) -> Result<EinsumPlan<f32>> {
+fn product(dev: &Device, size: usize, limit: u64) -> Result<EinsumPlan<f32>> {
     let spec = ["i", "j"].repeat(COUNT / 2).join(",") + "->";
     EinsumPlan::new(
         dev,
         &*spec,
-        &[[SIZE]; COUNT],
+        &[[size]; COUNT],
         in_turn(COUNT).memory_limit(limit),
     )
 }
@@ -41,7 +41,7 @@ fn the_copies_that_mend_a_run_keep_to_its_limit() -> Result<()> {
     let up = vector(two(30), [two(-40), two(29)])?;
     let operands = [[&down; COUNT / 2], [&up; COUNT / 2]].concat();
     let limit = 4 * OPERAND_BYTES;
-    let plan = product(&dev, limit)?;
+    let plan = product(&dev, SIZE, limit)?;
     let found = within(&dev, limit + CHECK_BYTES, || plan.run(&operands))?;
     assert_eq!(found.item()?, 1.0);
     Ok(())
@@ -92,5 +92,45 @@ fn several_devices_copy_neither_a_large_output_nor_a_strided_operand() -> Result
     let run = || plan.run_into(&[&matrix, &scale], &mut output, Options::new().alpha(0.5));
     within(&dev, limit, run)?;
     assert!(output.to_vec()? == elements);
+    Ok(())
+}
+
+#[test]
+fn four_times_the_operands_serve_although_the_pool_rounds_their_copies() -> Result<()> {
+    let (dev, size) = (cpu(), 1025);
+    let (down, up) = (dev.full(two(-30), [size])?, dev.full(two(30), [size])?);
+    let operands = [[&down; COUNT / 2], [&up; COUNT / 2]].concat();
+    let found = product(&dev, size, (4 * 4 * COUNT * size) as u64)?.run(&operands)?;
+    assert_eq!(found.item()?, (size * size) as f32);
+    Ok(())
+}
+
+#[test]
+fn a_limit_that_is_too_low_names_one_that_serves() {
+    let (dev, shapes) = (cpu(), [&[2, 3][..], &[3, 2], &[2, 4], &[4], &[2]]);
+    let plan = |limit| {
+        let options = PlanOptions::new().min_slices(2).memory_limit(limit);
+        EinsumPlan::<f32>::new(&dev, "ab,bc,de,e,d->a", &shapes, options)
+    };
+    let problem = plan(1).unwrap_err().to_string();
+    let needed = problem.rsplit(' ').nth(1).unwrap().parse().unwrap();
+    assert!(
+        plan(needed).is_ok() && plan(needed - 1).is_err(),
+        "{problem}"
+    );
+}
+
+#[test]
+fn copies_stay_for_the_next_tile_only_as_far_as_the_limit_allows() -> Result<()> {
+    let (dev, spec) = (cpu(), ["i"; COUNT].join(",") + "->i");
+    let (down, up) = (dev.full(-two(-30), [SIZE])?, dev.full(two(30), [SIZE])?);
+    let operands = [[&down; COUNT / 2], [&up; COUNT / 2]].concat();
+    let limit = OPERAND_BYTES + OPERAND_BYTES / 4;
+    let options = in_turn(COUNT).min_slices(4).memory_limit(limit);
+    let plan = EinsumPlan::new(&dev, &*spec, &[[SIZE]; COUNT], options)?;
+    let mut output = dev.zeros([SIZE])?;
+    let run = || plan.run_into(&operands, &mut output, Options::new());
+    within(&dev, limit + CHECK_BYTES, run)?;
+    assert_eq!(output.to_vec()?, [1.0; SIZE]);
     Ok(())
 }
