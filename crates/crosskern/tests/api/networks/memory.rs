@@ -17,36 +17,6 @@ fn within<T>(dev: &Device, bytes: u64, work: impl FnOnce() -> T) -> T {
     outcome
 }
 
-/// A product of vectors on two labels in turn, whose results between steps are matrices.
-fn product(dev: &Device, size: usize, limit: u64) -> Result<EinsumPlan<f32>> {
-    let spec = ["i", "j"].repeat(COUNT / 2).join(",") + "->";
-    EinsumPlan::new(
-        dev,
-        &*spec,
-        &[[size]; COUNT],
-        in_turn(COUNT).memory_limit(limit),
-    )
-}
-
-#[test]
-fn the_copies_that_mend_a_run_keep_to_its_limit() -> Result<()> {
-    let dev = cpu();
-    // The first element needs scaling, the second a lift, and the third the magnitudes.
-    let vector = |first: f32, rest: [f32; 2]| {
-        let mut elements = vec![0.0; SIZE];
-        elements[..3].copy_from_slice(&[first, rest[0], rest[1]]);
-        dev.upload(&elements, [SIZE])
-    };
-    let down = vector(two(-30), [two(-100), -two(-32)])?;
-    let up = vector(two(30), [two(-40), two(29)])?;
-    let operands = [[&down; COUNT / 2], [&up; COUNT / 2]].concat();
-    let limit = 4 * OPERAND_BYTES;
-    let plan = product(&dev, SIZE, limit)?;
-    let found = within(&dev, limit + CHECK_BYTES, || plan.run(&operands))?;
-    assert_eq!(found.item()?, 1.0);
-    Ok(())
-}
-
 #[test]
 fn copies_that_pass_the_limit_are_refused_with_one_that_serves() -> Result<()> {
     let (dev, spec) = (cpu(), ["i"; COUNT].join(",") + "->");
@@ -100,7 +70,10 @@ fn four_times_the_operands_serve_although_the_pool_rounds_their_copies() -> Resu
     let (dev, size) = (cpu(), 1025);
     let (down, up) = (dev.full(two(-30), [size])?, dev.full(two(30), [size])?);
     let operands = [[&down; COUNT / 2], [&up; COUNT / 2]].concat();
-    let found = product(&dev, size, (4 * 4 * COUNT * size) as u64)?.run(&operands)?;
+    // With two labels in turn, the results between steps are matrices that fill the limit.
+    let spec = ["i", "j"].repeat(COUNT / 2).join(",") + "->";
+    let options = in_turn(COUNT).memory_limit((4 * 4 * COUNT * size) as u64);
+    let found = EinsumPlan::new(&dev, &*spec, &[[size]; COUNT], options)?.run(&operands)?;
     assert_eq!(found.item()?, (size * size) as f32);
     Ok(())
 }
@@ -123,7 +96,12 @@ fn a_limit_that_is_too_low_names_one_that_serves() {
 #[test]
 fn copies_stay_for_the_next_tile_only_as_far_as_the_limit_allows() -> Result<()> {
     let (dev, spec) = (cpu(), ["i"; COUNT].join(",") + "->i");
-    let (down, up) = (dev.full(-two(-30), [SIZE])?, dev.full(two(30), [SIZE])?);
+    // Each tile needs its operands scaled, and then lifted too, since every other element underflows.
+    let vector = |pair: [f32; 2]| dev.upload(&pair.repeat(SIZE / 2), [SIZE]);
+    let (down, up) = (
+        vector([-two(-30), two(-120)])?,
+        vector([two(30), two(-60)])?,
+    );
     let operands = [[&down; COUNT / 2], [&up; COUNT / 2]].concat();
     let limit = OPERAND_BYTES + OPERAND_BYTES / 4;
     let options = in_turn(COUNT).min_slices(4).memory_limit(limit);
@@ -131,6 +109,6 @@ fn copies_stay_for_the_next_tile_only_as_far_as_the_limit_allows() -> Result<()>
     let mut output = dev.zeros([SIZE])?;
     let run = || plan.run_into(&operands, &mut output, Options::new());
     within(&dev, limit + CHECK_BYTES, run)?;
-    assert_eq!(output.to_vec()?, [1.0; SIZE]);
+    assert_eq!(output.to_vec()?, [1.0, 0.0].repeat(SIZE / 2));
     Ok(())
 }
